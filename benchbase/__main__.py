@@ -1,0 +1,3 @@
+from benchbase.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,28 @@
+"""Errors that reach the user as a message, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class BenchError(Exception):
+    """The command line, the suite or an input file is wrong. Says what, where and what to try."""
+
+    exit_code = 2
+
+
+class PhaseError(BenchError):
+    """The request was sound, but carrying it out failed."""
+
+    exit_code = 1
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the choices nearest to `word`, with a leading space; empty without any."""
+    import difflib
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(word.casefold(), by_folded, n=3, cutoff=0.55):
+        return " Did you mean " + " or ".join(f"'{by_folded[name]}'" for name in near) + "?"
+    if not by_folded:
+        return ""
+    more = ", ..." if len(by_folded) > 12 else ""
+    return f" Choose from: {', '.join(sorted(by_folded.values())[:12])}{more}."

@@ -1,0 +1,53 @@
+"""Reading files that people wrote, and replacing ours without ever leaving half of one."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from benchbase.core import limits
+from benchbase.core.errors import BenchError
+
+
+def read_text(path: Path, limit_bytes: int = limits.INPUT_FILE_BYTES) -> str:
+    """Decode UTF-8, or what a byte-order mark declares. Other bytes become U+FFFD."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise BenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(content) > limit_bytes:
+        raise BenchError(f"{path} is over the limit of {limit_bytes >> 20} MiB. Split it.")
+    text: str = webencodings.decode(content, "utf-8")[0]
+    return text
+
+
+def replace_file(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_tail(path: Path, size_bytes: int = 64 * 1024) -> str:
+    """The end of a log; empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - size_bytes))
+            return file.read(size_bytes).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def digest(value: Any) -> str:
+    """A short, stable name for a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,34 @@
+"""A process to run, and how it ended."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+# One line of a .data file: {"event": kind, "data": payload, "pipe": ..., "time": ...}.
+# A plain dictionary, because a report reads millions of them.
+Event = dict[str, Any]
+
+Status = Literal["ok", "failed", "timeout", "interrupted", "skipped"]
+EndedBy = Literal["itself", "early-stop", "timeout", "interrupt"]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    argv: tuple[str, ...]
+    env: Mapping[str, str]
+    cwd: Path
+    stdout: Path
+    stderr: Path
+    spool: Path | None = None  # the folder where its processes leave metric records
+    timeout_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    return_code: int  # negative for a signal
+    ended_by: EndedBy
+    wall_time_s: float | None = None
+    cpu_time_s: float | None = None
+    peak_memory_bytes: int | None = None

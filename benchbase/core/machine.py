@@ -1,0 +1,45 @@
+"""A machine's description, as stored with each run."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int  # position among the devices that benchbase may use
+    uuid: str
+    name: str
+    memory_bytes: int | None
+    selector: str  # what picks it in the vendor's *_VISIBLE_DEVICES
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str = ""
+    cpu: str = ""
+    cpu_count: int = 0
+    memory_bytes: int | None = None
+    system: str = ""
+    arch: str = "cpu"
+    driver: str | None = None
+    devices: tuple[Device, ...] = ()
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Machine":
+        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        devices = tuple(Device(**device) for device in stored.get("devices", ()))
+        return cls(**{**known, "devices": devices})
+
+    def describe(self) -> str:
+        """The hardware in a line. Like machines share it: host names and drivers are left out."""
+        kinds = Counter((device.name, _gibibytes(device.memory_bytes)) for device in self.devices)
+        parts = [f"{count} x {name} {size}".strip() for (name, size), count in kinds.items()]
+        parts.append(f"{self.cpu_count} x {self.cpu}" if self.cpu else "")
+        parts.append(_gibibytes(self.memory_bytes))
+        return ", ".join(filter(None, parts)) or "unknown hardware"
+
+
+def _gibibytes(size_bytes: int | None) -> str:
+    """Two significant digits: what is reserved changes a little with each kernel and driver."""
+    return f"{float(f'{size_bytes / 2**30:.2g}'):g} GiB" if size_bytes else ""

@@ -1,0 +1,28 @@
+"""What the phases tell whoever is watching."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class JobProgress:
+    id: str
+    rate: float | None
+    units: str
+    done: float | None  # a fraction, if the job reports its progress
+    limit_s: float | None
+
+
+class Progress(Protocol):
+    def note(self, message: str) -> None: ...
+
+    def warn(self, message: str) -> None: ...
+
+    def begin(self, activity: str) -> None:
+        """Something starts that may take a while."""
+
+    def update(self, jobs: Sequence[JobProgress] = ()) -> None:
+        """Called several times a second while it lasts."""
+
+    def end(self, outcome: str) -> None: ...

@@ -1,0 +1,187 @@
+"""The one reader of CSV files, as people and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchbase.core import limits
+from benchbase.core.errors import BenchError, suggest
+from benchbase.core.files import read_text
+
+_SEPARATORS = ",;\t|"
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014"}
+_GROUPING = str.maketrans({**dict.fromkeys(" \xa0\u202f\u2009'\u2019"), "\u2212": "-"})
+_NUMERIC = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "average", "mean"}
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]  # where each row is in the file
+    separator: str
+    decimal: str | None
+
+    def find(self, name: str) -> int:
+        """A column's position. Letter case counts only where it tells two columns apart."""
+        found = [i for i, title in enumerate(self.header) if title == name] or [
+            i for i, title in enumerate(self.header) if _folded(title) == _folded(name)
+        ]
+        if len(found) != 1:
+            raise BenchError(f"{self.path} has no column '{name}'.{suggest(name, self.header)}")
+        return found[0]
+
+    def texts(self, column: int) -> list[str]:
+        return [row[column] for row in self.rows]
+
+    def is_numeric(self, column: int) -> bool:
+        """Mostly numbers, so that a stray word in it is reported, not taken for a category."""
+        cells = [cell for cell in self.texts(column) if cell.lower() not in _MISSING]
+        return 2 * sum(map(_looks_numeric, cells)) > len(cells)
+
+    def numbers(self, column: int) -> list[float | None]:
+        """None for an empty cell."""
+        cells = self.texts(column)
+        distinct = {c: c.translate(_GROUPING) for c in cells if c.lower() not in _MISSING}
+        mark = self.decimal or self._decimal_mark(column, list(distinct.values()))
+        values = {cell: _number(text, mark) for cell, text in distinct.items()}
+        for cell, line in zip(cells, self.lines, strict=True):
+            if cell in values and values[cell] is None:
+                raise BenchError(
+                    f"{self.path}:{line}: '{cell[:40]}' in column '{self.header[column]}' is not a "
+                    f"number with '{mark}' as its decimal mark. Correct it, or empty the cell."
+                )
+        return [values.get(cell) for cell in cells]
+
+    def _decimal_mark(self, column: int, texts: list[str]) -> str:
+        marked = [text for text in texts if "," in text or "." in text]
+        if not marked or (self.separator == "," and not any("," in text for text in marked)):
+            return "."
+        others = (cell.translate(_GROUPING) for row in self.rows for cell in row)
+        mark = _evident_mark(marked) or _evident_mark([c for c in others if _NUMERIC.fullmatch(c)])
+        if mark or (self.separator != ";" and not any("," in text for text in marked)):
+            return mark or "."
+        line = self.lines[[c.translate(_GROUPING) for c in self.texts(column)].index(marked[0])]
+        raise BenchError(
+            f"{self.path}:{line}: '{marked[0]}' in column '{self.header[column]}' could hold a "
+            "decimal mark or a thousands separator. Say which with --decimal , or --decimal ."
+        )
+
+
+def _folded(title: str) -> str:
+    return re.sub(r"[\s_-]+", " ", title).strip().casefold()
+
+
+def _looks_numeric(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell.translate(_GROUPING)))
+
+
+def _number(text: str, mark: str) -> float | None:
+    text = text.translate(_SWAP_MARKS) if mark == "," else text
+    if not _NUMERIC.fullmatch(text) or not _WITH_POINT.fullmatch(text):
+        return None
+    value = float(text.replace(",", ""))
+    return value if math.isfinite(value) else None
+
+
+def _evident_mark(texts: list[str]) -> str | None:
+    """From the first number that can be read only one way."""
+    for text in texts:
+        marks = [mark for mark in ".," if _number(text, mark) is not None]
+        if len(marks) == 1:
+            return marks[0]
+    return None
+
+
+def read_table(path: Path, decimal: str | None = None) -> Table:
+    text = read_text(path, limits.CSV_FILE_BYTES)
+    if "\0" in text:
+        raise BenchError(f"{path} is not a text file. Save the sheet as CSV (UTF-8).")
+    try:
+        separator = max(_SEPARATORS, key=lambda s: _regularity(_split(text[:20_000], s)))
+        rows = _split(text, separator)
+    except csv.Error as error:
+        raise BenchError(f"{path}: {error}. Check for a quote that is never closed.") from None
+    if not rows:
+        raise BenchError(f"{path} is empty. It needs a header and rows of values.")
+    start = _header_position(rows)
+    (header_line, header), body = rows[start], rows[start + 1 :]
+    if header[-1] and all(_looks_numeric(title) for title in header[1:] or header):
+        raise BenchError(f"{path}:{header_line}: the first row holds numbers. Add column names.")
+    while body and len(header) > 1 and _is_footnote(body[-1][1]):
+        body.pop()
+    body = [(line, row) for line, row in body if row != header]
+    for line, row in body:
+        if len(row) > len(header):
+            raise BenchError(
+                f"{path}:{line}: {len(row)} cells under a header of {len(header)} (line "
+                f"{header_line}). Put values that hold '{separator}' in quotes, or name each column."
+            )
+        row += [""] * (len(header) - len(row))
+    kept = [i for i, title in enumerate(header) if title or any(row[i] for _, row in body)]
+    titles = [header[i] or f"column {i + 1}" for i in kept]
+    if repeated := [title for title, count in Counter(titles).items() if count > 1]:
+        raise BenchError(
+            f"{path}:{header_line}: two columns are named '{repeated[0]}'. Rename one."
+        )
+    if not body:
+        raise BenchError(f"{path} has a header and no rows of values.")
+    cells = [[row[i] for i in kept] for _, row in body]
+    return Table(path, titles, cells, [line for line, _ in body], separator, decimal)
+
+
+def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """Rows with their line numbers, less blank rows, comments and empty cells at the end."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    rows = []
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        is_remark = cells and (cells[0].startswith("# ") or cells[0].lower() in ("sep=", "#"))
+        if cells and not (is_remark and (len(cells) == 1 or cells[0] != "#")):
+            rows.append((reader.line_num, cells))
+    return rows
+
+
+def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+    """With the right separator, the most rows agree on a width and none holds another separator."""
+    widths = Counter(len(row) for _, row in rows if len(row) > 1)
+    unsplit = sum(any(s in cell for cell in row for s in ";\t|") for _, row in rows)
+    return max(widths.values(), default=0) - unsplit, max(widths, default=0)
+
+
+def _header_position(rows: list[tuple[int, list[str]]]) -> int:
+    """The last row of words that is as wide as the values under it; titles are above that."""
+    usual = Counter(len(row) for _, row in rows[-200:]).most_common(1)[0][0]
+    usual = max(usual, len(rows[-1][1])) if len(rows) < 6 else usual
+    position = None
+    for index, (_, row) in enumerate(rows[:50]):
+        has_number = any(map(_looks_numeric, row))
+        if len(row) >= usual and has_number and position is not None:
+            break
+        is_values = (
+            position is not None
+            and len(row) <= len(rows[position][1])
+            and (index + 1 == len(rows) or any(cell.lower() in _MISSING for cell in row[1:]))
+        )
+        if len(row) >= usual and not is_values:
+            position = index
+            if has_number:
+                break
+    else:
+        position = next((i for i, (_, row) in enumerate(rows) if len(row) >= usual), 0)
+    return position or 0
+
+
+def _is_footnote(row: list[str]) -> bool:
+    is_sentence = len(row) == 1 and " " in row[0] and not row[0][0].isdigit()
+    return is_sentence or row[0].lower().rstrip(":") in _SUMMARY_ROWS

@@ -1,0 +1,56 @@
+"""Names, numbers and other programs' output, made fit to show."""
+
+import math
+import re
+
+from benchbase.core import limits
+
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)?)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without terminal escapes and control characters, other than newline and tab."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def last_lines(text: str, count: int = 12, width: int = 300) -> list[str]:
+    """The end of a log as a terminal would have left it: a redrawn bar counts once."""
+    drawn = (printable(line.rstrip("\r").rpartition("\r")[2]) for line in text.split("\n"))
+    return [shorten(line.rstrip(), width) for line in drawn if line.strip()][-count:]
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def name_problem(name: str) -> str | None:
+    """Why `name` cannot be part of a file name, if it cannot."""
+    if not name.strip() or name.startswith("."):
+        return "it is empty or starts with a dot"
+    if "/" in name or not name.isprintable():
+        return "it holds '/' or a control character"
+    if len(name.encode()) > limits.NAME_BYTES:
+        return f"it is over the limit of {limits.NAME_BYTES} bytes"
+    return None
+
+
+def number(value: float | None) -> str:
+    """Four significant digits at least."""
+    if value is None:
+        return "-"
+    if value and not 1e-3 <= abs(value) < 1e12:
+        return f"{value:.3e}"
+    decimals = max(0, 3 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:,.{decimals}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

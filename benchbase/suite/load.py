@@ -1,0 +1,134 @@
+"""Load a suite: layer it, give its scalars their types, interpolate, validate."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from benchbase.core import embedded
+from benchbase.core.errors import BenchError, suggest
+from benchbase.suite.interpolation import interpolate
+from benchbase.suite.layers import layered_entries
+from benchbase.suite.mistakes import explain, misspelt_keys
+from benchbase.suite.model import Benchmark, Suite
+from benchbase.suite.tree import DELETE, Plain, Tree, is_null
+
+_FALSE = ("false", "no", "off", "0", "n", "f")
+
+
+def find_suite(name: str) -> Path:
+    """A suite file, or an embedded suite by its name."""
+    path = Path(name).expanduser()
+    shipped = {file.stem: file for file in (embedded.ROOT / "config").glob("*.yaml")}
+    if name in shipped and not path.is_file():
+        return shipped[name]
+    if not path.is_file():
+        nearby = [*shipped, *map(str, path.parent.glob("*.y*ml"))]
+        raise BenchError(f"There is no suite file {path}.{suggest(name, nearby)}")
+    return path.resolve()
+
+
+def load_suite(path: Path, overrides: Sequence[str] = (), arch: str = "cpu") -> Suite:
+    written = layered_entries(path, overrides)
+    entries = {name: _typed_entry(name, entry) for name, entry in written.items()}
+    names = [name for name in entries if not name.startswith("_")]
+    if not names:
+        raise BenchError(f"{path} is empty: it names no benchmark. `bench new NAME` makes one.")
+    candidates = [name for name in names if _is_enabled(entries[name])]
+    benchmarks = {}
+    mistakes: list[str] = []
+    for name, entry in interpolate(entries, candidates, arch, written).items():
+        if not _is_enabled(entry) or len(mistakes) >= 20:
+            continue
+        if misspelt := misspelt_keys(name, written):
+            mistakes += misspelt
+            continue
+        try:
+            benchmarks[name] = Benchmark.model_validate(_completed(entry, written[name], arch))
+        except ValidationError as error:
+            mistakes += explain(error, name, written)
+    if mistakes:
+        raise BenchError("\n".join(dict.fromkeys(mistakes)))
+    return Suite(path, benchmarks, tuple(n for n in names if n not in benchmarks), written)
+
+
+def _is_enabled(entry: dict[str, Any]) -> bool:
+    return str(entry.get("enabled", True)).lower() not in _FALSE
+
+
+def _typed_entry(name: str, written: Tree) -> dict[str, Any]:
+    entry: dict[str, Any] = {}
+    for key, value in written.items():
+        if value is DELETE or (key in Benchmark.model_fields and is_null(value)):
+            continue
+        if key == "argv":
+            entry[key] = _arguments(value)
+        elif key == "modes" and isinstance(value, Tree):
+            entry[key] = {mode: _arguments(argv) or {} for mode, argv in value.items()}
+        elif key == "voir" or key not in Benchmark.model_fields:
+            entry[key] = _convert(value, Plain.typed)
+        else:  # pydantic makes numbers of the text where it wants them
+            entry[key] = _convert(value, lambda text: None if is_null(text) else str(text))
+    group = entry.get("group", name)
+    return {"group": group, "install_group": group, **entry, "name": name}
+
+
+def _arguments(argv: Any) -> Any:
+    if not isinstance(argv, Tree):
+        return _convert(argv, Plain.word if is_null(argv) else str)
+    return {
+        key: value.word() if isinstance(value, Plain) else _convert(value, str)
+        for key, value in argv.items()
+        if value is not DELETE
+    }
+
+
+def _convert(value: Any, scalar: Callable[[Plain], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _convert(item, scalar) for key, item in value.items() if item is not DELETE}
+    if isinstance(value, list):
+        return [_convert(item, scalar) for item in value if item is not DELETE]
+    return scalar(value) if isinstance(value, Plain) else value
+
+
+def _completed(entry: dict[str, Any], written: Tree, arch: str) -> dict[str, Any]:
+    """With the variant filled in, and paths made absolute from the file that wrote each."""
+
+    def absolute(key: str, path: Any) -> Any:
+        if not isinstance(path, str):
+            return path
+        return os.path.normpath(written.places[key].folder / os.path.expanduser(path))
+
+    completed = dict(entry)
+    variant = entry.get("install_variant", arch)
+    if isinstance(variant, str):
+        completed["install_variant"] = re.sub(r"\{\{?arch\}\}?", arch, variant)
+    if "definition" in entry:
+        completed["definition"] = absolute("definition", entry["definition"])
+    if "/" in str(entry.get("python", "")):
+        completed["python"] = absolute("python", entry["python"])
+    if isinstance(entry.get("libraries"), list):
+        completed["libraries"] = [absolute("libraries", path) for path in entry["libraries"]]
+    return completed
+
+
+def check_folders(suite: Suite, benchmarks: Sequence[Benchmark]) -> None:
+    """Refuse benchmarks whose code is not where the suite says."""
+    for benchmark in benchmarks:
+        folder = benchmark.definition
+        if folder is None:
+            continue
+        for key, path in [("definition", folder), *(("libraries", p) for p in benchmark.libraries)]:
+            if not path.is_dir():
+                beside = (other.name for other in path.parent.glob("*") if other.is_dir())
+                raise suite.place(benchmark.name, key).error(
+                    f"{benchmark.name}.{key}: there is no folder {path}."
+                    f"{suggest(path.name, beside)}"
+                )
+        if not benchmark.command and not (folder / benchmark.main).is_file():
+            raise suite.place(benchmark.name, "definition").error(
+                f"{folder} has no {benchmark.main}. Add it, or set 'main' or 'command'."
+            )

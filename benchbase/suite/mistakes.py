@@ -1,0 +1,130 @@
+"""A suite's mistakes, worded with their place and a suggestion."""
+
+import difflib
+import functools
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from benchbase.core.errors import suggest
+from benchbase.suite import model
+from benchbase.suite.tree import Plain, Tree
+
+_KEYS = (*model.Benchmark.model_fields, "inherits", "matrix")
+_VOIR_OPTIONS = ("stop", "skip", "interval")
+_SYNONYMS = {
+    "args": "argv",
+    "arguments": "argv",
+    "cmd": "command",
+    "environment": "env",
+    "extends": "inherits",
+    "timeout": "max_duration",
+    "njobs": "plan",
+    "disabled": "enabled",
+}
+# These look like slips, but are ordinary names for a benchmark's own settings.
+_INNOCENT = ("model", "models", "venv", "height", "step", "steps", "top")
+_SHAPES = {
+    "argv": "must be a list of words, or a mapping such as {--size: 512, --fast: true}; "
+    "put a value that starts with { in quotes",
+    "plan": "must be a mapping, such as {method: njobs, n: 2} or {method: per_gpu}",
+    "definition": "must be the path of a folder",
+}
+
+
+def misspelt_keys(name: str, written: Tree) -> list[str]:
+    """Unknown keys pass to the benchmark, unless they nearly spell one of ours."""
+    entry = written[name]
+    found: list[tuple[tuple[str, ...], str | None]]
+    found = [((key,), _SYNONYMS.get(key) or _intended(key, _KEYS)) for key in entry]
+    voir = entry.get("voir")
+    if isinstance(voir, Tree):
+        found += [(("voir", key), _intended(key, ("options",))) for key in voir]
+        found += [
+            (("voir", key), f"options: {{{key}: ...}}") for key in voir if key in _VOIR_OPTIONS
+        ]
+        if isinstance(options := voir.get("options"), Tree):
+            found += [(("voir", "options", key), _intended(key, _VOIR_OPTIONS)) for key in options]
+    return [
+        f"{entry.place_of(*path)}: Unknown key '{path[-1]}'. Did you mean '{intended}'?"
+        for path, intended in found
+        if intended
+    ] + _bad_voir_counts(entry)
+
+
+def _bad_voir_counts(entry: Tree) -> list[str]:
+    voir = entry.get("voir")
+    options = voir.get("options") if isinstance(voir, Tree) else None
+    if not isinstance(options, Tree):
+        return []
+    return [
+        f"{options.places[key]}: voir.options.{key} must be a whole number, not '{value}'."
+        for key in ("stop", "skip")
+        if isinstance(value := options.get(key), Plain)
+        and not (value.isdigit() or value.word() is None or "${" in value)
+    ]
+
+
+@functools.cache
+def _intended(key: str, known: tuple[str, ...]) -> str | None:
+    if key in known or key in _INNOCENT:
+        return None
+    folded = key.strip().lower().replace("-", "_")
+    for name in known:
+        if len(name) == len(folded) > 3 and (
+            sorted(name) == sorted(folded)
+            or sum(a != b for a, b in zip(name, folded, strict=True)) == 1
+        ):
+            return name
+    return next(iter(difflib.get_close_matches(folded, known, n=1, cutoff=0.8)), None)
+
+
+def explain(error: ValidationError, name: str, written: Tree) -> list[str]:
+    messages = []
+    for detail in error.errors(include_url=False):
+        path = _written_part(written[name], detail["loc"])
+        place = written.place_of(name, *path)
+        kind, given = detail["type"], detail["input"]
+        subject = ".".join(map(str, [name, *path]))
+        if kind == "extra_forbidden":
+            key = str(detail["loc"][-1])
+            messages.append(f"{place}: Unknown key '{key}'.{suggest(key, _keys_of(path[0]))}")
+        elif kind == "missing":
+            messages.append(f"{place}: {subject} needs '{detail['loc'][-1]}'.")
+        elif kind == "value_error":
+            problem = detail["msg"].removeprefix("Value error, ")
+            messages.append(f"{place}: {subject if path else repr(name[:200])} {problem}.")
+        elif path and path[0] in _SHAPES and (len(path) == 1 or path[0] == "argv"):
+            if path[0] != "argv" or not any(".argv" in message for message in messages):
+                messages.append(f"{place}: {subject} {_SHAPES[str(path[0])]}.")
+        else:
+            wanted = detail["msg"].replace("Input should", "should").split(", unable")[0]
+            wanted = wanted.replace("less than or equal to", "within the limit of")
+            wanted = wanted.replace("valid tuple", "list").replace("valid dictionary", "mapping")
+            found = f", not '{given[:60]}'" if isinstance(given, str) else ""
+            messages.append(f"{place}: {subject} {wanted.split(' or instance')[0]}{found}.")
+    return messages
+
+
+def _written_part(node: Any, location: tuple[int | str, ...]) -> list[int | str]:
+    """pydantic's path without the names that it gives to the members of a union."""
+    path = []
+    for step in location:
+        if (isinstance(node, dict) and step in node) or (
+            isinstance(node, list) and isinstance(step, int) and step < len(node)
+        ):
+            path.append(step)
+            node = node[step]  # type: ignore[index]
+    return path
+
+
+def _keys_of(setting: int | str) -> list[str]:
+    def models_in(annotation: Any) -> list[type[BaseModel]]:
+        if isinstance(annotation, type) and BaseModel in annotation.__mro__:
+            return [annotation]
+        return [
+            found for inner in getattr(annotation, "__args__", ()) for found in models_in(inner)
+        ]
+
+    annotation = model.Benchmark.model_fields[str(setting)].annotation
+    return [key for found in models_in(annotation) for key in found.model_fields]

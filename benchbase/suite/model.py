@@ -1,0 +1,199 @@
+"""What a suite entry may say. The JSON Schema for editors is generated from these classes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
+
+from benchbase.core import limits
+from benchbase.core.text import name_problem
+from benchbase.suite.tree import Place, Tree
+
+
+def _file_name(name: str) -> str:
+    if problem := name_problem(name):
+        raise ValueError(f"cannot be used in a file name: {problem}")
+    return name
+
+
+def _inside_base(path: str) -> str:
+    if ".." in PurePath(path).parts or not PurePath(path).name:
+        raise ValueError("must name a folder under the base, or be an absolute path")
+    return path
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return text
+
+
+def _word(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character, which no program can be given")
+    return text
+
+
+def _variable(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError("is not a variable's name: write NAME: value")
+    return name
+
+
+def _keyword(value: Any) -> Any:
+    return value.lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _command_words(value: Any) -> Any:
+    import shlex
+
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+_TEXTS = WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number"]}})
+Word = Annotated[str, AfterValidator(_word), _SCALAR]
+Name = Annotated[str, AfterValidator(_file_name), _SCALAR]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many), _TEXTS]
+Folder = Annotated[str, AfterValidator(_inside_base)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Keyword = BeforeValidator(_keyword)
+Argv = dict[str, bool | Word | list[Word] | None] | list[Word]
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class Plan(_Settings):
+    method: Annotated[Literal["njobs", "per_gpu"], Keyword] = "njobs"
+    n: int = Field(
+        default=1, ge=1, le=limits.TRIAL_JOBS, description="Jobs that run at once, for njobs."
+    )
+
+
+class DirSettings(_Settings):
+    venv: Folder = "venv/{install_group}"
+    code: Folder = "code/{name}"
+    data: Folder = "data"
+    extra: Folder = "extra/{group}"
+    cache: Folder = "cache"
+
+
+class KnownError(_Settings):
+    match: Pattern = Field(description="A regular expression, searched for at the end of the logs.")
+    cause: str
+    remedy: str = ""
+
+
+class MetricRule(_Settings):
+    stdout: Pattern | None = Field(None, description="A regular expression with one group.")
+    stderr: Pattern | None = None
+    file: str | None = Field(None, description="A glob for JSON or CSV files that the job writes.")
+    key: str | None = Field(None, description="A key at any depth, a dotted path, or a column.")
+    given: str | None = Field(None, description="A key that the script passes to give().")
+    reduce: Annotated[Literal["first", "last", "mean", "min", "max", "sum"], Keyword] | None = None
+    units: str = ""
+    better: Annotated[Literal["higher", "lower"], Keyword] = "higher"
+    modes: Texts = Field((), description="The modes that must give it.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> "MetricRule":
+        if sum(map(bool, (self.stdout, self.stderr, self.file, self.given))) != 1:
+            raise ValueError("needs exactly one of stdout, stderr, file and given")
+        if self.file and (self.file.startswith("/") or ".." in PurePath(self.file).parts):
+            raise ValueError("needs a file under the job's working directory")
+        if re.compile(self.stdout or self.stderr or "").groups > 1:
+            raise ValueError("has several groups. Capture the number; write the others as (?:...)")
+        return self
+
+
+class Expectation(_Settings):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> "Expectation":
+        if self.min is None and self.max is None:
+            raise ValueError("needs min or max")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("has a min above its max")
+        return self
+
+
+class Benchmark(_Settings):
+    """One suite entry. Keys that are not listed here reach the benchmark in BENCHBASE_ENTRY."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Name
+    enabled: bool = True
+    definition: Path | None = Field(None, description="The code's folder, from this file.")
+    main: str = Field("main.py", description="The script that voir runs.")
+    libraries: tuple[Path, ...] = Field((), description="Folders to copy in beside the code.")
+    command: Annotated[tuple[Word, ...], BeforeValidator(_command_words), _TEXTS] = Field(
+        (), description="Any program, in place of `voir main.py`."
+    )
+    argv: Argv = Field({}, description="The program's arguments.")
+    env: dict[Annotated[Word, AfterValidator(_variable)], Word | None] = {}
+    voir: dict[str, Any] = Field({}, description="voir's configuration.")
+    plan: Plan = Field(default_factory=Plan)
+    max_duration: float = Field(3600, gt=0, le=1e8, description="Seconds that a job may take.")
+    retries: int = Field(0, ge=0, le=100, description="Further attempts after a failure.")
+    known_errors: tuple[KnownError, ...] = ()
+    modes: dict[str, Argv] = Field({}, description="Arguments that `--mode NAME` adds.")
+    metrics: dict[str, MetricRule] = Field({}, description="The first is the headline value.")
+    expect: dict[str, Expectation] = Field({}, description="Limits that fail the run.")
+    dataset: str | None = Field(None, description="A path to measure after prepare.")
+    dataset_samples: int | None = Field(None, ge=1, description="The default is one a file.")
+    max_batch_size: int | None = Field(None, ge=1)
+    group: Name
+    tags: Texts = ()
+    weight: float = Field(1.0, ge=0, description="Its weight in the score.")
+    install_group: Name = Field(description="Entries of one install group share an environment.")
+    install_variant: Annotated[str, Field(pattern=r"^[\w.+{}-]*$")] = Field(
+        description="Picks requirements.VARIANT.txt. The default is {{arch}}."
+    )
+    python: Word | None = Field(None, description="A version such as 3.12, or an interpreter.")
+    installer: Annotated[Literal["uv", "pip"], Keyword] = "uv"
+    indexes: dict[str, str | None] = Field({}, description="An extra package index by variant.")
+    dirs: DirSettings = Field(default_factory=DirSettings)
+
+    @model_validator(mode="after")
+    def _has_something_to_run(self) -> "Benchmark":
+        if self.definition is None and not self.command:
+            raise ValueError("has no definition. Add 'definition: ./folder', or a 'command'")
+        return self
+
+
+@dataclass(frozen=True)
+class Suite:
+    path: Path
+    benchmarks: dict[str, Benchmark]  # the enabled entries
+    disabled: tuple[str, ...]
+    written: Tree
+
+    def place(self, name: str, *keys: str) -> Place:
+        return self.written.place_of(name, *keys)

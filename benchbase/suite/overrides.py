@@ -1,0 +1,43 @@
+"""One --override, as a layer of the suite."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchbase.core import limits
+from benchbase.core.errors import suggest
+from benchbase.suite.tree import Parser, Place, Plain, Tree, nest
+
+# What follows these is one key, dots and all, and its value is a word for the program.
+_WORD_MAPPINGS = ("argv", "env")
+
+
+def parse_override(text: str, names: Sequence[str], parser: Parser) -> Tree:
+    """Read `entry.key.sub=VALUE`, or a whole YAML mapping."""
+    dotted, equals, value = text.partition("=")
+    if not equals or dotted.lstrip().startswith("{") or ": " in dotted or "\n" in dotted:
+        place = Place("--override", None, Path.cwd())
+        layer = parser.parse(text, place)
+        if not isinstance(layer, Tree):
+            raise place.error("Write it as NAME.KEY=VALUE, such as matmul.argv.--size=512.")
+        return layer
+    place = Place(f"--override {dotted}", None, Path.cwd())
+    path = _split(dotted.strip().replace("[", ".").replace("]", ""), names, place)
+    is_word = len(path) > 2 and path[-2] in _WORD_MAPPINGS
+    if is_word and not value.startswith(("[", '"', "'", "!delete")):
+        return nest(path, Plain(value) if value else "", place)
+    parsed = parser.parse(value, place)
+    return nest(path, Plain("null") if parsed is None else parsed, place)
+
+
+def _split(dotted: str, names: Sequence[str], place: Place) -> list[str]:
+    entry = max((name for name in names if dotted.startswith(f"{name}.")), key=len, default=None)
+    if entry is None:
+        first = dotted.partition(".")[0]
+        if first in names:
+            raise place.error(f"Name a setting too, as in {first}.max_duration=60.")
+        raise place.error(f"The suite has no entry '{first}'.{suggest(first, names)}")
+    keys = dotted[len(entry) + 1 :].split(".", limits.NESTING)
+    for position, key in enumerate(keys[:-1], start=1):
+        if key in _WORD_MAPPINGS:
+            return [entry, *keys[:position], ".".join(keys[position:])]
+    return [entry, *keys]

@@ -1,0 +1,90 @@
+"""From an entry's settings to the words and folders that its program gets."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchbase.suite.model import Argv, Benchmark
+
+_PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Dirs:
+    base: Path
+    runs: Path
+    venv: Path
+    code: Path
+    data: Path
+    extra: Path
+    cache: Path
+
+
+def render_argv(argv: Argv) -> list[str]:
+    if isinstance(argv, list):
+        return list(argv)
+    positionals: list[str] = []
+    options: list[str] = []
+    for key, value in argv.items():
+        if value is None or value is False:
+            continue
+        if value is True:
+            (options if key.startswith("-") else positionals).append(key)
+        elif key == "--":
+            options += value if isinstance(value, list) else [value]
+        else:
+            options += [key, ",".join(value) if isinstance(value, list) else value]
+    return positionals + options
+
+
+def with_arguments(benchmark: Benchmark, extra: Argv) -> Benchmark:
+    """Add arguments. An option that is there already is replaced."""
+    argv: Argv
+    if isinstance(benchmark.argv, dict) and isinstance(extra, dict):
+        argv = {**benchmark.argv, **extra}
+    else:
+        argv = render_argv(benchmark.argv)
+        for option, value in extra.items() if isinstance(extra, dict) else ():
+            argv = _without_option(argv, option, takes_value=not isinstance(value, bool))
+        argv += render_argv(extra)
+    return benchmark.model_copy(update={"argv": argv})
+
+
+def _without_option(words: list[str], option: str, takes_value: bool) -> list[str]:
+    return [
+        word
+        for previous, word in zip(["", *words], words, strict=False)
+        if word.partition("=")[0] != option
+        and not (takes_value and previous == option and not word.startswith("--"))
+    ]
+
+
+def fill(word: str, values: Mapping[str, str]) -> str:
+    """Replace `{name}` where the name is known; `{{name}}` gives `{name}`. All else is kept."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if found[1]:
+            return f"{{{found[1]}}}" if found[1] in values else found[0]
+        return values.get(found[2], found[0])
+
+    return _PLACEHOLDER.sub(replacement, word)
+
+
+def dirs_of(benchmark: Benchmark, base: Path, current_env: Path | None = None) -> Dirs:
+    names = {
+        "base": str(base),
+        "name": benchmark.name,
+        "group": benchmark.group,
+        "install_group": benchmark.install_group,
+        "install_variant": benchmark.install_variant,
+        "arch": benchmark.install_variant,
+    }
+    folders = {
+        key: base / os.path.expanduser(fill(path.replace("{{", "{").replace("}}", "}"), names))
+        for key, path in benchmark.dirs
+    }
+    if current_env:
+        folders["venv"] = current_env
+    return Dirs(base=base, runs=base / "runs", **folders)
