@@ -1,0 +1,140 @@
+"""The installed copy of a benchmark's code, which follows its definition."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from benchbase.core import embedded, limits
+from benchbase.core.errors import PhaseError
+from benchbase.core.files import digest, replace_file
+from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
+
+_STAMP = ".benchbase-code.json"
+_SKIPPED = re.compile(r"\.git|\.hg|__pycache__|\.\w+_cache|.*\.egg-info|\.benchbase-code\.json")
+# These decide the packages, which a run records apart from the code.
+_REQUIREMENTS = re.compile(r"requirements(\..+)?\.(in|txt)")
+
+
+class InstalledCode:
+    def __init__(self, path: Path, definition: Path, libraries: Sequence[Path], base: Path) -> None:
+        self.path = path
+        self._roots = {Path(): definition, **{Path(folder.name): folder for folder in libraries}}
+        self._outside = {base.resolve(), path.resolve()}
+        self._in_place = path.resolve() == definition.resolve()
+
+    def _sources(self) -> dict[str, Path]:
+        found = {}
+        for prefix, root in self._roots.items():
+            for file in self._walk(root, set(self._outside)):
+                found[str(prefix / file.relative_to(root))] = file
+                if len(found) > limits.CODE_FILES:
+                    raise PhaseError(
+                        f"{root} is over the limit of {limits.CODE_FILES:,} files. "
+                        "Keep data under the base's data/, not beside the code."
+                    )
+        return found
+
+    def _walk(self, folder: Path, excluded: set[Path]) -> Iterator[Path]:
+        for entry in folder.iterdir():
+            if _SKIPPED.fullmatch(entry.name):
+                continue
+            if entry.is_file():
+                yield entry
+            elif entry.is_dir() and not (entry / "pyvenv.cfg").exists():
+                above = excluded | {folder.resolve()}  # a link may lead back up
+                yield from () if entry.resolve() in above else self._walk(entry, above)
+
+    def _stamped(self) -> dict[str, Any]:
+        files: dict[str, Any] = read_stamp(self.path / _STAMP).get("files", {})
+        return files
+
+    def is_current(self) -> bool:
+        stamped, sources = self._stamped(), self._sources()
+        return (
+            (self.path / _STAMP).exists()
+            and stamped.keys() == sources.keys()
+            and all(self._is_fresh(name, sources[name], stamped[name]) for name in sources)
+        )
+
+    def _is_fresh(self, name: str, source: Path, known: dict[str, Any] | None) -> bool:
+        both = [_signature(source), _signature(self.path / name)]
+        return known is not None and known["signatures"] == both
+
+    def update(self) -> None:
+        """Copy what changed. Only files that an earlier update put there are ever removed."""
+        stamped, sources = self._stamped(), self._sources()
+        files = {}
+        for name in () if self._in_place else stamped.keys() - sources.keys():
+            (self.path / name).unlink(missing_ok=True)
+        for name, source in sources.items():
+            if self._is_fresh(name, source, stamped.get(name)):
+                files[name] = stamped[name]
+                continue
+            copy, before = self.path / name, _signature(source)
+            if not self._in_place:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.unlink(missing_ok=True)
+                shutil.copyfile(source, copy)
+                with copy.open("rb") as file:
+                    runs = file.read(2) == b"#!" or os.access(source, os.X_OK)
+                copy.chmod(copy.stat().st_mode | (0o111 if runs else 0))
+                # Python trusts a .pyc whose source has the same size and second.
+                shutil.rmtree(copy.parent / "__pycache__", ignore_errors=True)
+            files[name] = {"signatures": [before, _signature(copy)], "digest": file_digest(copy)}
+        write_stamp(self.path / _STAMP, {"files": files})
+
+    def digests(self) -> dict[str, str]:
+        """Of each installed file, by its relative path."""
+        files = self._stamped().items()
+        return {name: known["digest"] for name, known in files if not _REQUIREMENTS.fullmatch(name)}
+
+    def source_digests(self) -> dict[str, str]:
+        """What `digests` will give after the next update."""
+        sources = self._sources().items()
+        return {n: file_digest(path) or "" for n, path in sources if not _REQUIREMENTS.fullmatch(n)}
+
+
+def _signature(path: Path) -> list[int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+@cache
+def commit_of(folder: Path) -> dict[str, Any]:
+    """The commit that the folder is checked out from, if git tracks it."""
+
+    def git(*words: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(folder), *words]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+
+    in_checkout = any((parent / ".git").exists() for parent in (folder, *folder.parents))
+    if not in_checkout or not shutil.which("git") or not git("ls-files"):
+        return {"commit": None}
+    commit = git("rev-parse", "--verify", "--quiet", "HEAD").strip() or None
+    return {"commit": commit, "modified": bool(git("status", "--porcelain", "."))}
+
+
+@cache
+def _guest_files() -> dict[str, str]:
+    root = embedded.PACKAGE / "guest"
+    return {str(path.relative_to(root)): path.read_text() for path in root.glob("*/*.py")}
+
+
+def guest_path(base: Path) -> Path:
+    """A folder with only the guest packages in it, so that none of ours shadows a benchmark's."""
+    return base / "guest" / digest(_guest_files())
+
+
+def install_guest(base: Path) -> None:
+    root = guest_path(base)
+    for name, text in _guest_files().items():
+        if not (root / name).exists():
+            replace_file(root / name, text)

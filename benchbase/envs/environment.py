@@ -1,0 +1,118 @@
+"""Which benchmarks share a virtual environment, and what it must hold."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from benchbase.core.files import digest
+from benchbase.envs.pins import Needs, read_needs
+from benchbase.envs.requirements import Requirements, read_constraints
+from benchbase.suite.model import Benchmark, Suite
+
+HOST_PYTHON = "{}.{}".format(*sys.version_info)
+
+
+@dataclass(frozen=True)
+class Environment:
+    path: Path
+    name: str
+    variant: str
+    python: str | None
+    installer: str
+    index: str | None
+    members: tuple[Needs, ...]
+    constraints: Requirements
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """A digest of each thing that the environment is built from, by a name users know."""
+        wanted = [member.requirements for member in self.members]
+        direct = sorted({line for requirements in wanted for line in requirements.direct})
+        return {
+            "requirements": digest(
+                [sorted({(*r.portable, *r.options) for r in wanted}), list(map(_edited, direct))]
+            ),
+            "pins": digest(self._pins()),
+            "constraints": digest(
+                [
+                    sorted({line for r in (*wanted, self.constraints) for line in r.constraints}),
+                    os.environ.get("PIP_CONSTRAINT"),
+                ]
+            ),
+            "variant": self.variant,
+            "Python version": self.python or sys.version.split()[0],
+            "installer": self.installer,
+            "index": digest(re.sub(r"://[^/]*@", "://", self.index or "")),
+        }
+
+    @cached_property
+    def needs(self) -> dict[Path | None, Needs]:
+        """By benchmark folder."""
+        return {member.folder: member for member in self.members}
+
+    def _pins(self) -> list[str]:
+        files = [member.pinned.content for member in self.members if member.pinned]
+        return sorted({line for file in files for line in file.named + file.direct})
+
+
+def _edited(direct: str) -> float:
+    """When a local package was last changed; 0 for a remote one."""
+    path = Path(unquote(direct.partition("file://")[2].partition("[")[0]) or os.devnull)
+    sources = [*path.glob("*.toml"), *path.rglob("*.py")] if path.is_dir() else [path]
+    inside_build = path / "build"
+    return max(
+        (p.stat().st_mtime for p in sources if p.is_file() and inside_build not in p.parents),
+        default=0,
+    )
+
+
+def describe_environment(suite: Suite, members: Sequence[Benchmark], path: Path) -> Environment:
+    first = members[0]
+    variant = _agreed(suite, members, "install_variant", lambda b: b.install_variant) or ""
+    index = _agreed(suite, members, "indexes", lambda b: b.indexes.get(variant))
+    installer = _agreed(
+        suite,
+        members,
+        "installer",
+        lambda b: b.installer if "installer" in b.model_fields_set else None,
+    )
+    folders = {member.definition: member.name for member in reversed(members) if member.definition}
+    return Environment(
+        path=path,
+        name=first.install_group,
+        variant=variant,
+        python=_agreed(suite, members, "python", lambda b: b.python),
+        installer=installer or "uv",
+        index=os.environ.get(f"BENCHBASE_INDEX_{variant.upper()}", index) or None,
+        members=tuple(
+            read_needs(name, folder, variant) for folder, name in reversed(folders.items())
+        ),
+        constraints=_variant_constraints(suite, first, variant),
+    )
+
+
+def _agreed(
+    suite: Suite, members: Sequence[Benchmark], key: str, value: Callable[[Benchmark], str | None]
+) -> str | None:
+    by_value = {value(member): member.name for member in members if value(member) is not None}
+    if len(by_value) > 1:
+        (one, first), (other, second) = list(by_value.items())[:2]
+        raise suite.place(second, key).error(
+            f"{first} and {second} share an environment but differ in {key}: {one} and {other}. "
+            "Make them agree, or give one its own install_group."
+        )
+    return next(iter(by_value), None)
+
+
+def _variant_constraints(suite: Suite, benchmark: Benchmark, variant: str) -> Requirements:
+    """constraints/VARIANT.txt, beside the suite's file or beside the folder that holds it."""
+    for folder in (suite.path.parent, suite.place(benchmark.name, "definition").folder):
+        for root in (folder, folder.parent):
+            if (path := root / "constraints" / f"{variant}.txt").is_file():
+                return read_constraints(path)
+    return Requirements()

@@ -1,0 +1,147 @@
+"""Pinned files: requirements.VARIANT.txt, and what a benchmark asks them to satisfy."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from benchbase.core.files import digest, read_text
+from benchbase.envs.requirements import Requirements, parsed, read_requirements
+
+LAUNCHER = "voir>=0.2.24,<0.3"
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    version: str
+    line: str  # with its marker and hashes
+    needed_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    pins: dict[str, Pin]
+    python: str | None
+    inputs: str | None
+    content: Requirements
+
+    @property
+    def has_hashes(self) -> bool:
+        return any("--hash" in pin.line for pin in self.pins.values())
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one benchmark folder needs installed, for one variant."""
+
+    name: str  # of a benchmark that uses the folder
+    folder: Path
+    requirements: Requirements
+    pinned_path: Path | None  # None for the `unpinned` variant
+    pinned: PinnedFile | None
+
+    @property
+    def inputs(self) -> str:
+        return digest(sorted(set(self.requirements.portable)))
+
+    @property
+    def is_stamped(self) -> bool:
+        """Whether `bench pin` wrote the pinned file, from these requirements."""
+        return self.pinned is not None and self.pinned.inputs == self.inputs
+
+    def stale_because(self, constraints: Iterable[str], python: str) -> str | None:
+        """Why the pinned file no longer follows from its inputs, as far as can be told offline."""
+        if self.pinned is None:
+            return "it has no pinned file"
+        if self.pinned.python not in (None, python):
+            return f"its pins were made for Python {self.pinned.python}, not {python}"
+        if self.pinned.inputs not in (None, self.inputs):
+            return "its requirements.in has changed since it was pinned"
+        markers = {"python_version": python, "extra": ""}
+        for line in [*self.requirements.named, *self.requirements.constraints, *constraints]:
+            wanted = parsed(line)
+            if wanted.marker and not wanted.marker.evaluate(markers):
+                continue
+            pin = self.pinned.pins.get(canonicalize_name(wanted.name))
+            if pin and not wanted.specifier.contains(pin.version, prereleases=True):
+                return f"its pin {pin.name}=={pin.version} does not satisfy {wanted}"
+            if not pin and self.pinned.inputs is None and line in self.requirements.named:
+                return f"its pinned file lacks {wanted.name}"
+        return None
+
+
+def read_needs(name: str, definition: Path, variant: str) -> Needs:
+    source = definition / "requirements.in"
+    pinned_path = definition / ".".join(filter(None, ["requirements", variant, "txt"]))
+    if not source.exists() and pinned_path.name != "requirements.txt":
+        plain = definition / "requirements.txt"
+        source = plain if plain.exists() else source
+    requirements = read_requirements(source) if source.exists() else Requirements()
+    if variant == "unpinned":
+        return Needs(name, definition, requirements, None, None)
+    return Needs(name, definition, requirements, pinned_path, _read_pinned(pinned_path))
+
+
+def _read_pinned(path: Path) -> PinnedFile | None:
+    if not path.exists():
+        return None
+    text, content = read_text(path), read_requirements(path)
+    python = re.search(r"^#.* (?:for|with) Python (\d+\.\d+)", text, re.MULTILINE)
+    inputs = re.search(r"^# Inputs: (\w+)", text, re.MULTILINE)
+    pins = {pin.name: pin for pin in map(_pin, content.named) if pin}
+    return PinnedFile(pins, python and python[1], inputs and inputs[1], content)
+
+
+def _pin(line: str) -> Pin | None:
+    requirement = parsed(line)
+    exact = [
+        s.version for s in requirement.specifier if s.operator == "==" and "*" not in s.version
+    ]
+    return Pin(canonicalize_name(requirement.name), exact[0], line) if exact else None
+
+
+def parse_compiled(text: str) -> list[Pin]:
+    """A resolver's output. An address or path has an empty line: requirements.in keeps those."""
+    pins = []
+    for block in re.split(r"\n(?=\S)", text.replace("\\\n", " ")):
+        head, _, notes = block.partition("\n")
+        line = " ".join(head.split())
+        if not line or line.startswith("#"):
+            continue
+        via = [note.strip("# \t").removeprefix("via").strip() for note in notes.splitlines()]
+        needed_by = tuple(
+            Path(v).name if v.startswith("-r") else v for v in via if v and v[:2] != "-c"
+        )
+        if "/" in line.partition(";")[0]:
+            pins.append(Pin(canonicalize_name(line.partition(" @")[0]), "", "", needed_by))
+        elif pin := _pin(re.sub(r"(==[^\s;+]+)\+[^\s;]+", r"\1", line)):  # without +cpu
+            pins.append(Pin(pin.name, pin.version, pin.line, needed_by))
+    return pins
+
+
+def share_of(pins: list[Pin], source: str) -> list[Pin]:
+    """The part of a joint resolution that the input file `source` leads to."""
+    known = {pin.name for pin in pins}
+    reached = {source}
+    # A local project is listed by path but cited by name, so what it needs cannot be traced.
+    if any(not pin.line and source in pin.needed_by for pin in pins):
+        reached |= {v for pin in pins for v in pin.needed_by if v not in known and v[-3:] != ".in"}
+    while more := {pin.name for pin in pins if reached & set(pin.needed_by)} - reached:
+        reached |= more
+    return [pin for pin in pins if pin.name in reached and pin.line]
+
+
+def render_pinned(pins: list[Pin], python: str, inputs: str) -> str:
+    lines = [
+        f"# Pinned by `bench pin` for Python {python}. To change it, edit requirements.in.",
+        f"# Inputs: {inputs}",
+    ]
+    names = {pin.name for pin in pins}
+    for pin in pins:
+        lines.append(pin.line.replace(" --hash", " \\\n    --hash"))
+        if needed_by := [name for name in pin.needed_by if name in names]:
+            lines.append(f"    # via {', '.join(needed_by)}")
+    return "\n".join(lines) + "\n"

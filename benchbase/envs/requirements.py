@@ -1,0 +1,103 @@
+"""Requirements and constraints files, read once so that every tool is handed the same text."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from benchbase.core import limits
+from benchbase.core.errors import BenchError
+from benchbase.core.files import read_text
+
+_OPTION = re.compile(r"(--[\w-]+|-\w)[=\s]*(.*)")
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+
+
+@dataclass
+class Requirements:
+    named: list[str] = field(default_factory=list)  # each line whole, with any --hash
+    direct: list[str] = field(default_factory=list)  # addresses and absolute paths
+    constraints: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)  # such as --extra-index-url
+    portable: list[str] = field(default_factory=list)  # named and direct, alike on any machine
+    files: list[Path] = field(default_factory=list)
+
+
+def parsed(line: str) -> Requirement:
+    return Requirement(line.partition(" --")[0])
+
+
+def read_requirements(path: Path) -> Requirements:
+    found = Requirements()
+    _read_into(found, path, as_constraints=False, depth=0)
+    return found
+
+
+def read_constraints(path: Path) -> Requirements:
+    found = Requirements()
+    _read_into(found, path, as_constraints=True, depth=0)
+    return found
+
+
+def _read_into(found: Requirements, path: Path, as_constraints: bool, depth: int) -> None:
+    found.files.append(path)
+    for number, line in _logical_lines(read_text(path)):
+        place = f"{path}:{number}"
+        option = _OPTION.fullmatch(line)
+        flag, value = (option[1], option[2].strip("\"'")) if option else ("", line)
+        if flag in ("-r", "--requirement", "-c", "--constraint"):
+            nested = path.parent / value
+            if depth >= limits.NESTING or len(found.files) > limits.INCLUDED_FILES:
+                raise BenchError(
+                    f"{place}: files include each other without end. Remove this line."
+                )
+            if not nested.is_file():
+                raise BenchError(f"{place}: there is no file {nested}. Check the path.")
+            _read_into(found, nested, as_constraints or flag in ("-c", "--constraint"), depth + 1)
+        elif flag in ("-f", "--find-links"):
+            found.options.append(f"--find-links {_address(value, path.parent)}")
+        elif flag and flag not in ("-e", "--editable"):
+            found.options.append(line)
+        elif flag or _is_direct(value):
+            found.direct.append(f"{flag} {_address(value, path.parent)}".strip())
+            found.portable.append(re.sub(r"://[^/]*@", "://", value))
+        else:
+            try:
+                requirement = parsed(line)
+            except InvalidRequirement as error:
+                raise BenchError(
+                    f"{place}: '{line[:80]}' is not a requirement: {str(error).splitlines()[0]}. "
+                    "Write one a line, such as numpy>=2, and start comments with #."
+                ) from None
+            (found.constraints if as_constraints else found.named).append(line)
+            found.portable += [] if as_constraints else [str(requirement).lower()]
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    pending: list[str] = []
+    for number, line in enumerate([*text.splitlines(), ""], start=1):
+        words = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].split()
+        pending += words
+        if words and words[-1].endswith("\\"):
+            pending[-1] = pending[-1][:-1]
+        elif pending:
+            joined = " ".join(filter(None, pending))
+            yield number, re.sub(r"\$\{(\w+)\}", lambda m: os.environ.get(m[1], m[0]), joined)
+            pending = []
+
+
+def _is_direct(value: str) -> bool:
+    head = value.partition(";")[0].strip()
+    return "/" in head or head.startswith(".") or head.endswith(_ARCHIVES)
+
+
+def _address(value: str, folder: Path) -> str:
+    if "://" in value:
+        return value
+    name, _, location = value.rpartition("@ ")
+    path, suffix = re.fullmatch(r"(.*?)(\[.*\])?", location).groups("")  # type: ignore[union-attr]
+    uri = (folder / os.path.expanduser(path)).resolve().as_uri()
+    return f"{name}@ {uri}{suffix}" if name else uri + suffix

@@ -1,0 +1,110 @@
+"""Command lines for virtualenv, pip-compile, pip and uv, under the site's pip settings."""
+
+import ast
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from benchbase.core.errors import PhaseError
+
+_TRUE = ("1", "true", "yes", "on")
+_UV_VARIABLES = {
+    "index-url": "UV_DEFAULT_INDEX",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+    "proxy": "ALL_PROXY",
+    "keyring-provider": "UV_KEYRING_PROVIDER",
+}
+_UV_LISTS = {
+    "find-links": "--find-links",
+    "trusted-host": "--allow-insecure-host",
+    "only-binary": "--only-binary",
+    "no-binary": "--no-binary",
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: list[str]
+    env: dict[str, str]  # addresses go here: anyone can read a command line
+
+
+@cache
+def pip_settings() -> dict[str, str]:
+    """What `pip install` would use here, from all of pip's files and variables."""
+    asked = subprocess.run(
+        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True
+    )
+    if asked.returncode:
+        raise PhaseError("pip cannot read its settings. `pip config list` shows why.")
+    listed = dict(line.split("=", 1) for line in asked.stdout.splitlines() if "=" in line)
+    return {
+        key.removeprefix(section): value
+        for section in ("global.", "install.", ":env:.")
+        for key, quoted in listed.items()
+        if key.startswith(section) and (value := ast.literal_eval(quoted))
+    }
+
+
+def site_constraints() -> list[str]:
+    return pip_settings().get("constraint", "").split()
+
+
+def _extra_indexes(index: str | None) -> str:
+    return " ".join([*pip_settings().get("extra-index-url", "").split(), *filter(None, [index])])
+
+
+def make_venv(path: Path, python: str | None) -> Command:
+    chosen = ["--python", python or sys.executable]
+    return Command([sys.executable, "-m", "virtualenv", "--no-seed", *chosen, str(path)], {})
+
+
+def install(installer: str, prefix: Path, files: list[str], index: str | None) -> Command:
+    python = str(prefix / "bin" / "python")
+    if installer == "uv":
+        return _uv(["install", "--compile-bytecode", "--python", python, *files], index)
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-input"]
+    return Command([*pip, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
+
+
+def resolve_with_uv(prefix: Path, files: list[str], index: str | None) -> Command:
+    return _uv(["compile", "--python", str(prefix / "bin" / "python"), "--quiet", *files], index)
+
+
+def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> Command:
+    options = [
+        "--no-config",
+        "--no-header",
+        "--no-emit-options",
+        "--allow-unsafe",
+        "--strip-extras",
+    ]
+    site = [f"--constraint={path}" for path in site_constraints()]
+    env = {"PIP_EXTRA_INDEX_URL": _extra_indexes(index), "PIP_NO_INPUT": "1"}
+    return Command([python, "-m", "piptools", "compile", "--quiet", *options, *site, *files], env)
+
+
+def _uv(words: list[str], index: str | None) -> Command:
+    import uv
+
+    settings = pip_settings()
+    # The best release on any index, as pip chooses.
+    argv = [uv.find_uv_bin(), "pip", *words, "--no-config", "--index-strategy=unsafe-best-match"]
+    argv += [f"--constraint={path}" for path in site_constraints()]
+    for key, flag in _UV_LISTS.items():
+        values = settings.get(key, "").split()
+        # pip passes over a folder that is not there, where uv would stop.
+        argv += [
+            f"{flag}={v}" for v in values if key != "find-links" or "://" in v or os.path.exists(v)
+        ]
+    if settings.get("no-index", "").lower() in _TRUE:
+        argv.append("--no-index")
+    env = {variable: settings[key] for key, variable in _UV_VARIABLES.items() if key in settings}
+    if extra := _extra_indexes(index):
+        env["UV_INDEX"] = extra
+    if timeout := settings.get("timeout") or settings.get("default-timeout"):
+        env["UV_HTTP_TIMEOUT"] = str(max(1, round(float(timeout))))
+    return Command(argv, env)

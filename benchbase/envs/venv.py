@@ -1,0 +1,111 @@
+"""A virtual environment on disk: what it holds, and the stamp that says it is whole."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from benchbase.core.errors import BenchError, PhaseError
+from benchbase.envs.environment import Environment
+from benchbase.envs.requirements import parsed
+from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
+
+_STAMP = "benchbase-stamp.json"
+_OWNED = ".made-by-benchbase"
+
+
+def current_prefix() -> Path:
+    """The environment that --use-current-env means: the active one, else the one bench is in."""
+    prefix = Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix)
+    if not (prefix / "bin" / "python").exists():
+        raise BenchError(f"--use-current-env: {prefix} has no bin/python. Activate an environment.")
+    return prefix
+
+
+def installed_packages(prefix: Path) -> dict[str, str]:
+    found = {}
+    for info in sorted(prefix.glob("lib*/python*/site-packages/*.*-info")):
+        name, _, version = info.stem.partition("-")
+        found[str(canonicalize_name(name))] = version.partition("-py")[0]
+    return found
+
+
+def unsatisfied(prefix: Path, requirements: Sequence[str]) -> list[str]:
+    installed = installed_packages(prefix)
+
+    def is_met(wanted: Requirement) -> bool:
+        if wanted.marker and not wanted.marker.evaluate({"python_version": minor_version(prefix)}):
+            return True
+        version = installed.get(canonicalize_name(wanted.name))
+        return bool(version and wanted.specifier.contains(version, prereleases=True))
+
+    return [line for line in requirements if not is_met(parsed(line))]
+
+
+def python_version(prefix: Path) -> str:
+    """Such as 3.11.7; only 3.11 where there is no pyvenv.cfg to say more."""
+    config = prefix / "pyvenv.cfg"
+    text = config.read_text() if config.exists() else ""
+    if found := re.search(r"^version(?:_info)? *= *(\d+\.\d+(\.\d+)?)", text, re.MULTILINE):
+        return found[1]
+    return Path(os.path.realpath(prefix / "bin" / "python")).name.removeprefix("python")
+
+
+def minor_version(prefix: Path) -> str:
+    return ".".join(python_version(prefix).split(".")[:2])
+
+
+def stamped_inputs(environment: Environment) -> dict[str, str] | None:
+    """What the environment was built from; None if it is missing, half built or was changed."""
+    stamp = read_stamp(environment.path / _STAMP)
+    intact = (
+        stamp.get("path") == os.path.realpath(environment.path)
+        and (environment.path / "bin" / "python").exists()
+        and stamp["packages"] == installed_packages(environment.path)
+        and all(file_digest(Path(path)) == known for path, known in stamp["site_files"].items())
+    )
+    return stamp["inputs"] if intact else None
+
+
+def outdated_because(environment: Environment) -> str | None:
+    if not (environment.path / _STAMP).exists():
+        return "it is not installed"
+    stamped = stamped_inputs(environment)
+    if stamped is None:
+        return "its packages, its place or the site's constraints changed"
+    changed = [name for name, value in environment.inputs.items() if stamped.get(name) != value]
+    return f"its {' and '.join(changed)} changed" if changed else None
+
+
+def stamp(environment: Environment, site_files: Sequence[Path]) -> None:
+    content = {
+        "path": os.path.realpath(environment.path),
+        "inputs": environment.inputs,
+        "packages": installed_packages(environment.path),
+        "site_files": {str(path): file_digest(path) for path in site_files},
+    }
+    write_stamp(environment.path / _STAMP, content)
+
+
+def clear(path: Path, base: Path) -> None:
+    """Empty the folder for a new environment, unless what is there could be the user's."""
+    real = path.resolve()
+    ours = (real / _OWNED).exists() or real.parent == (base / "venv").resolve()
+    if real == Path(sys.prefix).resolve() or (not ours and any(real.glob("*"))):
+        raise PhaseError(
+            f"{path} holds files that benchbase did not make, or bench itself, so it is left alone. "
+            "Point dirs.venv at an empty folder, or use it as it is with --use-current-env."
+        )
+    real.mkdir(parents=True, exist_ok=True)
+    (real / _OWNED).touch()
+    (real / _STAMP).unlink(missing_ok=True)
+    for entry in real.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        elif entry.name != _OWNED:
+            entry.unlink()

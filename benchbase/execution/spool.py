@@ -1,0 +1,51 @@
+"""Follow the files in which a job's processes leave their metric records."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchbase.core.lines import LineSplitter
+
+_CHUNK_BYTES = 256 * 1024
+
+
+@dataclass
+class _Followed:
+    rank: int
+    offset: int = 0
+    lines: LineSplitter = field(default_factory=LineSplitter)
+
+
+class SpoolFollower:
+    def __init__(self, folder: Path, shared: bool = False) -> None:
+        """`shared`: other machines write there, so a file's listed size may be out of date."""
+        self._folder = folder
+        self._shared = shared
+        self._files: dict[str, _Followed] = {}
+        self.behind = False
+
+    def read(self) -> Iterator[tuple[int, list[bytes]]]:
+        """New lines with their writer's rank. Reads a bounded amount; `behind` says if more waits."""
+        self.behind = False
+        for entry in list(os.scandir(self._folder)):
+            if entry.name not in self._files:
+                rank = entry.name.partition(".")[0]
+                self._files[entry.name] = _Followed(int(rank) if rank.isdigit() else 0)
+            followed = self._files[entry.name]
+            if self._shared or entry.stat().st_size > followed.offset:
+                with open(entry.path, "rb") as file:
+                    chunk = os.pread(file.fileno(), _CHUNK_BYTES, followed.offset)
+                followed.offset += len(chunk)
+                self.behind |= len(chunk) == _CHUNK_BYTES
+                if lines := followed.lines.feed(chunk):
+                    yield followed.rank, lines
+
+    def read_rest(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Everything that is left, once the writers have ended."""
+        self.behind = True
+        while self.behind:
+            yield from self.read()
+        for followed in self._files.values():
+            if lines := followed.lines.finish():
+                yield followed.rank, lines

@@ -1,0 +1,152 @@
+"""The instrument of a benchmark that has no voirfile: store all it gives, and time its steps."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any, Callable, Dict, Iterator
+
+from voir.phase import StopProgram
+
+Record = Dict[str, Any]
+_SIMPLE = {str, int, float, bool, type(None)}
+_LARGEST_ARRAY = 1000
+
+
+def default_instrument(options: Record) -> Callable[[Any], Iterator[Any]]:
+    def instrument(overseer: Any) -> Iterator[Any]:
+        yield overseer.phases.init
+        recorder = _Recorder(overseer.log, options)
+        overseer.given.subscribe(recorder.receive)
+        yield overseer.phases.run_script
+        recorder.finish()
+
+    return instrument
+
+
+class _Recorder:
+    def __init__(self, log: Callable[[Record], None], options: Record) -> None:
+        self._log = log
+        self._interval = str(options.get("interval") or 1)
+        self._skip = int(options.get("skip") or 0)
+        self._stop = int(options.get("stop") or 0)
+        self._timers: dict[Any, _StepTimer] = {}
+        self._rates: dict[Any, int] = {}
+        self._stopped = False
+
+    def receive(self, record: Record) -> None:
+        if "$wrap" in record:
+            if record["$wrap"]["name"] == "step":
+                self._time_step(record)
+        elif "$event" not in record:  # voir logs events itself
+            if not _SIMPLE.issuperset(map(type, record.values())):
+                record = {key: _storable(value) for key, value in record.items()}
+            self._store(record)
+
+    def _time_step(self, record: Record) -> None:
+        task = record.get("task")
+        if task not in self._timers:
+            self._timers[task] = _StepTimer(task, self._interval)
+        if record["$wrap"]["step"] == "begin":
+            self._timers[task].begin()
+        else:
+            self._store(self._timers[task].end(_batch_size(record)))
+
+    def _store(self, record: Record | None) -> None:
+        if not record:
+            return
+        if "rate" not in record or not (self._skip or self._stop):
+            self._log(record)
+            return
+        stream = (str(record.get("task")), record.get("timed_by"))
+        seen = self._rates[stream] = self._rates.get(stream, 0) + 1
+        if seen <= self._skip:
+            record = {("warmup_rate" if k == "rate" else k): v for k, v in record.items()}
+        self._log(record)
+        is_headline = stream[0] == "train" or all(task != "train" for task, _ in self._rates)
+        if self._stop and is_headline and seen >= self._skip + self._stop and not self._stopped:
+            self._stopped = True
+            self._log({"$event": "stop"})
+            raise StopProgram(None)
+
+    def finish(self) -> None:
+        for timer in self._timers.values():
+            self._store(timer.close_window())
+
+
+class _StepTimer:
+    """Items over time, for the steps of one task, in windows of N steps or of "Ns" seconds."""
+
+    def __init__(self, task: Any, interval: str) -> None:
+        self._task = task
+        self._by_time = interval.endswith("s")
+        self._window = float(interval.rstrip("s"))
+        self._steps, self._items, self._seconds = 0, 0.0, 0.0
+
+    def begin(self) -> None:
+        self._handling = sys.exc_info()[1]
+        self._began = time.perf_counter()
+
+    def end(self, items: float | None) -> Record | None:
+        # A step left by `break` or an exception did not do its work, and would look very fast.
+        if items is None or sys.exc_info()[1] is not self._handling:
+            return None
+        self._seconds += time.perf_counter() - self._began
+        self._steps += 1
+        self._items += items
+        full = (self._seconds if self._by_time else self._steps) >= self._window
+        return self.close_window() if full else None
+
+    def close_window(self) -> Record | None:
+        if not self._steps:
+            return None
+        rate = self._items / (self._seconds + _wait_for_gpu())
+        self._steps, self._items, self._seconds = 0, 0.0, 0.0
+        return {"task": self._task, "rate": rate, "units": "items/s", "timed_by": "iterate"}
+
+
+def _wait_for_gpu() -> float:
+    """Seconds until the work that PyTorch has queued is done."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is None or not cuda.is_initialized():
+        return 0.0
+    began = time.perf_counter()
+    cuda.synchronize()
+    return time.perf_counter() - began
+
+
+def _batch_size(record: Record) -> float | None:
+    if record.get("batch_size") is not None:
+        return float(record["batch_size"])
+    batch = record.get("batch")
+    if batch is None:
+        return None
+    if hasattr(batch, "keys") and len(batch):  # named tensors
+        batch = batch[next(iter(batch.keys()))]
+    elif isinstance(batch, (list, tuple)) and batch and _length(batch[0]):  # (inputs, targets)
+        batch = batch[0]
+    return _length(batch) or 1
+
+
+def _length(value: Any) -> int:
+    if isinstance(value, (str, bytes, dict)) or getattr(value, "ndim", None) == 0:
+        return 0
+    return len(value) if hasattr(value, "__len__") else 0
+
+
+def _storable(value: Any) -> Any:
+    """voir drops a whole record for one NumPy number or tensor in it."""
+    if type(value) in _SIMPLE:
+        return value
+    if isinstance(value, dict):
+        return {str(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_storable(item) for item in value]
+    if hasattr(value, "tolist") and hasattr(value, "shape"):
+        size = 1
+        for extent in value.shape:
+            size *= extent
+        if size > _LARGEST_ARRAY:
+            return f"<array of shape {tuple(value.shape)}>"
+        return _storable(value.tolist())
+    return float(value) if hasattr(value, "__float__") else str(value)[:200]

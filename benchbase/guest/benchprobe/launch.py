@@ -1,0 +1,50 @@
+"""Start voir so that the script sees what it would see under plain Python."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any, Iterator
+
+from benchprobe.spool import Spool
+
+
+def run_under_voir(words: list[str]) -> None:
+    settings = {}
+    if words[0] == "--settings":
+        settings, words = json.loads(words[1]), words[2:]
+    script, arguments = os.path.abspath(words[0]), words[1:]
+
+    # A benchmark's own yaml.py or rich.py must not stand in for what voir imports.
+    folder = os.getcwd()
+    sys.path[:] = [path for path in sys.path if path not in ("", folder)]
+    from voir.cli import collect_contrib_instruments, collect_instruments
+    from voir.overseer import Overseer
+
+    from benchprobe.instruments import default_instrument
+
+    sys.path[:0] = dict.fromkeys([os.path.dirname(script), folder])
+
+    def hand_over_arguments(overseer: Any) -> Iterator[Any]:
+        # voir never sees them: it would take a --config among them for its own, and it runs
+        # the top of the script before it sets sys.argv.
+        yield overseer.phases.parse_args(priority=1)
+        overseer.options.ARGV = arguments
+        sys.argv = [script, *arguments]
+
+    spool = Spool()
+    # Only the benchmark's own voirfile counts, not one that lies in a folder above the base.
+    voirfile = os.path.abspath("voirfile.py")
+    has_voirfile = os.path.exists(voirfile)
+    if has_voirfile:
+        instruments = collect_instruments([voirfile])
+    else:
+        instruments = [default_instrument(settings.get("options") or {})]
+    overseer = Overseer(
+        instruments=[hand_over_arguments, *instruments, *collect_contrib_instruments()],
+        logfile=spool.duplicate(),
+    )
+    if has_voirfile and settings:
+        overseer.argparser.merge_base_config(settings)
+    overseer([script])

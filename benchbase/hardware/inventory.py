@@ -1,0 +1,71 @@
+"""Find out what this machine has."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchbase.core.errors import BenchError
+from benchbase.core.machine import Device, Machine
+from benchbase.hardware.amd import open_amd
+from benchbase.hardware.nvidia import open_nvidia
+from benchbase.hardware.vendor import Vendor, matching
+
+VENDORS = (open_nvidia, open_amd)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    machine: Machine
+    vendor: Vendor | None
+
+    def selection(self, devices: tuple[Device, ...]) -> dict[str, str | None]:
+        return self.vendor.selection(devices) if self.vendor else {}
+
+
+def detect(wanted_devices: Sequence[str] = ()) -> Hardware:
+    vendor: Vendor | None = next(filter(None, (open_vendor() for open_vendor in VENDORS)), None)
+    visible = vendor.visible_devices() if vendor else []
+    devices = [replace(device, index=index) for index, device in enumerate(visible)]
+    if wanted_devices:
+        devices = _pick(devices, wanted_devices)
+    system = os.uname()
+    machine = Machine(
+        host=os.environ.get("SLURMD_NODENAME") or system.nodename,
+        cpu=_cpu_model() or system.machine,
+        cpu_count=_usable_cpus(),
+        memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        system=f"{system.sysname} {system.release} {system.machine}",
+        arch=vendor.arch if vendor and devices else "cpu",
+        driver=vendor.driver() if vendor else None,
+        devices=tuple(devices),
+    )
+    return Hardware(machine, vendor)
+
+
+def _pick(devices: list[Device], words: Sequence[str]) -> list[Device]:
+    picked = []
+    for word in words:
+        found = matching(devices, word)
+        # Device 0 of a machine without a GPU is its CPU.
+        if len(found) != 1 and word != "cpu" and (devices or word != "0"):
+            choices = ", ".join([*(f"{d.index} ({d.name}, {d.uuid})" for d in devices), "cpu"])
+            raise BenchError(
+                f"--device {word} does not name one visible device. Choose: {choices}."
+            )
+        picked += found
+    return list(dict.fromkeys(picked))
+
+
+def _cpu_model() -> str:
+    with open("/proc/cpuinfo") as cpuinfo:
+        found = re.search(r"^model name\s*: (.+)", cpuinfo.read(4096), re.MULTILINE)
+    return " ".join(found[1].split()) if found else ""
+
+
+def _usable_cpus() -> int:
+    count = len(os.sched_getaffinity(0))
+    quota = Path("/sys/fs/cgroup/cpu.max")  # a container's share
+    allowed, period = quota.read_text().split() if quota.exists() else ("max", "")
+    return count if allowed == "max" else max(1, min(count, round(int(allowed) / int(period))))

@@ -1,0 +1,116 @@
+"""NVIDIA GPUs and their MIG slices, through NVML."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+from benchbase.core.machine import Device
+from benchbase.hardware.vendor import Reading, listed
+
+# Bits of nvmlClocksThrottleReasons that slow work down. The others mean idle, or a chosen clock.
+_THROTTLES = {0x04: "power cap", 0x08: "hardware", 0x60: "heat", 0x80: "power brake"}
+_ASK_CUDA = """
+import ctypes, uuid
+cuda, count, device = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
+assert cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0
+for ordinal in range(count.value):
+    raw = ctypes.create_string_buffer(16)
+    assert cuda.cuDeviceGet(ctypes.byref(device), ordinal) == 0
+    assert cuda.cuDeviceGetUuid(raw, device) == 0
+    print(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+"""
+
+
+def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return call(*arguments)
+    except pynvml.NVMLError:
+        return None
+
+
+def open_nvidia() -> "Nvidia | None":
+    try:
+        pynvml.nvmlInit()
+        return Nvidia() if pynvml.nvmlDeviceGetCount() else None
+    except pynvml.NVMLError:
+        return None
+
+
+class Nvidia:
+    arch = "cuda"
+
+    def __init__(self) -> None:
+        self._handles: dict[str, Any] = {}
+
+    def driver(self) -> str | None:
+        version: str | None = _optional(pynvml.nvmlSystemGetDriverVersion)
+        return version
+
+    def visible_devices(self) -> list[Device]:
+        gpus: list[Device] = []
+        slices = {}
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            # A cgroup may deny some of the GPUs that NVML counts; CUDA does not number those.
+            handle = _optional(pynvml.nvmlDeviceGetHandleByIndex, index)
+            if handle is not None:
+                gpus.append(self._describe(handle, len(gpus)))
+                slices[gpus[-1].uuid] = self._slices(handle)
+        variable = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if variable and len({gpu.name for gpu in gpus}) > 1:
+            # CUDA numbers unlike GPUs fastest first, and only it knows which that is.
+            variable = _uuids_from_cuda() if variable[0].isdigit() else variable
+        every_slice = [device for devices in slices.values() for device in devices]
+        chosen = listed(gpus + every_slice if variable else gpus, variable)
+        return [usable for device in chosen for usable in slices.get(device.uuid) or [device]]
+
+    def _describe(self, handle: Any, index: int) -> Device:
+        uuid = pynvml.nvmlDeviceGetUUID(handle)
+        self._handles[uuid] = handle
+        memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+        name = _optional(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU"
+        return Device(index, uuid, name, memory and memory.total, selector=uuid)
+
+    def _slices(self, handle: Any) -> list[Device]:
+        mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
+        if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
+            return []
+        places = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle))
+        found = [_optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, i) for i in places]
+        return [self._describe(part, -1) for part in found if part is not None]
+
+    def selection(self, devices: tuple[Device, ...]) -> dict[str, str | None]:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(device.selector for device in devices)}
+
+    def read(self, device: Device) -> Reading:
+        handle = self._handles[device.uuid]
+        use = _optional(pynvml.nvmlDeviceGetUtilizationRates, handle)
+        memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+        milliwatts = _optional(pynvml.nvmlDeviceGetPowerUsage, handle)
+        reasons = _optional(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle)
+        return Reading(
+            load=None if use is None else use.gpu / 100,
+            memory_used_bytes=None if memory is None else memory.used,
+            temperature_c=_optional(
+                pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU
+            ),
+            power_w=None if milliwatts is None else milliwatts / 1000,
+            throttled=None
+            if reasons is None
+            else tuple(name for bits, name in _THROTTLES.items() if reasons & bits),
+        )
+
+    def process_ids(self, device: Device) -> list[int]:
+        found = _optional(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handles[device.uuid])
+        return [process.pid for process in found or ()]
+
+
+def _uuids_from_cuda() -> str:
+    """Asked in a child process, so that the dispatcher never loads the CUDA driver."""
+    asked = subprocess.run([sys.executable, "-c", _ASK_CUDA], capture_output=True, text=True)
+    if asked.returncode:
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+    return ",".join(asked.stdout.split())

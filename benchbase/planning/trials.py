@@ -1,0 +1,61 @@
+"""The plan of a run: trials run in turn, and the jobs of one trial run together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchbase.core import limits
+from benchbase.core.errors import BenchError
+from benchbase.core.machine import Device, Machine
+from benchbase.suite.model import Benchmark
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One job's place in a trial."""
+
+    id: str
+    number: int
+    devices: tuple[Device, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    benchmark: Benchmark
+    label: str  # what its results are filed under
+    repeat: int
+    slots: tuple[Slot, ...]
+    skip_reason: str | None = None
+
+    def device_of(self, slot: Slot) -> int | None:
+        """The device that a per_gpu job has to itself. The CPU stands in as device 0."""
+        if self.benchmark.plan.method != "per_gpu":
+            return None
+        return slot.devices[0].index if slot.devices else 0
+
+
+def plan_trial(benchmark: Benchmark, machine: Machine, repeat: int, label: str = "") -> Trial:
+    label = label or benchmark.name
+    if benchmark.plan.method == "per_gpu":
+        shares: list[tuple[Device, ...]] = [(device,) for device in machine.devices] or [()]
+    else:
+        shares = [machine.devices] * benchmark.plan.n
+    slots = tuple(
+        Slot(f"{label}.{repeat * len(shares) + number}", number, devices)
+        for number, devices in enumerate(shares)
+    )
+    return Trial(benchmark, label, repeat, slots)
+
+
+def plan_trials(benchmarks: Sequence[Benchmark], machine: Machine, repeats: int) -> list[Trial]:
+    """Whole passes over the selection, so that a drifting machine affects every benchmark alike."""
+    jobs = repeats * sum(len(plan_trial(benchmark, machine, 0).slots) for benchmark in benchmarks)
+    if jobs > limits.RUN_JOBS:
+        raise BenchError(
+            f"The run would have {jobs:,} jobs, over the limit of {limits.RUN_JOBS:,}. "
+            "Lower --repeat or select fewer benchmarks."
+        )
+    return [
+        plan_trial(benchmark, machine, repeat)
+        for repeat in range(repeats)
+        for benchmark in benchmarks
+    ]
