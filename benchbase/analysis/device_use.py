@@ -1,0 +1,64 @@
+"""What the GPUs did during a benchmark: memory, energy, idling and throttling."""
+
+from collections import defaultdict
+
+from benchbase.analysis.results import Estimate, JobResult
+from benchbase.metrics.devices import DeviceUse
+
+_IDLE_LOAD = 0.1
+_THROTTLED_SHARE = 0.1
+
+
+def own_devices(job: JobResult) -> dict[str, DeviceUse]:
+    """milabench records every GPU in the file of a job that has one."""
+    own = job.stored.device
+    return {name: use for name, use in job.tally.devices.items() if own is None or name == str(own)}
+
+
+def _by_device(jobs: list[JobResult]) -> list[DeviceUse]:
+    """Jobs that share a device each record it: count it once, from the job that saw the most."""
+    seen: dict[tuple[str, int, str], list[DeviceUse]] = defaultdict(list)
+    for job in jobs:
+        for name, use in own_devices(job).items():
+            seen[job.stored.host, job.stored.repeat, name].append(use)
+    return [max(uses, key=lambda use: use.energy_j or 0) for uses in seen.values()]
+
+
+def device_metrics(jobs: list[JobResult], estimate: Estimate | None) -> dict[str, Estimate]:
+    good = [job for job in jobs if job.status == "ok"]
+    uses = [use for job in good for use in own_devices(job).values()]
+    metrics = {}
+    if memory := [use.peak_memory_mib for use in uses if use.peak_memory_mib is not None]:
+        metrics["gpu_peak_memory"] = Estimate(max(memory), None, "MiB", "lower")
+    if heat := [use.peak_temperature_c for use in uses if use.peak_temperature_c is not None]:
+        metrics["gpu_peak_temperature"] = Estimate(max(heat), None, "C", "lower")
+    if loads := [use.load_while_measuring for use in uses if use.load_while_measuring.count]:
+        load = sum(moments.reduced("mean") for moments in loads) / len(loads)
+        metrics["gpu_load"] = Estimate(100 * load, None, "%", None)
+    devices = _by_device(good)
+    if devices and all(use.energy_j is not None for use in devices):
+        energy = sum(use.energy_j or 0 for use in devices)
+        metrics["gpu_energy"] = Estimate(energy, None, "J", "lower")
+    powers = [use.power_while_measuring for use in devices]
+    is_rate = estimate and estimate.better == "higher" and estimate.units.endswith("/s")
+    if estimate and is_rate and powers and all(power.total for power in powers):
+        work = sum(job.value or 0 for job in good) / sum(power.reduced("mean") for power in powers)
+        metrics["work_per_joule"] = Estimate(work, None, f"{estimate.units[:-2]}/J", "higher")
+    return metrics
+
+
+def device_warnings(good: list[JobResult]) -> list[str]:
+    found = {}
+    for job in good:
+        for name, use in own_devices(job).items():
+            load = use.load_while_measuring
+            if load.count >= 3 and (mean := load.reduced("mean")) < _IDLE_LOAD:
+                found[job.stored.host, name, "idle"] = (
+                    f"GPU {name} was nearly idle during {job.stored.id} ({mean:.0%} load)"
+                )
+            for reason, count in use.throttled.items():
+                if (share := count / use.throttle_samples) >= _THROTTLED_SHARE:
+                    found[job.stored.host, name, reason] = (
+                        f"GPU {name} was throttled ({reason}) for {share:.0%} of {job.stored.id}"
+                    )
+    return list(found.values())

@@ -1,0 +1,87 @@
+"""One stored job, read and judged."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+from benchbase.analysis.results import JobResult
+from benchbase.core.files import read_tail
+from benchbase.core.jobs import EndedBy, Ending, Status
+from benchbase.core.text import counted
+from benchbase.metrics.causes import find_cause
+from benchbase.metrics.tally import Tally
+from benchbase.metrics.values import JobValues, job_values
+from benchbase.metrics.verdict import invalid_rates, judge
+from benchbase.store.events import read_events
+from benchbase.store.runs import StoredJob, StoredRun
+
+
+def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> JobResult:
+    tally = Tally()
+    expected = job.record.get("status") not in ("pending", "running")
+    if expected or (job.data.exists() and job.data.stat().st_size):
+        for events in read_events(job.data, warn):
+            tally.add(events)
+    values = job_values(tally, run.benchmarks[job.benchmark].entry)
+    verdict = _verdict(run, job, tally, values)
+    status, message = verdict["status"], verdict.get("message")
+    cause, remedy = verdict.get("cause"), verdict.get("remedy")
+    if status == "failed" and run.state == "unknown":
+        known = find_cause(f"{message}\n{read_tail(job.data.with_suffix('.stderr'))}")
+        cause, remedy = (known.cause, known.remedy) if known else (cause, remedy)
+    return JobResult(job, status, message, cause, remedy, values, _warnings(tally, status), tally)
+
+
+def _verdict(run: StoredRun, job: StoredJob, tally: Tally, values: JobValues) -> dict[str, Any]:
+    """The dispatcher's word where the file has it; the manifest's where the end was torn off."""
+    same_attempt = tally.start.get("attempt") in (None, job.record.get("attempt"))
+    for verdict in (tally.end, job.record if same_attempt else {}):
+        if verdict.get("status") in get_args(Status):
+            if verdict["status"] == "ok" and verdict.get("has_value", True) and not values.value:
+                return {
+                    "status": "failed",
+                    "message": f"lost its measurements from {job.data.name}",
+                }
+            return verdict
+    if run.state != "unknown":
+        if run.state == "running":
+            return {"status": "interrupted", "message": "has not finished yet"}
+        message = "was cut off before its end" if tally.start else "never started"
+        return {"status": "interrupted", "message": message}
+    status, reason = _judge_milabench(job, tally, values)
+    return {"status": status, "message": reason}
+
+
+def _judge_milabench(job: StoredJob, tally: Tally, values: JobValues) -> tuple[Status, str | None]:
+    if not tally.config and not tally.start and tally.messages:
+        return "skipped", tally.messages[0]
+    if tally.starts > 1:
+        return "failed", "holds several runs in one file, because a run name was used twice"
+    code = tally.end.get("return_code")
+    if not isinstance(code, int):
+        return "interrupted", "was cut off before its end"
+    ended_by: EndedBy = "itself"
+    if tally.stopped and not (tally.error and code > 0 and "Signal" not in tally.error):
+        ended_by = "early-stop"  # milabench signals at once, so the status is of its making
+    elif any("longer than" in text or "time" in text.lower() for text in tally.messages):
+        ended_by = "timeout"
+    status, message = judge(tally, values, Ending(code, ended_by), None)
+    if job.record.get("worker") and (code == 0 or ended_by == "early-stop" or code == -15):
+        return "skipped", "is a worker of a job on several nodes, which rank 0 reports"
+    return status, message
+
+
+def _warnings(tally: Tally, status: Status) -> list[str]:
+    found = [f"the machine was busy: {what}" for what in tally.start.get("busy") or ()]
+    if status != "ok":
+        return found
+    if tally.invalid_rates:
+        found.append(f"left out {invalid_rates(tally)}")
+    if tally.invalid_values:
+        found.append(
+            f"left out NaN or infinite values of {', '.join(sorted(tally.invalid_values)[:5])}"
+        )
+    if tally.unreadable_records:
+        found.append(f"{counted(tally.unreadable_records, 'metric record')} could not be parsed")
+    if (attempt := tally.start.get("attempt", 1)) != 1:
+        found.append(f"this is attempt {attempt}; the earlier logs are in attempts/")
+    return found + tally.messages

@@ -1,0 +1,103 @@
+"""What a run comes to. Every view and every comparison starts from these."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.jobs import Status
+from benchbase.metrics.tally import Tally
+from benchbase.metrics.values import Better, JobValues
+from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
+
+
+@dataclass(frozen=True)
+class JobResult:
+    stored: StoredJob
+    status: Status
+    message: str | None
+    cause: str | None
+    remedy: str | None
+    values: JobValues
+    warnings: list[str]
+    tally: Tally
+
+    @property
+    def value(self) -> float | None:
+        """Only a job that succeeded has one."""
+        return self.values.value.value if self.status == "ok" and self.values.value else None
+
+    @property
+    def log(self) -> Path:
+        return self.stored.data.with_suffix(".stderr")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    ci: tuple[float, float] | None
+    units: str
+    better: Better | None
+
+
+@dataclass(frozen=True)
+class Laggard:
+    name: str
+    value: float
+    shortfall: float  # as a share of its peers' median
+
+
+@dataclass(frozen=True)
+class BenchmarkResult:
+    name: str
+    stored: StoredBenchmark
+    status: Status
+    jobs: list[JobResult]
+    headline: str
+    estimate: Estimate | None
+    total: float | None
+    weight: float
+    metrics: dict[str, Estimate]
+    missed: list[str]  # expectations
+    laggards: list[Laggard]
+    warnings: list[str]
+    milabench: dict[str, float | None]
+
+    @property
+    def value(self) -> float | None:
+        return self.estimate.value if self.estimate else None
+
+    @property
+    def values(self) -> list[float]:
+        return [job.value for job in self.jobs if job.value is not None]
+
+    @property
+    def counted_jobs(self) -> list[JobResult]:
+        return [job for job in self.jobs if job.status != "skipped"]
+
+    @property
+    def failures(self) -> list[JobResult]:
+        return [job for job in self.counted_jobs if job.status != "ok"]
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """What the benchmark chose for itself on this machine."""
+        return next((job.tally.sizes for job in self.jobs if job.status == "ok"), {})
+
+    @property
+    def samples(self) -> int:
+        return sum(job.values.samples for job in self.jobs if job.status == "ok")
+
+
+@dataclass(frozen=True)
+class Summary:
+    stored: StoredRun
+    complete: bool
+    benchmarks: dict[str, BenchmarkResult]
+    score: float | None
+    milabench: dict[str, float | None]
+    warnings: list[str]
+
+    @property
+    def succeeded(self) -> bool:
+        statuses = {benchmark.status for benchmark in self.benchmarks.values()}
+        return self.complete and "ok" in statuses and statuses <= {"ok", "skipped"}

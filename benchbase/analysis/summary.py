@@ -1,0 +1,183 @@
+"""From a stored run to its results. The independent unit is a job, never a step."""
+
+import math
+import statistics
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from benchbase.analysis import milabench_figures
+from benchbase.analysis.device_use import device_metrics, device_warnings
+from benchbase.analysis.job_results import read_job
+from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
+from benchbase.core.errors import suggest
+from benchbase.core.jobs import Status
+from benchbase.metrics.values import Measure
+from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
+from benchbase.stats.robust import lagging
+from benchbase.store.reader import open_run
+from benchbase.store.runs import StoredBenchmark
+
+_WORST_FIRST: tuple[Status, ...] = ("failed", "timeout", "interrupted", "ok", "skipped")
+
+
+def summarize(path: Path) -> Summary:
+    run = open_run(path)
+    warnings = list(run.warnings)
+    jobs: dict[str, list[JobResult]] = defaultdict(list)
+    for job in run.jobs:
+        jobs[job.benchmark].append(read_job(run, job, warnings.append))
+    benchmarks = {
+        name: summarize_benchmark(name, stored, jobs[name])
+        for name, stored in run.benchmarks.items()
+        if jobs[name]
+    }
+    cut_off = any(job.status == "interrupted" for results in jobs.values() for job in results)
+    return Summary(
+        stored=run,
+        complete=run.state in ("complete", "unknown") and not cut_off,
+        benchmarks=benchmarks,
+        score=_score(list(benchmarks.values())),
+        milabench=milabench_figures.of_run(list(benchmarks.values())),
+        warnings=warnings,
+    )
+
+
+def summarize_benchmark(
+    name: str, stored: StoredBenchmark, jobs: list[JobResult]
+) -> BenchmarkResult:
+    good = [job for job in jobs if job.status == "ok"]
+    headline = (good or jobs)[0].values.headline
+    metrics = _metrics(good, jobs)
+    warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good)]
+    missed = _missed(stored.entry, good, warnings)
+    if (
+        len({(job.values.value.units, str(job.tally.sizes)) for job in good if job.values.value})
+        > 1
+    ):
+        missed.append("its jobs differ in units or sizes, so they have no common value")
+        del metrics[headline]
+    estimate = metrics.get(headline) if any(job.value is not None for job in good) else None
+    total = _total(jobs, estimate)
+    statuses = {job.status for job in jobs} | ({"failed"} if missed else set())
+    weight = stored.entry.get("weight", 1.0)
+    return BenchmarkResult(
+        name=name,
+        stored=stored,
+        status=next(status for status in _WORST_FIRST if status in statuses),
+        jobs=jobs,
+        headline=headline,
+        estimate=estimate,
+        total=total,
+        weight=float(weight) if isinstance(weight, int | float) else 1.0,
+        metrics={**metrics, **device_metrics(jobs, estimate)},
+        missed=missed,
+        laggards=_laggards(good, estimate),
+        warnings=warnings,
+        milabench=milabench_figures.of_benchmark(jobs),
+    )
+
+
+def _metrics(good: list[JobResult], jobs: list[JobResult]) -> dict[str, Estimate]:
+    measures: dict[str, list[Measure]] = defaultdict(list)
+    for job in good or jobs:
+        for name, measure in job.values.metrics.items():
+            # What failed jobs cost is worth knowing; what they measured is not.
+            if good or name in ("wall_time", "cpu_time", "peak_memory"):
+                measures[name].append(measure)
+    estimates = {}
+    for name, found in measures.items():
+        values = [measure.value for measure in found]
+        mean = statistics.fmean(values)
+        estimates[name] = Estimate(mean, mean_interval(values), found[0].units, found[0].better)
+    return estimates
+
+
+def _total(jobs: list[JobResult], estimate: Estimate | None) -> float | None:
+    """What one machine does at once. Trials that lost a job count only if all did."""
+    if estimate is None or estimate.better == "lower":  # times do not add up
+        return estimate.value if estimate else None
+    trials: dict[tuple[str, int], list[float | None]] = defaultdict(list)
+    for job in jobs:
+        if job.status != "skipped":
+            trials[job.stored.host, job.stored.repeat].append(job.value)
+    whole = [values for values in trials.values() if None not in values]
+    usable = whole or [values for values in trials.values() if set(values) != {None}]
+    return statistics.fmean(sum(filter(None, values)) for values in usable)
+
+
+def _score(benchmarks: list[BenchmarkResult]) -> float | None:
+    terms = []
+    for benchmark in benchmarks:
+        if benchmark.weight > 0:
+            if not benchmark.estimate or not benchmark.total or benchmark.total < 0:
+                return None
+            lower = benchmark.estimate.better == "lower"
+            terms.append((1 / benchmark.total if lower else benchmark.total, benchmark.weight))
+    return weighted_geometric_mean(terms) if terms else None
+
+
+def _missed(entry: dict[str, Any], good: list[JobResult], warnings: list[str]) -> list[str]:
+    missed: list[str] = []
+    expectations = entry.get("expect") if isinstance(entry.get("expect"), dict) else None
+    for name, limits in (expectations or {}).items():
+        low, high = limits.get("min"), limits.get("max")
+        for job in good:
+            measure = job.values.metrics.get(job.values.headline if name == "value" else name)
+            if measure is None:
+                # A cheap mode need not give every metric.
+                (warnings if job.tally.start.get("mode") else missed).append(
+                    f"{job.stored.id} gave no '{name}' to check the expectation against."
+                    f"{suggest(name, job.values.metrics)}"
+                )
+            elif (
+                not (-math.inf if low is None else low)
+                <= measure.value
+                <= (math.inf if high is None else high)
+            ):
+                below = low is not None and measure.value < low
+                limit = f"at least {low:g}" if below else f"at most {high:g}"
+                missed.append(f"{job.stored.id} has {name} {measure.value:g}; expected {limit}")
+    return missed
+
+
+def _job_warnings(jobs: list[JobResult]) -> list[str]:
+    affected: dict[str, list[str]] = defaultdict(list)
+    for job in jobs:
+        for warning in job.warnings:
+            affected[warning].append(job.stored.id)
+    return [
+        f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''}: {warning}"
+        for warning, ids in affected.items()
+    ]
+
+
+def _laggards(good: list[JobResult], estimate: Estimate | None) -> list[Laggard]:
+    """Peers are the devices or nodes where there are several, and else the jobs."""
+    if estimate is None or any(job.value is None or job.value <= 0 for job in good):
+        return []
+    several_hosts = len({job.stored.host for job in good}) > 1
+    several_devices = len({job.stored.device for job in good}) > 1
+    groupings = []
+    if several_hosts:
+        groupings.append([f"node {job.stored.host}" for job in good])
+    if several_devices:
+        nodes = [f"node {job.stored.host} " if several_hosts else "" for job in good]
+        groupings.append(
+            [f"{n}GPU {job.stored.device}" for n, job in zip(nodes, good, strict=True)]
+        )
+    found: list[Laggard] = []
+    for names in groupings or [[f"job {job.stored.id}" for job in good]]:
+        peers: dict[str, list[float]] = defaultdict(list)
+        for name, job in zip(names, good, strict=True):
+            peers[name].append(job.value or 0)
+        # A node's median, so that one slow GPU is blamed on itself.
+        levels = [(name, statistics.median(values)) for name, values in peers.items()]
+        speeds = [1 / level if estimate.better == "lower" else level for _, level in levels]
+        blamed = {laggard.name for laggard in found}
+        found += [
+            Laggard(*levels[position], shortfall)
+            for position, shortfall in lagging(speeds).items()
+            if levels[position][0].partition(" GPU")[0] not in blamed
+        ]
+    return found

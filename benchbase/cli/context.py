@@ -1,0 +1,70 @@
+"""From parsed options to the values that the phases work with."""
+
+import os
+from argparse import Namespace
+from dataclasses import fields, replace
+from typing import Any
+
+from benchbase.cli.output import base_of
+from benchbase.core.errors import BenchError, suggest
+from benchbase.dispatch.request import Request
+from benchbase.dispatch.workspace import Workspace
+from benchbase.envs.venv import current_prefix
+from benchbase.hardware.inventory import detect
+from benchbase.planning.selection import select
+from benchbase.suite.load import check_folders, find_suite, load_suite
+from benchbase.suite.model import Benchmark
+from benchbase.suite.words import with_arguments
+
+
+def request_of(arguments: Namespace, earlier: dict[str, Any] | None = None) -> Request:
+    """Options win over those of the `earlier` request, and that over the environment."""
+    names = [field.name for field in fields(Request)]
+    given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    values = {name: value for name, value in (earlier or {}).items() if name in names} | given
+    config = (
+        values.get("config")
+        or os.environ.get("BENCHBASE_CONFIG")
+        or os.environ.get("MILABENCH_CONFIG")
+    )
+    return Request(**{**values, "config": str(find_suite(config or "quick"))})
+
+
+def open_workspace(
+    arguments: Namespace, request: Request, needs_code: bool = True
+) -> tuple[Workspace, list[Benchmark]]:
+    """Every input is read and checked here, before anything is run or written."""
+    hardware = detect(request.device)
+    overrides = list(request.override)
+    if request.variant:
+        overrides.append(f"*.install_variant={request.variant}")
+    suite = load_suite(find_suite(request.config), overrides, hardware.machine.arch)
+    for benchmark in suite.benchmarks.values():
+        arguments.secrets.learn(benchmark.model_dump(exclude_unset=True))
+    selected = select(suite, request.select, request.exclude)
+    if request.mode:
+        selected = _in_mode(selected, request.mode, arguments)
+    workspace = Workspace(
+        suite, base_of(arguments), hardware, arguments.progress, arguments.secrets
+    )
+    if not needs_code:
+        return workspace, selected
+    if not selected:
+        raise BenchError(f"Nothing to do: every benchmark of {suite.path} is disabled or excluded.")
+    check_folders(suite, selected)
+    if request.use_current_env:
+        workspace = replace(workspace, current_env=current_prefix())
+    workspace.check_code_folders()
+    for benchmark in selected:
+        workspace.environment(benchmark)
+    return workspace, selected
+
+
+def _in_mode(selected: list[Benchmark], mode: str, arguments: Namespace) -> list[Benchmark]:
+    having = [benchmark for benchmark in selected if mode in benchmark.modes]
+    if not having:
+        modes = {name for benchmark in selected for name in benchmark.modes}
+        raise BenchError(f"No selected benchmark has the mode '{mode}'.{suggest(mode, modes)}")
+    if others := [benchmark.name for benchmark in selected if mode not in benchmark.modes]:
+        arguments.progress.warn(f"Left out, since they have no mode '{mode}': {', '.join(others)}")
+    return [with_arguments(benchmark, benchmark.modes[mode]) for benchmark in having]

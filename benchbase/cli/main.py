@@ -1,0 +1,139 @@
+"""The entry point: picks a command, and turns every error into a message and an exit status."""
+
+import argparse
+import errno
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from benchbase.core import interrupts
+from benchbase.core.errors import BenchError, suggest
+from benchbase.core.version import VERSION
+
+# Only the chosen command's module is imported, and it imports the heavy layers when it runs.
+COMMANDS = {
+    "run": "run benchmarks, after any install and prepare that is missing",
+    "report": "summarize runs",
+    "list": "show the resolved suite",
+    "pin": "resolve requirements.in into pinned files",
+    "install": "build the benchmarks' environments",
+    "prepare": "prepare the benchmarks' data",
+    "new": "scaffold a benchmark",
+    "schema": "print the JSON Schema of a suite, for editors",
+}
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: bench COMMAND [options]\n\n"
+        "Measure how fast a machine is, and whether a change made it slower.\n\n"
+        f"commands:\n{commands}\n\n"
+        "example:\n  bench run\n\n`bench COMMAND --help` has each command's options."
+    )
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    command = importlib.import_module(f"benchbase.cli.{name}")
+    parser = argparse.ArgumentParser(
+        prog=f"bench {name}",
+        usage="%(prog)s " + getattr(command, "USAGE", "[options]"),
+        description=command.__doc__,
+        epilog="example:\n  " + command.EXAMPLE.replace("\n", "\n  "),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    parser.set_defaults(execute=command.execute)
+    return parser
+
+
+def _respelt(word: str, parser: argparse.ArgumentParser) -> str:
+    """--run_name for --run-name."""
+    option, equals, value = word.partition("=")
+    dashed = option.replace("_", "-")
+    return dashed + equals + value if dashed in parser._option_string_actions else word
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    if words[0] not in COMMANDS:
+        raise BenchError(
+            f"'{words[0]}' is not a command; the command comes first.{suggest(words[0], COMMANDS)}"
+        )
+    parser = command_parser(words[0])
+    arguments, unknown = parser.parse_known_intermixed_args(
+        [_respelt(word, parser) for word in words[1:]]
+    )
+    if unknown:
+        options = (option for option in parser._option_string_actions if option[1] == "-")
+        raise BenchError(
+            f"bench {words[0]} does not take '{unknown[0]}'.{suggest(unknown[0], options)}"
+        )
+    return arguments
+
+
+def _execute(words: Sequence[str]) -> int:
+    arguments = _parse(words)
+    from benchbase.core.secrets import Secrets
+    from benchbase.views.live import StderrProgress
+
+    arguments.secrets = Secrets()
+    arguments.secrets.learn(os.environ)
+    arguments.secrets.learn_words(words)
+    arguments.progress = progress = StderrProgress(arguments.secrets)
+    try:
+        exit_code: int = arguments.execute(arguments)
+        sys.stdout.flush()
+        return exit_code
+    except BenchError as error:
+        progress.note(f"error: {error}")
+        return error.exit_code
+    except interrupts.Interrupted as interrupt:
+        progress.note(f"Interrupted by {interrupt}.")
+        return interrupt.exit_code
+    except BrokenPipeError:
+        return 128 + 13
+    except OSError as error:
+        progress.note(f"error: {_explain(error)}")
+        return 1
+
+
+def _explain(error: OSError) -> str:
+    problem = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full. {problem} What was measured is kept: free some space, then use "
+            "`bench run --resume`."
+        )
+    return f"{problem} `bench doctor` checks the base directory and the machine."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or words[0] in ("-h", "--help"):
+        print(_overview(), file=sys.stdout if words else sys.stderr)
+        return 0 if words else 2
+    if words[0] == "--version":
+        print(f"benchbase {VERSION}")
+        return 0
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    interrupts.catch_signals()
+    try:
+        return _execute(words)
+    except BenchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    except interrupts.Interrupted as interrupt:
+        return interrupt.exit_code
+    finally:
+        _drop_dead_streams()
+
+
+def _drop_dead_streams() -> None:
+    """Python would fail to flush them on its way out, and replace our exit status with 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,15 @@
+"""Run each benchmark's prepare.py into the shared data folder, after any missing install."""
+
+from argparse import ArgumentParser, Namespace
+
+from benchbase.cli import install
+
+EXAMPLE = "bench prepare --select digits"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    install.add_arguments(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    return install.execute(arguments, prepare=True)

@@ -1,0 +1,69 @@
+"""The prepare phase: run prepare.py once into the shared data folder."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.files import digest
+from benchbase.dispatch.steps import Step
+from benchbase.dispatch.workspace import Workspace
+from benchbase.envs.stamps import read_stamp, write_stamp
+from benchbase.metrics.causes import Cause
+from benchbase.suite.model import Benchmark
+from benchbase.suite.words import fill, render_argv
+
+
+def own_causes(benchmark: Benchmark) -> tuple[Cause, ...]:
+    return tuple(Cause(known.match, known.cause, known.remedy) for known in benchmark.known_errors)
+
+
+class Preparation:
+    def __init__(
+        self,
+        workspace: Workspace,
+        benchmark: Benchmark,
+        code: dict[str, str],
+        packages: dict[str, str],
+    ) -> None:
+        # The entry as the suite has it: a mode or a tuning trial reuses the same data.
+        benchmark = workspace.suite.benchmarks[benchmark.name]
+        self._workspace, self._benchmark = workspace, benchmark
+        self._launch = workspace.launch(benchmark)
+        self.has_script = "prepare.py" in code
+        # Inside the data folder, so that deleting the data also forgets it was prepared.
+        self._stamp = self._launch.dirs.data / ".prepared" / f"{benchmark.name}.json"
+        helpers = {
+            name: content
+            for name, content in code.items()
+            if name.endswith((".py", ".sh")) and name not in (benchmark.main, "voirfile.py")
+        }
+        self._inputs = digest([helpers, render_argv(benchmark.argv), benchmark.env, packages])
+
+    def is_done(self) -> bool:
+        return not self.has_script or read_stamp(self._stamp).get("inputs") == self._inputs
+
+    def run(self) -> None:
+        launch = self._launch
+        self._stamp.unlink(missing_ok=True)
+        with Step(self._workspace, "prepare", self._benchmark.name) as step:
+            env = launch.environment({})
+            step.run(launch.prepare_command(), env, launch.dirs.code, own_causes(self._benchmark))
+            write_stamp(self._stamp, {"inputs": self._inputs})
+
+
+def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any] | None:
+    if benchmark.dataset is None:
+        return None
+    launch = workspace.launch(benchmark)
+    path = launch.dirs.code / fill(benchmark.dataset, launch.placeholders())
+    if not path.exists():
+        workspace.progress.warn(f"{benchmark.name}: the dataset {path} is not there after prepare.")
+        return None
+    files = size_bytes = 0
+    folders = [("", [], [str(path)])] if path.is_file() else os.walk(path)
+    for folder, _, names in folders:
+        for file in (Path(folder, name) for name in names):
+            if file.is_file() and file.parent.name != ".prepared":
+                files += 1
+                size_bytes += file.stat().st_size
+    return {"path": str(path), "files": files, "bytes": size_bytes}

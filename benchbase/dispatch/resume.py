@@ -1,0 +1,63 @@
+"""What is left of an earlier run, and whether it is still the same experiment."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from benchbase.analysis.differences import changed_values
+from benchbase.analysis.results import JobResult
+from benchbase.analysis.summary import summarize
+from benchbase.core.errors import BenchError
+from benchbase.core.machine import Machine
+from benchbase.dispatch.request import Request
+from benchbase.dispatch.stored_plan import describe_benchmark
+from benchbase.dispatch.workspace import Workspace
+from benchbase.suite.model import Benchmark
+
+
+def finished_trials(path: Path) -> tuple[set[tuple[str, int]], dict[str, list[float]]]:
+    """The trials whose jobs all succeeded, and their values by benchmark."""
+    trials: dict[tuple[str, int], list[JobResult]] = defaultdict(list)
+    for name, benchmark in summarize(path).benchmarks.items():
+        for job in benchmark.jobs:
+            trials[name, job.stored.repeat].append(job)
+    finished = {key for key, jobs in trials.items() if all(job.status == "ok" for job in jobs)}
+    values: dict[str, list[float]] = defaultdict(list)
+    for key in finished:
+        values[key[0]] += [job.value for job in trials[key] if job.value is not None]
+    return finished, values
+
+
+def refuse_changes(
+    workspace: Workspace,
+    benchmarks: Sequence[Benchmark],
+    request: Request,
+    manifest: dict[str, Any],
+) -> None:
+    stored, names = manifest["benchmarks"], [benchmark.name for benchmark in benchmarks]
+    changes = [f"{name} is no longer selected" for name in stored if name not in names]
+    for benchmark in benchmarks:
+        if benchmark.name not in stored:
+            changes.append(f"{benchmark.name} is new")
+            continue
+        now = workspace.secrets.hide(describe_benchmark(workspace, benchmark))
+        del now["arguments"]  # follows from the entry
+        then = {key: stored[benchmark.name].get(key) for key in now}
+        changes += [
+            f"{benchmark.name}: {change.removeprefix('entry.')}"
+            for change in changed_values(then, now)
+        ]
+    asked = ("repeat", "mode", "use_current_env")
+    changes += changed_values(
+        {key: manifest["request"].get(key) for key in asked}
+        | {"hardware": Machine.from_json(manifest["machine"]).describe()},
+        {key: getattr(request, key) for key in asked}
+        | {"hardware": workspace.hardware.machine.describe()},
+    )
+    if changes:
+        listed = "".join(f"\n  {change}" for change in changes[:20])
+        raise BenchError(
+            f"Cannot resume {manifest['run']}: this has changed since it began.{listed}\n"
+            "Put it back, or start a new run."
+        )

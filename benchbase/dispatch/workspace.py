@@ -1,0 +1,78 @@
+"""What every phase works with: a suite, a base and a machine."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from benchbase.core.progress import Progress
+from benchbase.core.secrets import Secrets
+from benchbase.envs.code import InstalledCode, guest_path
+from benchbase.envs.environment import Environment, describe_environment
+from benchbase.hardware.inventory import Hardware
+from benchbase.planning.launch import Launch
+from benchbase.store.base import Base
+from benchbase.suite.model import Benchmark, Suite
+from benchbase.suite.words import Dirs, dirs_of
+
+
+@dataclass
+class Workspace:
+    suite: Suite
+    base: Base
+    hardware: Hardware
+    progress: Progress
+    secrets: Secrets
+    current_env: Path | None = None
+    _environments: dict[Path, Environment] = field(default_factory=dict, init=False)
+
+    def dirs(self, benchmark: Benchmark) -> Dirs:
+        return dirs_of(benchmark, self.base.root, self.current_env)
+
+    def launch(self, benchmark: Benchmark) -> Launch:
+        return Launch(
+            benchmark,
+            self.dirs(benchmark),
+            self.hardware.machine,
+            guest_path(self.base.root),
+            os.environ,
+            own_environment=self.current_env is None,
+        )
+
+    def code(self, benchmark: Benchmark) -> InstalledCode | None:
+        if benchmark.definition is None:
+            return None
+        path = self.dirs(benchmark).code
+        return InstalledCode(path, benchmark.definition, benchmark.libraries, self.base.root)
+
+    def check_code_folders(self) -> None:
+        owners: dict[Path, Benchmark] = {}
+        for benchmark in filter(lambda b: b.definition, self.suite.benchmarks.values()):
+            owner = owners.setdefault(self.dirs(benchmark).code, benchmark)
+            if owner.definition != benchmark.definition:
+                raise self.suite.place(benchmark.name, "dirs", "code").error(
+                    f"{owner.name} and {benchmark.name} would overwrite each other's code. "
+                    "Put {name} in dirs.code."
+                )
+
+    @cached_property
+    def sharing(self) -> dict[Path, list[Benchmark]]:
+        """The benchmarks of each environment. Unselected ones count, so --select never changes it."""
+        groups = defaultdict(list)
+        for benchmark in self.suite.benchmarks.values():
+            if benchmark.definition and benchmark.definition.is_dir():
+                groups[dirs_of(benchmark, self.base.root).venv].append(benchmark)
+        return groups
+
+    def environment(self, benchmark: Benchmark) -> Environment | None:
+        """Read once: what is edited while a command runs does not change its environments."""
+        if benchmark.definition is None:
+            return None
+        path = dirs_of(benchmark, self.base.root).venv
+        if path not in self._environments:
+            environment = describe_environment(self.suite, self.sharing[path], path)
+            for member in environment.members:
+                self.secrets.learn_words(member.requirements.options + member.requirements.direct)
+            self._environments[path] = environment
+        return self._environments[path]

@@ -1,0 +1,49 @@
+"""One device's readings during a job."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from benchbase.stats.series import Moments, Series
+
+
+def _number(value: Any) -> float | None:
+    """Negative values are how some samplers spell "not supported"."""
+    return value if type(value) in (int, float) and 0 <= value < math.inf else None
+
+
+class DeviceUse:
+    def __init__(self) -> None:
+        self.load = Series()
+        self.load_while_measuring = Moments()
+        self.power_while_measuring = Moments()
+        self.peak_memory_mib: float | None = None
+        self.peak_temperature_c: float | None = None
+        self.energy_j: float | None = None
+        self.throttle_samples = 0
+        self.throttled: Counter[str] = Counter()
+        self._last_power: tuple[float, float] | None = None
+
+    def add(self, reading: dict[str, Any], time: Any, measuring: bool) -> None:
+        """`measuring`: the job has given a rate, so it is past loading its model and data."""
+        time, memory = _number(time), reading.get("memory")
+        if (load := _number(reading.get("load"))) is not None:
+            self.load.extend([load], [time])
+            self.load_while_measuring.extend([load] if measuring else [])
+        if isinstance(memory, list) and memory and (used := _number(memory[0])) is not None:
+            self.peak_memory_mib = max(used, self.peak_memory_mib or 0)
+        if (temperature := _number(reading.get("temperature"))) is not None:
+            self.peak_temperature_c = max(temperature, self.peak_temperature_c or 0)
+        if isinstance(reasons := reading.get("throttled"), list):
+            self.throttle_samples += 1
+            self.throttled.update(map(str, reasons))
+        if (power := _number(reading.get("power"))) is not None:
+            self.power_while_measuring.extend([power] if measuring else [])
+            if time is not None:
+                self._integrate(time, power)
+
+    def _integrate(self, time: float, power: float) -> None:
+        if self._last_power and time > self._last_power[0]:
+            then, earlier = self._last_power
+            self.energy_j = (self.energy_j or 0) + (time - then) * (power + earlier) / 2
+        self._last_power = (time, power)

@@ -1,0 +1,60 @@
+"""Whether a job's result can be used, and if not, why."""
+
+import signal
+
+from benchbase.core.jobs import Ending, Status
+from benchbase.core.text import counted, duration
+from benchbase.metrics.tally import Tally
+from benchbase.metrics.values import JobValues
+
+_NO_METRIC = (
+    "gave no metric. Call give(task='train', rate=..., units=...), loop over "
+    "voir.iterate('train', batches, report_batch=True), or add a 'metrics' rule. "
+    "A voirfile must log 'rate' itself"
+)
+
+
+def judge(
+    tally: Tally, values: JobValues, ending: Ending, limit_s: float | None
+) -> tuple[Status, str | None]:
+    """`metrics` rules are judged by the caller, who knows which of them were owed."""
+    if ending.ended_by == "interrupt":
+        return "interrupted", "was interrupted"
+    if ending.ended_by == "timeout" and not tally.stopped:
+        limit = f" of {duration(limit_s)}" if limit_s else ""
+        return "timeout", f"ran past its max_duration{limit}. Raise it, or set voir.options.stop"
+    if ending.return_code and ending.ended_by == "itself":
+        return "failed", f"raised {tally.error}" if tally.error else describe_exit(
+            ending.return_code
+        )
+    if tally.skip_reason:
+        return "skipped", tally.skip_reason
+    if tally.instrument_error:
+        return "failed", f"ran with a broken instrument: {tally.instrument_error}"
+    if "loss" in tally.invalid_values:
+        return "failed", "gave a NaN or infinite loss, so its work was not real"
+    if values.headline != "rate":
+        return "ok", None
+    if tally.invalid_rates > values.samples:
+        return "failed", f"gave {invalid_rates(tally)}, and {values.samples} valid"
+    if values.value is None:
+        return "failed", _NO_METRIC
+    if values.value.value == 0:
+        return "failed", "gave a rate of zero, so it did no work"
+    return "ok", None
+
+
+def invalid_rates(tally: Tally) -> str:
+    return (
+        f"{counted(tally.invalid_rates, 'invalid rate')} (NaN, infinite, negative or not a number)"
+    )
+
+
+def describe_exit(return_code: int) -> str:
+    if return_code >= 0:
+        return f"exited with status {return_code}"
+    names = {int(member): member.name for member in signal.Signals}
+    killed = f"was killed by {names.get(-return_code, f'signal {-return_code}')}"
+    if return_code == -signal.SIGKILL:
+        return f"{killed}, which the kernel also sends when the host is out of memory"
+    return killed

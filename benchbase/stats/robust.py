@@ -1,0 +1,46 @@
+"""Telling the unusual from the ordinary, without letting it set the scale."""
+
+import statistics
+from collections.abc import Sequence
+
+_MAD_TO_SIGMA = 1.4826
+
+
+def centre_and_spread(values: Sequence[float]) -> tuple[float, float]:
+    """The median, and a standard deviation estimated from the distances to it."""
+    centre = statistics.median(values)
+    return centre, _MAD_TO_SIGMA * statistics.median(abs(value - centre) for value in values)
+
+
+def warmup_length(rates: Sequence[float]) -> int:
+    """How many leading rates lie outside the band of the second half.
+
+    A slow start may take up to half of them. A fast one (a prefetch queue, unsynchronized GPU
+    work) may take a tenth; beyond that the job is slowing down, and that is part of its result.
+    """
+    half = len(rates) // 2
+    if len(rates) < 4:
+        return 0
+    centre, spread = centre_and_spread(rates[half:])
+    band = max(3 * spread, 0.02 * centre)
+    # What recurs, such as the first step of each epoch, is not warm-up.
+    low, _, *_, _, high = statistics.quantiles(rates[half:], n=10, method="inclusive")
+    low, high = min(low, centre - band), max(high, centre + band)
+    length = 0
+    while length < half and not low <= rates[length] <= high:
+        if rates[length] > high and length >= max(1, len(rates) // 10):
+            break
+        length += 1
+    return length
+
+
+def lagging(values: Sequence[float]) -> dict[int, float]:
+    """The positions of the values that fall well short of the rest, and by what share."""
+    if len(values) == 2:  # with no third to say what is normal, only a wide gap counts
+        centre, margin = max(values), 0.25 * max(values)
+    elif len(values) > 2:
+        centre, spread = centre_and_spread(values)
+        margin = max(0.05 * centre, (4 + 12 / len(values)) * spread)
+    else:
+        return {}
+    return {i: 1 - value / centre for i, value in enumerate(values) if value < centre - margin}

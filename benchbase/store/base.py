@@ -1,0 +1,55 @@
+"""The base directory."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchbase.core.errors import BenchError
+from benchbase.core.progress import Progress
+
+
+@dataclass(frozen=True)
+class Base:
+    root: Path
+
+    @classmethod
+    def at(cls, given: str | None) -> "Base":
+        if not given:
+            import platformdirs
+
+            given = platformdirs.user_data_dir("benchbase")
+        root = Path(os.path.abspath(os.path.expanduser(given)))
+        if ":" in str(root):
+            raise BenchError(
+                f"The base {root} holds ':', which PATH cannot. Choose another --base."
+            )
+        return cls(root)
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    def create(self, progress: Progress) -> None:
+        is_new = not self.root.exists()
+        try:
+            for folder in (self.runs, self.logs, self.locks, self.root / "data"):
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BenchError(
+                f"Cannot make the base directory {self.root}: {error.strerror}. "
+                "Choose another with --base."
+            ) from None
+        if is_new:
+            progress.note(f"Made the base directory {self.root}")

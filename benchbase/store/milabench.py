@@ -1,0 +1,136 @@
+"""Runs that have no manifest, as milabench writes them: each file's first events say what it is."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.machine import Device, Machine
+from benchbase.store.events import parse_events
+from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
+
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError)
+
+
+def data_files(path: Path) -> list[Path]:
+    return [
+        file
+        for file in sorted(path.rglob("*.data"))
+        if file.is_file()
+        and not any(
+            part.startswith(("install", "prepare", "work"))
+            for part in file.relative_to(path).parts[:-1]
+        )
+    ]
+
+
+def open_without_manifest(path: Path, files: list[Path]) -> StoredRun:
+    benchmarks: dict[str, StoredBenchmark] = {}
+    jobs, starts = [], []
+    machine = Machine()
+    for file in files:
+        head = _head(file)
+        config, meta = head.get("config", {}), head.get("meta", {})
+        name = str(config.get("name") or re.sub(r"(\.[RD]?\d+)*$", "", file.stem))
+        if name not in benchmarks or not benchmarks[name].entry:
+            benchmarks[name] = _benchmark(config, meta, head.get("start", {}))
+        if not machine.cpu:
+            with suppress(*_MALFORMED):
+                machine = _machine(meta)
+        if isinstance(time := head.get("start", {}).get("time"), int | float):
+            starts.append(time)
+        tag = config["tag"] if isinstance(config.get("tag"), list) else []
+        repeats = [word[1:] for word in map(str, tag[1:]) if re.fullmatch(r"R\d+", word)]
+        device: Any = config.get("device")
+        jobs.append(
+            StoredJob(
+                id=str(file.relative_to(path).with_suffix("")),
+                benchmark=name,
+                repeat=int(repeats[0]) if repeats else config.get("repeat", 0),
+                data=file,
+                device=int(device) if str(device).isdecimal() else device and str(device),
+                host=machine.host,
+                record={"worker": "nolog" in tag},
+            )
+        )
+    return StoredRun(
+        path.name, path, "unknown", min(starts, default=None), machine, benchmarks, jobs
+    )
+
+
+def _head(file: Path) -> dict[str, dict[str, Any]]:
+    with suppress(OSError), file.open("rb") as stream:
+        lines = [stream.readline(2**20) for _ in range(4)]
+        batches = parse_events(lines, str(file), warn=lambda _: None)  # the full read warns
+        events = [event for batch in batches for event in batch]
+        return {e["event"]: e["data"] for e in events if isinstance(e.get("data"), dict)}
+    return {}
+
+
+def _benchmark(
+    config: dict[str, Any], meta: dict[str, Any], start: dict[str, Any]
+) -> StoredBenchmark:
+    argv = config.get("argv") or []
+    items = [word for pair in argv.items() for word in pair] if isinstance(argv, dict) else argv
+    arguments = [word if isinstance(word, str) else json.dumps(word) for word in items]
+    code, packages = {}, {}
+    with suppress(*_MALFORMED):
+        # The sizer chooses a batch size at launch, which only the command shows.
+        command = [str(word) for word in start["command"]]
+        for position, word in enumerate(arguments):
+            if word.startswith("auto") and position and arguments[position - 1] in command[:-1]:
+                arguments[position] = command[command.index(arguments[position - 1]) + 1]
+            elif "=auto" in word:
+                key = word.partition("=")[0] + "="
+                arguments[position] = next((w for w in command if w.startswith(key)), word)
+    with suppress(*_MALFORMED):
+        code = {"commit": str(meta["milabench"]["commit"])}
+    with suppress(*_MALFORMED):
+        packages = {"torch": str(meta["pytorch"]["torch"])}
+    return StoredBenchmark(config, arguments, code=code, packages=packages)
+
+
+def _machine(meta: dict[str, Any]) -> Machine:
+    accelerators, system = meta.get("accelerators") or {}, meta["os"]
+    devices = tuple(
+        Device(index, "", gpu["product"], int(gpu["memory"]["total"] * 2**20), str(key))
+        for index, (key, gpu) in enumerate((accelerators.get("gpus") or {}).items())
+    )
+    return Machine(
+        host=system["nodename"],
+        cpu=meta["cpu"]["brand"],
+        cpu_count=meta["cpu"]["count"],
+        system=f"{system['sysname']} {system['release']} {system['machine']}",
+        arch=accelerators.get("arch") or "cpu",
+        driver=(accelerators.get("system") or {}).get("DRIVER_VERSION"),
+        devices=devices,
+    )
+
+
+def meta_event_data(machine: Machine, now: float) -> dict[str, Any]:
+    """The machine as milabench's reader expects it at the top of each .data file."""
+    sysname, release, processor = machine.system.split()
+    gpus = {
+        str(device.index): {
+            "device": device.index,
+            "product": device.name,
+            "memory": {"total": (device.memory_bytes or 0) / 2**20},
+        }
+        for device in machine.devices
+    }
+    return {
+        "cpu": {"count": machine.cpu_count, "brand": machine.cpu},
+        "os": {
+            "sysname": sysname,
+            "nodename": machine.host,
+            "release": release,
+            "machine": processor,
+        },
+        "accelerators": {
+            "arch": machine.arch,
+            "gpus": gpus,
+            "system": {"DRIVER_VERSION": machine.driver},
+        },
+        "date": now,
+    }

@@ -1,0 +1,41 @@
+"""A stored run as its readers see it, whoever wrote it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.machine import Machine
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    id: str
+    benchmark: str
+    repeat: int
+    data: Path
+    device: int | str | None = None
+    host: str = ""
+    record: dict[str, Any] = field(default_factory=dict)  # what the manifest says of it
+
+
+@dataclass(frozen=True)
+class StoredBenchmark:
+    entry: dict[str, Any]
+    arguments: list[str]  # before placeholders are filled, so that paths do not count
+    code: dict[str, Any] = field(default_factory=dict)
+    python: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    dataset: dict[str, Any] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    name: str
+    path: Path
+    state: str  # running, complete or interrupted; unknown without a manifest
+    started: float | None
+    machine: Machine
+    benchmarks: dict[str, StoredBenchmark]
+    jobs: list[StoredJob]
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,108 @@
+"""Writing a run directory. docs/run-format.md describes it."""
+
+import json
+import os
+import random
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.errors import BenchError
+from benchbase.core.files import replace_file
+from benchbase.core.secrets import Secrets
+from benchbase.core.text import name_problem
+from benchbase.core.version import VERSION
+from benchbase.store.manifest import FORMAT, LOCK, MANIFEST
+
+_WORDS = "alder basalt cedar dune ember fjord garnet heron indigo juniper kelp larch maple nettle"
+_WORDS += " onyx pine quartz reed slate thyme umber violet willow yarrow zinc"
+# An old attempt's events are not named .data, so that no reader counts them.
+_LOGS = {"data": "jsonl", "stderr": "stderr", "stdout": "stdout"}
+
+
+def new_run_path(runs: Path, name: str | None) -> Path:
+    now = time.strftime("%Y-%m-%d_%H:%M:%S")
+    if name is None:
+        words = random.sample(_WORDS.split(), 10)
+        return next(path for word in words if not (path := runs / f"{word}.{now}").exists())
+    if problem := name_problem(name):
+        raise BenchError(f"'{name[:200]}' cannot name a run: {problem}. Choose a plain name.")
+    return runs / name.replace("{time}", now)
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise BenchError(
+            f"The run {path} already exists. Choose another name, or finish it with "
+            f"--resume {path.name}."
+        )
+
+
+class RunWriter:
+    """The one writer of a manifest."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any], secrets: Secrets) -> None:
+        self.path, self.manifest, self.secrets = path, manifest, secrets
+        self.manifest_path = path / MANIFEST
+        self._next_save, self._unsaved = 0.0, False
+
+    @classmethod
+    def create(cls, path: Path, content: dict[str, Any], secrets: Secrets) -> "RunWriter":
+        """The directory appears with its manifest in it, or not at all."""
+        refuse_existing(path)
+        manifest = {
+            "format": FORMAT,
+            "run": path.name,
+            "benchbase": VERSION,
+            "state": "running",
+            "started": time.time(),
+            **content,
+        }
+        draft = path.with_name(f".{os.urandom(6).hex()}.new")
+        try:
+            cls(draft, manifest, secrets).save()
+            (draft / LOCK).touch()
+            draft.rename(path)
+        except OSError:
+            refuse_existing(path)
+            raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return cls(path, manifest, secrets)
+
+    def save(self) -> None:
+        began = time.monotonic()
+        replace_file(self.manifest_path, json.dumps(self.secrets.hide(self.manifest), indent=1))
+        self._next_save, self._unsaved = began + 50 * (time.monotonic() - began), False
+
+    def changed(self) -> None:
+        self._unsaved = True
+        self.save_if_due()
+
+    def save_if_due(self) -> None:
+        """At most 2% of the time, however large the run. Each .data file has its job's status."""
+        if self._unsaved and time.monotonic() >= self._next_save:
+            self.save()
+
+    def finish(self, state: str) -> None:
+        self.manifest.update(state=state, ended=time.time())
+        self.save()
+
+    def file(self, job_id: str, kind: str) -> Path:
+        return self.path / f"{job_id}.{kind}"
+
+    def begin_attempt(self, job_id: str) -> None:
+        """Give the job three empty files. Those of an earlier attempt move to attempts/."""
+        attempts = self.path / "attempts"
+        earlier = 0
+        while (attempts / f"{job_id}.try{earlier + 1}.stdout").exists():
+            earlier += 1
+        earlier += self.file(job_id, "stdout").exists()
+        for kind, suffix in _LOGS.items():
+            if (current := self.file(job_id, kind)).exists():
+                attempts.mkdir(exist_ok=True)
+                current.rename(attempts / f"{job_id}.try{earlier}.{suffix}")
+            current.touch()
+        record = self.manifest["jobs"][job_id]
+        record.update(status="running", message=None, attempt=earlier + 1)

@@ -1,0 +1,83 @@
+"""A result as a heading, a table and remarks: what the terminal, Markdown and CSV views share."""
+
+import csv
+import io
+import os
+import re
+import shutil
+from dataclasses import dataclass, field
+
+from benchbase.core.text import printable
+
+_COLOURS = {
+    **dict.fromkeys(["ok", "better"], "green"),
+    **dict.fromkeys(["failed", "timeout", "worse", "error"], "red"),
+    **dict.fromkeys(
+        ["interrupted", "skipped", "inconclusive", "not-comparable", "warning"], "yellow"
+    ),
+}
+_NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]\d+)?%?( to .*| \(.*\))?|-|")
+
+
+@dataclass(frozen=True)
+class Page:
+    header: list[str]
+    rows: list[list[str]]
+    remarks: list[str] = field(default_factory=list)
+    title: str = ""
+
+    def is_numeric(self, column: int) -> bool:
+        cells = [row[column] for row in self.rows]
+        return column > 0 and any(cells) and all(_NUMERIC.fullmatch(cell) for cell in cells)
+
+
+def as_terminal(page: Page, is_terminal: bool) -> str:
+    """In a pipe or file nothing is coloured, wrapped or cut."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column, title in enumerate(page.header):
+        justify = "right" if page.is_numeric(column) else "left"
+        table.add_column(Text(printable(title)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in page.rows:
+        table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell, "")) for cell in row))
+    buffer = io.StringIO()
+    width = shutil.get_terminal_size().columns if is_terminal else 10_000
+    styled = is_terminal and not os.environ.get("NO_COLOR")
+    Console(file=buffer, width=width, force_terminal=styled).print(table)
+    lines = [line.rstrip() for line in buffer.getvalue().splitlines()] if page.rows else []
+    parts = [printable(page.title), "\n".join(lines), printable("\n".join(page.remarks))]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def as_markdown(page: Page) -> str:
+    def escaped(text: str) -> str:
+        text = " ".join(printable(text).split()).replace("&", "&amp;").replace("<", "&lt;")
+        return re.sub(r"([\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#>]|^[-+](?= ))", r"\\\1", text)
+
+    rule = ["---:" if page.is_numeric(column) else "---" for column in range(len(page.header))]
+    rows = [list(map(escaped, page.header)), rule, *(list(map(escaped, row)) for row in page.rows)]
+    parts = [
+        f"### {escaped(page.title)}" if page.title else "",
+        "\n".join(f"| {' | '.join(row)} |" for row in rows) if page.rows else "",
+        "\n".join(f"{'  ' * r.startswith(' ')}- {escaped(r)}" for r in page.remarks if r),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def as_csv(header: list[str], rows: list[list[str | float | None]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: str | float | None) -> str | float | None:
+        if not isinstance(cell, str):
+            return cell
+        # Also after a separator that the spreadsheet's locale may split on.
+        return re.sub(r"(^|[;\t\n])(?=\s*[=+@-])", r"\1'", printable(cell))
+
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(map(inert, header))
+    writer.writerows(map(inert, row) for row in rows)
+    return buffer.getvalue()

@@ -1,0 +1,114 @@
+"""A run's results as a table with remarks."""
+
+from collections import defaultdict
+
+from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Summary
+from benchbase.core.text import number, shorten
+from benchbase.views.page import Page
+
+_RESOURCES = ("wall_time", "cpu_time", "peak_memory")
+_MOST_REMARKS = 10
+
+
+def interval(estimate: Estimate | None) -> str:
+    if not estimate or not estimate.ci:
+        return "-"
+    half = estimate.ci[1] - estimate.value
+    return f"±{half / abs(estimate.value):.1%}" if estimate.value else f"±{number(half)}"
+
+
+def jobs_cell(result: BenchmarkResult) -> str:
+    jobs, failed = len(result.counted_jobs), len(result.failures)
+    return f"{jobs} ({jobs - failed} ok)" if failed else str(jobs)
+
+
+def run_title(summary: Summary) -> str:
+    state = "still running" if summary.stored.state == "running" else "incomplete"
+    return f"Run {summary.stored.name}{'' if summary.complete else f' ({state})'}"
+
+
+def report_page(summary: Summary) -> Page:
+    results = list(summary.benchmarks.values())
+    header = ["benchmark", "status", "jobs", "value", "95% interval", "total", "units"]
+    theirs = summary.stored.state == "unknown"
+    rows = []
+    for result in results:
+        estimate = result.estimate
+        row = [result.name, result.status, jobs_cell(result), number(result.value)]
+        row += [interval(estimate), number(result.total), estimate.units if estimate else ""]
+        rows.append(row + [number(result.milabench[key]) for key in ("perf", "score") if theirs])
+    header += ["milabench perf", "milabench score"] if theirs else []
+    sections = [
+        [line for result in results if (line := _other_metrics(result))],
+        [f"{result.name}: {remark}" for result in results for remark in remarks_on(result)],
+        [*closing_remarks(summary), f"Run directory: {summary.stored.path}"],
+    ]
+    remarks = [line for section in sections if section for line in ("", *section)][1:]
+    return Page(
+        header, rows, remarks, f"{run_title(summary)} on {summary.stored.machine.describe()}"
+    )
+
+
+def _other_metrics(result: BenchmarkResult) -> str:
+    names = sorted(result.metrics.keys() - {result.headline}, key=lambda n: (n in _RESOURCES, n))
+    shown = [
+        f"{n} {number(result.metrics[n].value)} {result.metrics[n].units}".strip()
+        for n in names[:40]
+    ]
+    more = [f"and {len(names) - 40} more in the JSON"] if len(names) > 40 else []
+    return (
+        f"{result.name}: {', '.join(shown + more)}" if names and result.status != "skipped" else ""
+    )
+
+
+def explain_job(job: JobResult) -> str:
+    cause = f" Cause: {job.cause}. {job.remedy or ''}".rstrip() if job.cause else ""
+    return f"{(job.message or job.status).rstrip('.')}.{cause}"
+
+
+def remarks_on(result: BenchmarkResult) -> list[str]:
+    alike: dict[str, list[JobResult]] = defaultdict(list)
+    for job in result.jobs if result.status == "skipped" else result.failures:
+        alike[explain_job(job)].append(job)
+    failures = []
+    for text, jobs in alike.items():
+        who = jobs[0].stored.id + (f" and {len(jobs) - 1} more" if jobs[1:] else "")
+        has_log = jobs[0].log.exists() and jobs[0].log.stat().st_size and "Log: " not in text
+        if result.status == "skipped":
+            failures.append(f"skipped: {text}")
+        else:
+            failures.append(
+                f"{who} {shorten(text, 1000)}" + (f" Log: {jobs[0].log}" if has_log else "")
+            )
+    lags = [
+        f"{laggard.name} lags its peers by {laggard.shortfall:.0%} ({number(laggard.value)})"
+        for laggard in sorted(result.laggards, key=lambda laggard: -laggard.shortfall)
+    ]
+    return [
+        line for kind in (failures, result.missed, lags, result.warnings) for line in _capped(kind)
+    ]
+
+
+def _capped(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_REMARKS
+    return lines[:_MOST_REMARKS] + (
+        [f"and {more} more like these, in the JSON"] if more > 0 else []
+    )
+
+
+def closing_remarks(summary: Summary) -> list[str]:
+    results = summary.benchmarks.values()
+    lacking = [result.name for result in results if result.weight and not result.total]
+    if summary.score is not None:
+        lines = [f"Score: {number(summary.score)} (weighted geometric mean of the totals)"]
+    elif lacking:
+        lines = [f"Score: none, since there is no result for {shorten(', '.join(lacking), 200)}"]
+    else:
+        lines = ["Score: none, since no benchmark has both a weight and a positive total"]
+    if summary.stored.state == "unknown":
+        lines.append(f"milabench's score: {summary.milabench['score']:.2f}")
+    elif not summary.complete and summary.stored.state != "running":
+        lines.append(f"Finish it with: bench run --resume {summary.stored.name}")
+    elif any(result.estimate and not result.estimate.ci for result in results):
+        lines.append("One job gives no interval: use --repeat 5 or --until-precision 2%.")
+    return lines
