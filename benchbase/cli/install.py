@@ -39,6 +39,6 @@ def execute(arguments: Namespace, prepare: bool = False) -> int:
             if error not in failures:
                 failures.append(error)
                 workspace.progress.note(f"error: {error}")
-    if not setup.did_work and not failures:
+    if not failures:
         workspace.progress.note("Everything is up to date.")
     return 1 if failures else 0

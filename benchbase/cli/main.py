@@ -15,10 +15,13 @@ from benchbase.core.version import VERSION
 COMMANDS = {
     "run": "run benchmarks, after any install and prepare that is missing",
     "report": "summarize runs",
+    "compare": "say what changed between two runs, and whether it is more than noise",
+    "history": "find the changes in a series of runs",
     "list": "show the resolved suite",
     "pin": "resolve requirements.in into pinned files",
     "install": "build the benchmarks' environments",
     "prepare": "prepare the benchmarks' data",
+    "doctor": "check the machine and the suite",
     "new": "scaffold a benchmark",
     "schema": "print the JSON Schema of a suite, for editors",
 }

@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def comma_list(text: str) -> list[str]:
@@ -102,3 +103,23 @@ def add_output(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table
         "--output", metavar="FILE", help="write the result here, not to standard output"
     )
     parser.set_defaults(formats=formats)
+
+
+def add_min_effect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--min-effect",
+        metavar="1%",
+        type=share,
+        default=0.01,
+        help="the smallest change that matters",
+    )
+
+
+def add_csv(parser: argparse.ArgumentParser, source: argparse._ActionsContainer, help: str) -> None:
+    source.add_argument("--csv", metavar="FILE", type=Path, help=help)
+    parser.add_argument(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the CSV's decimal mark, where it is ambiguous",
+    )

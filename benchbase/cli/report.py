@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from benchbase.analysis.results import Summary
 
 USAGE = "[RUN...] [options]"
-EXAMPLE = "bench report --format json"
-FORMATS = ("table", "json", "markdown")
+EXAMPLE = "bench report --output report.html\nbench report --key-metrics --output sheet.csv"
+FORMATS = ("table", "json", "csv", "markdown", "junit", "html")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +24,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         help="every run in this folder",
+    )
+    parser.add_argument(
+        "--key-metrics",
+        action="store_true",
+        help="one row a benchmark: its metrics, dataset and largest batch",
     )
     options.add_base(parser)
     options.add_config(parser, "not needed: a run holds its own settings")
@@ -38,24 +43,52 @@ def execute(arguments: Namespace) -> int:
     runs = base_of(arguments).runs
     paths = [find_run(runs, name) for name in arguments.run]
     paths += [path for folder in arguments.runs for path in runs_in(folder)]
-    show_summaries(arguments, [summarize(path) for path in paths or [latest_run(runs)]])
+    summaries = [summarize(path) for path in paths or [latest_run(runs)]]
+    if arguments.key_metrics:
+        _show_key_metrics(arguments, summaries)
+    else:
+        show_summaries(arguments, summaries)
     return 0
+
+
+def _warn(arguments: Namespace, summaries: "list[Summary]") -> None:
+    for summary in summaries:
+        for warning in summary.warnings:
+            arguments.progress.warn(warning)
 
 
 def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
     from benchbase.cli.output import show
-    from benchbase.views.documents import report_document
+    from benchbase.views import exports
+    from benchbase.views.documents import one_or_many, report_document
     from benchbase.views.report import report_page
+    from benchbase.views.report_html import report_html
 
-    for summary in summaries:
-        for warning in summary.warnings:
-            arguments.progress.warn(warning)
+    _warn(arguments, summaries)
     show(
         arguments,
         lambda: [report_page(summary) for summary in summaries],
-        lambda: (
-            {"runs": list(map(report_document, summaries))}
-            if summaries[1:]
-            else report_document(summaries[0])
-        ),
+        lambda: one_or_many([report_document(summary) for summary in summaries]),
+        csv=lambda: exports.report_csv(summaries),
+        junit=lambda: exports.report_junit(summaries),
+        html=lambda: report_html(summaries),
+    )
+
+
+def _show_key_metrics(arguments: Namespace, summaries: "list[Summary]") -> None:
+    from benchbase.cli.output import format_of, show
+    from benchbase.core.errors import BenchError
+    from benchbase.views.documents import one_or_many
+    from benchbase.views.html import Section, as_html
+    from benchbase.views.key_metrics import sheet_csv, sheet_document, sheet_page
+
+    if format_of(arguments) == "junit":
+        raise BenchError("The key metrics are a sheet, not test results. Use --format csv.")
+    _warn(arguments, summaries)
+    show(
+        arguments,
+        lambda: [sheet_page(summaries)],
+        lambda: one_or_many([sheet_document(summary) for summary in summaries]),
+        csv=lambda: sheet_csv(summaries),
+        html=lambda: as_html("Key metrics", [Section("", [sheet_page(summaries)])]),
     )

@@ -32,3 +32,4 @@ class Ending:
     wall_time_s: float | None = None
     cpu_time_s: float | None = None
     peak_memory_bytes: int | None = None
+    launched: float | None = None  # when its process was made

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013",
 _GROUPING = str.maketrans({**dict.fromkeys(" \xa0\u202f\u2009'\u2019"), "\u2212": "-"})
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
+_UNIT = re.compile(r"(?<=\d)( ?%| [^\W\d][^\s\d]{0,11}|[mnuμ]?s|[kKMG]i?B)$")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
@@ -50,7 +52,8 @@ class Table:
     def numbers(self, column: int) -> list[float | None]:
         """None for an empty cell."""
         cells = self.texts(column)
-        distinct = {c: c.translate(_GROUPING) for c in cells if c.lower() not in _MISSING}
+        split = {cell: _bare(cell) for cell in dict.fromkeys(cells) if cell.lower() not in _MISSING}
+        distinct = {cell: text for cell, (text, _) in split.items()}
         mark = self.decimal or self._decimal_mark(column, list(distinct.values()))
         values = {cell: _number(text, mark) for cell, text in distinct.items()}
         for cell, line in zip(cells, self.lines, strict=True):
@@ -59,17 +62,23 @@ class Table:
                     f"{self.path}:{line}: '{cell[:40]}' in column '{self.header[column]}' is not a "
                     f"number with '{mark}' as its decimal mark. Correct it, or empty the cell."
                 )
+        if len(by_unit := {unit: cell for cell, (_, unit) in split.items()}) > 1:
+            one, other = list(by_unit.values())[:2]
+            raise BenchError(
+                f"{self.path}:{self.lines[cells.index(other)]}: column '{self.header[column]}' "
+                f"mixes units, as in '{one}' and '{other}'. Convert them to one."
+            )
         return [values.get(cell) for cell in cells]
 
     def _decimal_mark(self, column: int, texts: list[str]) -> str:
         marked = [text for text in texts if "," in text or "." in text]
         if not marked or (self.separator == "," and not any("," in text for text in marked)):
             return "."
-        others = (cell.translate(_GROUPING) for row in self.rows for cell in row)
+        others = (_bare(cell)[0] for row in self.rows for cell in row)
         mark = _evident_mark(marked) or _evident_mark([c for c in others if _NUMERIC.fullmatch(c)])
         if mark or (self.separator != ";" and not any("," in text for text in marked)):
             return mark or "."
-        line = self.lines[[c.translate(_GROUPING) for c in self.texts(column)].index(marked[0])]
+        line = self.lines[[_bare(c)[0] for c in self.texts(column)].index(marked[0])]
         raise BenchError(
             f"{self.path}:{line}: '{marked[0]}' in column '{self.header[column]}' could hold a "
             "decimal mark or a thousands separator. Say which with --decimal , or --decimal ."
@@ -81,7 +90,14 @@ def _folded(title: str) -> str:
 
 
 def _looks_numeric(cell: str) -> bool:
-    return bool(_NUMERIC.fullmatch(cell.translate(_GROUPING)))
+    return bool(_NUMERIC.fullmatch(_bare(cell)[0]))
+
+
+def _bare(cell: str) -> tuple[str, str]:
+    """A cell's digits and marks, and the unit written after them."""
+    text = unicodedata.normalize("NFKC", cell)
+    unit = found[0] if (found := _UNIT.search(text)) else ""
+    return text.removesuffix(unit).translate(_GROUPING), unit.strip()
 
 
 def _number(text: str, mark: str) -> float | None:
@@ -116,6 +132,7 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
     (header_line, header), body = rows[start], rows[start + 1 :]
     if header[-1] and all(_looks_numeric(title) for title in header[1:] or header):
         raise BenchError(f"{path}:{header_line}: the first row holds numbers. Add column names.")
+    body = body[1:] if body and _is_units(body[0][1]) else body
     while body and len(header) > 1 and _is_footnote(body[-1][1]):
         body.pop()
     body = [(line, row) for line, row in body if row != header]
@@ -146,7 +163,9 @@ def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        is_remark = cells and (cells[0].startswith("# ") or cells[0].lower() in ("sep=", "#"))
+        is_remark = cells and (
+            cells[0].startswith(("# ", "```")) or cells[0].lower() in ("sep=", "#")
+        )
         if cells and not (is_remark and (len(cells) == 1 or cells[0] != "#")):
             rows.append((reader.line_num, cells))
     return rows
@@ -160,26 +179,31 @@ def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
 
 
 def _header_position(rows: list[tuple[int, list[str]]]) -> int:
-    """The last row of words that is as wide as the values under it; titles are above that."""
-    usual = Counter(len(row) for _, row in rows[-200:]).most_common(1)[0][0]
-    usual = max(usual, len(rows[-1][1])) if len(rows) < 6 else usual
-    position = None
+    """The last full-width row of words above the first row of values. Titles lie above that."""
+    widths = Counter(len(row) for _, row in rows[-200:] if _has_number(row[1:] or row))
+    usual = max(widths, key=lambda width: (widths[width], width), default=len(rows[-1][1]))
+    header = None
     for index, (_, row) in enumerate(rows[:50]):
-        has_number = any(map(_looks_numeric, row))
-        if len(row) >= usual and has_number and position is not None:
-            break
-        is_values = (
-            position is not None
-            and len(row) <= len(rows[position][1])
-            and (index + 1 == len(rows) or any(cell.lower() in _MISSING for cell in row[1:]))
-        )
-        if len(row) >= usual and not is_values:
-            position = index
-            if has_number:
-                break
-    else:
-        position = next((i for i, (_, row) in enumerate(rows) if len(row) >= usual), 0)
-    return position or 0
+        is_values = _has_number(row[1:] or row) or any(c.lower() in _MISSING for c in row[1:])
+        if len(row) < usual:
+            continue
+        if (
+            header is not None
+            and (is_values or _is_units(row))
+            and len(row) <= len(rows[header][1])
+        ):
+            return header
+        header = index
+    return next(index for index, (_, row) in enumerate(rows) if len(row) >= usual)
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(map(_looks_numeric, cells))
+
+
+def _is_units(row: list[str]) -> bool:
+    """Such as `,ms,GB` or `[-],[ms]`, under the header."""
+    return not _has_number(row) and (row[0].lower() in _MISSING or row[-1][0] in "([")
 
 
 def _is_footnote(row: list[str]) -> bool:

@@ -35,7 +35,8 @@ class Preparation:
         helpers = {
             name: content
             for name, content in code.items()
-            if name.endswith((".py", ".sh")) and name not in (benchmark.main, "voirfile.py")
+            if name.endswith((".py", ".sh"))
+            and name not in (benchmark.main, "voirfile.py", *benchmark.command)
         }
         self._inputs = digest([helpers, render_argv(benchmark.argv), benchmark.env, packages])
 

@@ -94,6 +94,7 @@ class Recording:
     def ended(self, ending: Ending) -> None:
         usage = {
             "return_code": ending.return_code,
+            "launched": ending.launched,
             "wall_time": ending.wall_time_s,
             "cpu_time": ending.cpu_time_s,
             "peak_memory": ending.peak_memory_bytes,

@@ -36,7 +36,6 @@ class Setup:
         self._settled: set[object] = set()
         self._failures: dict[object, PhaseError] = {}
         self._code: dict[str, dict[str, str]] = {}
-        self.did_work = False
 
     @contextmanager
     def ready(self, benchmark: Benchmark, prepare: bool = True) -> Iterator[Software]:
@@ -89,7 +88,6 @@ class Setup:
         """What has failed is not tried again for each benchmark that needs it."""
         if key in self._failures:
             raise self._failures[key]
-        self.did_work = True
         try:
             build()
         except PhaseError as error:

@@ -58,7 +58,14 @@ def _extra_indexes(index: str | None) -> str:
 
 
 def make_venv(path: Path, python: str | None) -> Command:
-    chosen = ["--python", python or sys.executable]
+    # virtualenv takes the first that it finds, and does not look at pyenv's inactive versions.
+    versions = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"), "versions")
+    in_pyenv = [
+        interpreter
+        for interpreter in sorted(versions.glob("*/bin/python"), reverse=True)
+        if f"{interpreter.parts[-3]}.".startswith(f"{python}.")
+    ]
+    chosen = [f"--python={candidate}" for candidate in (python or sys.executable, *in_pyenv)]
     return Command([sys.executable, "-m", "virtualenv", "--no-seed", *chosen, str(path)], {})
 
 

@@ -121,6 +121,7 @@ def main() -> None:
     if not leader:
         prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
         _become_job(argv, env, cwd, spool)
+    launched = time.time()
     flock = _Flock(leader)
     ended_by = _watch(flock, began + (timeout_s or 1e8))
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -130,6 +131,7 @@ def main() -> None:
         (flock.ended_at or time.monotonic()) - began,
         usage.ru_utime + usage.ru_stime,
         usage.ru_maxrss * 1024,
+        launched,
     )
     os.write(0, marshal.dumps(report))
 

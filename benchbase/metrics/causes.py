@@ -84,6 +84,11 @@ KNOWN = (
         "Check the owner and mode of the path in the log, or choose another --base.",
     ),
     Cause(
+        r"failed to find interpreter .*?python_spec='([^']*)",
+        r"Python \1 is not installed",
+        "Install it, or set 'python' to the path of an interpreter.",
+    ),
+    Cause(
         r"Failed to fetch|Name or service not known|Temporary failure in name resolution"
         r"|Network is unreachable",
         "a server could not be reached",

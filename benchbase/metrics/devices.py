@@ -22,14 +22,22 @@ class DeviceUse:
         self.energy_j: float | None = None
         self.throttle_samples = 0
         self.throttled: Counter[str] = Counter()
+        self._rates_seen = 0
+        self._load_since_rate, self._power_since_rate = Moments(), Moments()
         self._last_power: tuple[float, float] | None = None
 
-    def add(self, reading: dict[str, Any], time: Any, measuring: bool) -> None:
-        """`measuring`: the job has given a rate, so it is past loading its model and data."""
+    def add(self, reading: dict[str, Any], time: Any, rates_seen: int) -> None:
+        """A job is measuring between its first rate and its last: not loading, nor shutting down."""
+        if rates_seen > self._rates_seen > 0:
+            self.load_while_measuring.merge(self._load_since_rate)
+            self.power_while_measuring.merge(self._power_since_rate)
+        if rates_seen > self._rates_seen:
+            self._load_since_rate, self._power_since_rate = Moments(), Moments()
+        self._rates_seen = rates_seen
         time, memory = _number(time), reading.get("memory")
         if (load := _number(reading.get("load"))) is not None:
             self.load.extend([load], [time])
-            self.load_while_measuring.extend([load] if measuring else [])
+            self._load_since_rate.extend([load])
         if isinstance(memory, list) and memory and (used := _number(memory[0])) is not None:
             self.peak_memory_mib = max(used, self.peak_memory_mib or 0)
         if (temperature := _number(reading.get("temperature"))) is not None:
@@ -38,7 +46,7 @@ class DeviceUse:
             self.throttle_samples += 1
             self.throttled.update(map(str, reasons))
         if (power := _number(reading.get("power"))) is not None:
-            self.power_while_measuring.extend([power] if measuring else [])
+            self._power_since_rate.extend([power])
             if time is not None:
                 self._integrate(time, power)
 

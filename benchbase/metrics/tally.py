@@ -78,7 +78,7 @@ class Tally:
                     self.invalid_rates += 1
                 if _RATE_KEYS.issuperset(data):
                     continue
-            self._other_data(data, values, is_main="rank" not in event, measuring=bool(rates))
+            self._other_data(data, values, rates, is_main="rank" not in event)
         self.train_rates.extend(train_rates)
         self._fold(rates, values)
 
@@ -94,7 +94,11 @@ class Tally:
                 self.values.setdefault(name, Moments()).extend(numbers)
 
     def _other_data(
-        self, data: dict[str, Any], values: dict[str, list[float]], is_main: bool, measuring: bool
+        self,
+        data: dict[str, Any],
+        values: dict[str, list[float]],
+        rates: dict[Any, Any],
+        is_main: bool,
     ) -> None:
         for name, value in data.items():
             if type(value) in _NUMBERS and name not in _NOT_METRICS:
@@ -113,10 +117,11 @@ class Tally:
             elif name == "progress" and is_main:
                 self._progress(value)
             elif name in ("gpudata", "devicedata") and type(value) is dict:
+                seen = sum(series.count for series in self.rates.values())
+                seen += sum(len(numbers) for numbers, _ in rates.values())
                 for device, reading in value.items():
                     if type(reading) is dict:
-                        began = measuring or bool(self.rates)
-                        self.devices[device].add(reading, data.get("time"), began)
+                        self.devices[device].add(reading, data.get("time"), seen)
             elif name == "sizes" and type(value) is dict and is_main:
                 self.sizes.update(value)
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchbase.suite.tree import Tree
+from benchbase.core import limits
+from benchbase.suite.tree import Tree, count_values
 
 
 def interpolate(
@@ -15,6 +16,7 @@ def interpolate(
     pending = [name for name in wanted if any(_open_texts(entries[name]))]
     if not pending:
         return resolved
+    _refuse_explosion(entries, pending, written)
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
@@ -33,6 +35,43 @@ def interpolate(
             "the text on as it is."
         ) from None
     return resolved
+
+
+def _refuse_explosion(entries: dict[str, dict[str, Any]], names: list[str], written: Tree) -> None:
+    """Count the values that the references expand to, before OmegaConf tries to build them."""
+    sizes: dict[tuple[str, ...], int] = {}
+
+    def size(path: tuple[str, ...], depth: int) -> int:
+        if path not in sizes:
+            sizes[path] = 1  # OmegaConf reports a cycle, and a key that is not there
+            node: Any = entries
+            for step in path:
+                node = _children(node).get(step)
+            inner = [(*path, key) for key in _children(node)]
+            for dots, target in re.findall(
+                r"\$\{\s*(\.*)([\w.\[\]-]+)\s*\}", node if isinstance(node, str) else ""
+            ):
+                inner.append(
+                    (*(path[: -len(dots)] if dots else ()), *re.findall(r"[\w-]+", target))
+                )
+            too_deep = depth > 2 * limits.NESTING
+            sizes[path] += (
+                limits.INTERPOLATED_VALUES if too_deep else sum(size(p, depth + 1) for p in inner)
+            )
+        return sizes[path]
+
+    for name in names:
+        if size((name,), 0) > limits.INTERPOLATED_VALUES + count_values(entries[name]):
+            raise written.places[name].error(
+                f"The ${{...}} references of '{name}' expand past the limit of "
+                f"{limits.INTERPOLATED_VALUES:,} values or {limits.NESTING} levels. Write the values out."
+            )
+
+
+def _children(node: Any) -> dict[str, Any]:
+    if isinstance(node, list):
+        return {str(position): item for position, item in enumerate(node)}
+    return node if isinstance(node, dict) else {}
 
 
 def _open_texts(value: Any) -> Iterator[str]:

@@ -249,7 +249,9 @@ class Parser:
             number = text.count("\n", 0, unprintable.start() if unprintable else 0) + 1
             problem = "it holds a control character, or is not UTF-8"
         line = lines[number - 1] if number <= len(lines) else ""
-        if "\t" in line[: len(line) - len(line.lstrip())]:
+        if "depth" in problem:
+            remedy = f"Nesting is over the limit of {limits.NESTING} levels. Flatten it."
+        elif "\t" in line[: len(line) - len(line.lstrip())]:
             remedy = "The line is indented with a tab: use spaces."
         elif "\xa0" in line:
             remedy = "The line holds a no-break space: use ordinary spaces."

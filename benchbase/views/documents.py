@@ -22,6 +22,10 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def one_or_many(documents: list[dict[str, Any]]) -> dict[str, Any]:
+    return documents[0] if len(documents) == 1 else {"runs": documents}
+
+
 def report_document(summary: Summary) -> dict[str, Any]:
     run = summary.stored
     return {

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from benchbase.core.text import printable
 
-_COLOURS = {
+COLOURS = {
     **dict.fromkeys(["ok", "better"], "green"),
     **dict.fromkeys(["failed", "timeout", "worse", "error"], "red"),
     **dict.fromkeys(
@@ -26,9 +26,12 @@ class Page:
     remarks: list[str] = field(default_factory=list)
     title: str = ""
 
-    def is_numeric(self, column: int) -> bool:
-        cells = [row[column] for row in self.rows]
-        return column > 0 and any(cells) and all(_NUMERIC.fullmatch(cell) for cell in cells)
+    def numeric_columns(self) -> list[bool]:
+        columns = [[row[column] for row in self.rows] for column in range(len(self.header))]
+        return [
+            position > 0 and any(cells) and all(map(_NUMERIC.fullmatch, cells))
+            for position, cells in enumerate(columns)
+        ]
 
 
 def as_terminal(page: Page, is_terminal: bool) -> str:
@@ -38,11 +41,11 @@ def as_terminal(page: Page, is_terminal: bool) -> str:
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False, header_style="bold")
-    for column, title in enumerate(page.header):
-        justify = "right" if page.is_numeric(column) else "left"
+    for title, is_numeric in zip(page.header, page.numeric_columns(), strict=True):
+        justify = "right" if is_numeric else "left"
         table.add_column(Text(printable(title)), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in page.rows:
-        table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell, "")) for cell in row))
+        table.add_row(*(Text(printable(cell), style=COLOURS.get(cell, "")) for cell in row))
     buffer = io.StringIO()
     width = shutil.get_terminal_size().columns if is_terminal else 10_000
     styled = is_terminal and not os.environ.get("NO_COLOR")
@@ -57,7 +60,7 @@ def as_markdown(page: Page) -> str:
         text = " ".join(printable(text).split()).replace("&", "&amp;").replace("<", "&lt;")
         return re.sub(r"([\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#>]|^[-+](?= ))", r"\\\1", text)
 
-    rule = ["---:" if page.is_numeric(column) else "---" for column in range(len(page.header))]
+    rule = ["---:" if is_numeric else "---" for is_numeric in page.numeric_columns()]
     rows = [list(map(escaped, page.header)), rule, *(list(map(escaped, row)) for row in page.rows)]
     parts = [
         f"### {escaped(page.title)}" if page.title else "",

@@ -47,4 +47,12 @@ def run_under_voir(words: list[str]) -> None:
     )
     if has_voirfile and settings:
         overseer.argparser.merge_base_config(settings)
+    sys.excepthook = _print_without_launcher
     overseer([script])
+
+
+def _print_without_launcher(kind: Any, error: BaseException, trace: Any) -> None:
+    frames = trace
+    while frames and frames.tb_frame.f_globals.get("__package__") in ("", "benchprobe", "voir"):
+        frames = frames.tb_next
+    sys.__excepthook__(kind, error.with_traceback(frames or trace), frames or trace)

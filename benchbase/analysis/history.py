@@ -1,0 +1,138 @@
+"""Series of results over runs, and the changes in them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchbase.analysis.differences import changed_values
+from benchbase.analysis.snapshots import Snapshot
+from benchbase.core.errors import BenchError
+from benchbase.core.tables import Table
+from benchbase.stats.changes import find_changes
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int  # of the first run after it
+    run: str
+    ratio: float | None
+    before: float
+    after: float
+    verdict: str | None  # better or worse, where the direction is known
+    differences: list[str]
+
+
+@dataclass(frozen=True)
+class Series:
+    runs: list[str]
+    values: list[float | None]
+    changes: list[Step]
+    outliers: list[int]
+    unconfirmed: list[int]
+    units: str = ""
+    hardware: str = ""
+    arguments: str = ""
+
+
+def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Series]:
+    """One series for each benchmark, hardware and workload. The latest has the plain name."""
+    members: dict[str, list[Snapshot]] = defaultdict(list)
+    benchmark_of: dict[str, str] = {}
+    latest: dict[tuple[str, str, str], str] = {}
+    for run in runs:
+        for name, measured in run.benchmarks.items():
+            setting = (name, run.hardware, repr(measured.workload["arguments"]))
+            if measured.values:
+                latest[setting] = run.series_key(name)
+                benchmark_of[latest[setting]] = name
+            if setting in latest:  # a failed run is a gap in the series that it would have joined
+                members[latest[setting]].append(run)
+    series = {}
+    seen: Counter[str] = Counter()
+    for key in sorted(members, key=lambda key: -members[key][-1].started):
+        name = benchmark_of[key]
+        seen[name] += 1
+        label = name if seen[name] == 1 else f"{name} #{seen[name]}"
+        series[label] = _series(name, members[key], min_effect)
+    return dict(sorted(series.items()))
+
+
+def _series(name: str, runs: list[Snapshot], min_effect: float) -> Series:
+    values = [run.benchmarks[name].value for run in runs]
+    first = runs[0].benchmarks[name]
+    found = find_changes(values, min_effect)
+    steps = []
+    for change in found.changes:
+        previous = next(
+            i
+            for i in reversed(range(change.index))
+            if values[i] is not None and i not in found.outliers
+        )
+        around = (runs[i].circumstances(name) for i in (previous, change.index))
+        rose = change.after > change.before
+        verdict = "better" if rose == (first.better == "higher") else "worse"
+        ratio = change.after / change.before if change.before else None
+        steps.append(
+            Step(
+                change.index,
+                runs[change.index].name,
+                ratio,
+                change.before,
+                change.after,
+                verdict,
+                changed_values(*around),
+            )
+        )
+    sizes = [f"{key}={value}" for key, value in first.workload["sizes"].items()]
+    at_once = [f"({first.jobs_at_once} jobs at once)"] if first.jobs_at_once > 1 else []
+    arguments = " ".join([*first.workload["arguments"], *sizes, *at_once])
+    names = [run.name for run in runs]
+    return Series(
+        names,
+        values,
+        steps,
+        found.outliers,
+        found.unconfirmed,
+        first.units,
+        runs[0].hardware,
+        arguments,
+    )
+
+
+def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Series], list[str]]:
+    """The first column names the runs. Also returns the columns left out for holding text."""
+    columns = range(1, len(table.header))
+    numeric = [column for column in columns if table.is_numeric(column)]
+    if not numeric:
+        for column in columns:
+            table.numbers(column)  # names the first cell that is not a number
+        raise BenchError(
+            f"{table.path} has no column of numbers after the first, which names the runs. "
+            "Separate the columns with commas, semicolons or tabs."
+        )
+    names = table.texts(0)
+    notes = [column for column in columns if column not in numeric]
+    series = {}
+    for column in numeric:
+        values = table.numbers(column)
+        found = find_changes(values, min_effect)
+        steps = []
+        for change in found.changes:
+            rows = table.rows[change.index - 1 : change.index + 1]
+            around = ({table.header[note]: row[note] for note in notes} for row in rows)
+            ratio = change.after / change.before if change.before else None
+            steps.append(
+                Step(
+                    change.index,
+                    names[change.index],
+                    ratio,
+                    change.before,
+                    change.after,
+                    None,
+                    changed_values(*around),
+                )
+            )
+        series[table.header[column]] = Series(
+            names, values, steps, found.outliers, found.unconfirmed
+        )
+    return series, [table.header[column] for column in notes]

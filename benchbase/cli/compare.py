@@ -1,0 +1,65 @@
+"""Say what changed between two runs, and whether it is more than noise.
+
+With more than two runs, show them side by side, each against the first.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from benchbase.cli import options
+
+USAGE = "BASE NEW [RUN...] [options]"
+EXAMPLE = "bench compare before after --fail-on-regression"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("first", metavar="BASE", help="a run's name or path")
+    parser.add_argument("others", metavar="NEW", nargs="+", help="the same")
+    options.add_min_effect(parser)
+    parser.add_argument(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit 1 if a benchmark is worse or newly fails",
+    )
+    parser.add_argument(
+        "--no-history", action="store_true", help="ignore earlier runs' night-to-night noise"
+    )
+    options.add_base(parser)
+    options.add_config(parser, "not needed: a run holds its own settings")
+    options.add_output(parser, ("table", "json", "csv", "markdown", "html"))
+
+
+def execute(arguments: Namespace) -> int:
+    from benchbase.analysis.compare import compare
+    from benchbase.analysis.snapshots import load_snapshots, readable_snapshots
+    from benchbase.cli.output import base_of, show
+    from benchbase.store.reader import find_run, list_runs
+    from benchbase.views import compare as views
+
+    base = base_of(arguments)
+    paths = [find_run(base.runs, name) for name in (arguments.first, *arguments.others)]
+    first, *others = load_snapshots(paths, base.cache)
+    for warning in (warning for run in (first, *others) for warning in run.warnings):
+        arguments.progress.warn(warning)
+    stored = [] if arguments.no_history else list_runs(base.runs)
+    known = readable_snapshots(stored, base.cache, arguments.progress.warn)
+    comparisons = [
+        compare(
+            first,
+            new,
+            [run for run in known if run.started < max(first.started, new.started)],
+            arguments.min_effect,
+        )
+        for new in others
+    ]
+    show(
+        arguments,
+        lambda: views.pages(comparisons),
+        lambda: views.document(comparisons),
+        csv=lambda: views.comparisons_csv(comparisons),
+        html=lambda: views.comparisons_html(comparisons),
+    )
+    regressed = [name for comparison in comparisons for name in comparison.regressions]
+    if arguments.fail_on_regression and regressed:
+        arguments.progress.note(f"Regression in {', '.join(dict.fromkeys(regressed))}")
+        return 1
+    return 0

@@ -1,0 +1,98 @@
+"""Histories as tables, documents and charts."""
+
+import itertools
+import statistics
+from dataclasses import asdict, replace
+from typing import Any
+
+from benchbase.analysis.history import Series
+from benchbase.core.text import counted, number, shorten
+from benchbase.views.charts import Chart, Trace
+from benchbase.views.html import Section, as_html
+from benchbase.views.page import Page
+
+_FEWEST_RUNS = 6
+
+
+def _remarks(series: Series) -> list[str]:
+    def run(index: int) -> str:
+        name = series.runs[index]
+        return f"run {name}" if name == str(index) else f"{name} (index {index})"
+
+    lines = []
+    for step in series.changes:
+        size = f"{step.ratio - 1:+.1%}" if step.ratio is not None and step.before > 0 else "changed"
+        verdict = f", {step.verdict}" if step.verdict else ""
+        lines.append(
+            f"{size} at {run(step.index)}: {number(step.before)} -> {number(step.after)}{verdict}"
+        )
+        lines += [f"  {difference}" for difference in step.differences[:12]]
+        lines += [f"  and {len(step.differences) - 12} more"] if len(step.differences) > 12 else []
+    if settled := [index for index in series.outliers if index not in series.unconfirmed]:
+        lines.append(f"outliers: {shorten(', '.join(map(run, settled)), 400)}")
+    if series.unconfirmed:
+        lines.append(
+            f"too recent to tell an outlier from a change: {', '.join(map(run, series.unconfirmed))}"
+        )
+    return lines
+
+
+def history_page(all_series: dict[str, Series]) -> Page:
+    rows, remarks = [], []
+    for name, series in all_series.items():
+        values = [value for value in series.values if value is not None]
+        counts = [len(values), len(series.changes), len(series.outliers)]
+        rows.append([name, number(values[-1]), series.units, *map(str, counts)])
+        is_split = f"{name} #2" in all_series or name.rpartition(" #")[0] in all_series
+        lines = [f"on {series.hardware}; {series.arguments or 'no arguments'}"] if is_split else []
+        lines += _remarks(series)
+        remarks += [f"{name}:", *(f"  {line}" for line in lines)] if lines else []
+    if short := sum(len(series.values) < _FEWEST_RUNS for series in all_series.values()):
+        remarks.append(
+            f"A change shows only after {_FEWEST_RUNS} runs; {short} of the series have fewer."
+        )
+    return Page(["series", "latest", "units", "runs", "changes", "outliers"], rows, remarks)
+
+
+def history_document(all_series: dict[str, Series]) -> dict[str, Any]:
+    return {
+        "series": {
+            name: {**vars(series), "changes": [asdict(step) for step in series.changes]}
+            for name, series in all_series.items()
+        }
+    }
+
+
+def _chart(series: Series) -> Chart:
+    positions = list(range(len(series.values)))
+    level_x: list[int | None] = []
+    level_y: list[float | None] = []
+    for start, end in itertools.pairwise(
+        [0, *(step.index for step in series.changes), len(positions)]
+    ):
+        level = statistics.median(value for value in series.values[start:end] if value is not None)
+        level_x += [start, end - 1, None]
+        level_y += [level, level, None]
+    odd = series.outliers
+    traces = [
+        Trace("runs", positions, series.values, "markers", labels=series.runs),
+        Trace("level", level_x, level_y, "lines"),
+        Trace(
+            "outliers",
+            odd,
+            [series.values[i] for i in odd],
+            "crosses",
+            labels=[series.runs[i] for i in odd],
+        ),
+    ]
+    marks = [step.index - 0.5 for step in series.changes]
+    return Chart("", "run", series.units, traces, marks=marks, wide=True, from_zero=False)
+
+
+def history_html(all_series: dict[str, Series], first: list[Section] | None = None) -> str:
+    sections = [*(first or []), Section("", [replace(history_page(all_series), remarks=[])])]
+    for name, series in all_series.items():
+        about = "; ".join(filter(None, [series.hardware, series.arguments]))
+        remarks = _remarks(series) or [f"No change in {counted(len(series.values), 'run')}."]
+        sections.append(Section(name, [Page([], [], remarks, about)], [_chart(series)]))
+    return as_html("History", sections)

@@ -1,0 +1,40 @@
+"""One self-contained HTML file, with the same look for every command."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchbase.core.text import printable
+from benchbase.views.charts import Chart, as_figure
+from benchbase.views.page import COLOURS, Page
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    pages: Sequence[Page] = ()
+    charts: Sequence[Chart] = ()
+    logs: Sequence[tuple[str, str]] = ()  # a heading, and preformatted text
+    folded: Sequence[Page] = ()  # shown under their titles on request
+
+
+def as_html(title: str, sections: Sequence[Section]) -> str:
+    import jinja2
+    from markupsafe import Markup
+    from plotly.offline import get_plotlyjs
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    has_charts = any(section.charts for section in sections)
+    return environment.get_template("page.html").render(
+        title=title,
+        sections=sections,
+        colours=COLOURS,
+        as_figure=as_figure,
+        plotly=Markup(get_plotlyjs()) if has_charts else "",
+    )
