@@ -1,0 +1,76 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchbase.core.errors import BenchError
+from benchbase.core.tables import read_table
+
+
+def column(path, name, decimal=None):
+    table = read_table(path, decimal)
+    return table.numbers(table.find(name))
+
+
+@given(
+    values=st.lists(st.integers(-(10**7), 10**7).map(lambda n: n / 100), min_size=1, max_size=8),
+    separator=st.sampled_from(",;\t|"),
+    comma=st.booleans(),
+    grouped=st.booleans(),
+    title=st.sampled_from(
+        ["", "Nightly results\n", "Results, March 2026\n\n", "Exported{s}{s}\n{s}{s}\n"]
+    ),
+    gap=st.sampled_from(["", "\n", "{s}{s}\n"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_every_way_of_saving_gives_the_same_numbers(
+    tmp_path_factory, values, separator, comma, grouped, title, gap, newline, encoding
+):
+    def cell(value):
+        text = f"{value:,.2f}" if grouped else f"{value:.2f}"
+        text = text.translate(str.maketrans(".,", ",.")) if comma else text
+        return f'"{text}"' if separator in text else text
+
+    rows = "".join(f"r{i}{{s}} {cell(value)}{{s}}7\n{gap}" for i, value in enumerate(values))
+    text = (title + "Run{s} Débit {s}other\n" + rows).format(s=separator).replace("\n", newline)
+    path = tmp_path_factory.getbasetemp() / "sheet.csv"
+    path.write_bytes(text.encode(encoding))
+    assert column(path, "débit") == values
+
+
+@pytest.mark.parametrize(
+    "text", ["run,x\na,1.5 ms\nb,2 ms", "run,x\n,ms\na,1.5\nb,2", "```\nrun,x\na,1.5\nb,2\n```"]
+)
+def test_units_and_fences(project, text):
+    assert column(project.write("t.csv", text), "x") == [1.5, 2]
+
+
+def test_gaps_and_footers(project):
+    path = project.write("t.csv", "run,x\n1,\n2,N/A\n3,5\nrun,x\n4,6\nTotal,11\nExported by hand\n")
+    assert column(path, "x") == [None, None, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("run;x\na;1,234\nb;2,345", r"t.csv:2: '1,234' .*--decimal"),
+        ("run;x\na;1.234\nb;2.345", r"t.csv:2: '1.234' .*--decimal"),
+        ("run,x\na,1\nb,fast\nc,2", r"t.csv:3: 'fast' in column 'x'"),
+        ("run;x\na;1,5\nb;2.5", r"t.csv:3: '2.5'"),
+        ("run,x\na,1\nb,2,5\nc,3", r"t.csv:3: 3 cells"),
+        ("run,x\na,1 s\nb,900 ms", r"t.csv:3: column 'x' mixes units"),
+        ("a,1\nb,2", r"t.csv:1: the first row holds numbers"),
+        ("run,x,x\na,1,2", r"two columns are named 'x'"),
+        ("run,x\n", r"no rows"),
+        ("\n\n", r"is empty"),
+        ("PK\0\0", r"not a text file"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_names_its_cause(project, text, message):
+    with pytest.raises(BenchError, match=message):
+        column(project.write("t.csv", text), "x")
+
+
+def test_the_decimal_mark_can_be_given(project):
+    path = project.write("t.csv", "run;x\na;1,234")
+    assert (column(path, "x", ","), column(path, "x", ".")) == ([1.234], [1234])

@@ -1,0 +1,94 @@
+import csv
+import shutil
+
+import pytest
+from harness import ROOT
+
+COMPILER = """
+    import json, os, sys
+    if "--compile_only" in sys.argv:
+        os.makedirs("model_dir/cs_1")
+        json.dump({"plan": [{"total_utilization": 0.07}]}, open("model_dir/cs_1/plan.json", "w"))
+        json.dump({"estimated_deltat": 2261}, open("model_dir/cs_1/deltat_estimate.json", "w"))
+    """
+DATASET = """
+    import os, pathlib
+    folder = pathlib.Path(os.environ["BENCHBASE_DIR_DATA"], "mnist")
+    folder.mkdir()
+    for name in "abc":
+        (folder / name).write_bytes(bytes(40_000))
+    """
+
+
+def test_the_cerebras_example_fills_in_its_sheet(project):
+    shutil.copy(ROOT / "config" / "examples" / "cerebras.yaml", project.config)
+    project.write("mnist/run.py", COMPILER)
+    project.write("mnist/prepare.py", DATASET)
+    project.write("mnist/model_dir/stale/plan.json", '{"total_utilization": 0.9}')
+    assert "matched nothing" in project.bench("run", "--mode", "validate").out
+    assert "Did you mean 'compile'" in project.bench("run", "--mode", "compil", expect=2).err
+    project.bench("run", "--mode", "compile", "--override", "*.plan.n=2")
+    project.bench("report", "--key-metrics", "--output", "sheet.csv")
+    [row] = csv.DictReader((project.root / "sheet.csv").read_text().splitlines())
+    columns = [
+        "utilization",
+        "cycles (cycles)",
+        "dataset_bytes",
+        "dataset_files",
+        "bytes_per_sample",
+        "max_batch_size",
+    ]
+    assert [float(row[name]) for name in columns] == [0.07, 2261, 120_000, 3, 2, 256]
+    missed = project.bench(
+        "run", "--mode", "compile", "--override", "*.expect.utilization.min=0.5", expect=1
+    )
+    assert "utilization 0.07; expected at least 0.5" in missed.out
+    project.write("mnist/run.py", "")
+    assert "matched nothing" in project.bench("run", "--mode", "compile", expect=1).err
+
+
+@pytest.mark.parametrize(
+    ("script", "rule", "expected"),
+    [
+        (r"printf 'latency: 9\033[0m ms\r\n'", {"stdout": r"latency: (\S+) ms$"}, 9),
+        ("echo took 1.5e-3. >&2", {"stderr": r"took ([0-9.eE+-]+)"}, 0.0015),
+        ("echo x=1; echo x=3", {"stdout": r"x=(\d)", "reduce": "mean"}, 2),
+        ("echo x=1; echo x=3", {"stdout": r"x=(\d)"}, "is ambiguous"),
+        ("echo x=nan", {"stdout": r"x=(\w+)"}, "not a finite number"),
+        ("echo y=1", {"stdout": r"x=(\d)"}, "matched nothing"),
+        (
+            """echo '{"a": {"x": 1}, "b": [{"x": 2}]}' > o.json""",
+            {"file": "*.json", "key": "b.0.x"},
+            2,
+        ),
+        (
+            """echo '{"a": {"x": 1}, "b": [{"x": 2}]}' > o.json""",
+            {"file": "*.json", "key": "x"},
+            "is ambiguous",
+        ),
+        ("echo '{' > o.json", {"file": "*.json", "key": "x"}, "is not JSON"),
+        (r"printf 'Title\nstep;Time\n1;2,5\n' > o.csv", {"file": "**/*.csv", "key": "time"}, 2.5),
+        ("""echo '{"score": 4}' >&$DATA_FD""", {"given": "score"}, 4),
+    ],
+)
+def test_rules(project, script, rule, expected):
+    project.set("a", command=["bash", "-c", script], metrics={"m": rule})
+    result = project.results(expect=int(isinstance(expected, str)))["a"]
+    if isinstance(expected, str):
+        assert expected in result["job_results"][0]["message"] and result["value"] is None
+    else:
+        assert result["value"] == expected
+
+
+def test_an_expectation_on_a_metric_that_is_not_there_fails(project):
+    project.add("a", expect={"rate": {"min": 1}, "wall_tme": {"max": 99}})
+    assert "Did you mean 'wall_time'" in project.bench("run", expect=1).out
+
+
+def test_until_precision_repeats_only_the_imprecise_within_the_budget(project):
+    rule = {"m": {"stdout": r"(\d+)"}}
+    project.set("steady", command=["echo", "100"], metrics=rule)
+    project.set("wild", command=["sh", "-c", "echo x >> n; wc -l < n"], metrics=rule)
+    results = project.results("--until-precision", "2%", "--max-repeats", 8)
+    assert (results["steady"]["jobs"], results["wild"]["jobs"]) == (5, 8)
+    assert "budget ended" in results["wild"]["warnings"][0]

@@ -1,0 +1,92 @@
+"""Error rates on seeded simulations. `pytest -s` prints the figures that docs/statistics.md gives."""
+
+import numpy as np
+import pytest
+import scipy.signal
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchbase.stats import ratios
+from benchbase.stats.changes import find_changes
+from benchbase.stats.robust import warmup_length
+
+
+def jobs(generator, level, count=5, noise=0.01):
+    """Job values from launches that differ by `noise`, each of 40 correlated steps with a warm-up."""
+    steps = scipy.signal.lfilter([0.44], [1, -0.9], generator.normal(0, 0.005, (count, 40)))
+    rates = level * (1 + generator.normal(0, noise, (count, 1))) * (1 + steps)
+    rates[:, :2] *= [0.2, 0.7]
+    return [float(np.mean(job[warmup_length(job) :])) for job in rates.tolist()]
+
+
+def decisions(pairs, nights=None):
+    tests = [
+        ratios.log_ratio(*pair, night)
+        for pair, night in zip(pairs, nights or [None] * 50, strict=False)
+    ]
+    levels = ratios.holm_levels([test.p_value for test in tests])
+    return [ratios.decide(test, level, 0.01) for test, level in zip(tests, levels, strict=True)]
+
+
+def test_unchanged_suites_rarely_alarm_and_a_slowdown_is_found():
+    generator, suites = np.random.default_rng(1), 400
+    alarms = found = 0
+    for _ in range(suites):
+        pairs = [(jobs(generator, 100), jobs(generator, 100)) for _ in range(50)]
+        alarms += bool({"higher", "lower"} & set(decisions(pairs)))
+        found += decisions([(pairs[0][0], jobs(generator, 95)), *pairs[1:]])[0] == "lower"
+    print(f"false alarms {alarms / suites:.1%}, found {found / suites:.1%}")
+    assert alarms <= 0.05 * suites and found >= 0.9 * suites
+
+
+def test_night_to_night_noise_is_learnt_from_earlier_runs():
+    generator, suites = np.random.default_rng(2), 200
+    blind = informed = 0
+    for _ in range(suites):
+        nights = 100 * (
+            1 + generator.normal(0, 0.02, (50, 12, 1)) + generator.normal(0, 0.005, (50, 12, 5))
+        )
+        pairs = [benchmark[-2:] for benchmark in nights.tolist()]
+        noises = [ratios.night_noise([benchmark[:-1]]) for benchmark in nights.tolist()]
+        blind += bool({"higher", "lower"} & set(decisions(pairs)))
+        informed += bool({"higher", "lower"} & set(decisions(pairs, noises)))
+    print(f"false alarms: {blind / suites:.1%} without history, {informed / suites:.1%} with it")
+    assert informed <= 0.05 * suites and blind > 0.5 * suites
+
+
+values = st.lists(st.integers(50, 150), min_size=2, max_size=8, unique=True)
+
+
+@given(values, values)
+def test_the_ratio_is_a_t_test_on_the_log_scale(base, new):
+    test, swapped = ratios.log_ratio(base, new, None), ratios.log_ratio(new, base, None)
+    alike = len(base) == len(new) and 0.2 <= np.log(new).std() / np.log(base).std() <= 5
+    reference = scipy.stats.ttest_ind(np.log(new), np.log(base), equal_var=bool(alike))
+    assert test.p_value == pytest.approx(reference.pvalue)
+    assert test.interval(0.05)[0] == pytest.approx(1 / swapped.interval(0.05)[1])
+
+
+@pytest.mark.parametrize("length", [10, 30, 100, 365])
+@pytest.mark.parametrize("tails", [3, 1000], ids=["heavy", "normal"])
+def test_flat_series_rarely_get_a_change(length, tails):
+    generator = np.random.default_rng(length)
+    flat = 100 * np.exp(0.03 * generator.standard_t(tails, (400, length)))
+    share = np.mean([bool(find_changes(series, 0.01).changes) for series in flat.tolist()])
+    print(f"{length} runs, t({tails}): {share:.1%}")
+    assert share <= 0.05
+
+
+def test_steps_outliers_and_gaps_are_told_apart():
+    series = (100 + np.random.default_rng(0).normal(0, 1, 90)).tolist()
+    series[30:] = [0.9 * value for value in series[30:]]
+    series[12], series[20], series[60], series[89] = 60, None, 0, 120
+    found = find_changes(series, 0.01)
+    assert [(c.index, round(c.after / c.before, 1)) for c in found.changes] == [(30, 0.9)]
+    assert (found.outliers, found.unconfirmed) == ([12, 60, 89], [89])
+    assert [c.index for c in find_changes([5, 5, 5, 4, 4, 4], 0.01).changes] == [3]
+    assert (
+        find_changes([0.0] * 9, 0.01).changes
+        == find_changes([100] * 9 + [100.5] * 9, 0.01).changes
+        == []
+    )
