@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import importlib
 import os
 import sys
@@ -122,6 +123,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     interrupts.catch_signals()
+    gc.set_threshold(100_000)  # by default, a third of a report's time goes to looking for cycles
     try:
         return _execute(words)
     except BenchError as error:

@@ -69,7 +69,7 @@ def supervise(
                 tick()
                 next_tick = time.monotonic() + _TICK_S
             elif 0 < moved < 16 * 1024 and not behind:
-                time.sleep(0.01)  # let a chatty job's lines gather, not wake us one by one
+                time.sleep(0.002)  # let a chatty job's lines gather, not wake us one by one
     return [job.ending for job in watched if job.ending]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,8 @@ def parse_events(
             events = []
             for number, line in enumerate(lines, start=lines_read + 1):
                 # A crash can leave a run of zero bytes before the next good line.
-                if (parsed := _parse_all([line.strip(b"\0\xef\xbb\xbf")])) is not None:
+                line = line.strip(b"\0\xef\xbb\xbf")
+                if (parsed := _parse_all([line] if line.strip() else [])) is not None:
                     events += parsed
                 elif (damaged := damaged + 1) <= _NAMED_DAMAGES:
                     warn(f"{source}:{number}: line {number} is damaged or cut short; skipped it")
@@ -105,7 +107,9 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 def _parse_all(lines: list[bytes]) -> list[Event] | None:
     try:
-        events: list[Any] = [from_json(line) for line in lines if line and not line.isspace()]
-        return events if all(type(event["event"]) is str for event in events) else None
+        events: list[Any] = from_json(b"[%b]" % b",".join(lines))
+        kinds = set(map(itemgetter("event"), events))
+        is_whole = len(events) == len(lines) and all(type(kind) is str for kind in kinds)
+        return events if is_whole else None
     except (ValueError, TypeError, KeyError):
         return None

@@ -253,8 +253,10 @@ class Parser:
             remedy = f"Nesting is over the limit of {limits.NESTING} levels. Flatten it."
         elif "\t" in line[: len(line) - len(line.lstrip())]:
             remedy = "The line is indented with a tab: use spaces."
-        elif "\xa0" in line:
-            remedy = "The line holds a no-break space: use ordinary spaces."
+        elif "\xa0" in "".join(lines[max(0, number - 2) : number]):
+            remedy = "This line or the one above holds a no-break space: use ordinary spaces."
+        elif line.startswith("```"):
+            remedy = "Remove the ``` lines, which belong to Markdown."
         else:
             remedy = "Check the indentation, and quote values that hold : # { [ or *."
         place = Place(self._origin.source, self._origin.line and number, self._origin.folder)
