@@ -67,10 +67,10 @@ class Launch:
             words[:0] = [self.python] if words[0].endswith(".py") else []
         return [*words, *self.arguments()]
 
-    def environment(self, extra: Mapping[str, str | None], jobs: int = 1) -> dict[str, str]:
+    def environment(self, extra: Mapping[str, str | None], processes: int = 1) -> dict[str, str]:
         env: dict[str, str | None] = dict(self.caller_env)
-        env.setdefault("OMP_NUM_THREADS", str(max(1, self.machine.cpu_count // jobs)))
-        env.update(PYTHONUNBUFFERED="1", RANK=None, DATA_FD=None)
+        env.setdefault("OMP_NUM_THREADS", str(max(1, self.machine.cpu_count // processes)))
+        env.update(PYTHONUNBUFFERED="1", RANK=None, WORLD_SIZE=None, DATA_FD=None)
         if self.benchmark.definition:
             env["PATH"] = f"{self.dirs.venv / 'bin'}:{env.get('PATH') or os.defpath}"
             env["VIRTUAL_ENV"] = str(self.dirs.venv)

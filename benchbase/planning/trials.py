@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
+from benchbase.core.text import counted
 from benchbase.suite.model import Benchmark
 
 
@@ -43,7 +44,16 @@ def plan_trial(benchmark: Benchmark, machine: Machine, repeat: int, label: str =
         Slot(f"{label}.{repeat * len(shares) + number}", number, devices)
         for number, devices in enumerate(shares)
     )
-    return Trial(benchmark, label, repeat, slots)
+    return Trial(benchmark, label, repeat, slots, _skip_reason(benchmark, machine))
+
+
+def _skip_reason(benchmark: Benchmark, machine: Machine) -> str | None:
+    needs = benchmark.requires
+    if len(machine.devices) < needs.gpus:
+        return f"needs {counted(needs.gpus, 'GPU')}, and this machine has {len(machine.devices)}"
+    if needs.arch and machine.arch not in needs.arch:
+        return f"needs {' or '.join(needs.arch)}, and this machine is {machine.arch}"
+    return None
 
 
 def plan_trials(benchmarks: Sequence[Benchmark], machine: Machine, repeats: int) -> list[Trial]:

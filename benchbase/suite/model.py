@@ -143,6 +143,11 @@ class Expectation(_Settings):
         return self
 
 
+class Requires(_Settings):
+    gpus: int = Field(default=0, ge=0)
+    arch: Texts = Field(default=(), description="Any of cpu, cuda and rocm.")
+
+
 class Benchmark(_Settings):
     """One suite entry. Keys that are not listed here reach the benchmark in BENCHBASE_ENTRY."""
 
@@ -160,6 +165,8 @@ class Benchmark(_Settings):
     env: dict[Annotated[Word, AfterValidator(_variable)], Word | None] = {}
     voir: dict[str, Any] = Field({}, description="voir's configuration.")
     plan: Plan = Field(default_factory=Plan)
+    torchrun: bool = Field(False, description="One rank for each GPU, or two on CPUs.")
+    requires: Requires = Field(default_factory=Requires, description="Else it is skipped.")
     max_duration: float = Field(3600, gt=0, le=1e8, description="Seconds that a job may take.")
     retries: int = Field(0, ge=0, le=100, description="Further attempts after a failure.")
     known_errors: tuple[KnownError, ...] = ()

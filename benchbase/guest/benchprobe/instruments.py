@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from typing import Any, Callable, Dict, Iterator
@@ -67,7 +68,9 @@ class _Recorder:
         if self._stop and is_headline and seen >= self._skip + self._stop and not self._stopped:
             self._stopped = True
             self._log({"$event": "stop"})
-            raise StopProgram(None)
+            # A rank that left would crash the others. The dispatcher ends them together.
+            if os.environ.get("WORLD_SIZE", "1") == "1":
+                raise StopProgram(None)
 
     def finish(self) -> None:
         for timer in self._timers.values():

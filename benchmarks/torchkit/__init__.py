@@ -1,0 +1,1 @@
+"""What the standard suite's PyTorch benchmarks share."""

@@ -1,0 +1,3 @@
+from torchkit.images import write_images
+
+write_images()

@@ -1,0 +1,97 @@
+# yaml-language-server: $schema=suite.schema.json
+# PyTorch on GPUs or CPUs. Each benchmark sizes itself for the device.
+# What some machines cannot run has weight 0, so that every machine gets a score.
+
+_torch:
+  install_group: torch
+  libraries: [../benchmarks/torchkit]
+  indexes:
+    cpu: https://download.pytorch.org/whl/cpu
+    rocm: https://download.pytorch.org/whl/rocm6.4
+  plan: {method: per_gpu}
+  max_duration: 900
+
+_matmul:
+  inherits: _torch
+  definition: ../benchmarks/matmul
+  group: matmul
+  tags: [compute]
+
+matmul:
+  inherits: _matmul
+  argv: {--precision: fp32}
+
+matmul-tf32:
+  inherits: _matmul
+  argv: {--precision: tf32}
+  requires: {arch: cuda}
+  weight: 0
+
+matmul-bf16:
+  inherits: _matmul
+  argv: {--precision: bf16}
+  weight: 0
+
+matmul-fp16:
+  inherits: _matmul
+  argv: {--precision: fp16}
+  requires: {gpus: 1}
+  weight: 0
+
+allreduce:
+  inherits: _torch
+  definition: ../benchmarks/allreduce
+  plan: {method: njobs}
+  torchrun: true
+  tags: [distributed]
+  weight: 0
+
+_training:
+  inherits: _torch
+  definition: ../benchmarks/training
+  tags: [training]
+
+resnet18:
+  inherits: _training
+  argv: {--model: resnet18}
+  tags: [vision]
+
+resnet50:
+  inherits: _training
+  argv: {--model: resnet50}
+  tags: [vision]
+
+vit:
+  inherits: _training
+  argv: {--model: vit}
+  tags: [vision]
+
+bert:
+  inherits: _training
+  argv: {--model: bert}
+  tags: [language]
+
+resnet18-ddp:
+  inherits: resnet18
+  plan: {method: njobs}
+  torchrun: true
+  tags: [distributed]
+
+gpt2-generate:
+  inherits: _torch
+  definition: ../benchmarks/generate
+  argv: {--model: openai-community/gpt2}
+  tags: [inference, language]
+
+whisper:
+  inherits: _torch
+  definition: ../benchmarks/whisper
+  argv: {--model: openai/whisper-base}
+  tags: [inference, speech]
+
+dataloader:
+  inherits: _torch
+  definition: ../benchmarks/dataloader
+  plan: {method: njobs}
+  dataset: "{data}/synthetic-images"
+  tags: [io, vision]
