@@ -71,7 +71,7 @@ def compare(
         for name in names
     }
     counted = [
-        name for name in names if changes[name].ratio and changes[name].verdict != "not-comparable"
+        name for name in names if changes[name].ratio and base.benchmarks[name].status == "ok"
     ]
     return Comparison(
         base=base,
@@ -88,17 +88,21 @@ def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None
         return Change("not-comparable", f"it is only in the {'new' if now else 'base'} run")
     if now.status not in ("ok", "skipped") and old.status == "ok":
         return Change("worse", f"it newly fails: {now.problem}")
-    if old.status != "ok" or now.status != "ok":
+    if not old.values or now.status != "ok":
         return Change(
             "not-comparable", f"it is {old.status} in the base run and {now.status} in the new"
         )
-    if not old.values or not now.values:
+    if not now.values:
         return Change("not-comparable", "it has no value")
     if changed := changed_values(
         {**old.workload, "better": old.better}, {**now.workload, "better": now.better}
     ):
         return Change("not-comparable", "; ".join(changed))
     if min(old.values + now.values) <= 0:
+        rose, fell = min(now.values) > max(old.values), max(now.values) < min(old.values)
+        if (rose or fell) and (min(old.values) > 0) != (min(now.values) > 0):
+            verdict: Verdict = "better" if rose == (now.better == "higher") else "worse"
+            return Change(verdict, "it crossed zero, so there is no ratio")
         return Change("not-comparable", "a ratio needs values above zero")
     return None
 

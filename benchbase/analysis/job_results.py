@@ -71,14 +71,15 @@ def _judge_milabench(job: StoredJob, tally: Tally, values: JobValues) -> tuple[S
 
 
 def _warnings(tally: Tally, status: Status) -> list[str]:
-    found = [f"the machine was busy: {what}" for what in tally.start.get("busy") or ()]
+    busy = tally.start.get("busy")
+    found = [f"the machine was busy: {what}" for what in busy] if isinstance(busy, list) else []
     if status != "ok":
         return found
     if tally.invalid_rates:
         found.append(f"left out {invalid_rates(tally)}")
     if tally.invalid_values:
         found.append(
-            f"left out NaN or infinite values of {', '.join(sorted(tally.invalid_values)[:5])}"
+            f"left out, for a NaN or infinite value: {', '.join(sorted(tally.invalid_values)[:5])}"
         )
     if tally.unreadable_records:
         found.append(f"{counted(tally.unreadable_records, 'metric record')} could not be parsed")

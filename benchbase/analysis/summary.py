@@ -58,7 +58,7 @@ def summarize_benchmark(
         missed.append("its jobs differ in units or sizes, so they have no common value")
         del metrics[headline]
     estimate = metrics.get(headline) if any(job.value is not None for job in good) else None
-    total = _total(jobs, estimate)
+    total = _total(jobs, estimate, warnings)
     statuses = {job.status for job in jobs} | ({"failed"} if missed else set())
     weight = stored.entry.get("weight", 1.0)
     return BenchmarkResult(
@@ -93,7 +93,7 @@ def _metrics(good: list[JobResult], jobs: list[JobResult]) -> dict[str, Estimate
     return estimates
 
 
-def _total(jobs: list[JobResult], estimate: Estimate | None) -> float | None:
+def _total(jobs: list[JobResult], estimate: Estimate | None, warnings: list[str]) -> float | None:
     """What one machine does at once. Trials that lost a job count only if all did."""
     if estimate is None or estimate.better == "lower":  # times do not add up
         return estimate.value if estimate else None
@@ -102,6 +102,8 @@ def _total(jobs: list[JobResult], estimate: Estimate | None) -> float | None:
         if job.status != "skipped":
             trials[job.stored.host, job.stored.repeat].append(job.value)
     whole = [values for values in trials.values() if None not in values]
+    if not whole:
+        warnings.append("its total, and so the score, lacks the jobs that have no result")
     usable = whole or [values for values in trials.values() if set(values) != {None}]
     return statistics.fmean(sum(filter(None, values)) for values in usable)
 
@@ -126,7 +128,8 @@ def _missed(entry: dict[str, Any], good: list[JobResult], warnings: list[str]) -
             measure = job.values.metrics.get(job.values.headline if name == "value" else name)
             if measure is None:
                 # A cheap mode need not give every metric.
-                (warnings if job.tally.start.get("mode") else missed).append(
+                is_known = name in ("value", "rate", *entry.get("metrics", ()))
+                (warnings if job.tally.start.get("mode") and is_known else missed).append(
                     f"{job.stored.id} gave no '{name}' to check the expectation against."
                     f"{suggest(name, job.values.metrics)}"
                 )

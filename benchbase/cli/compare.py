@@ -59,6 +59,14 @@ def execute(arguments: Namespace) -> int:
         html=lambda: views.comparisons_html(comparisons),
     )
     regressed = [name for comparison in comparisons for name in comparison.regressions]
+    undecided = ("inconclusive", "not-comparable")
+    unchecked = [
+        n for c in comparisons for n, change in c.benchmarks.items() if change.verdict in undecided
+    ]
+    if arguments.fail_on_regression and unchecked:
+        arguments.progress.warn(
+            f"The gate could not decide on {', '.join(dict.fromkeys(unchecked))}."
+        )
     if arguments.fail_on_regression and regressed:
         arguments.progress.note(f"Regression in {', '.join(dict.fromkeys(regressed))}")
         return 1

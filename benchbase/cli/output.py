@@ -33,6 +33,10 @@ def format_of(arguments: Namespace, default: str = "table") -> str:
             or not (nearest == path or nearest.is_dir())
         ):
             raise BenchError(f"Cannot write the file {path}. Choose another --output.")
+    if Path(arguments.output or "").suffix.lower() in (".xlsx", ".xls", ".ods", ".pdf"):
+        raise BenchError(
+            f"Cannot write {arguments.output}. Formats: {', '.join(arguments.formats)}."
+        )
     by_suffix = _SUFFIXES.get(Path(arguments.output or "").suffix.lower(), default)
     chosen: str = arguments.format or (by_suffix if by_suffix in arguments.formats else default)
     return chosen

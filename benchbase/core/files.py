@@ -14,6 +14,11 @@ from benchbase.core.errors import BenchError
 
 def read_text(path: Path, limit_bytes: int = limits.INPUT_FILE_BYTES) -> str:
     """Decode UTF-8, or what a byte-order mark declares. Other bytes become U+FFFD."""
+    text: str = webencodings.decode(read_bytes(path, limit_bytes), "utf-8")[0]
+    return text
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(limit_bytes + 1)
@@ -21,8 +26,7 @@ def read_text(path: Path, limit_bytes: int = limits.INPUT_FILE_BYTES) -> str:
         raise BenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(content) > limit_bytes:
         raise BenchError(f"{path} is over the limit of {limit_bytes >> 20} MiB. Split it.")
-    text: str = webencodings.decode(content, "utf-8")[0]
-    return text
+    return content
 
 
 def replace_file(path: Path, text: str) -> None:

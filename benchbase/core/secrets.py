@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 MASK = "****"
 _SECRET_NAME = re.compile(
-    r"(^|[_-])(?<!pad.)(?<!eos.)(?<!bos.)(?<!unk.)(?<!mask.)(?<!stop.)"
+    r"(^|[_-])(?<!pad.)(?<!eos.)(?<!bos.)(?<!unk.)(?<!mask.)(?<!stop.)(?<!sep.)(?<!cls.)(?<!per.)"
     r"(token|secret|password|passwd|(api|access|secret|private|publish|license)[_-]?key)$",
     re.IGNORECASE,
 )
@@ -52,7 +52,7 @@ class Secrets:
 
     def _add(self, value: str, context: str = "") -> None:
         secret = value if len(value) >= _SHORTEST else context if value else ""
-        if secret and secret not in self._values and not secret.isdigit():
+        if secret and secret not in self._values and not re.fullmatch(r"[\d.]+", secret):
             self._values = sorted([*self._values, secret], key=len, reverse=True)
 
     def hide(self, value: Any) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError, suggest
-from benchbase.core.files import read_text
+from benchbase.core.files import read_bytes
 
 _SEPARATORS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014"}
@@ -20,7 +20,18 @@ _NUMERIC = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
 _UNIT = re.compile(r"(?<=\d)( ?%| [^\W\d][^\s\d]{0,11}|[mnuμ]?s|[kKMG]i?B)$")
 _SWAP_MARKS = str.maketrans(".,", ",.")
-_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_SUMMARY_ROWS = {
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "average",
+    "avg",
+    "mean",
+    "median",
+    "stdev",
+    "std",
+}
 
 
 @dataclass(frozen=True)
@@ -117,8 +128,12 @@ def _evident_mark(texts: list[str]) -> str | None:
     return None
 
 
-def read_table(path: Path, decimal: str | None = None) -> Table:
-    text = read_text(path, limits.CSV_FILE_BYTES)
+def read_table(path: Path, decimal: str | None = None, a_title: str | None = None) -> Table:
+    """`a_title` is a column that the header is known to have, in a file that a program wrote."""
+    from bs4 import UnicodeDammit  # Excel saves CSV in Windows-1252
+
+    content = read_bytes(path, limits.CSV_FILE_BYTES)
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise BenchError(f"{path} is not a text file. Save the sheet as CSV (UTF-8).")
     try:
@@ -128,12 +143,18 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
         raise BenchError(f"{path}: {error}. Check for a quote that is never closed.") from None
     if not rows:
         raise BenchError(f"{path} is empty. It needs a header and rows of values.")
-    start = _header_position(rows)
+    named = (
+        i
+        for i, (_, row) in enumerate(rows[:50])
+        if a_title and _folded(a_title) in map(_folded, row)
+    )
+    known = next(named, None)
+    start = _header_position(rows) if known is None else known
     (header_line, header), body = rows[start], rows[start + 1 :]
-    if header[-1] and all(_looks_numeric(title) for title in header[1:] or header):
+    if known is None and all(_looks_numeric(title) for title in header[1:] or header):
         raise BenchError(f"{path}:{header_line}: the first row holds numbers. Add column names.")
     body = body[1:] if body and _is_units(body[0][1]) else body
-    while body and len(header) > 1 and _is_footnote(body[-1][1]):
+    while len(body) > 1 and len(header) > 1 and _is_footnote(body[-1][1]):
         body.pop()
     body = [(line, row) for line, row in body if row != header]
     for line, row in body:
@@ -158,7 +179,7 @@ def read_table(path: Path, decimal: str | None = None) -> Table:
 def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
     """Rows with their line numbers, less blank rows, comments and empty cells at the end."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    rows = []
+    rows: list[tuple[int, list[str]]] = []
     for row in reader:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
@@ -166,6 +187,8 @@ def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
         is_remark = cells and (
             cells[0].startswith(("# ", "```")) or cells[0].lower() in ("sep=", "#")
         )
+        if is_remark and len(cells) > 1 and not rows and cells[0] != "#":
+            cells[0], is_remark = cells[0].removeprefix("# "), False  # a header, as NumPy writes it
         if cells and not (is_remark and (len(cells) == 1 or cells[0] != "#")):
             rows.append((reader.line_num, cells))
     return rows
@@ -203,9 +226,12 @@ def _has_number(cells: list[str]) -> bool:
 
 def _is_units(row: list[str]) -> bool:
     """Such as `,ms,GB` or `[-],[ms]`, under the header."""
-    return not _has_number(row) and (row[0].lower() in _MISSING or row[-1][0] in "([")
+    has_words = any(cell.lower() not in _MISSING for cell in row)
+    return has_words and not _has_number(row) and (row[0].lower() in _MISSING or row[-1][0] in "([")
 
 
 def _is_footnote(row: list[str]) -> bool:
-    is_sentence = len(row) == 1 and " " in row[0] and not row[0][0].isdigit()
+    is_sentence = (
+        len(row) == 1 and (row[0].count(" ") > 1 or ": " in row[0]) and not row[0][0].isdigit()
+    )
     return is_sentence or row[0].lower().rstrip(":") in _SUMMARY_ROWS

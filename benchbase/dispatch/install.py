@@ -43,7 +43,13 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
         if limits := _constraint_lines(environment):
             files += ["-c", staged(work, "constraints.txt", limits)]
         step.with_index(
-            lambda index: tools.install(environment.installer, environment.path, files, index),
+            lambda index: tools.install(
+                environment.installer,
+                environment.path,
+                files,
+                index,
+                any("file://" in line for line in direct),
+            ),
             environment.index,
         )
         venv.stamp(environment, [Path(path) for path in tools.site_constraints()])

@@ -1,6 +1,7 @@
 """The prepare phase: run prepare.py once into the shared data folder."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,14 @@ class Preparation:
         self.has_script = "prepare.py" in code
         # Inside the data folder, so that deleting the data also forgets it was prepared.
         self._stamp = self._launch.dirs.data / ".prepared" / f"{benchmark.name}.json"
+        script = (benchmark.definition or Path()) / "prepare.py"
+        text = script.read_text(errors="replace") if self.has_script and script.exists() else ""
+        imported = {f"{name}.py" for name in re.findall(r"(?:from|import) +(\w+)", text)}
+        unrelated = {benchmark.main, "voirfile.py", *benchmark.command} - imported
         helpers = {
             name: content
             for name, content in code.items()
-            if name.endswith((".py", ".sh"))
-            and name not in (benchmark.main, "voirfile.py", *benchmark.command)
+            if name.endswith((".py", ".sh")) and name not in unrelated
         }
         self._inputs = digest([helpers, render_argv(benchmark.argv), benchmark.env, packages])
 

@@ -1,7 +1,7 @@
 """What is left of an earlier run, and whether it is still the same experiment."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ def refuse_changes(
     benchmarks: Sequence[Benchmark],
     request: Request,
     manifest: dict[str, Any],
+    partly_done: Collection[str],
 ) -> None:
     stored, names = manifest["benchmarks"], [benchmark.name for benchmark in benchmarks]
     changes = [f"{name} is no longer selected" for name in stored if name not in names]
@@ -48,6 +49,17 @@ def refuse_changes(
             f"{benchmark.name}: {change.removeprefix('entry.')}"
             for change in changed_values(then, now)
         ]
+        code = workspace.code(benchmark)
+        if code and benchmark.name in partly_done:
+            old, new = stored[benchmark.name].get("code", {}).get("files"), code.source_digests()
+            edited = (
+                []
+                if old is None
+                else [name for name in old | new if old.get(name) != new.get(name)]
+            )
+            changes += [
+                f"{benchmark.name}: {name} changed after its first jobs ran" for name in edited
+            ]
     asked = ("repeat", "mode", "use_current_env")
     changes += changed_values(
         {key: manifest["request"].get(key) for key in asked}

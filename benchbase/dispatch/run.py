@@ -77,10 +77,11 @@ def remaining_trials(
 ) -> tuple[list[Trial], dict[str, list[float]]]:
     """The trials of a run that lack a good result, and the values of those that have one."""
     manifest = load_manifest(path / MANIFEST)
-    refuse_changes(workspace, benchmarks, request, manifest)
     finished, values = finished_trials(path)
     by_name = {benchmark.name: benchmark for benchmark in benchmarks}
     planned = dict.fromkeys((job["benchmark"], job["repeat"]) for job in manifest["jobs"].values())
+    partly_done = {name for name, n in planned if (name, n) not in finished and values.get(name)}
+    refuse_changes(workspace, benchmarks, request, manifest, partly_done)
     machine = workspace.hardware.machine
     left = [
         plan_trial(by_name[name], machine, n) for name, n in planned if (name, n) not in finished

@@ -19,7 +19,7 @@ from benchbase.dispatch.prepare import measure_dataset
 from benchbase.dispatch.recording import Recording
 from benchbase.dispatch.setup import Setup, Software
 from benchbase.dispatch.workspace import Workspace
-from benchbase.envs.code import commit_of
+from benchbase.envs.code import commit_of, copy_for_one_job
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
@@ -121,13 +121,7 @@ class Runner:
             for slot in trial.slots:
                 job = make_job(self.workspace, trial, slot, self.writer.path)
                 if job.cwd != code and "busy" in context:
-                    shutil.rmtree(job.cwd, ignore_errors=True)
-                    shutil.copytree(
-                        code,
-                        job.cwd,
-                        symlinks=True,
-                        ignore=shutil.ignore_patterns("requirements*", ".*"),
-                    )
+                    copy_for_one_job(code, job.cwd)
                 recordings.append(Recording(self.writer, trial, slot, job, meta, context))
         return recordings
 

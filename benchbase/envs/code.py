@@ -99,12 +99,26 @@ class InstalledCode:
         return {n: file_digest(path) or "" for n, path in sources if not _REQUIREMENTS.fullmatch(n)}
 
 
-def _signature(path: Path) -> list[int] | None:
+def copy_for_one_job(code: Path, folder: Path) -> None:
+    """The copy lies in a run, so what may hold a password is linked, not copied."""
+
+    def copy(source: str, target: str) -> None:
+        name = os.path.basename(source)
+        (os.symlink if name[0] == "." or _REQUIREMENTS.fullmatch(name) else shutil.copy2)(
+            source, target
+        )
+
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(code, folder, True, shutil.ignore_patterns(_STAMP, "__pycache__"), copy)
+
+
+def _signature(path: Path) -> list[str | int] | None:
     try:
         status = path.stat()
     except OSError:
         return None
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    # With the path: two files of one checkout can agree in size and in every time.
+    return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 @cache

@@ -69,9 +69,13 @@ def make_venv(path: Path, python: str | None) -> Command:
     return Command([sys.executable, "-m", "virtualenv", "--no-seed", *chosen, str(path)], {})
 
 
-def install(installer: str, prefix: Path, files: list[str], index: str | None) -> Command:
+def install(
+    installer: str, prefix: Path, files: list[str], index: str | None, has_local: bool = False
+) -> Command:
     python = str(prefix / "bin" / "python")
     if installer == "uv":
+        # uv would reuse its build of a local project whose source has been edited.
+        files = [*files, "--refresh"] if has_local else files
         return _uv(["install", "--compile-bytecode", "--python", python, *files], index)
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-input"]
     return Command([*pip, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})

@@ -11,6 +11,7 @@ from benchbase.core import limits
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import read_text
 from benchbase.core.lines import LineSplitter
+from benchbase.core.secrets import MASK
 from benchbase.core.tables import read_table
 from benchbase.core.text import printable
 from benchbase.metrics.tally import Tally
@@ -50,6 +51,8 @@ def apply_rule(
     name: str, rule: MetricRule, logs: dict[str, Path], cwd: Path, before: Snapshot, tally: Tally
 ) -> float:
     found = Moments()
+    if rule.given in tally.invalid_values:
+        raise RuleError(f"got a '{rule.given}' that is not a finite number")
     if rule.given:
         found = tally.values.get(rule.given, found)
         source = f"the script gave no '{rule.given}'.{suggest(rule.given, tally.values)}"
@@ -85,14 +88,22 @@ def _in_log(path: Path, pattern: re.Pattern[str]) -> Iterator[float]:
             text = printable(
                 lines.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
             )
-            for match in pattern.finditer(text):
-                yield _number(match[pattern.groups], path.name)
+            for line in text.split("\n") if pattern.search(text) else ():
+                for match in pattern.finditer(line):
+                    end = match.end(pattern.groups)
+                    if line.startswith(MASK, end):
+                        raise RuleError(f"found a number in {path.name} with a secret masked in it")
+                    yield _number(match[pattern.groups], path.name)
 
 
 def _number(value: Any, where: str) -> float:
     text = str(value).strip()
     if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+\.\d*|[-+]?[1-9]\d{0,2}(,\d{3}){2,}", text):
         text = text.replace(",", "")
+    if re.fullmatch(r"[-+]?\d+,\d+", text):
+        raise RuleError(
+            f"is ambiguous: the comma of '{text}' in {where} could mean decimals or thousands"
+        )
     try:
         number = float(text.rstrip(".%"))  # a full stop after it often falls inside the pattern
     except ValueError:
@@ -105,8 +116,11 @@ def _number(value: Any, where: str) -> float:
 def _in_file(path: Path, key: str) -> list[float]:
     try:
         if path.suffix.lower() in (".csv", ".tsv"):
-            table = read_table(path)
-            return [value for value in table.numbers(table.find(key)) if value is not None]
+            table = read_table(path, a_title=key)
+            column = table.find(key)
+            if "nan" in map(str.lower, table.texts(column)):
+                raise RuleError(f"found NaN in {path.name}, which is not a finite number")
+            return [value for value in table.numbers(column) if value is not None]
         text = read_text(path, limits.CSV_FILE_BYTES)
         lines = text.splitlines() if path.suffix.lower() == ".jsonl" else [text]
         documents = [json.loads(line) for line in lines if line.strip()]

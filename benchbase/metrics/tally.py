@@ -35,7 +35,7 @@ class Tally:
         self.messages: list[str] = []
         self.unreadable_records = 0
         self.rates: dict[Stream, Series] = {}
-        self.invalid_rates = 0
+        self.invalid_rates = self.invalid_train_rates = 0
         self.invalid_values: set[str] = set()
         self.values: dict[str, Moments] = {}
         self.units: dict[str, str] = {}
@@ -76,6 +76,7 @@ class Tally:
                     times.append(event.get("time") or data.get("time"))
                 else:
                     self.invalid_rates += 1
+                    self.invalid_train_rates += task == "train"
                 if _RATE_KEYS.issuperset(data):
                     continue
             self._other_data(data, values, rates, is_main="rank" not in event)
@@ -104,7 +105,7 @@ class Tally:
             if type(value) in _NUMBERS and name not in _NOT_METRICS:
                 if not abs(value) < _LARGEST:
                     self.nan_loss |= name == "loss" and type(value) is float and math.isnan(value)
-                    if len(self.invalid_values) < limits.JOB_METRICS or name == "loss":
+                    if len(self.invalid_values) < limits.JOB_METRICS or name.endswith("loss"):
                         self.invalid_values.add(name)
                 elif is_main:
                     values[name].append(value)
@@ -157,4 +158,5 @@ class Tally:
 
     def main_stream(self) -> Stream | None:
         """The task "train", else the first; a rate that the script gave before one we timed."""
-        return min(self.rates, key=lambda s: (s.task != "train", s.timed_by), default=None)
+        candidates = [s for s in self.rates if s.task == "train" or not self.invalid_train_rates]
+        return min(candidates, key=lambda s: (s.task != "train", s.timed_by), default=None)

@@ -25,6 +25,7 @@ class JobValues:
     metrics: dict[str, Measure]
     samples: int = 0
     warmup_samples: int = 0
+    by_rule: bool = False
 
     @property
     def value(self) -> Measure | None:
@@ -46,7 +47,8 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
             metrics.setdefault(f"{stream.task or 'other'}_rate", measure)
     for name, moments in tally.values.items():
         value = moments.reduced("last" if _CONVERGING.search(name) else "mean")
-        metrics.setdefault(name, Measure(value, tally.units.get(name, "")))
+        if name not in tally.invalid_values:  # its earlier values no longer describe the job
+            metrics.setdefault(name, Measure(value, tally.units.get(name, "")))
     rules = entry.get("metrics") if isinstance(entry.get("metrics"), dict) else None
     for name, rule in (rules or {}).items():
         metrics.pop(name, None)
@@ -55,7 +57,9 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
             metrics[name] = Measure(tally.extracted[name], rule.get("units", ""), better)
     metrics = {**_resources(tally), **metrics}
     if rules:
-        return JobValues(next(iter(rules)), metrics, int(next(iter(rules)) in metrics))
+        return JobValues(
+            next(iter(rules)), metrics, int(next(iter(rules)) in metrics), by_rule=True
+        )
     if entry.get("command") and not tally.rates and not tally.invalid_rates:
         return JobValues("wall_time", metrics, 1)
     return JobValues("rate", metrics, samples, warmup_samples)

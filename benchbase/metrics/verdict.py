@@ -10,7 +10,7 @@ from benchbase.metrics.values import JobValues
 _NO_METRIC = (
     "gave no metric. Call give(task='train', rate=..., units=...), loop over "
     "voir.iterate('train', batches, report_batch=True), or add a 'metrics' rule. "
-    "A voirfile must log 'rate' itself"
+    "Only the main thread can give, and a voirfile must log 'rate' itself"
 )
 
 
@@ -31,12 +31,21 @@ def judge(
         return "skipped", tally.skip_reason
     if tally.instrument_error:
         return "failed", f"ran with a broken instrument: {tally.instrument_error}"
-    if "loss" in tally.invalid_values:
+    if any(name.rpartition("_")[2] == "loss" for name in tally.invalid_values):
         return "failed", "gave a NaN or infinite loss, so its work was not real"
-    if values.headline != "rate":
+    if values.by_rule or values.headline != "rate":
         return "ok", None
     if tally.invalid_rates > values.samples:
         return "failed", f"gave {invalid_rates(tally)}, and {values.samples} valid"
+    main = tally.main_stream()
+    units = [
+        s.units for s in tally.rates if main and (s.task, s.timed_by) == (main.task, main.timed_by)
+    ]
+    if len(set(units) - {""}) > 1:
+        return (
+            "failed",
+            f"gave one task's rates in both {' and '.join(units[:2])}. Use a task for each",
+        )
     if values.value is None:
         return "failed", _NO_METRIC
     if values.value.value == 0:

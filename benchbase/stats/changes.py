@@ -58,6 +58,9 @@ def find_changes(values: Sequence[float | None], min_effect: float) -> Changes:
 def _noise(series: Floats) -> float:
     """From successive differences, of which a change spoils only one."""
     steps = np.abs(np.diff(series))
+    # A stretch stuck at one value, such as zero, says nothing of the noise elsewhere.
+    moving = steps[steps > 0]
+    steps = moving if len(moving) >= max(4, len(steps) / 4) else steps
     rough = 1.4826 * float(np.median(steps))
     ordinary = steps[steps <= 4 * rough]
     return max(math.sqrt(float(np.mean(ordinary**2)) / 2), 1e-4)

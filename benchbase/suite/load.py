@@ -68,12 +68,25 @@ def _typed_entry(name: str, written: Tree) -> dict[str, Any]:
             entry[key] = _arguments(value)
         elif key == "modes" and isinstance(value, Tree):
             entry[key] = {mode: _arguments(argv) or {} for mode, argv in value.items()}
-        elif key == "voir" or key not in Benchmark.model_fields:
-            entry[key] = _convert(value, Plain.typed)
+        elif _is_free_form(key):  # typed only after interpolation, which may copy it into argv
+            entry[key] = _convert(value, Plain.word)
         else:  # pydantic makes numbers of the text where it wants them
             entry[key] = _convert(value, lambda text: None if is_null(text) else str(text))
     group = entry.get("group", name)
     return {"group": group, "install_group": group, **entry, "name": name}
+
+
+def _is_free_form(key: str) -> bool:
+    return key == "voir" or key not in Benchmark.model_fields
+
+
+def _with_numbers(resolved: Any, written: Any) -> Any:
+    if isinstance(resolved, dict) and isinstance(written, dict):
+        return {key: _with_numbers(item, written.get(key)) for key, item in resolved.items()}
+    if isinstance(resolved, list) and isinstance(written, list):
+        return [_with_numbers(*pair) for pair in zip(resolved, written, strict=False)]
+    is_bare = isinstance(written, Plain) or (isinstance(written, str) and written.startswith("${"))
+    return Plain(resolved).typed() if is_bare and isinstance(resolved, str) else resolved
 
 
 def _arguments(argv: Any) -> Any:
@@ -95,14 +108,17 @@ def _convert(value: Any, scalar: Callable[[Plain], Any]) -> Any:
 
 
 def _completed(entry: dict[str, Any], written: Tree, arch: str) -> dict[str, Any]:
-    """With the variant filled in, and paths made absolute from the file that wrote each."""
+    """With its numbers and variant, and with paths made absolute from the file that wrote each."""
 
     def absolute(key: str, path: Any) -> Any:
         if not isinstance(path, str):
             return path
         return os.path.normpath(written.places[key].folder / os.path.expanduser(path))
 
-    completed = dict(entry)
+    completed = {
+        key: _with_numbers(value, written[key]) if _is_free_form(key) else value
+        for key, value in entry.items()
+    }
     variant = entry.get("install_variant", arch)
     if isinstance(variant, str):
         completed["install_variant"] = re.sub(r"\{\{?arch\}\}?", arch, variant)

@@ -2,16 +2,22 @@
 
 import difflib
 import functools
+import re
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from benchbase.core.errors import suggest
 from benchbase.suite import model
-from benchbase.suite.tree import Plain, Tree
+from benchbase.suite.tree import Tree, is_null
 
 _KEYS = (*model.Benchmark.model_fields, "inherits", "matrix")
-_VOIR_OPTIONS = ("stop", "skip", "interval")
+_VOIR_VALUES = {
+    "stop": (r"\d+", "a whole number"),
+    "skip": (r"\d+", "a whole number"),
+    "interval": (r"\d*\.?\d+s?", "a number of steps, or of seconds as in 0.5s"),
+}
+_VOIR_OPTIONS = tuple(_VOIR_VALUES)
 _SYNONYMS = {
     "args": "argv",
     "arguments": "argv",
@@ -49,19 +55,19 @@ def misspelt_keys(name: str, written: Tree) -> list[str]:
         f"{entry.place_of(*path)}: Unknown key '{path[-1]}'. Did you mean '{intended}'?"
         for path, intended in found
         if intended
-    ] + _bad_voir_counts(entry)
+    ] + _bad_voir_values(entry)
 
 
-def _bad_voir_counts(entry: Tree) -> list[str]:
+def _bad_voir_values(entry: Tree) -> list[str]:
     voir = entry.get("voir")
     options = voir.get("options") if isinstance(voir, Tree) else None
     if not isinstance(options, Tree):
         return []
     return [
-        f"{options.places[key]}: voir.options.{key} must be a whole number, not '{value}'."
-        for key in ("stop", "skip")
-        if isinstance(value := options.get(key), Plain)
-        and not (value.isdigit() or value.word() is None or "${" in value)
+        f"{options.places[key]}: voir.options.{key} must be {wanted}, not '{value}'."
+        for key, (pattern, wanted) in _VOIR_VALUES.items()
+        if isinstance(value := options.get(key), str)
+        and not (re.fullmatch(pattern, value) or is_null(value) or "${" in value)
     ]
 
 
@@ -93,7 +99,9 @@ def explain(error: ValidationError, name: str, written: Tree) -> list[str]:
             messages.append(f"{place}: {subject} needs '{detail['loc'][-1]}'.")
         elif kind == "value_error":
             problem = detail["msg"].removeprefix("Value error, ")
-            messages.append(f"{place}: {subject if path else repr(name[:200])} {problem}.")
+            if path or detail["loc"] != ("install_group",):  # that only follows the group
+                end = "" if problem.endswith(("?", ".")) else "."
+                messages.append(f"{place}: {subject if path else repr(name[:200])} {problem}{end}")
         elif path and path[0] in _SHAPES and (len(path) == 1 or path[0] == "argv"):
             if path[0] != "argv" or not any(".argv" in message for message in messages):
                 messages.append(f"{place}: {subject} {_SHAPES[str(path[0])]}.")

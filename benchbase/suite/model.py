@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from benchbase.core import limits
+from benchbase.core.errors import suggest
 from benchbase.core.text import name_problem
 from benchbase.suite.tree import Place, Tree
 
@@ -123,7 +124,11 @@ class MetricRule(_Settings):
     def _has_one_source(self) -> "MetricRule":
         if sum(map(bool, (self.stdout, self.stderr, self.file, self.given))) != 1:
             raise ValueError("needs exactly one of stdout, stderr, file and given")
-        if self.file and (self.file.startswith("/") or ".." in PurePath(self.file).parts):
+        if self.file and (
+            self.file.startswith("/")
+            or not PurePath(self.file).name
+            or ".." in PurePath(self.file).parts
+        ):
             raise ValueError("needs a file under the job's working directory")
         if re.compile(self.stdout or self.stderr or "").groups > 1:
             raise ValueError("has several groups. Capture the number; write the others as (?:...)")
@@ -192,6 +197,10 @@ class Benchmark(_Settings):
     def _has_something_to_run(self) -> "Benchmark":
         if self.definition is None and not self.command:
             raise ValueError("has no definition. Add 'definition: ./folder', or a 'command'")
+        for name, rule in self.metrics.items():
+            for mode in set(rule.modes) - self.modes.keys():
+                hint = suggest(mode, self.modes).rstrip(".")
+                raise ValueError(f"has no mode '{mode}', which its metric '{name}' lists.{hint}")
         return self
 
 

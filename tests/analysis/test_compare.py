@@ -92,3 +92,9 @@ def test_machines_side_by_side(project):
     assert project.json("compare", "x", "y", "z")["benchmarks"]["a"]["values"] == pytest.approx(
         [100, 200, 300]
     )
+
+
+def test_a_fall_to_zero_is_worse_and_a_flaky_base_hides_nothing(project):
+    store_run(project, "base", {"zero": around(100), "flaky": [*around(100), None]})
+    store_run(project, "new", {"zero": [[0], [0]], "flaky": around(50)})
+    assert project.json("compare", "base", "new")["regressions"] == ["zero", "flaky"]

@@ -199,3 +199,25 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
         "yaml",
         "scipy",
     }
+
+
+def test_another_definition_is_installed_even_if_its_files_look_alike(project):
+    project.add("a", "import os\nfrom giving import give\ngive(rate=1)")
+    project.write("other/main.py", "import os\nfrom giving import give\ngive(rate=2)")
+    project.results()
+    assert project.json("run", "--override", "a.definition=other")["score"] == pytest.approx(2)
+
+
+def test_a_batch_is_a_list_of_samples_or_a_pair_of_arrays(project):
+    main = """
+        import time, numpy, voir
+        batches = {"train": [[0] * 3] * 64, "pair": (numpy.zeros((8, 3)), numpy.zeros(8))}
+        clock = iter(range(99))
+        time.perf_counter = lambda: next(clock)
+        for task, batch in batches.items():
+            for _ in voir.iterate(task, [batch], report_batch=True):
+                pass
+        """
+    project.add("a", main)
+    result = project.results()["a"]
+    assert (result["value"], result["metrics"]["pair_rate"]["value"]) == (64, 8)

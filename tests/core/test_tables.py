@@ -21,7 +21,7 @@ def column(path, name, decimal=None):
     ),
     gap=st.sampled_from(["", "\n", "{s}{s}\n"]),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_every_way_of_saving_gives_the_same_numbers(
     tmp_path_factory, values, separator, comma, grouped, title, gap, newline, encoding
@@ -39,10 +39,24 @@ def test_every_way_of_saving_gives_the_same_numbers(
 
 
 @pytest.mark.parametrize(
-    "text", ["run,x\na,1.5 ms\nb,2 ms", "run,x\n,ms\na,1.5\nb,2", "```\nrun,x\na,1.5\nb,2\n```"]
+    "text",
+    [
+        "run,x\na,1.5 ms\nb,2 ms",
+        "run,x\n,ms\na,1.5\nb,2",
+        "# run,x\n1,1.5\n2,2\nMean,1.75\nMedian,1.75",
+        "```\nrun,x\na,1.5\nb,2\n```",
+    ],
 )
 def test_units_and_fences(project, text):
     assert column(project.write("t.csv", text), "x") == [1.5, 2]
+
+
+def test_a_run_without_a_value_keeps_its_place(project):
+    assert column(project.write("t.csv", "run,x\n,N/A\nnight 2,5\nnight 3,\n"), "x") == [
+        None,
+        5,
+        None,
+    ]
 
 
 def test_gaps_and_footers(project):

@@ -45,6 +45,12 @@ def test_a_crash_fails_even_after_good_samples(project, fault, named):
         ("print('done')", "gave no metric. Call give("),
         ("give(rate=float('nan'))", "invalid rate"),
         ("give(rate=float('inf')); give(rate=-1); give(rate='fast')", "3 invalid rates"),
+        (
+            "give(task='train', rate=-1); [give(task='eval', rate=7) for _ in 'abc']",
+            "1 invalid rate",
+        ),
+        ("give(rate=9, units='MB/s'); give(rate=1, units='GB/s')", "both MB/s and GB/s"),
+        ("give(rate=9, train_loss=float('nan'))", "NaN or infinite loss"),
         ("give(rate=0)", "rate of zero"),
     ],
 )

@@ -78,7 +78,9 @@ def test_resume_never_mixes_two_versions_of_the_code(project):
     project.add("a", COUNTED + "import os\nexit(os.path.getsize('launches') - 1)")
     project.bench("run", "--repeat", 2, expect=1)
     project.write("a/main.py", RATES.replace("100.0", "5.0"))
-    assert "changed after its first jobs ran" in project.bench("run", "--resume", expect=1).err
+    assert (
+        "main.py changed after its first jobs ran" in project.bench("run", "--resume", expect=2).err
+    )
     assert project.json("report")["benchmarks"]["a"]["value"] == 100
 
 

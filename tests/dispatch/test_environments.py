@@ -241,3 +241,11 @@ def test_a_prepare_that_fails_or_is_interrupted_is_not_stamped(project):
         "ok",
     )
     assert "no way" in project.file("b.0.stderr").read_text()
+
+
+def test_an_edited_local_project_is_built_again(site):
+    site.write("lib/pyproject.toml", '[project]\nname = "bbalpha"\nversion = "1"')
+    site.add("a", REPORTS_VERSION, {"requirements.in": "../lib"})
+    for version in (100, 200):
+        site.write("lib/bbalpha.py", f"VERSION = {version}")
+        assert value(site) == version

@@ -55,6 +55,10 @@ def test_the_cerebras_example_fills_in_its_sheet(project):
         ("echo x=1; echo x=3", {"stdout": r"x=(\d)", "reduce": "mean"}, 2),
         ("echo x=1; echo x=3", {"stdout": r"x=(\d)"}, "is ambiguous"),
         ("echo x=nan", {"stdout": r"x=(\w+)"}, "not a finite number"),
+        ("echo x=; echo 4", {"stdout": r"x=\s*(\d)"}, "matched nothing"),
+        ("echo x=1,234", {"stdout": r"x=(\S+)"}, "is ambiguous"),
+        (r"printf 'x\n1\nNaN\n' > o.csv", {"file": "o.csv", "key": "x"}, "not a finite number"),
+        (r"printf 'stat,50\nmean,3\n' > o.csv", {"file": "o.csv", "key": "50"}, 3),
         ("echo y=1", {"stdout": r"x=(\d)"}, "matched nothing"),
         (
             """echo '{"a": {"x": 1}, "b": [{"x": 2}]}' > o.json""",

@@ -34,7 +34,8 @@ def test_a_model_that_does_not_learn_fails(standard):
 
 
 def test_inference_with_weights_from_the_hub_and_from_a_folder(standard):
-    tiny = "{whisper: {argv: {--model: openai/whisper-tiny}}, gpt2-generate: {argv: {--model: distilbert/distilgpt2}}}"
+    tiny = "whisper: {argv: {--model: openai/whisper-tiny}}\n"
+    tiny += "gpt2-generate: {argv: {--model: distilbert/distilgpt2}}"
     words = ["--override", tiny, "--override", "*.argv.--new-tokens=4", *BRIEF]
     prepared = standard.bench("prepare", "--select", "inference", *words, expect=None)
     if "model hub is unreachable" in prepared.err:

@@ -91,6 +91,15 @@ def test_interpolation_anchors_and_tags(load, monkeypatch):
     assert entry.model_extra == {"depth": 3}
 
 
+def test_a_referenced_value_keeps_its_spelling(load):
+    entry = load("a: {definition: ., v: 3.10, argv: ['${..v}'], voir: {options: {stop: 5}}}")["a"]
+    assert (entry.argv, entry.model_extra, entry.voir) == (
+        ["3.10"],
+        {"v": 3.1},
+        {"options": {"stop": 5}},
+    )
+
+
 def test_matrix(load):
     suite = load(
         """

@@ -11,6 +11,7 @@ from voir.phase import StopProgram
 
 Record = Dict[str, Any]
 _SIMPLE = {str, int, float, bool, type(None)}
+_CHECKS = ("eval", "val", "test", "warm")
 _LARGEST_ARRAY = 1000
 
 
@@ -64,7 +65,11 @@ class _Recorder:
         if seen <= self._skip:
             record = {("warmup_rate" if k == "rate" else k): v for k, v in record.items()}
         self._log(record)
-        is_headline = stream[0] == "train" or all(task != "train" for task, _ in self._rates)
+        tasks = {task for task, _ in self._rates}
+        # A check on held-out data often comes before the training that is to be measured.
+        is_headline = stream[0] == "train" or not (
+            "train" in tasks or stream[0].startswith(_CHECKS)
+        )
         if self._stop and is_headline and seen >= self._skip + self._stop and not self._stopped:
             self._stopped = True
             self._log({"$event": "stop"})
@@ -126,9 +131,16 @@ def _batch_size(record: Record) -> float | None:
         return None
     if hasattr(batch, "keys") and len(batch):  # named tensors
         batch = batch[next(iter(batch.keys()))]
-    elif isinstance(batch, (list, tuple)) and batch and _length(batch[0]):  # (inputs, targets)
-        batch = batch[0]
+    elif isinstance(batch, (list, tuple)) and batch and _length(batch[0]):
+        lengths = set(map(_length, batch))
+        if len(batch) == 2 or (len(lengths) == 1 and _are_unlike(batch)):  # (inputs, targets, ...)
+            batch = batch[0]
     return _length(batch) or 1
+
+
+def _are_unlike(parts: Any) -> bool:
+    """The parts of a batch differ in shape or type; the samples of a list do not."""
+    return len({(str(getattr(p, "shape", "")), str(getattr(p, "dtype", ""))) for p in parts}) > 1
 
 
 def _length(value: Any) -> int:
