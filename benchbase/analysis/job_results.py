@@ -23,6 +23,13 @@ def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> Job
             tally.add(events)
     values = job_values(tally, run.benchmarks[job.benchmark].entry)
     verdict = _verdict(run, job, tally, values)
+    if verdict["status"] == "interrupted" and (by_slurm := job.record.get("cut_off_by")):
+        never_ran = by_slurm["status"] == "timeout" and not tally.start
+        verdict = (
+            {"status": "interrupted", "message": f"never started: the run {by_slurm['message']}"}
+            if never_ran
+            else by_slurm
+        )
     status, message = verdict["status"], verdict.get("message")
     cause, remedy = verdict.get("cause"), verdict.get("remedy")
     if status == "failed" and run.state == "unknown":

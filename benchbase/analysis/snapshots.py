@@ -97,7 +97,7 @@ def snapshot_of(summary: Summary) -> Snapshot:
 
 def _measured(result: BenchmarkResult, software: dict[str, dict[str, Any]]) -> Measured:
     stored, estimate, first = result.stored, result.estimate, result.jobs[0].stored
-    installed = {"python": stored.python, "packages": stored.packages}
+    installed = {"python": stored.python, "packages": stored.packages, "image": stored.image}
     software[key := digest(installed)] = installed
     problems = [f"{job.stored.id} {job.message}" for job in result.failures] + result.missed
     return Measured(

@@ -16,13 +16,16 @@ from benchbase.metrics.values import Measure
 from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
 from benchbase.stats.robust import lagging
 from benchbase.store.reader import open_run
-from benchbase.store.runs import StoredBenchmark
+from benchbase.store.runs import StoredBenchmark, StoredRun
 
 _WORST_FIRST: tuple[Status, ...] = ("failed", "timeout", "interrupted", "ok", "skipped")
 
 
 def summarize(path: Path) -> Summary:
-    run = open_run(path)
+    return summarize_stored(open_run(path))
+
+
+def summarize_stored(run: StoredRun) -> Summary:
     warnings = list(run.warnings)
     jobs: dict[str, list[JobResult]] = defaultdict(list)
     for job in run.jobs:
@@ -174,8 +177,9 @@ def _laggards(good: list[JobResult], estimate: Estimate | None) -> list[Laggard]
         peers: dict[str, list[float]] = defaultdict(list)
         for name, job in zip(names, good, strict=True):
             peers[name].append(job.value or 0)
-        # A node's median, so that one slow GPU is blamed on itself.
-        levels = [(name, statistics.median(values)) for name, values in peers.items()]
+        # A node's better middle value, so that one slow GPU is blamed on itself.
+        middle = statistics.median_low if estimate.better == "lower" else statistics.median_high
+        levels = [(name, middle(values)) for name, values in peers.items()]
         speeds = [1 / level if estimate.better == "lower" else level for _, level in levels]
         blamed = {laggard.name for laggard in found}
         found += [

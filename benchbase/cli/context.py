@@ -22,6 +22,8 @@ def request_of(arguments: Namespace, earlier: dict[str, Any] | None = None) -> R
     names = [field.name for field in fields(Request)]
     given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
     values = {name: value for name, value in (earlier or {}).items() if name in names} | given
+    if flags := getattr(arguments, "slurm_flags", None):
+        values["slurm"] = {**values.get("slurm", {}), **flags}
     config = (
         values.get("config")
         or os.environ.get("BENCHBASE_CONFIG")
@@ -34,14 +36,15 @@ def open_workspace(
     arguments: Namespace, request: Request, needs_code: bool = True
 ) -> tuple[Workspace, list[Benchmark]]:
     """Every input is read and checked here, before anything is run or written."""
-    hardware = detect(request.device)
+    hardware = detect(request.device if request.on == "local" else ())
     overrides = list(request.override)
     if request.variant:
         overrides.append(f"*.install_variant={request.variant}")
-    suite = load_suite(find_suite(request.config), overrides, hardware.machine.arch)
+    suite = load_suite(find_suite(request.config), overrides, request.arch or hardware.machine.arch)
     for benchmark in suite.benchmarks.values():
         arguments.secrets.learn(benchmark.model_dump(exclude_unset=True))
     selected = select(suite, request.select, request.exclude)
+    selected = [b for b in selected if not request.only or b.name in request.only]
     if request.mode:
         selected = _in_mode(selected, request.mode, arguments)
     workspace = Workspace(

@@ -22,6 +22,10 @@ COMMANDS = {
     "pin": "resolve requirements.in into pinned files",
     "install": "build the benchmarks' environments",
     "prepare": "prepare the benchmarks' data",
+    "status": "show how far runs have come",
+    "cancel": "cancel a run or the nightly on Slurm",
+    "nightly": "run, judge against earlier nights, and raise an alarm",
+    "prune": "delete old runs",
     "doctor": "check the machine and the suite",
     "new": "scaffold a benchmark",
     "schema": "print the JSON Schema of a suite, for editors",
@@ -61,7 +65,7 @@ def _respelt(word: str, parser: argparse.ArgumentParser) -> str:
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    if words[0] not in COMMANDS:
+    if words[0] not in (*COMMANDS, "part"):  # only batch scripts call that one
         raise BenchError(
             f"'{words[0]}' is not a command; the command comes first.{suggest(words[0], COMMANDS)}"
         )
@@ -82,6 +86,7 @@ def _execute(words: Sequence[str]) -> int:
     from benchbase.core.secrets import Secrets
     from benchbase.views.live import StderrProgress
 
+    arguments.words = words
     arguments.secrets = Secrets()
     arguments.secrets.learn(os.environ)
     arguments.secrets.learn_words(words)

@@ -38,12 +38,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.analysis.summary import summarize
     from benchbase.cli.output import base_of
+    from benchbase.cli.polling import poll_once
     from benchbase.store.reader import find_run, latest_run, runs_in
 
     runs = base_of(arguments).runs
     paths = [find_run(runs, name) for name in arguments.run]
     paths += [path for folder in arguments.runs for path in runs_in(folder)]
-    summaries = [summarize(path) for path in paths or [latest_run(runs)]]
+    paths = paths or [latest_run(runs)]
+    for path in paths:
+        poll_once(arguments, path)
+    summaries = list(map(summarize, paths))
     if arguments.key_metrics:
         _show_key_metrics(arguments, summaries)
     else:

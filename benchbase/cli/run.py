@@ -1,10 +1,12 @@
 """Run the suite's benchmarks, after any install and prepare that is missing or stale."""
 
-from argparse import ArgumentParser, Namespace
+import os
+from argparse import Action, ArgumentParser, Namespace, _ArgumentGroup
+from typing import Any
 
 from benchbase.cli import options, report
 
-EXAMPLE = "bench run --select matmul --repeat 5\nbench run --resume"
+EXAMPLE = "bench run --select matmul --repeat 5\nbench run --on slurm --account lab --gpus 4"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,6 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="?",
         const="",
         help="finish a run (default: the one of --run, or the latest)",
+    )
+    cluster = add_cluster(parser)
+    cluster.add_argument(
+        "--detach", action="store_true", help="return at once; follow it with `bench status`"
     )
     options.add_dry_run(parser)
     options.add_output(parser, report.FORMATS)
@@ -58,6 +64,56 @@ def add_measuring(parser: ArgumentParser) -> None:
         action="extend",
         help="GPUs by index or UUID, or cpu",
     )
+
+
+class _SlurmFlag(Action):
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None
+    ) -> None:
+        flags = dict(namespace.slurm_flags)
+        flags[self.dest] = [*flags.get("options", []), value] if self.dest == "options" else value
+        namespace.slurm_flags = flags
+
+
+def add_cluster(parser: ArgumentParser) -> _ArgumentGroup:
+    group = parser.add_argument_group("on Slurm")
+    group.add_argument("--on", choices=["local", "slurm"], help="where to run (default: local)")
+    parser.set_defaults(slurm_flags={})
+    for flag in ("--account", "--partition", "--qos", "--time"):
+        group.add_argument(flag, action=_SlurmFlag, help="as for sbatch")
+    group.add_argument("--mem", "--memory", action=_SlurmFlag, help="on each node, such as 64G")
+    for flag in ("--cpus", "--gpus"):
+        group.add_argument(flag, metavar="N", action=_SlurmFlag, help="on each node")
+    group.add_argument(
+        "--sbatch",
+        dest="options",
+        metavar="=--OPTION",
+        action=_SlurmFlag,
+        help="any other sbatch option; repeatable",
+    )
+    group.add_argument(
+        "--site",
+        metavar="FILE",
+        type=os.path.abspath,
+        help="the cluster's settings ($BENCHBASE_SITE)",
+    )
+    group.add_argument(
+        "--array", action="store_true", default=None, help="one array task for each benchmark"
+    )
+    group.add_argument(
+        "--each-node", action="store_true", default=None, help="run on every node of the partition"
+    )
+    group.add_argument(
+        "--setup", choices=["login", "job"], help="where to install and prepare (default: login)"
+    )
+    group.add_argument(
+        "--max-wait",
+        metavar="TIME",
+        type=options.seconds,
+        default=2 * 86400,
+        help="stop waiting after this long in the queue (2d)",
+    )
+    return group
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,12 +1,15 @@
 """What `bench run` does, apart from its options."""
 
 import shlex
+import time
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from benchbase.analysis.summary import summarize
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.output import base_of, format_of, show
+from benchbase.cli.polling import poll_once
 from benchbase.cli.report import show_summaries
 from benchbase.core.errors import BenchError
 from benchbase.core.interrupts import Interrupted
@@ -14,33 +17,76 @@ from benchbase.core.secrets import MASK
 from benchbase.dispatch.preview import preview
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.run import remaining_trials, resume_run, start_run
+from benchbase.dispatch.workspace import Workspace
 from benchbase.planning.trials import plan_trials
 from benchbase.store.manifest import MANIFEST, load_manifest
 from benchbase.store.reader import find_run, latest_run
 from benchbase.store.writer import new_run_path, refuse_existing
+from benchbase.suite.model import Benchmark
+from benchbase.views.page import Page
 from benchbase.views.plans import dry_run_page
 
 
 def execute_run(arguments: Namespace) -> int:
     format_of(arguments)
-    runs = base_of(arguments).runs
-    resumed = _run_to_resume(arguments, runs)
+    resumed = _run_to_resume(arguments, base_of(arguments).runs)
     request = _resumed_request(arguments, resumed) if resumed else request_of(arguments)
+    if arguments.dry_run:
+        return _dry_run(arguments, for_the_cluster(arguments, request), resumed)
+    path = carry_out(arguments, request, arguments.run, resumed)
+    if not arguments.detach:
+        return show_run(arguments, path)
+    arguments.format = "json" if format_of(arguments) == "json" else "table"
+    remarks = [
+        f"{path.name} is on Slurm. Follow it with `bench status`, and read it with `bench report`."
+    ]
+    show(
+        arguments,
+        lambda: [Page([], [], remarks)],
+        lambda: {"run": path.name, "path": str(path), "complete": False},
+    )
+    return 0
+
+
+def for_the_cluster(arguments: Namespace, request: Request) -> Request:
+    """Checks the Slurm options, and picks the variant for nodes that the login node is not like."""
+    if request.on != "slurm":
+        if request.slurm or request.array or request.each_node or arguments.detach:
+            raise BenchError("Those options are for Slurm. Add --on slurm.")
+        return request
+    from benchbase.dispatch.submit import asks_for_gpus, plan_parts
+
     workspace, selected = open_workspace(arguments, request)
-    path = resumed or new_run_path(runs, arguments.run)
+    wants_gpus = asks_for_gpus(plan_parts(selected, request)[0])
+    if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
+        return request
+    arguments.progress.warn(
+        "This machine has no GPU to tell by, so {{arch}} is cuda. For AMD, pass --variant rocm."
+    )
+    return replace(request, arch="cuda")
+
+
+def carry_out(
+    arguments: Namespace,
+    request: Request,
+    name: str | None,
+    resumed: Path | None = None,
+    make_unique: bool = False,
+) -> Path:
+    """Start or resume a run, here or on Slurm. Returns its directory."""
+    request = for_the_cluster(arguments, request)
+    workspace, selected = open_workspace(arguments, request)
+    path = resumed or new_run_path(workspace.base.runs, name)
+    while make_unique and path.exists():
+        time.sleep(0.2)
+        path = new_run_path(workspace.base.runs, name)
     if not resumed:
         refuse_existing(path)
-    if arguments.dry_run:
-        if resumed:
-            trials = remaining_trials(workspace, selected, request, path)[0]
-        else:
-            trials = plan_trials(selected, workspace.hardware.machine, request.repeat)
-        plan = preview(workspace, trials, path)
-        arguments.format = "json" if format_of(arguments) == "json" else "table"
-        show(arguments, lambda: [dry_run_page(plan)], lambda: plan)
-        return 0
     try:
-        (resume_run if resumed else start_run)(workspace, selected, request, path)
+        if request.on == "slurm":
+            _on_slurm(arguments, workspace, selected, request, path)
+        else:
+            (resume_run if resumed else start_run)(workspace, selected, request, path)
     except Interrupted:
         if path.exists():
             base = f" --base {shlex.quote(arguments.base)}" if arguments.base else ""
@@ -48,7 +94,50 @@ def execute_run(arguments: Namespace) -> int:
                 f"Finish the run with: bench run --resume {shlex.quote(path.name)}{base}"
             )
         raise
-    return show_run(arguments, path)
+    return path
+
+
+def _on_slurm(
+    arguments: Namespace,
+    workspace: Workspace,
+    selected: list[Benchmark],
+    request: Request,
+    path: Path,
+) -> None:
+    from benchbase.dispatch import submit, watch
+
+    poll_once(arguments, path)
+    try:
+        (submit.resubmit_run if path.exists() else submit.submit_run)(
+            workspace, selected, request, path
+        )
+        if not arguments.detach:
+            watch.wait(path, arguments.progress, arguments.secrets, arguments.max_wait)
+    except Interrupted:
+        if path.exists():
+            watch.cancel(path, arguments.progress, arguments.secrets)
+        raise
+
+
+def _dry_run(arguments: Namespace, request: Request, resumed: Path | None) -> int:
+    workspace, selected = open_workspace(arguments, request)
+    path = resumed or new_run_path(workspace.base.runs, arguments.run)
+    if request.on == "slurm":
+        from benchbase.dispatch.submit import plan_parts, submissions
+
+        calls = submissions(path, plan_parts(selected, request)[0])
+        plan = {"scripts": arguments.secrets.hide([script for _, _, script in calls])}
+        page = Page([], [], "\n".join(plan["scripts"]).splitlines())
+    else:
+        if resumed:
+            trials = remaining_trials(workspace, selected, request, path)[0]
+        else:
+            trials = plan_trials(selected, workspace.hardware.machine, request.repeat)
+        plan = preview(workspace, trials, path)
+        page = dry_run_page(plan)
+    arguments.format = "json" if format_of(arguments) == "json" else "table"
+    show(arguments, lambda: [page], lambda: plan)
+    return 0
 
 
 def show_run(arguments: Namespace, path: Path) -> int:
@@ -77,7 +166,10 @@ def _run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
 
 
 def _resumed_request(arguments: Namespace, path: Path) -> Request:
-    request = request_of(arguments, load_manifest(path / MANIFEST)["request"])
+    manifest = load_manifest(path / MANIFEST)
+    request = request_of(arguments, manifest["request"])
+    if (request.on == "slurm") != ("slurm" in manifest):
+        raise BenchError(f"{path.name} must be resumed where it began. Leave out --on.")
     if masked := [text for text in request.override if MASK in text]:
         raise BenchError(
             f"--override {masked[0]} held a secret, which is never stored. Give the overrides again."

@@ -23,6 +23,8 @@ class Job:
     stderr: Path
     spool: Path | None = None  # the folder where its processes leave metric records
     timeout_s: float | None = None
+    remote: bool = False  # its work is done by processes that do not descend from it
+    cleanup: tuple[str, ...] = ()  # a command to run after it, however it ends
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Machine:
     arch: str = "cpu"
     driver: str | None = None
     devices: tuple[Device, ...] = ()
+    nodes: int = 1  # of the Slurm allocation that it is the first of
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Machine":

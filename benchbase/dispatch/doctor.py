@@ -12,6 +12,7 @@ from benchbase.core.text import counted
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs import venv
 from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.images import runtime_of
 from benchbase.hardware.inventory import Hardware
 from benchbase.hardware.noise import cpu_governors, disturbances
 from benchbase.store.base import Base
@@ -114,4 +115,6 @@ def check_suite(workspace: Workspace, benchmarks: Sequence[Benchmark]) -> Iterat
 
 def _programs(benchmark: Benchmark) -> list[str]:
     """What it needs from the machine, as opposed to from its environment."""
+    if benchmark.container:
+        return [runtime_of(benchmark.container)]
     return list(benchmark.command[:1]) if benchmark.definition is None else []

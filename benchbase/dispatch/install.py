@@ -1,5 +1,6 @@
 """The install phase: make an environment hold what its benchmarks have pinned."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -8,9 +9,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from benchbase.core.errors import PhaseError
+from benchbase.dispatch.containers import contained
 from benchbase.dispatch.steps import Step
 from benchbase.dispatch.workspace import Workspace
-from benchbase.envs import tools, venv
+from benchbase.envs import images, tools, venv
 from benchbase.envs.environment import HOST_PYTHON, Environment
 from benchbase.envs.pins import LAUNCHER, Pin, parse_compiled
 from benchbase.envs.requirements import parsed
@@ -30,7 +32,7 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
         tempfile.TemporaryDirectory() as work,
     ):
         venv.clear(environment.path, workspace.base.root)
-        step.tool(tools.make_venv(environment.path, environment.python))
+        _make_venv(workspace, environment, step)
         wanted = [member.requirements for member in environment.members]
         pinned = [member.pinned for member in environment.members if member.pinned]
         options = [line for r in (*wanted, *(p.content for p in pinned)) for line in r.options]
@@ -60,6 +62,23 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
             f"The pins of {environment.name} need packages that they do not list: "
             f"{', '.join(unpinned)}. Installed those unpinned; `bench pin` adds them."
         )
+
+
+def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> None:
+    """For the image's Python where there is an image that has one; else for the host's."""
+    description = environment.path / "image-python.json"
+    if environment.image and not environment.python:
+        script = 'if command -v python3 >/dev/null; then python3 -I -c "$0" "$1"; fi'
+        job = step.job(
+            ["sh", "-c", script, images.DESCRIBE_PYTHON, str(description)],
+            os.environ,
+            environment.path,
+        )
+        step.run(contained(workspace, workspace.sharing[environment.path][0], job))
+    if description.exists():
+        images.make_venv_for_image(environment.path, description)
+    else:
+        step.tool(tools.make_venv(environment.path, environment.python))
 
 
 def _constraint_lines(environment: Environment) -> list[str]:

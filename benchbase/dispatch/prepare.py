@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.core.files import digest
+from benchbase.dispatch.containers import contained
 from benchbase.dispatch.steps import Step
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.stamps import read_stamp, write_stamp
@@ -51,8 +52,8 @@ class Preparation:
         launch = self._launch
         self._stamp.unlink(missing_ok=True)
         with Step(self._workspace, "prepare", self._benchmark.name) as step:
-            env = launch.environment({})
-            step.run(launch.prepare_command(), env, launch.dirs.code, own_causes(self._benchmark))
+            job = step.job(launch.prepare_command(), launch.environment({}), launch.dirs.code)
+            step.run(contained(self._workspace, self._benchmark, job), own_causes(self._benchmark))
             write_stamp(self._stamp, {"inputs": self._inputs})
 
 

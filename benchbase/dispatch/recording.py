@@ -99,6 +99,8 @@ class Recording:
             "cpu_time": ending.cpu_time_s,
             "peak_memory": ending.peak_memory_bytes,
         }
+        if self.job.remote:
+            usage |= {"cpu_time": None, "peak_memory": None, **self.tally.own_usage}
         self.tally.end = {"status": "ending", **usage}
         values = job_values(self.tally, self._entry)
         status, message = judge(self.tally, values, ending, self.job.timeout_s)

@@ -1,6 +1,7 @@
 """What a run was asked to do. It is stored, so that --resume needs no other option."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -10,6 +11,7 @@ class Request:
     exclude: list[str] = field(default_factory=list)
     override: list[str] = field(default_factory=list)
     variant: str | None = None
+    arch: str | None = None  # of the compute nodes, where this machine is not like them
     use_current_env: bool = False
     device: list[str] = field(default_factory=list)
     mode: str | None = None
@@ -17,3 +19,10 @@ class Request:
     precision: float | None = None
     max_repeats: int = 30
     budget_s: float = 3600
+    only: list[str] = field(default_factory=list)  # exact names, within the selection
+    on: str = "local"
+    site: str | None = None
+    slurm: dict[str, Any] = field(default_factory=dict)
+    array: bool = False
+    each_node: bool = False
+    setup: str = "login"

@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 from benchbase.analysis.differences import changed_values
-from benchbase.analysis.results import JobResult
-from benchbase.analysis.summary import summarize
+from benchbase.analysis.results import JobResult, Summary
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
 from benchbase.dispatch.request import Request
@@ -16,10 +14,10 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.suite.model import Benchmark
 
 
-def finished_trials(path: Path) -> tuple[set[tuple[str, int]], dict[str, list[float]]]:
+def finished_trials(summary: Summary) -> tuple[set[tuple[str, int]], dict[str, list[float]]]:
     """The trials whose jobs all succeeded, and their values by benchmark."""
     trials: dict[tuple[str, int], list[JobResult]] = defaultdict(list)
-    for name, benchmark in summarize(path).benchmarks.items():
+    for name, benchmark in summary.benchmarks.items():
         for job in benchmark.jobs:
             trials[name, job.stored.repeat].append(job)
     finished = {key for key, jobs in trials.items() if all(job.status == "ok" for job in jobs)}
@@ -35,6 +33,7 @@ def refuse_changes(
     request: Request,
     manifest: dict[str, Any],
     partly_done: Collection[str],
+    same_hardware: bool = True,
 ) -> None:
     stored, names = manifest["benchmarks"], [benchmark.name for benchmark in benchmarks]
     changes = [f"{name} is no longer selected" for name in stored if name not in names]
@@ -61,12 +60,11 @@ def refuse_changes(
                 f"{benchmark.name}: {name} changed after its first jobs ran" for name in edited
             ]
     asked = ("repeat", "mode", "use_current_env")
-    changes += changed_values(
-        {key: manifest["request"].get(key) for key in asked}
-        | {"hardware": Machine.from_json(manifest["machine"]).describe()},
-        {key: getattr(request, key) for key in asked}
-        | {"hardware": workspace.hardware.machine.describe()},
-    )
+    before = {key: manifest["request"].get(key) for key in asked}
+    changes += changed_values(before, {key: getattr(request, key) for key in asked})
+    if same_hardware:
+        hardware = Machine.from_json(manifest["machine"]).describe()
+        changes += changed_values(hardware, workspace.hardware.machine.describe(), path="hardware")
     if changes:
         listed = "".join(f"\n  {change}" for change in changes[:20])
         raise BenchError(

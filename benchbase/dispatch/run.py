@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.resume import finished_trials, refuse_changes
@@ -18,7 +18,7 @@ from benchbase.planning.trials import Trial, plan_trial, plan_trials
 from benchbase.stats.intervals import relative_half_width
 from benchbase.store.locks import Lock
 from benchbase.store.manifest import LOCK, MANIFEST, load_manifest
-from benchbase.store.writer import RunWriter
+from benchbase.store.writer import RunWriter, new_manifest
 from benchbase.suite.model import Benchmark
 
 # With fewer, a few values that agree by chance would end the run with too narrow an interval.
@@ -29,13 +29,7 @@ FEWEST_JOBS_FOR_PRECISION = 5
 def new_run(
     workspace: Workspace, path: Path, request: Request, trials: Sequence[Trial]
 ) -> Iterator[Runner]:
-    content: dict[str, Any] = {
-        "request": asdict(request),
-        "machine": asdict(workspace.hardware.machine),
-        "benchmarks": {},
-        "environments": {},
-        "jobs": {},
-    }
+    content = new_manifest(path.name, asdict(request), workspace.hardware.machine)
     add_to_manifest(content, workspace, trials)
     workspace.base.create(workspace.progress)
     writer = RunWriter.create(path, content, workspace.secrets)
@@ -50,7 +44,7 @@ def start_run(
 ) -> None:
     trials = plan_trials(benchmarks, workspace.hardware.machine, request.repeat)
     with new_run(workspace, path, request, trials) as runner:
-        _see_through(runner, benchmarks, request, trials)
+        see_through(runner, benchmarks, request, trials)
 
 
 def resume_run(
@@ -69,7 +63,7 @@ def resume_run(
         writer.save()
         with Runner(workspace, writer) as runner:
             runner.values.update(values)
-            _see_through(runner, benchmarks, request, trials)
+            see_through(runner, benchmarks, request, trials)
 
 
 def remaining_trials(
@@ -77,7 +71,7 @@ def remaining_trials(
 ) -> tuple[list[Trial], dict[str, list[float]]]:
     """The trials of a run that lack a good result, and the values of those that have one."""
     manifest = load_manifest(path / MANIFEST)
-    finished, values = finished_trials(path)
+    finished, values = finished_trials(summarize(path))
     by_name = {benchmark.name: benchmark for benchmark in benchmarks}
     planned = dict.fromkeys((job["benchmark"], job["repeat"]) for job in manifest["jobs"].values())
     partly_done = {name for name, n in planned if (name, n) not in finished and values.get(name)}
@@ -89,19 +83,27 @@ def remaining_trials(
     return left, values
 
 
-def _see_through(
-    runner: Runner, benchmarks: Sequence[Benchmark], request: Request, trials: Sequence[Trial]
+def see_through(
+    runner: Runner,
+    benchmarks: Sequence[Benchmark],
+    request: Request,
+    trials: Sequence[Trial],
+    node: str | None = None,
 ) -> None:
     runner.set_up(trials)
     began = time.monotonic()
     for position, trial in enumerate(trials, start=1):
         runner.run(trial, f"[{position}/{len(trials)}] run {trial.label}")
     if request.precision:
-        _repeat_until_precise(runner, benchmarks, request, deadline=began + request.budget_s)
+        _repeat_until_precise(runner, benchmarks, request, began + request.budget_s, node)
 
 
 def _repeat_until_precise(
-    runner: Runner, benchmarks: Sequence[Benchmark], request: Request, deadline: float
+    runner: Runner,
+    benchmarks: Sequence[Benchmark],
+    request: Request,
+    deadline: float,
+    node: str | None,
 ) -> None:
     manifest, target = runner.writer.manifest, request.precision or 0
     repeats = Counter(
@@ -122,7 +124,7 @@ def _repeat_until_precise(
             notes.append(f"the budget ended before the interval reached ±{target * 100:g}%")
             runner.workspace.progress.warn(f"{name}: {notes[0]}")
             continue
-        trial = plan_trial(benchmark, runner.workspace.hardware.machine, repeats[name])
+        trial = plan_trial(benchmark, runner.workspace.hardware.machine, repeats[name], node=node)
         repeats[name] += 1
         add_to_manifest(manifest, runner.workspace, [trial])
         runner.writer.save()

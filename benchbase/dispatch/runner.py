@@ -33,10 +33,13 @@ _NEARLY_FULL_BYTES = 256 * 1024
 class Runner:
     """Runs trials into one run. As a context manager, it records how the run ended."""
 
-    def __init__(self, workspace: Workspace, writer: RunWriter) -> None:
+    def __init__(
+        self, workspace: Workspace, writer: RunWriter, failed_setups: dict[str, str] | None = None
+    ) -> None:
+        """`failed_setups` says why benchmarks could not be set up elsewhere, so as not to retry."""
         self.workspace, self.writer = workspace, writer
         self.values: dict[str, list[float]] = defaultdict(list)  # of the good jobs, by label
-        self._setup = Setup(workspace)
+        self._setup = Setup(workspace, failed=failed_setups)
         self._reported: set[PhaseError] = set()
 
     def __enter__(self) -> "Runner":
@@ -92,7 +95,11 @@ class Runner:
     def _record_software(self, trial: Trial, software: Software) -> None:
         manifest = self.writer.manifest
         stored = manifest["benchmarks"][trial.label]
-        environment = {"python": software.python, "packages": software.packages}
+        environment = {
+            "python": software.python,
+            "packages": software.packages,
+            "image": software.image,
+        }
         key, code = digest(environment), digest(software.code)
         if (stored.get("environment"), stored.get("code", {}).get("hash")) == (key, code):
             return

@@ -13,6 +13,7 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.envs import venv
 from benchbase.envs.code import install_guest
 from benchbase.envs.environment import Environment
+from benchbase.envs.images import image_digest
 from benchbase.envs.pins import LAUNCHER
 from benchbase.store.locks import Lock, built
 from benchbase.suite.model import Benchmark
@@ -23,29 +24,41 @@ class Software:
     code: dict[str, str]  # each file's digest
     python: str | None
     packages: dict[str, str]
+    image: str | None  # a digest
 
 
 class Setup:
     """Locks are always taken in the order environment, code, data, so no two commands deadlock."""
 
     def __init__(
-        self, workspace: Workspace, redo_install: bool = False, redo_prepare: bool = False
+        self,
+        workspace: Workspace,
+        redo_install: bool = False,
+        redo_prepare: bool = False,
+        failed: dict[str, str] | None = None,
     ) -> None:
         self._workspace = workspace
         self._redo_install, self._redo_prepare = redo_install, redo_prepare
         self._settled: set[object] = set()
-        self._failures: dict[object, PhaseError] = {}
+        self._failures: dict[object, PhaseError] = {
+            name: PhaseError(why) for name, why in (failed or {}).items()
+        }
         self._code: dict[str, dict[str, str]] = {}
 
     @contextmanager
     def ready(self, benchmark: Benchmark, prepare: bool = True) -> Iterator[Software]:
         workspace = self._workspace
+        if benchmark.name in self._failures:
+            raise self._failures[benchmark.name]
+        image = (
+            image_digest(benchmark.container, workspace.base.cache) if benchmark.container else None
+        )
         dirs = workspace.dirs(benchmark)
         environment, code = workspace.environment(benchmark), workspace.code(benchmark)
         for folder in (dirs.code, dirs.data, dirs.extra, dirs.cache):
             folder.mkdir(parents=True, exist_ok=True)
         if environment is None or code is None:
-            yield Software({}, None, {})
+            yield Software({}, None, {}, image)
             return
         install_guest(workspace.base.root)
         with ExitStack() as held:
@@ -64,7 +77,7 @@ class Setup:
             self._code[benchmark.name] = code.digests()
             packages = venv.installed_packages(dirs.venv)
             software = Software(
-                self._code[benchmark.name], venv.python_version(dirs.venv), packages
+                self._code[benchmark.name], venv.python_version(dirs.venv), packages, image
             )
             if prepare:
                 held.enter_context(self._data(benchmark, software))

@@ -39,12 +39,12 @@ class Step:
         failure = "failed" if kind and issubclass(kind, Exception) else "interrupted"
         self._workspace.progress.end(failure if kind else "done")
 
-    def run(
-        self, argv: list[str], env: Mapping[str, str], cwd: Path, causes: tuple[Cause, ...] = ()
-    ) -> None:
+    def job(self, argv: list[str], env: Mapping[str, str], cwd: Path) -> Job:
+        return Job(self._title, tuple(argv), env, cwd, stdout=self.log, stderr=self.log)
+
+    def run(self, job: Job, causes: tuple[Cause, ...] = ()) -> None:
         workspace = self._workspace
         offset = self.log.stat().st_size if self.log.exists() else 0
-        job = Job(self._title, tuple(argv), env, cwd, stdout=self.log, stderr=self.log)
         [ending] = supervise([(job, None)], workspace.secrets, workspace.progress.update)
         if ending.return_code:
             output = read_tail(self.log, min(64 * 1024, self.log.stat().st_size - offset))
@@ -58,7 +58,7 @@ class Step:
             raise StepError("\n".join(lines), output)
 
     def tool(self, command: Command) -> None:
-        self.run(command.argv, {**os.environ, **command.env}, Path.cwd())
+        self.run(self.job(command.argv, {**os.environ, **command.env}, Path.cwd()))
 
     def with_index(self, command: Callable[[str | None], Command], index: str | None) -> None:
         """Run a tool that reads package indexes. A variant's own index may be out of reach."""

@@ -34,5 +34,6 @@ def add_to_manifest(
                 "benchmark": trial.label,
                 "repeat": trial.repeat,
                 "device": trial.device_of(slot),
+                "host": workspace.hardware.machine.host,
                 "status": "pending",
             }

@@ -27,6 +27,7 @@ class Environment:
     index: str | None
     members: tuple[Needs, ...]
     constraints: Requirements
+    image: str | None
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -47,6 +48,12 @@ class Environment:
             "variant": self.variant,
             "Python version": self.python or sys.version.split()[0],
             "installer": self.installer,
+            "container image": digest(
+                [
+                    self.image,
+                    self.image and os.path.exists(self.image) and os.path.getmtime(self.image),
+                ]
+            ),
             "index": digest(re.sub(r"://[^/]*@", "://", self.index or "")),
         }
 
@@ -92,6 +99,11 @@ def describe_environment(suite: Suite, members: Sequence[Benchmark], path: Path)
         members=tuple(
             read_needs(name, folder, variant) for folder, name in reversed(folders.items())
         ),
+        image=_agreed(
+            suite, members, "container", lambda b: b.container.image if b.container else "none"
+        )
+        if any(b.container for b in members)
+        else None,
         constraints=_variant_constraints(suite, first, variant),
     )
 

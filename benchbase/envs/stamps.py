@@ -23,11 +23,11 @@ def write_stamp(path: Path, content: dict[str, Any]) -> None:
     replace_file(path, json.dumps({"format": _FORMAT, **content}))
 
 
-def file_digest(path: Path) -> str | None:
+def file_digest(path: Path, length: int = 16) -> str | None:
     if not path.is_file():
         return None
     hashed = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(2**20):
             hashed.update(chunk)
-    return hashed.hexdigest()[:16]
+    return hashed.hexdigest()[:length]

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from benchbase.core.errors import PhaseError
+from benchbase.envs.images import packages_for_image
 
 _TRUE = ("1", "true", "yes", "on")
 _UV_VARIABLES = {
@@ -73,6 +74,8 @@ def install(
     installer: str, prefix: Path, files: list[str], index: str | None, has_local: bool = False
 ) -> Command:
     python = str(prefix / "bin" / "python")
+    if target := packages_for_image(prefix):  # its Python runs only inside the image
+        return _uv(["install", *_interpreter(prefix), f"--target={target}", *files], index)
     if installer == "uv":
         # uv would reuse its build of a local project whose source has been edited.
         files = [*files, "--refresh"] if has_local else files
@@ -81,8 +84,19 @@ def install(
     return Command([*pip, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
 
 
+def _interpreter(prefix: Path) -> list[str]:
+    if target := packages_for_image(prefix):
+        return [
+            "--python",
+            sys.executable,
+            "--python-version",
+            target.parent.name.removeprefix("python"),
+        ]
+    return ["--python", str(prefix / "bin" / "python")]
+
+
 def resolve_with_uv(prefix: Path, files: list[str], index: str | None) -> Command:
-    return _uv(["compile", "--python", str(prefix / "bin" / "python"), "--quiet", *files], index)
+    return _uv(["compile", *_interpreter(prefix), "--quiet", *files], index)
 
 
 def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> Command:

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.envs.environment import Environment
+from benchbase.envs.images import packages_for_image
 from benchbase.envs.requirements import parsed
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
@@ -65,7 +66,7 @@ def stamped_inputs(environment: Environment) -> dict[str, str] | None:
     stamp = read_stamp(environment.path / _STAMP)
     intact = (
         stamp.get("path") == os.path.realpath(environment.path)
-        and (environment.path / "bin" / "python").exists()
+        and ((environment.path / "bin" / "python").exists() or packages_for_image(environment.path))
         and stamp["packages"] == installed_packages(environment.path)
         and all(file_digest(Path(path)) == known for path, known in stamp["site_files"].items())
     )

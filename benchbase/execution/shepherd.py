@@ -115,7 +115,7 @@ def main() -> None:
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     prctl(_PR_SET_PDEATHSIG, int(signal.SIGHUP), 0, 0, 0)
     os.write(0, b"!")
-    argv, env, cwd, spool, timeout_s = marshal.loads(sys.stdin.buffer.read())
+    argv, env, cwd, spool, timeout_s, cleanup = marshal.loads(sys.stdin.buffer.read())
     began = time.monotonic()
     leader = os.fork()
     if not leader:
@@ -133,6 +133,10 @@ def main() -> None:
         usage.ru_maxrss * 1024,
         launched,
     )
+    if cleanup and ended_by != "itself":
+        if not os.fork():
+            _become_job(list(cleanup), env, cwd, None)
+        os.wait()
     os.write(0, marshal.dumps(report))
 
 

@@ -120,7 +120,7 @@ class _Watched:
             shutil.rmtree(job.spool, ignore_errors=True)
             job.spool.mkdir(parents=True)
             cleanup.callback(shutil.rmtree, job.spool, ignore_errors=True)
-            self._spool = SpoolFollower(job.spool, shared=job.argv[0] == "srun")
+            self._spool = SpoolFollower(job.spool, shared=job.remote)
         self._logs = [_Log(path, secrets, cleanup) for path in (job.stdout, job.stderr)]
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -153,7 +153,9 @@ class _Watched:
         spool = str(job.spool) if job.spool else None
         with suppress(ConnectionError):  # the shepherd died, which _finish reports
             self._socket.sendall(
-                marshal.dumps((list(job.argv), dict(job.env), str(job.cwd), spool, job.timeout_s))
+                marshal.dumps(
+                    (list(job.argv), dict(job.env), str(job.cwd), spool, job.timeout_s, job.cleanup)
+                )
             )
             self._socket.shutdown(socket.SHUT_WR)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
 from benchbase.hardware.amd import open_amd
+from benchbase.hardware.declared import open_declared
 from benchbase.hardware.nvidia import open_nvidia
 from benchbase.hardware.vendor import Vendor, matching
 
-VENDORS = (open_nvidia, open_amd)
+VENDORS = (open_nvidia, open_amd, open_declared)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def detect(wanted_devices: Sequence[str] = ()) -> Hardware:
         arch=vendor.arch if vendor and devices else "cpu",
         driver=vendor.driver() if vendor else None,
         devices=tuple(devices),
+        nodes=int(os.environ.get("SLURM_JOB_NUM_NODES", 1)),
     )
     return Hardware(machine, vendor)
 

@@ -62,6 +62,12 @@ KNOWN = (
         "Pass another --qos, or ask for less. `sacctmgr show qos` lists the limits.",
     ),
     Cause(
+        r"invalid partition|node configuration is not available|Invalid generic resource"
+        r"|Memory specification can not|More processors requested|Node count specification invalid",
+        "Slurm has no such partition or node",
+        "Check --partition, --gpus, --cpus and --mem against `sinfo -o '%P %D %G %c %m %l'`.",
+    ),
+    Cause(
         r"driver version is insufficient|Driver/library version mismatch|no NVIDIA driver"
         r"|driver on your system is too old|no kernel image is available|hipErrorNoBinaryForGpu",
         "the GPU driver and the installed libraries have a version mismatch",

@@ -27,6 +27,7 @@ class Tally:
         self.config: dict[str, Any] = {}
         self.start: dict[str, Any] = {}
         self.end: dict[str, Any] = {}
+        self.own_usage: dict[str, float] = {}  # as its ranks reported it
         self.starts = 0
         self.stopped = False
         self.error: str | None = None
@@ -141,6 +142,13 @@ class Tally:
             self.starts += 1
         elif kind == "end":
             self.end = data
+        elif kind == "usage" and all(
+            type(data.get(key)) in _NUMBERS for key in ("cpu_time", "peak_memory")
+        ):
+            self.own_usage["cpu_time"] = self.own_usage.get("cpu_time", 0) + data["cpu_time"]
+            self.own_usage["peak_memory"] = max(
+                self.own_usage.get("peak_memory", 0), data["peak_memory"]
+            )
         elif kind == "stop":
             self.stopped = True
         elif kind == "error" and data.get("type") != "SystemExit":

@@ -34,14 +34,18 @@ class Trial:
         return slot.devices[0].index if slot.devices else 0
 
 
-def plan_trial(benchmark: Benchmark, machine: Machine, repeat: int, label: str = "") -> Trial:
+def plan_trial(
+    benchmark: Benchmark, machine: Machine, repeat: int, label: str = "", node: str | None = None
+) -> Trial:
+    """`node` goes into the jobs' names, where several nodes run the same trial."""
     label = label or benchmark.name
+    prefix = f"{label}.{node}" if node else label
     if benchmark.plan.method == "per_gpu":
         shares: list[tuple[Device, ...]] = [(device,) for device in machine.devices] or [()]
     else:
         shares = [machine.devices] * benchmark.plan.n
     slots = tuple(
-        Slot(f"{label}.{repeat * len(shares) + number}", number, devices)
+        Slot(f"{prefix}.{repeat * len(shares) + number}", number, devices)
         for number, devices in enumerate(shares)
     )
     return Trial(benchmark, label, repeat, slots, _skip_reason(benchmark, machine))
@@ -49,6 +53,8 @@ def plan_trial(benchmark: Benchmark, machine: Machine, repeat: int, label: str =
 
 def _skip_reason(benchmark: Benchmark, machine: Machine) -> str | None:
     needs = benchmark.requires
+    if machine.nodes < benchmark.num_machines:
+        return f"needs {benchmark.num_machines} machines: run it with --on slurm"
     if len(machine.devices) < needs.gpus:
         return f"needs {counted(needs.gpus, 'GPU')}, and this machine has {len(machine.devices)}"
     if needs.arch and machine.arch not in needs.arch:
@@ -56,7 +62,9 @@ def _skip_reason(benchmark: Benchmark, machine: Machine) -> str | None:
     return None
 
 
-def plan_trials(benchmarks: Sequence[Benchmark], machine: Machine, repeats: int) -> list[Trial]:
+def plan_trials(
+    benchmarks: Sequence[Benchmark], machine: Machine, repeats: int, node: str | None = None
+) -> list[Trial]:
     """Whole passes over the selection, so that a drifting machine affects every benchmark alike."""
     jobs = repeats * sum(len(plan_trial(benchmark, machine, 0).slots) for benchmark in benchmarks)
     if jobs > limits.RUN_JOBS:
@@ -65,7 +73,7 @@ def plan_trials(benchmarks: Sequence[Benchmark], machine: Machine, repeats: int)
             "Lower --repeat or select fewer benchmarks."
         )
     return [
-        plan_trial(benchmark, machine, repeat)
+        plan_trial(benchmark, machine, repeat, node=node)
         for repeat in range(repeats)
         for benchmark in benchmarks
     ]

@@ -1,5 +1,8 @@
 """Launchers. Each wraps a command line in another, from the inside out."""
 
+import os
+from dataclasses import dataclass
+
 from benchbase.planning.trials import Slot
 
 _CPU_RANKS = 2
@@ -13,3 +16,87 @@ def torchrun(argv: list[str], python: str, ranks: int) -> list[str]:
     # --standalone picks a free port. `--` keeps torchrun from reading the script's options.
     options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
     return [python, "-m", "torch.distributed.run", *options, "--no-python", "--", *argv]
+
+
+def torchrun_on_nodes(
+    argv: list[str], python: str, ranks: int, nodes: int, address: str, port: int
+) -> list[str]:
+    """`address` is the allocation's first node, to which `srun` gives node rank 0."""
+    options = [
+        f"--nnodes={nodes}",
+        f"--nproc-per-node={ranks}",
+        f"--master-addr={address}",
+        f"--master-port={port}",
+    ]
+    return [python, "-m", "torch.distributed.run", *options, "--no-python", "--", *argv]
+
+
+def srun(argv: list[str], nodes: int, cpus: str | None) -> list[str]:
+    """One task a node. The first to fail stops the rest, and each line of output names its node."""
+    options = [
+        f"--nodes={nodes}",
+        f"--ntasks={nodes}",
+        "--ntasks-per-node=1",
+        "--kill-on-bad-exit=1",
+        "--label",
+    ]
+    options += [f"--cpus-per-task={cpus}"] if cpus else []  # some releases do not inherit it
+    return ["srun", *options, "sh", "-c", 'PET_NODE_RANK=$SLURM_PROCID exec "$@"', "sh", *argv]
+
+
+@dataclass(frozen=True)
+class Contained:
+    argv: list[str]
+    env: dict[str, str]  # to add for the runtime
+    cleanup: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ContainerCall:
+    runtime: str
+    image: str
+    binds: list[str]
+    cwd: str
+    env: dict[str, str]  # what must reach the program, whatever the image sets
+    path_prefix: str | None
+    arch: str
+    name: str
+
+    def wrap(self, argv: list[str]) -> Contained:
+        return self._docker(argv) if self.runtime in ("docker", "podman") else self._apptainer(argv)
+
+    def _apptainer(self, argv: list[str]) -> Contained:
+        # --no-eval: otherwise the values of variables pass through a shell.
+        options = ["--no-eval", "--pwd", self.cwd, *(f"--bind={bind}" for bind in self.binds)]
+        options += {"cuda": ["--nv"], "rocm": ["--rocm"]}.get(self.arch, [])
+        env = {**self.env, **({"PREPEND_PATH": self.path_prefix} if self.path_prefix else {})}
+        prefixed = {f"{self.runtime.upper()}ENV_{name}": value for name, value in env.items()}
+        return Contained([self.runtime, "exec", *options, self.image, *argv], prefixed)
+
+    def _docker(self, argv: list[str]) -> Contained:
+        is_podman = self.runtime == "podman"
+        options = [
+            "--rm",
+            "--init",
+            f"--name={self.name}",
+            "--network=host",
+            "--ipc=host",
+            f"--workdir={self.cwd}",
+        ]
+        options.append("--userns=keep-id" if is_podman else f"--user={os.getuid()}:{os.getgid()}")
+        options += {
+            "cuda": ["--device=nvidia.com/gpu=all" if is_podman else "--gpus=all"],
+            "rocm": ["--device=/dev/kfd", "--device=/dev/dri", "--group-add=video"],
+        }.get(self.arch, [])
+        options += [f"--volume={bind if ':' in bind else f'{bind}:{bind}'}" for bind in self.binds]
+        options += [
+            f"--env={name}" for name in (*self.env, "PET_NODE_RANK")
+        ]  # values stay off the command line
+        if self.path_prefix:
+            argv = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', self.path_prefix, *argv]
+        # The container can outlive its client.
+        return Contained(
+            [self.runtime, "run", *options, self.image, *argv],
+            {},
+            (self.runtime, "rm", "--force", self.name),
+        )

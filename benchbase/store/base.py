@@ -38,6 +38,10 @@ class Base:
         return self.root / "locks"
 
     @property
+    def nightly(self) -> Path:
+        return self.root / "nightly"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 

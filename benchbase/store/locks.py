@@ -37,9 +37,10 @@ class Lock:
             )
         return True
 
-    def take(self, what: str, mode: int = fcntl.LOCK_EX) -> None:
+    def take(self, what: str | None, mode: int = fcntl.LOCK_EX) -> None:
         if not self.try_take(mode):
-            self._progress.note(f"Waiting for another bench command that is using {what}")
+            if what:
+                self._progress.note(f"Waiting for another bench command that is using {what}")
             fcntl.flock(self._descriptor, mode)
 
     def release(self) -> None:

@@ -1,6 +1,7 @@
 """The one reader of runs: finding them, and opening ours and milabench's alike."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from benchbase.core.machine import Machine
 from benchbase.store.locks import is_held
 from benchbase.store.manifest import LOCK, MANIFEST, DamagedManifest, load_manifest
 from benchbase.store.milabench import data_files, open_without_manifest
+from benchbase.store.parts import joined
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 
 
@@ -77,16 +79,17 @@ def open_run(path: Path) -> StoredRun:
     if not (path / MANIFEST).exists():
         return open_without_manifest(path, data_files(path))
     try:
-        return _from_manifest(path, load_manifest(path / MANIFEST))
+        return from_manifest(path, load_manifest(path / MANIFEST))
     except (DamagedManifest, KeyError, TypeError, AttributeError):
         warning = f"{path / MANIFEST} is damaged; read the .data files without it"
         run = open_without_manifest(path, data_files(path))
         return replace(run, state="interrupted", warnings=[warning, *run.warnings])
 
 
-def _from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
+def from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
+    manifest = joined(path, manifest)
     state = manifest["state"]
-    if state == "running" and not is_held(path / LOCK):
+    if state == "running" and "slurm" not in manifest and not is_held(path / LOCK):
         state = "interrupted"
     machine = Machine.from_json(manifest["machine"])
     benchmarks = {}
@@ -98,6 +101,7 @@ def _from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
             code=stored.get("code", {}),
             python=environment.get("python"),
             packages=environment.get("packages", {}),
+            image=environment.get("image"),
             dataset=stored.get("dataset"),
             notes=stored.get("notes", []),
         )
@@ -113,4 +117,17 @@ def _from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
         )
         for name, record in manifest["jobs"].items()
     ]
-    return StoredRun(path.name, path, state, manifest["started"], machine, benchmarks, jobs)
+    kinds = Counter(
+        Machine.from_json(node).describe() for node in manifest.get("machines", {}).values()
+    )
+    warnings = []
+    if len(kinds) > 1:
+        warnings.append(
+            "its nodes differ: " + "; ".join(f"{n} with {kind}" for kind, n in kinds.items())
+        )
+        machine = Machine(
+            cpu=f"(mixed: {' | '.join(sorted(kinds))})", cpu_count=1, arch=machine.arch
+        )
+    return StoredRun(
+        path.name, path, state, manifest["started"], machine, benchmarks, jobs, warnings
+    )

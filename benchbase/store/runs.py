@@ -25,6 +25,7 @@ class StoredBenchmark:
     code: dict[str, Any] = field(default_factory=dict)
     python: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
+    image: str | None = None
     dataset: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -5,11 +5,13 @@ import os
 import random
 import shutil
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
+from benchbase.core.machine import Machine
 from benchbase.core.secrets import Secrets
 from benchbase.core.text import name_problem
 from benchbase.core.version import VERSION
@@ -39,26 +41,39 @@ def refuse_existing(path: Path) -> None:
         )
 
 
-class RunWriter:
-    """The one writer of a manifest."""
+def new_manifest(name: str, request: dict[str, Any], machine: Machine) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "run": name,
+        "benchbase": VERSION,
+        "state": "running",
+        "started": time.time(),
+        "request": request,
+        "machine": asdict(machine),
+        "benchmarks": {},
+        "environments": {},
+        "jobs": {},
+    }
 
-    def __init__(self, path: Path, manifest: dict[str, Any], secrets: Secrets) -> None:
+
+class RunWriter:
+    """The one writer of a manifest: the run's own, or that of a part."""
+
+    def __init__(
+        self,
+        path: Path,
+        manifest: dict[str, Any],
+        secrets: Secrets,
+        manifest_path: Path | None = None,
+    ) -> None:
         self.path, self.manifest, self.secrets = path, manifest, secrets
-        self.manifest_path = path / MANIFEST
+        self.manifest_path = manifest_path or path / MANIFEST
         self._next_save, self._unsaved = 0.0, False
 
     @classmethod
-    def create(cls, path: Path, content: dict[str, Any], secrets: Secrets) -> "RunWriter":
+    def create(cls, path: Path, manifest: dict[str, Any], secrets: Secrets) -> "RunWriter":
         """The directory appears with its manifest in it, or not at all."""
         refuse_existing(path)
-        manifest = {
-            "format": FORMAT,
-            "run": path.name,
-            "benchbase": VERSION,
-            "state": "running",
-            "started": time.time(),
-            **content,
-        }
         draft = path.with_name(f".{os.urandom(6).hex()}.new")
         try:
             cls(draft, manifest, secrets).save()

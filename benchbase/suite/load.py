@@ -126,6 +126,14 @@ def _completed(entry: dict[str, Any], written: Tree, arch: str) -> dict[str, Any
         completed["definition"] = absolute("definition", entry["definition"])
     if "/" in str(entry.get("python", "")):
         completed["python"] = absolute("python", entry["python"])
+    container = entry.get("container")
+    if isinstance(container, dict) and isinstance(image := container.get("image"), str):
+        path = os.path.normpath(
+            written.place_of("container", "image").folder / os.path.expanduser(image)
+        )
+        looks_local = image.startswith((".", "/", "~")) or image.endswith((".sif", ".simg"))
+        if "://" not in image and (looks_local or os.path.exists(path)):
+            completed["container"] = {**container, "image": path}
     if isinstance(entry.get("libraries"), list):
         completed["libraries"] = [absolute("libraries", path) for path in entry["libraries"]]
     return completed

@@ -148,6 +148,32 @@ class Expectation(_Settings):
         return self
 
 
+class Container(_Settings):
+    image: Annotated[Word, Field(pattern="^[^-]")] = Field(
+        description="A file or folder, from this file; or a name for Docker."
+    )
+    bind: Texts = Field((), description="HOST or HOST:INSIDE. The base is always mounted.")
+    runtime: Annotated[Literal["apptainer", "singularity", "docker", "podman"], Keyword] | None = (
+        None
+    )
+
+
+class SlurmSettings(_Settings):
+    """Any other key is the sbatch option of that name; `true` gives a bare flag."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Word | None] = Field(init=False)
+
+    account: Word | None = None
+    partition: Word | None = None
+    qos: Word | None = None
+    time: Word | None = None
+    mem: Word | None = None
+    cpus: Word | None = Field(default=None, description="On each node.")
+    gpus: Word | None = Field(default=None, description="On each node: 4, or a100:4.")
+    options: Texts = Field(default=(), description="Passed to sbatch as they are.")
+
+
 class Requires(_Settings):
     gpus: int = Field(default=0, ge=0)
     arch: Texts = Field(default=(), description="Any of cpu, cuda and rocm.")
@@ -171,6 +197,9 @@ class Benchmark(_Settings):
     voir: dict[str, Any] = Field({}, description="voir's configuration.")
     plan: Plan = Field(default_factory=Plan)
     torchrun: bool = Field(False, description="One rank for each GPU, or two on CPUs.")
+    num_machines: int = Field(1, ge=1, description="Nodes of one torchrun, under Slurm.")
+    container: Container | None = None
+    slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     requires: Requires = Field(default_factory=Requires, description="Else it is skipped.")
     max_duration: float = Field(3600, gt=0, le=1e8, description="Seconds that a job may take.")
     retries: int = Field(0, ge=0, le=100, description="Further attempts after a failure.")
@@ -197,6 +226,8 @@ class Benchmark(_Settings):
     def _has_something_to_run(self) -> "Benchmark":
         if self.definition is None and not self.command:
             raise ValueError("has no definition. Add 'definition: ./folder', or a 'command'")
+        if self.num_machines > 1 and self.plan != Plan():
+            raise ValueError("runs one job across its machines. Set plan: {method: njobs, n: 1}")
         for name, rule in self.metrics.items():
             for mode in set(rule.modes) - self.modes.keys():
                 hint = suggest(mode, self.modes).rstrip(".")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import resource
 import sys
 from typing import Any, Iterator
 
@@ -33,6 +34,16 @@ def run_under_voir(words: list[str]) -> None:
         overseer.options.ARGV = arguments
         sys.argv = [script, *arguments]
 
+    def report_usage(overseer: Any) -> Iterator[Any]:
+        # Under srun or Docker the dispatcher sees only a client process.
+        yield overseer.phases.finalize
+        own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        usage = {
+            "cpu_time": sum(own[:2] + children[:2]),
+            "peak_memory": 1024 * max(own.ru_maxrss, children.ru_maxrss),
+        }
+        overseer.log({"$event": "usage", "$data": usage})
+
     spool = Spool()
     # Only the benchmark's own voirfile counts, not one that lies in a folder above the base.
     voirfile = os.path.abspath("voirfile.py")
@@ -42,7 +53,12 @@ def run_under_voir(words: list[str]) -> None:
     else:
         instruments = [default_instrument(settings.get("options") or {})]
     overseer = Overseer(
-        instruments=[hand_over_arguments, *instruments, *collect_contrib_instruments()],
+        instruments=[
+            hand_over_arguments,
+            report_usage,
+            *instruments,
+            *collect_contrib_instruments(),
+        ],
         logfile=spool.duplicate(),
     )
     if has_voirfile and settings:

@@ -1,0 +1,19 @@
+"""Run one part of a Slurm run. The batch scripts of `bench run --on slurm` call this."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+EXAMPLE = "bench part RUN_DIRECTORY a0"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=Path)
+    parser.add_argument("part")
+
+
+def execute(arguments: Namespace) -> int:
+    from benchbase.dispatch.part import run_part
+
+    return (
+        0 if run_part(arguments.run, arguments.part, arguments.progress, arguments.secrets) else 1
+    )

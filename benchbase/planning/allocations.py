@@ -1,0 +1,124 @@
+"""What to ask of Slurm, and the batch scripts that ask it."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchbase.core.errors import BenchError
+from benchbase.suite.model import Benchmark, SlurmSettings
+
+_OPTION_OF = {"cpus": "cpus-per-task", "memory": "mem"}
+# A run could not be followed if these were changed.
+_OURS = (
+    "--array",
+    "--output",
+    "--error",
+    "--wrap",
+    "--wait",
+    "--clusters",
+    "--test-only",
+    "-a",
+    "-o",
+    "-e",
+    "-M",
+    "-W",
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one Slurm job, or one task of an array, runs."""
+
+    allocation: str
+    options: list[str]
+    benchmarks: list[str]
+    task: int | None = None
+    node: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.allocation if self.task is None else f"{self.allocation}-{self.task}"
+
+
+def merged_settings(*layers: SlurmSettings) -> dict[str, object]:
+    """Later layers win, and their `options` add up."""
+    merged: dict[str, object] = {}
+    for layer in layers:
+        for key, value in layer.model_dump(exclude_unset=True).items():
+            key = key.lstrip("-").replace("_", "-")
+            merged[_OPTION_OF.get(key, key)] = value
+    return {**merged, "options": [option for layer in layers for option in layer.options]}
+
+
+def sbatch_options(settings: Mapping[str, object], machines: int = 1) -> list[str]:
+    options = [f"--nodes={machines}", "--ntasks-per-node=1"]
+    for key, value in settings.items():
+        if isinstance(value, list):
+            options += [re.sub(r"^(--[\w-]+) +", r"\1=", str(option)) for option in value]
+        elif value in (None, "false", False) or (key, value) == ("gpus", "0"):
+            continue
+        elif key == "gpus":  # on each node; every Slurm understands --gres
+            options.append(f"--gres=gpu:{value}")
+        else:
+            options.append(f"--{key}" if value in ("true", True) else f"--{key}={value}")
+    for option in options:
+        if not option.startswith("-") or not option.isprintable():
+            raise BenchError(
+                f"{option!r} is not an sbatch option. Write one such as --constraint=a100."
+            )
+        if option.partition("=")[0] in _OURS:
+            raise BenchError(
+                f"benchbase sets sbatch's {option.partition('=')[0]} itself. Leave it out."
+            )
+    return options
+
+
+def plan_parts(
+    benchmarks: Sequence[Benchmark], site: SlurmSettings, flags: SlurmSettings, array: bool
+) -> list[Part]:
+    """Benchmarks that need the same resources share an allocation, or an array."""
+    alike = defaultdict(list)
+    for benchmark in benchmarks:
+        settings = merged_settings(site, benchmark.slurm, flags)
+        alike[tuple(sbatch_options(settings, benchmark.num_machines))].append(benchmark.name)
+    parts = []
+    for number, (options, names) in enumerate(alike.items()):
+        if array:
+            parts += [
+                Part(f"a{number}", list(options), [name], task) for task, name in enumerate(names)
+            ]
+        else:
+            parts.append(Part(f"a{number}", list(options), names))
+    return parts
+
+
+def on_node(part: Part, node: str, gpus: int) -> Part:
+    """With all of the node's GPUs, unless a number was asked for."""
+    asked = any(option.startswith(("--gres", "--gpus")) for option in part.options)
+    own = [f"--nodelist={node}", *([f"--gres=gpu:{gpus}"] if gpus and not asked else [])]
+    return Part(f"{part.allocation}-{node}", part.options + own, part.benchmarks, part.task, node)
+
+
+def job_options(name: str, folder: Path, log: str, options: Sequence[str]) -> list[str]:
+    """`log` is a file name in `folder`, and may use sbatch's % patterns."""
+    output = f"{str(folder).replace('%', '%%')}/{log}"
+    # Without append, a requeued job would erase its earlier log.
+    ours = [f"--job-name={name}", f"--chdir={folder}", f"--output={output}", "--open-mode=append"]
+    return [*ours, *options]
+
+
+def batch_script(options: Sequence[str], body: Sequence[str]) -> str:
+    """`body` is shell code, already quoted."""
+    return "\n".join(["#!/bin/bash", *(f"#SBATCH {_directive(o)}" for o in options), *body, ""])
+
+
+def _directive(option: str) -> str:
+    """sbatch reads these lines itself, with quotes and backslashes much as a shell's."""
+    if not option.isprintable():
+        raise BenchError(f"{option!r} holds a control character, which a batch script cannot.")
+    if shlex.quote(option) == option:
+        return option
+    return '"' + re.sub(r'(["\\])', r"\\\1", option) + '"'

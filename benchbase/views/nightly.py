@@ -1,0 +1,48 @@
+"""A night's findings, for people and for CI."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from benchbase.core.text import shorten
+from benchbase.views.exports import Case, as_junit
+from benchbase.views.page import Page
+from benchbase.workflows.nightly import Finding
+
+
+def short_summary(run: str, findings: dict[str, Finding]) -> str:
+    alarms = {name: finding for name, finding in findings.items() if finding.is_alarm}
+    counts = ", ".join(
+        f"{n} {verdict}" for verdict, n in Counter(f.verdict for f in findings.values()).items()
+    )
+    lines = [f"{'ALARM' if alarms else 'OK'}: {run}: {counts}"]
+    for name, finding in list(alarms.items())[:10]:
+        kind = "regression" if finding.verdict == "worse" else "failed"
+        lines.append(f"{name}: {kind}: {shorten(finding.detail, 300)}")
+        lines += [f"  {line}" for line in finding.differences[:5]]
+    if any(finding.verdict == "worse" for finding in alarms.values()):
+        lines.append(f"If this is intended: bench nightly --accept {run} --note WHY")
+    return "\n".join(lines)
+
+
+def nightly_page(
+    run: str, findings: dict[str, Finding], accepted: Sequence[dict[str, Any]] = ()
+) -> Page:
+    rows = [[name, f.verdict, shorten(f.detail, 120)] for name, f in findings.items()]
+    remarks = short_summary(run, findings).splitlines()
+    for entry in accepted:
+        day = time.strftime("%Y-%m-%d", time.localtime(entry["time"]))
+        remarks.append(f"Accepted {entry['run']} as the baseline on {day}: {entry['note']}")
+    return Page(["benchmark", "verdict", "against its baseline"], rows, remarks)
+
+
+def nightly_junit(run: str, findings: dict[str, Finding]) -> str:
+    def case(name: str, finding: Finding) -> Case:
+        outcome = (
+            "failure" if finding.is_alarm else "skipped" if finding.verdict == "skipped" else None
+        )
+        text = f"{finding.verdict}: {finding.detail}"
+        return Case(name, outcome, text, "\n".join([text, *finding.differences]))
+
+    return as_junit([(run, [case(name, finding) for name, finding in findings.items()])])
