@@ -12,11 +12,8 @@ import pytest
 from harness import RATES
 
 pytestmark = pytest.mark.xdist_group("heavy")
-INSIDE = (
-    RATES
-    + "import os, sys\n"
+INSIDE = RATES + "import os, sys\n"
 INSIDE += "print(open('/marker').read(), os.environ['TEXT'], os.listdir('/bound'), sys.base_prefix)"
-)
 TEXT = "$(touch pwned) `id` 'a'"
 
 
