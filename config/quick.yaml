@@ -17,6 +17,9 @@ memory:
   inherits: _quick
   definition: ../benchmarks/memory
   tags: [bandwidth]
+  sweep:
+    parameters:
+      --threads: {min: 1, max: 64, log: true}
 
 disk:
   inherits: _quick
@@ -28,3 +31,7 @@ digits:
   definition: ../benchmarks/digits
   install_group: sklearn
   tags: [training]
+  sweep:  # its own check of accuracy discards a setting that learns too little
+    parameters:
+      --batch-size: {min: 32, max: 2048, log: true}
+      OMP_NUM_THREADS: [1, 2, 4]

@@ -50,6 +50,10 @@ _training:
   inherits: _torch
   definition: ../benchmarks/training
   tags: [training]
+  sweep:
+    iterations: 12
+    parameters:
+      --batch-size: {min: 4, max: 1024, log: true}
 
 resnet18:
   inherits: _training
@@ -95,3 +99,7 @@ dataloader:
   plan: {method: njobs}
   dataset: "{data}/synthetic-images"
   tags: [io, vision]
+  sweep:
+    parameters:
+      --workers: {min: 1, max: 64, log: true}
+      --batch-size: [16, 64, 256]

@@ -88,7 +88,9 @@ def snapshot_of(summary: Summary) -> Snapshot:
         },
         score=summary.score,
         benchmarks={
-            name: _measured(result, software) for name, result in summary.benchmarks.items()
+            name: _measured(result, software)
+            for name, result in summary.benchmarks.items()
+            if "@variant" not in result.stored.entry
         },
         software=software,
         warnings=summary.warnings,

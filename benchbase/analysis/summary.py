@@ -1,6 +1,5 @@
 """From a stored run to its results. The independent unit is a job, never a step."""
 
-import math
 import statistics
 from collections import defaultdict
 from pathlib import Path
@@ -12,6 +11,7 @@ from benchbase.analysis.job_results import read_job
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.core.errors import suggest
 from benchbase.core.jobs import Status
+from benchbase.core.text import breach
 from benchbase.metrics.values import Measure
 from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
 from benchbase.stats.robust import lagging
@@ -126,7 +126,6 @@ def _missed(entry: dict[str, Any], good: list[JobResult], warnings: list[str]) -
     missed: list[str] = []
     expectations = entry.get("expect") if isinstance(entry.get("expect"), dict) else None
     for name, limits in (expectations or {}).items():
-        low, high = limits.get("min"), limits.get("max")
         for job in good:
             measure = job.values.metrics.get(job.values.headline if name == "value" else name)
             if measure is None:
@@ -136,14 +135,8 @@ def _missed(entry: dict[str, Any], good: list[JobResult], warnings: list[str]) -
                     f"{job.stored.id} gave no '{name}' to check the expectation against."
                     f"{suggest(name, job.values.metrics)}"
                 )
-            elif (
-                not (-math.inf if low is None else low)
-                <= measure.value
-                <= (math.inf if high is None else high)
-            ):
-                below = low is not None and measure.value < low
-                limit = f"at least {low:g}" if below else f"at most {high:g}"
-                missed.append(f"{job.stored.id} has {name} {measure.value:g}; expected {limit}")
+            elif outside := breach(measure.value, limits.get("min"), limits.get("max")):
+                missed.append(f"{job.stored.id} has {name} {outside}")
     return missed
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from benchbase.cli.output import base_of
 from benchbase.core.errors import BenchError, suggest
 from benchbase.dispatch.request import Request
+from benchbase.dispatch.tuned import apply_tuned
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect
@@ -60,6 +61,8 @@ def open_workspace(
     workspace.check_code_folders()
     for benchmark in selected:
         workspace.environment(benchmark)
+    if request.tuned and request.on == "local":  # on Slurm the node's hardware decides
+        selected = [apply_tuned(workspace, benchmark, request.override) for benchmark in selected]
     return workspace, selected
 
 

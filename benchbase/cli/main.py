@@ -18,6 +18,7 @@ COMMANDS = {
     "report": "summarize runs",
     "compare": "say what changed between two runs, and whether it is more than noise",
     "history": "find the changes in a series of runs",
+    "tune": "search a benchmark's settings, and remember the best",
     "list": "show the resolved suite",
     "pin": "resolve requirements.in into pinned files",
     "install": "build the benchmarks' environments",

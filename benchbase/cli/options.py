@@ -117,6 +117,10 @@ def add_min_effect(parser: argparse.ArgumentParser) -> None:
 
 def add_csv(parser: argparse.ArgumentParser, source: argparse._ActionsContainer, help: str) -> None:
     source.add_argument("--csv", metavar="FILE", type=Path, help=help)
+    add_decimal(parser)
+
+
+def add_decimal(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--decimal",
         choices=[".", ","],

@@ -80,15 +80,23 @@ def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
 
 
 def _show_key_metrics(arguments: Namespace, summaries: "list[Summary]") -> None:
-    from benchbase.cli.output import format_of, show
+    from benchbase.cli.output import base_of, format_of, show
     from benchbase.core.errors import BenchError
+    from benchbase.store.tuned import TunedStore
     from benchbase.views.documents import one_or_many
     from benchbase.views.html import Section, as_html
-    from benchbase.views.key_metrics import sheet_csv, sheet_document, sheet_page
+    from benchbase.views.key_metrics import (
+        sheet_csv,
+        sheet_document,
+        sheet_page,
+        with_largest_batches,
+    )
 
     if format_of(arguments) == "junit":
         raise BenchError("The key metrics are a sheet, not test results. Use --format csv.")
     _warn(arguments, summaries)
+    tuned = TunedStore(base_of(arguments), arguments.progress).entries()
+    summaries = [with_largest_batches(summary, tuned) for summary in summaries]
     show(
         arguments,
         lambda: [sheet_page(summaries)],

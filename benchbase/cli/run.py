@@ -58,6 +58,13 @@ def add_measuring(parser: ArgumentParser) -> None:
         "--mode", metavar="NAME", help="add the arguments of one of the entries' modes"
     )
     parser.add_argument(
+        "--tuned", action="store_true", default=None, help="apply what `bench tune` stored"
+    )
+    add_device(parser)
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--device",
         metavar="A,B",
         type=options.comma_list,

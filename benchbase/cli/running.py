@@ -29,8 +29,8 @@ from benchbase.views.plans import dry_run_page
 
 def execute_run(arguments: Namespace) -> int:
     format_of(arguments)
-    resumed = _run_to_resume(arguments, base_of(arguments).runs)
-    request = _resumed_request(arguments, resumed) if resumed else request_of(arguments)
+    resumed = run_to_resume(arguments, base_of(arguments).runs)
+    request = resumed_request(arguments, resumed) if resumed else request_of(arguments)
     if arguments.dry_run:
         return _dry_run(arguments, for_the_cluster(arguments, request), resumed)
     path = carry_out(arguments, request, arguments.run, resumed)
@@ -151,7 +151,7 @@ def show_run(arguments: Namespace, path: Path) -> int:
     return 0 if summary.succeeded else 1
 
 
-def _run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
+def run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
     if arguments.resume is None:
         return None
     if arguments.resume:
@@ -165,10 +165,17 @@ def _run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
     return path
 
 
-def _resumed_request(arguments: Namespace, path: Path) -> Request:
+def resumed_request(arguments: Namespace, path: Path) -> Request:
     manifest = load_manifest(path / MANIFEST)
     request = request_of(arguments, manifest["request"])
-    if (request.on == "slurm") != ("slurm" in manifest):
+    if (
+        any("@variant" in stored["entry"] for stored in manifest["benchmarks"].values())
+        and arguments.words[0] == "run"
+    ):
+        raise BenchError(
+            f"{path.name} is not an ordinary run. Resume it with the command that began it."
+        )
+    if request.on != manifest["request"].get("on", "local"):
         raise BenchError(f"{path.name} must be resumed where it began. Leave out --on.")
     if masked := [text for text in request.override if MASK in text]:
         raise BenchError(

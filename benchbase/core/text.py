@@ -54,3 +54,10 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def breach(value: float, low: float | None, high: float | None) -> str | None:
+    """Words for a value that is outside its limits."""
+    if low is not None and value < low:
+        return f"{value:g}; expected at least {low:g}"
+    return f"{value:g}; expected at most {high:g}" if high is not None and value > high else None

@@ -16,6 +16,7 @@ from benchbase.dispatch.run import see_through
 from benchbase.dispatch.runner import Runner
 from benchbase.dispatch.stored_plan import add_to_manifest
 from benchbase.dispatch.submit import PRIVATE_ENTRIES, SAVED_SUITE
+from benchbase.dispatch.tuned import apply_tuned
 from benchbase.dispatch.workspace import Workspace
 from benchbase.hardware.inventory import detect
 from benchbase.planning.trials import plan_trials
@@ -25,8 +26,8 @@ from benchbase.store.locks import Lock
 from benchbase.store.manifest import MANIFEST, load_manifest
 from benchbase.store.reader import from_manifest
 from benchbase.store.writer import RunWriter, new_manifest
+from benchbase.suite.model import Benchmark
 from benchbase.suite.saved import from_saved
-from benchbase.suite.words import with_arguments
 
 
 def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool:
@@ -45,9 +46,14 @@ def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool
     workspace = Workspace(
         suite, Base.at(saved["base"]), detect(request.device), progress, secrets, current_env
     )
-    benchmarks = [suite.benchmarks[benchmark] for benchmark in part["benchmarks"]]
-    if request.mode:
-        benchmarks = [with_arguments(b, b.modes[request.mode]) for b in benchmarks]
+    benchmarks = [
+        Benchmark.model_validate(saved["suite"]["entries"][f"/{label}"])
+        for label in part["benchmarks"]
+    ]
+    if request.tuned:
+        benchmarks = [
+            apply_tuned(workspace, benchmark, request.override) for benchmark in benchmarks
+        ]
     machine, path = workspace.hardware.machine, parts.part_path(run, name)
 
     with Lock(path.with_suffix(".lock"), progress) as lock:

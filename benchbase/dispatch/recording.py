@@ -87,6 +87,9 @@ class Recording:
     def sampled(self, data: dict[str, Any]) -> None:
         self._write_own(("data", data))
 
+    def abandon(self) -> None:
+        self._write_own(("stop", {"abandoned": True}))
+
     def not_started(self, status: Status, message: str) -> None:
         self.started()
         self._close({"status": status, "message": message}, {"return_code": 1})

@@ -15,6 +15,7 @@ class Request:
     use_current_env: bool = False
     device: list[str] = field(default_factory=list)
     mode: str | None = None
+    tuned: bool = False
     repeat: int = 1
     precision: float | None = None
     max_repeats: int = 30

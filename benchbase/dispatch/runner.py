@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -23,11 +23,13 @@ from benchbase.envs.code import commit_of, copy_for_one_job
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
+from benchbase.metrics.tally import Tally
 from benchbase.planning.trials import Trial
 from benchbase.store.milabench import meta_event_data
 from benchbase.store.writer import RunWriter
 
 _NEARLY_FULL_BYTES = 256 * 1024
+StopWhen = Callable[[Tally], bool] | None
 
 
 class Runner:
@@ -63,7 +65,9 @@ class Runner:
     def run(self, trial: Trial, title: str) -> list[Recording]:
         return self.run_together([trial], title)
 
-    def run_together(self, trials: Sequence[Trial], title: str) -> list[Recording]:
+    def run_together(
+        self, trials: Sequence[Trial], title: str, stop_when: StopWhen = None
+    ) -> list[Recording]:
         """Run the trials' jobs at once, and again as `retries` allows. Returns the last attempt."""
         if reason := trials[0].skip_reason:
             self.workspace.progress.note(f"{title}: skipped: {reason}")
@@ -74,11 +78,11 @@ class Runner:
                     self._record_software(
                         trial, held.enter_context(self._setup.ready(trial.benchmark))
                     )
-                recordings = self._attempt(trials, title)
+                recordings = self._attempt(trials, title, stop_when)
                 # All of them: a job's speed depends on the jobs that run beside it.
                 for retry in range(1, trials[0].benchmark.retries + 1):
                     if any(r.status in ("failed", "timeout") for r in recordings):
-                        recordings = self._attempt(trials, f"{title}, retry {retry}")
+                        recordings = self._attempt(trials, f"{title}, retry {retry}", stop_when)
         except PhaseError as error:
             self._report(error)
             return self._not_started(trials, "failed", f"did not run: {error}")
@@ -143,7 +147,7 @@ class Runner:
         self.writer.changed()
         return recordings
 
-    def _attempt(self, trials: Sequence[Trial], title: str) -> list[Recording]:
+    def _attempt(self, trials: Sequence[Trial], title: str, stop_when: StopWhen) -> list[Recording]:
         workspace, progress = self.workspace, self.workspace.progress
         devices = list(
             dict.fromkeys(d for trial in trials for slot in trial.slots for d in slot.devices)
@@ -157,6 +161,9 @@ class Runner:
                 for recording in running:
                     if recording.slot.devices:
                         recording.sampled(sampler.record(recording.slot.devices))
+            for recording in running:
+                if stop_when and not recording.wants_stop and stop_when(recording.tally):
+                    recording.abandon()
             progress.update([recording.progress() for recording in running])
             self.writer.save_if_due()
 

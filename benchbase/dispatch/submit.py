@@ -99,13 +99,13 @@ def submit_run(
     workspace.base.create(workspace.progress)
     failures = _set_up(workspace, benchmarks, request)
     content = new_manifest(run.name, asdict(request), Machine()) | {
-        "benchmarks": {b.name: describe_benchmark(workspace, b) for b in benchmarks},
+        "benchmarks": {b.label: describe_benchmark(workspace, b) for b in benchmarks},
         "slurm": {"parts": {part.name: asdict(part) for part in parts}},
     }
     RunWriter.create(run, content, workspace.secrets)
     with held_manifest(run, workspace.progress, workspace.secrets) as manifest:
         try:
-            _submit(workspace, run, manifest, parts, unusable, failures)
+            _submit(workspace, benchmarks, run, manifest, parts, unusable, failures)
         except BenchError:
             records = manifest["slurm"]["parts"].values()
             slurm.cancel([record["job_id"] for record in records if record.get("job_id")])
@@ -150,7 +150,7 @@ def resubmit_run(
                     stored_parts.part_path(run, part.name), json.dumps({**own, "state": "queued"})
                 )
         manifest["request"] = asdict(request)
-        _submit(workspace, run, manifest, parts, unusable, failures)
+        _submit(workspace, benchmarks, run, manifest, parts, unusable, failures)
 
 
 def _set_up(
@@ -166,12 +166,13 @@ def _set_up(
         except PhaseError as error:
             if str(error) not in failures.values():
                 workspace.progress.note(str(error))
-            failures[benchmark.name] = str(error)
+            failures[benchmark.label] = str(error)
     return failures
 
 
 def _submit(
     workspace: Workspace,
+    benchmarks: Sequence[Benchmark],
     run: Path,
     manifest: dict[str, Any],
     parts: Sequence[Part],
@@ -179,6 +180,10 @@ def _submit(
     failures: dict[str, str],
 ) -> None:
     suite = as_saved(workspace.suite)
+    # The same entries as they are to run: in a mode, or as a trial's variant.
+    suite["entries"] |= {
+        f"/{b.label}": b.model_dump(mode="json", exclude_unset=True) for b in benchmarks
+    }
     public = workspace.secrets.hide(suite)
     # Entries that hold a secret travel in the job's environment, never in a file of ours.
     private = {

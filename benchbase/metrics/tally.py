@@ -30,6 +30,7 @@ class Tally:
         self.own_usage: dict[str, float] = {}  # as its ranks reported it
         self.starts = 0
         self.stopped = False
+        self.abandoned = False  # stopped by a tuner, as a clear loser
         self.error: str | None = None
         self.instrument_error: str | None = None
         self.skip_reason: str | None = None
@@ -151,6 +152,7 @@ class Tally:
             )
         elif kind == "stop":
             self.stopped = True
+            self.abandoned |= "abandoned" in data
         elif kind == "error" and data.get("type") != "SystemExit":
             self.error = self.error or described
         elif kind == "overseer_error":

@@ -83,7 +83,7 @@ def plan_parts(
     alike = defaultdict(list)
     for benchmark in benchmarks:
         settings = merged_settings(site, benchmark.slurm, flags)
-        alike[tuple(sbatch_options(settings, benchmark.num_machines))].append(benchmark.name)
+        alike[tuple(sbatch_options(settings, benchmark.num_machines))].append(benchmark.label)
     parts = []
     for number, (options, names) in enumerate(alike.items()):
         if array:

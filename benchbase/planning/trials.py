@@ -35,10 +35,10 @@ class Trial:
 
 
 def plan_trial(
-    benchmark: Benchmark, machine: Machine, repeat: int, label: str = "", node: str | None = None
+    benchmark: Benchmark, machine: Machine, repeat: int, node: str | None = None
 ) -> Trial:
     """`node` goes into the jobs' names, where several nodes run the same trial."""
-    label = label or benchmark.name
+    label = benchmark.label
     prefix = f"{label}.{node}" if node else label
     if benchmark.plan.method == "per_gpu":
         shares: list[tuple[Device, ...]] = [(device,) for device in machine.devices] or [()]

@@ -10,6 +10,7 @@ from typing import Any
 from benchbase.core import limits
 from benchbase.core.errors import suggest
 from benchbase.core.files import read_text
+from benchbase.suite import hypertuner
 from benchbase.suite.overrides import parse_override
 from benchbase.suite.tree import DELETE, Parser, Place, Tree, count_values, is_null, merge
 
@@ -47,6 +48,8 @@ def _read_files(
         return []
     if not isinstance(document, Tree):
         raise origin.error("A suite maps names to settings, as in 'name: {definition: ./folder}'.")
+    if hypertuner.is_hypertuner_file(document):
+        return [hypertuner.as_suite(document, origin)]
     layers = []
     named = document.get("include", [])
     for name in named if isinstance(named, list) else [] if is_null(named) else [named]:

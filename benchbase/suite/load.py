@@ -66,6 +66,8 @@ def _typed_entry(name: str, written: Tree) -> dict[str, Any]:
             continue
         if key == "argv":
             entry[key] = _arguments(value)
+        elif key == "sweep":
+            entry[key] = _convert(value, Plain.word)
         elif key == "modes" and isinstance(value, Tree):
             entry[key] = {mode: _arguments(argv) or {} for mode, argv in value.items()}
         elif _is_free_form(key):  # typed only after interpolation, which may copy it into argv

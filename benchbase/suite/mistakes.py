@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -128,11 +128,14 @@ def _written_part(node: Any, location: tuple[int | str, ...]) -> list[int | str]
 
 def _keys_of(setting: int | str) -> list[str]:
     def models_in(annotation: Any) -> list[type[BaseModel]]:
-        if isinstance(annotation, type) and BaseModel in annotation.__mro__:
-            return [annotation]
-        return [
-            found for inner in getattr(annotation, "__args__", ()) for found in models_in(inner)
-        ]
+        if (
+            isinstance(annotation, type)
+            and not get_args(annotation)
+            and issubclass(annotation, BaseModel)
+        ):
+            inner = (field.annotation for field in annotation.model_fields.values())
+            return [annotation, *(found for kind in inner for found in models_in(kind))]
+        return [found for inner in get_args(annotation) for found in models_in(inner)]
 
     annotation = model.Benchmark.model_fields[str(setting)].annotation
     return [key for found in models_in(annotation) for key in found.model_fields]

@@ -7,95 +7,40 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
-    WithJsonSchema,
     model_validator,
 )
 
 from benchbase.core import limits
 from benchbase.core.errors import suggest
-from benchbase.core.text import name_problem
+from benchbase.suite.fields import (
+    TEXTS_SCHEMA,
+    Argv,
+    Expectation,
+    Folder,
+    Keyword,
+    Name,
+    Pattern,
+    Settings,
+    Texts,
+    Word,
+    command_words,
+    variable_name,
+)
+from benchbase.suite.sweep import Sweep
 from benchbase.suite.tree import Place, Tree
 
 
-def _file_name(name: str) -> str:
-    if problem := name_problem(name):
-        raise ValueError(f"cannot be used in a file name: {problem}")
-    return name
-
-
-def _inside_base(path: str) -> str:
-    if ".." in PurePath(path).parts or not PurePath(path).name:
-        raise ValueError("must name a folder under the base, or be an absolute path")
-    return path
-
-
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return text
-
-
-def _word(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("holds a NUL character, which no program can be given")
-    return text
-
-
-def _variable(name: str) -> str:
-    if not name or "=" in name:
-        raise ValueError("is not a variable's name: write NAME: value")
-    return name
-
-
-def _keyword(value: Any) -> Any:
-    return value.lower().replace("-", "_") if isinstance(value, str) else value
-
-
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _command_words(value: Any) -> Any:
-    import shlex
-
-    return shlex.split(value) if isinstance(value, str) else value
-
-
-_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
-_TEXTS = WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number"]}})
-Word = Annotated[str, AfterValidator(_word), _SCALAR]
-Name = Annotated[str, AfterValidator(_file_name), _SCALAR]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many), _TEXTS]
-Folder = Annotated[str, AfterValidator(_inside_base)]
-Pattern = Annotated[str, AfterValidator(_pattern)]
-Keyword = BeforeValidator(_keyword)
-Argv = dict[str, bool | Word | list[Word] | None] | list[Word]
-
-
-class _Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        defer_build=True,
-    )
-
-
-class Plan(_Settings):
+class Plan(Settings):
     method: Annotated[Literal["njobs", "per_gpu"], Keyword] = "njobs"
     n: int = Field(
         default=1, ge=1, le=limits.TRIAL_JOBS, description="Jobs that run at once, for njobs."
     )
 
 
-class DirSettings(_Settings):
+class DirSettings(Settings):
     venv: Folder = "venv/{install_group}"
     code: Folder = "code/{name}"
     data: Folder = "data"
@@ -103,13 +48,13 @@ class DirSettings(_Settings):
     cache: Folder = "cache"
 
 
-class KnownError(_Settings):
+class KnownError(Settings):
     match: Pattern = Field(description="A regular expression, searched for at the end of the logs.")
     cause: str
     remedy: str = ""
 
 
-class MetricRule(_Settings):
+class MetricRule(Settings):
     stdout: Pattern | None = Field(None, description="A regular expression with one group.")
     stderr: Pattern | None = None
     file: str | None = Field(None, description="A glob for JSON or CSV files that the job writes.")
@@ -135,20 +80,7 @@ class MetricRule(_Settings):
         return self
 
 
-class Expectation(_Settings):
-    min: float | None = None
-    max: float | None = None
-
-    @model_validator(mode="after")
-    def _can_be_met(self) -> "Expectation":
-        if self.min is None and self.max is None:
-            raise ValueError("needs min or max")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("has a min above its max")
-        return self
-
-
-class Container(_Settings):
+class Container(Settings):
     image: Annotated[Word, Field(pattern="^[^-]")] = Field(
         description="A file or folder, from this file; or a name for Docker."
     )
@@ -158,7 +90,7 @@ class Container(_Settings):
     )
 
 
-class SlurmSettings(_Settings):
+class SlurmSettings(Settings):
     """Any other key is the sbatch option of that name; `true` gives a bare flag."""
 
     model_config = ConfigDict(extra="allow")
@@ -174,12 +106,12 @@ class SlurmSettings(_Settings):
     options: Texts = Field(default=(), description="Passed to sbatch as they are.")
 
 
-class Requires(_Settings):
+class Requires(Settings):
     gpus: int = Field(default=0, ge=0)
     arch: Texts = Field(default=(), description="Any of cpu, cuda and rocm.")
 
 
-class Benchmark(_Settings):
+class Benchmark(Settings):
     """One suite entry. Keys that are not listed here reach the benchmark in BENCHBASE_ENTRY."""
 
     model_config = ConfigDict(extra="allow")
@@ -189,11 +121,11 @@ class Benchmark(_Settings):
     definition: Path | None = Field(None, description="The code's folder, from this file.")
     main: str = Field("main.py", description="The script that voir runs.")
     libraries: tuple[Path, ...] = Field((), description="Folders to copy in beside the code.")
-    command: Annotated[tuple[Word, ...], BeforeValidator(_command_words), _TEXTS] = Field(
+    command: Annotated[tuple[Word, ...], BeforeValidator(command_words), TEXTS_SCHEMA] = Field(
         (), description="Any program, in place of `voir main.py`."
     )
     argv: Argv = Field({}, description="The program's arguments.")
-    env: dict[Annotated[Word, AfterValidator(_variable)], Word | None] = {}
+    env: dict[Annotated[Word, AfterValidator(variable_name)], Word | None] = {}
     voir: dict[str, Any] = Field({}, description="voir's configuration.")
     plan: Plan = Field(default_factory=Plan)
     torchrun: bool = Field(False, description="One rank for each GPU, or two on CPUs.")
@@ -207,6 +139,7 @@ class Benchmark(_Settings):
     modes: dict[str, Argv] = Field({}, description="Arguments that `--mode NAME` adds.")
     metrics: dict[str, MetricRule] = Field({}, description="The first is the headline value.")
     expect: dict[str, Expectation] = Field({}, description="Limits that fail the run.")
+    sweep: Sweep | None = None
     dataset: str | None = Field(None, description="A path to measure after prepare.")
     dataset_samples: int | None = Field(None, ge=1, description="The default is one a file.")
     max_batch_size: int | None = Field(None, ge=1)
@@ -221,6 +154,12 @@ class Benchmark(_Settings):
     installer: Annotated[Literal["uv", "pip"], Keyword] = "uv"
     indexes: dict[str, str | None] = Field({}, description="An extra package index by variant.")
     dirs: DirSettings = Field(default_factory=DirSettings)
+
+    @property
+    def label(self) -> str:
+        """What its results are filed under. Tuning and A/B runs measure variants of one entry."""
+        variant = (self.model_extra or {}).get("@variant")
+        return f"{self.name}@{variant}" if variant else self.name
 
     @model_validator(mode="after")
     def _has_something_to_run(self) -> "Benchmark":

@@ -24,5 +24,9 @@ def from_saved(saved: dict[str, Any]) -> Suite:
     written = Tree()
     for name, folder in saved["written_in"].items():
         written.put(name, Tree(), Place(saved["path"], None, Path(folder)))
-    benchmarks = {name: Benchmark.model_validate(entry) for name, entry in saved["entries"].items()}
+    benchmarks = {
+        name: Benchmark.model_validate(entry)
+        for name, entry in saved["entries"].items()
+        if name in written
+    }
     return Suite(Path(saved["path"]), benchmarks, (), written)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchbase.suite.model import Argv, Benchmark
+from benchbase.suite.fields import Argv
+from benchbase.suite.model import Benchmark
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{(\w+)\}")
 

@@ -57,6 +57,7 @@ def _benchmark(result: BenchmarkResult) -> dict[str, Any]:
         "metric": result.headline,
         "weight": result.weight,
         "sizes": result.sizes,
+        "tuned": result.stored.entry.get("tuned"),
         "milabench": result.milabench,
         "metrics": {name: asdict(metric) for name, metric in result.metrics.items()},
         "missed_expectations": result.missed,

@@ -1,15 +1,31 @@
 """The key-metrics sheet: each benchmark's metrics beside its dataset and largest batch size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.text import number
+from benchbase.store.tuned import LARGEST_BATCH, Tuned
 from benchbase.views.page import Page, as_csv
 from benchbase.views.report import remarks_on
 
 Cell = str | float | None
 _FACTS = ("dataset_bytes", "dataset_files", "bytes_per_sample", "max_batch_size")
+
+
+def with_largest_batches(summary: Summary, tuned: Sequence[Tuned]) -> Summary:
+    """Where the suite declares none, the largest that tuning has run on this hardware."""
+    hardware, benchmarks = summary.stored.machine.describe(), dict(summary.benchmarks)
+    for entry in sorted(tuned, key=lambda entry: -entry.time):
+        if (entry.scope, entry.hardware) == (LARGEST_BATCH, hardware) and (
+            result := benchmarks.get(entry.benchmark)
+        ):
+            stored = replace(
+                result.stored, entry={"max_batch_size": int(entry.gain), **result.stored.entry}
+            )
+            benchmarks[entry.benchmark] = replace(result, stored=stored)
+    return replace(summary, benchmarks=benchmarks)
 
 
 def _entry(result: BenchmarkResult) -> dict[str, Any]:

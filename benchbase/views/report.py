@@ -84,8 +84,16 @@ def remarks_on(result: BenchmarkResult) -> list[str]:
         f"{laggard.name} lags its peers by {laggard.shortfall:.0%} ({number(laggard.value)})"
         for laggard in sorted(result.laggards, key=lambda laggard: -laggard.shortfall)
     ]
+    tuned = result.stored.entry.get("tuned")
+    applied = (
+        [f"ran with the tuned {scope} of {found['run']}" for scope, found in tuned.items()]
+        if isinstance(tuned, dict)
+        else []
+    )
     return [
-        line for kind in (failures, result.missed, lags, result.warnings) for line in _capped(kind)
+        line
+        for kind in (failures, result.missed, lags, result.warnings, applied)
+        for line in _capped(kind)
     ]
 
 

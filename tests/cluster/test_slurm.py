@@ -166,7 +166,8 @@ def test_a_dead_node_fails_its_job_and_each_node_names_it(cluster):
     assert (code, results["a"]["status"]) == (1, "failed") and "node" in results["a"][
         "job_results"
     ][0]["message"]
-    assert "node n2 is down" in cluster.bench("run", *ON, "--each-node", expect=1).out
+    cluster.slurm("scontrol", "update", "nodename=n2", "state=drain", "reason=test")
+    assert "did not run: node n2 is" in cluster.bench("run", *ON, "--each-node", expect=1).out
 
 
 def test_each_node_names_the_gpu_that_lags(cluster):
@@ -277,3 +278,10 @@ def test_one_failed_rank_stops_the_rest_and_every_rank_has_its_log(cluster, stan
         "0: rank 0 on n1",
         "1: rank 1 on n2",
     ]
+
+
+def test_tuning_trials_run_as_slurm_jobs_and_are_stored_for_the_nodes(cluster):
+    main = "import sys\nfrom giving import give\ngive(rate=int(sys.argv[2]))"
+    cluster.add("a", main, argv={"--n": 1}, sweep={"parameters": {"--n": [2, 3]}, "batch": 2})
+    assert cluster.json("tune", *ON, "--confirm", 2)["stored"]
+    assert cluster.results(*ON, "--tuned")["a"]["value"] == 3

@@ -1,0 +1,215 @@
+"""What `bench tune` does, apart from its options."""
+
+import math
+from argparse import Namespace
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import yaml
+
+from benchbase.cli.context import open_workspace, request_of
+from benchbase.cli.output import base_of, show
+from benchbase.cli.running import for_the_cluster, resumed_request, run_to_resume
+from benchbase.core.errors import BenchError, suggest
+from benchbase.core.files import replace_file
+from benchbase.core.tables import read_table
+from benchbase.dispatch.request import Request
+from benchbase.dispatch.workspace import Workspace
+from benchbase.store.tuned import TunedStore, as_text, parse_entries
+from benchbase.store.writer import new_run_path, refuse_existing
+from benchbase.suite.model import Benchmark
+from benchbase.tuning.parameters import RECORD, Effort, ParameterTuner, Tuning
+from benchbase.tuning.replay import Recorded
+from benchbase.tuning.search import make_search
+from benchbase.tuning.space import space_of
+from benchbase.tuning.suggest import suggest_parameters
+from benchbase.tuning.trials import Outcome, observed, ranked, search_loop
+from benchbase.views.page import Page
+from benchbase.views.tuning import store_page, tuning_document, tuning_html, tuning_pages
+from benchbase.workflows.variants import load_record, open_bench
+
+_REPLAYED_TRIALS = 100
+
+
+def the_benchmark(
+    arguments: Namespace, request: Request, having: str | None = None
+) -> tuple[Workspace, Benchmark, Request]:
+    """The one benchmark that a command is about. `having` is a key that narrows the choice."""
+    request = replace(request, select=[arguments.benchmark]) if arguments.benchmark else request
+    workspace, selected = open_workspace(arguments, request)
+    named = [benchmark for benchmark in selected if [benchmark.name] == request.select]
+    fitting = (
+        named
+        or [benchmark for benchmark in selected if having and getattr(benchmark, having)]
+        or selected
+    )
+    if len(fitting) > 1:
+        raise BenchError(
+            f"Name one benchmark.{suggest('', [benchmark.name for benchmark in fitting])}"
+        )
+    return (
+        workspace,
+        fitting[0],
+        for_the_cluster(arguments, replace(request, only=[fitting[0].name])),
+    )
+
+
+def tune(arguments: Namespace) -> int:
+    resumed = run_to_resume(arguments, base_of(arguments).runs)
+    earlier = load_record(resumed / RECORD)["options"] if resumed else {}
+    request = resumed_request(arguments, resumed) if resumed else request_of(arguments)
+    workspace, benchmark, request = the_benchmark(arguments, request, having="sweep")
+    workspace = open_workspace(arguments, request)[0]
+    place = workspace.suite.place(benchmark.name, "sweep")
+    if benchmark.sweep is None:
+        raise place.error(
+            f"{benchmark.name} has no sweep. `bench tune {benchmark.name} --suggest` proposes one."
+        )
+    given = {
+        key: value
+        for key in ("method", "iterations", "batch", "seed")
+        if (value := getattr(arguments, key)) is not None
+    }
+    chosen = {"seed": 0, **earlier, **given}
+    seed = chosen.pop("seed")
+    sweep = benchmark.sweep.model_copy(update=chosen)
+    try:
+        space = space_of(sweep)
+    except BenchError as error:
+        raise workspace.suite.place(benchmark.name, "sweep", "constraints").error(
+            str(error)
+        ) from None
+    size = math.prod(space.sizes) if space.listed is None else len(space.listed)
+    if "iterations" not in sweep.model_fields_set and (
+        sweep.method == "grid" or arguments.tuning_budget_s
+    ):
+        sweep = sweep.model_copy(update={"iterations": 10_000})
+    sweep = sweep.model_copy(update={"iterations": min(size, sweep.iterations)})
+    if arguments.confirm < 2:
+        raise BenchError("--confirm needs at least 2 rounds, to tell a gain from noise.")
+    if arguments.dry_run:
+        plan = {
+            "benchmark": benchmark.name,
+            "method": sweep.method,
+            "iterations": sweep.iterations,
+            "combinations": size,
+        }
+        text = f"Would try {sweep.iterations:,} of {size:,} combinations, by {sweep.method} search."
+        show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
+        return 0
+    effort = Effort(
+        seed,
+        arguments.tuning_budget_s,
+        arguments.confirm,
+        arguments.min_effect,
+        _warm_start(arguments),
+    )
+    path = resumed or new_run_path(workspace.base.runs, arguments.run)
+    if not resumed:
+        refuse_existing(path)
+    with open_bench(workspace, path, request) as bench:
+        tuning = ParameterTuner(bench, benchmark, sweep, space, effort).tune()
+    arguments.progress.note(f"The trials' logs are in {path}")
+    return _show(arguments, tuning, {"run": path.name})
+
+
+def _warm_start(arguments: Namespace) -> list[Outcome] | None:
+    path: Path | None = arguments.warm_start
+    if path is None:
+        return None
+    if path.is_dir() or path.suffix == ".json":
+        record = load_record(path / RECORD if path.is_dir() else path)
+        if "machine" not in record:
+            raise BenchError(
+                f"{path} is not the {RECORD} of a run. Give a tuning run's directory, or a CSV."
+            )
+        return [Outcome(**trial) for trial in record["trials"]]
+    return Recorded(read_table(path, arguments.decimal)).everything()
+
+
+def _show(arguments: Namespace, tuning: Tuning, extra: dict[str, str]) -> int:
+    show(
+        arguments,
+        lambda: tuning_pages(tuning),
+        lambda: {**extra, **tuning_document(tuning)},
+        html=lambda: tuning_html(tuning),
+    )
+    return 0 if tuning.best else 1
+
+
+def replay(arguments: Namespace) -> int:
+    recorded, method = (
+        Recorded(read_table(arguments.replay, arguments.decimal)),
+        arguments.method or "model",
+    )
+    elsewhere = observed(recorded.space, _warm_start(arguments) or [])
+    if arguments.warm_start and not elsewhere:
+        raise BenchError(
+            f"No trial of {arguments.warm_start} has this space's parameters and values."
+        )
+    search = make_search(method, recorded.space, arguments.seed or 0, elsewhere)
+    iterations = arguments.iterations or (
+        len(recorded.space.listed or ()) if method == "grid" else _REPLAYED_TRIALS
+    )
+    trials: list[Outcome] = []
+    search_loop(
+        recorded.space,
+        search,
+        recorded.evaluate,
+        trials,
+        iterations,
+        arguments.batch or 1,
+        arguments.tuning_budget_s,
+    )
+    return _show(
+        arguments, Tuning(arguments.replay.stem, trials, next(iter(ranked(trials)), None)), {}
+    )
+
+
+def suggest_sweep(arguments: Namespace) -> int:
+    benchmark = the_benchmark(arguments, request_of(arguments))[1]
+    argv = benchmark.argv if isinstance(benchmark.argv, dict) else {}
+    parameters, left_out = (
+        suggest_parameters(benchmark.definition, argv) if benchmark.definition else ({}, [])
+    )
+    if not parameters:
+        raise BenchError(
+            f"Found no argparse option of {benchmark.name} to tune. Write its sweep by hand."
+        )
+    entry = {benchmark.name: {"sweep": {"parameters": parameters}}}
+    lines = yaml.safe_dump(entry, sort_keys=False, default_flow_style=None).splitlines()
+    lines += (
+        [f"# Left out, as they may change the work itself: {', '.join(left_out)}"]
+        if left_out
+        else []
+    )
+    arguments.format = "json" if arguments.format == "json" else "table"
+    show(
+        arguments,
+        lambda: [Page([], [], lines)],
+        lambda: {"parameters": parameters, "left_out": left_out},
+    )
+    return 0
+
+
+def manage_store(arguments: Namespace) -> int:
+    base = base_of(arguments)
+    store = TunedStore(base, arguments.progress)
+    if arguments.export:
+        replace_file(arguments.export, as_text(store.entries()))
+        arguments.progress.note(f"Wrote {arguments.export}")
+        return 0
+    if arguments.imported:
+        entries = parse_entries(arguments.imported)
+        base.create(arguments.progress)
+        taken = sum(store.offer(entry) for entry in entries)
+        arguments.progress.note(
+            f"Took {taken} of {len(entries)} entries. An entry with a greater gain stays."
+        )
+    arguments.format = "json" if arguments.format == "json" else "table"
+    show(
+        arguments,
+        lambda: [store_page(store.entries())],
+        lambda: {"entries": list(map(asdict, store.entries()))},
+    )
+    return 0

@@ -1,0 +1,102 @@
+"""Applying tuned settings: the suite's defaults, then what is stored, then the command line."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from benchbase.core.files import digest
+from benchbase.dispatch.workspace import Workspace
+from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
+from benchbase.suite.model import Benchmark
+from benchbase.suite.sweep import Value, variable_of
+from benchbase.suite.words import render_argv, with_arguments
+
+_NOT_CODE = (".html", ".md", ".log", ".out", ".png")
+
+
+def with_parameters(benchmark: Benchmark, parameters: Mapping[str, Value]) -> Benchmark:
+    env = dict(benchmark.env)
+    for name, value in parameters.items():
+        if variable := variable_of(name):
+            env[variable] = str(value).lower() if isinstance(value, bool) else value
+    arguments: Any = {name: value for name, value in parameters.items() if not variable_of(name)}
+    changed = with_arguments(benchmark, arguments)
+    return changed.model_copy(update={"env": env}) if env else changed
+
+
+def code_key(workspace: Workspace, benchmark: Benchmark) -> str:
+    """A suite file or a report that lies beside the code is not the code."""
+    code = workspace.code(benchmark)
+    files = code.source_digests().items() if code else ()
+    return digest(
+        [
+            (n, d)
+            for n, d in sorted(files)
+            if n != workspace.suite.path.name and not n.endswith(_NOT_CODE)
+        ]
+    )
+
+
+def context_of(
+    workspace: Workspace, benchmark: Benchmark, tuned: Collection[str]
+) -> dict[str, Any]:
+    rest = with_parameters(benchmark, dict.fromkeys(tuned))
+    argv = rest.argv if isinstance(rest.argv, dict) else {"argv": render_argv(rest.argv)}
+    context = {**argv, **rest.env, "command": list(rest.command), "main": rest.main}
+    hidden: dict[str, Any] = workspace.secrets.hide(
+        {k: v for k, v in context.items() if v not in (None, False, [])}
+    )
+    return hidden
+
+
+def stored_for(
+    workspace: Workspace, benchmark: Benchmark, scope: str, overrides: Sequence[str] = ()
+) -> tuple[Tuned | None, str | None]:
+    """The entry that applies; else why those that are stored do not."""
+    hardware, code = workspace.hardware.machine.describe(), code_key(workspace, benchmark)
+    entries = TunedStore(workspace.base, workspace.progress).entries()
+    own = [entry for entry in entries if (entry.benchmark, entry.scope) == (benchmark.name, scope)]
+    here = [entry for entry in own if entry.hardware == hardware]
+    if not here:
+        return None, f"they were found on other hardware ({own[-1].hardware})" if own else None
+    if (entry := next((entry for entry in here if entry.code == code), None)) is None:
+        return None, "its code has changed since"
+    now = context_of(workspace, benchmark, entry.settings if scope == PARAMETERS else ())
+    changed = [
+        key
+        for key in {**entry.context, **now}
+        if entry.context.get(key) != now.get(key) and not _overridden(key, benchmark, overrides)
+    ]
+    return (None, f"its {', '.join(changed)} changed since") if changed else (entry, None)
+
+
+def _overridden(name: str, benchmark: Benchmark, overrides: Sequence[str]) -> bool:
+    mention = re.compile(rf"(?<![\w-]){re.escape(variable_of(name) or name)}\]?[=:]")
+    own = (text for text in overrides if benchmark.name in text or re.match(r"\W*[*_]", text))
+    return any(map(mention.search, own))
+
+
+def apply_tuned(workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str]) -> Benchmark:
+    entries = TunedStore(workspace.base, workspace.progress).entries()
+    scopes = {entry.scope for entry in entries if entry.benchmark == benchmark.name} - {
+        LARGEST_BATCH
+    }
+    applied, tuned = {}, benchmark
+    for scope in sorted(scopes):
+        entry, stale = stored_for(workspace, benchmark, scope, overrides)
+        if entry is None:
+            workspace.progress.warn(
+                f"{benchmark.name}: its tuned {scope} settings are stale, and not applied: {stale}."
+            )
+            continue
+        settings = entry.settings
+        if scope == PARAMETERS:
+            settings = {
+                k: v for k, v in settings.items() if not _overridden(k, benchmark, overrides)
+            }
+            tuned = with_parameters(tuned, settings)
+        if settings:
+            applied[scope] = {"settings": settings, "run": entry.run}
+    if not scopes:
+        workspace.progress.note(f"{benchmark.name}: nothing is tuned yet. `bench tune` does that.")
+    return tuned.model_copy(update={"tuned": applied}) if applied else benchmark

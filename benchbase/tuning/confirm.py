@@ -1,0 +1,93 @@
+"""Measure the finalists again: the best of many noisy trials flatters itself."""
+
+import random
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchbase.analysis.results import BenchmarkResult
+from benchbase.stats import ratios
+from benchbase.suite.model import Benchmark
+from benchbase.tuning.trials import Outcome
+from benchbase.workflows.variants import Bench, variant
+
+DEFAULT, STORED = "default", "stored"
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    values: dict[str, list[float]]  # by contender; one that ever failed is left out
+    dropped: dict[str, str]
+    winner: str | None  # the best finalist
+    gain: float | None  # its speed, as a multiple of the default's
+    is_better: bool  # than the default and what is stored, by more than noise
+    verdict: str
+
+    def mean(self, name: str | None) -> float | None:
+        return statistics.fmean(self.values[name]) if name in self.values and name else None
+
+
+def confirm(
+    bench: Bench,
+    contenders: dict[str, Benchmark],
+    judge: Callable[[BenchmarkResult], Outcome],
+    rounds: int,
+    min_effect: float,
+    chance: random.Random,
+    one_device: bool = False,
+) -> Confirmation:
+    """`contenders` holds DEFAULT, the finalists, and STORED if there is one."""
+    values: dict[str, list[float]] = {name: [] for name in contenders}
+    dropped, sign = {}, 1
+    for number in range(1, rounds + 1):
+        order = chance.sample(list(values), len(values))  # so that drift hits them all
+        variants = [variant(contenders[name], f"confirm-{name}") for name in order]
+        for name, result in zip(
+            order,
+            bench.measure_in_turn(variants, f"confirm {number}/{rounds}", one_device),
+            strict=True,
+        ):
+            outcome = judge(result)
+            # An unsteady default is still what a winner has to beat.
+            usable = outcome.status == "ok" or (
+                outcome.status == "unstable" and name in (DEFAULT, STORED)
+            )
+            if usable and outcome.value is not None:
+                values[name].append(outcome.value)
+                sign = 1 if outcome.better == "higher" else -1
+            else:
+                dropped[name] = outcome.reason or outcome.status
+                del values[name]
+        if not values.keys() - {DEFAULT, STORED}:
+            return Confirmation(
+                values, dropped, None, None, False, "no finalist held up when measured again"
+            )
+    finalists = values.keys() - {DEFAULT, STORED}
+    winner = max(sorted(finalists), key=lambda name: sign * statistics.fmean(values[name]))
+    if min(value for found in values.values() for value in found) <= 0:
+        return Confirmation(values, dropped, winner, None, False, "a gain needs values above zero")
+    gain = (
+        ratios.geometric_ratio(values[DEFAULT], values[winner]) ** sign
+        if DEFAULT in values
+        else None
+    )
+    for rival in (name for name in (DEFAULT, STORED) if name in values):
+        test = ratios.log_ratio(values[rival], values[winner], None)
+        if not test or ratios.decide(test, 0.05 / len(finalists), min_effect) != (
+            "higher" if sign > 0 else "lower"
+        ):
+            what = "the default" if rival == DEFAULT else "what is stored"
+            return Confirmation(
+                values,
+                dropped,
+                winner,
+                gain,
+                False,
+                f"the best is not better than {what} by more than noise",
+            )
+    verdict = (
+        f"the best is {gain:.3f} times as fast as the default"
+        if gain
+        else f"the best runs, and the default {dropped[DEFAULT]}"
+    )
+    return Confirmation(values, dropped, winner, gain, True, verdict)

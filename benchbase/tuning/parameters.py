@@ -1,0 +1,228 @@
+"""Tune a benchmark's arguments and variables: search, confirm, remember."""
+
+import random
+import re
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from benchbase.analysis.results import BenchmarkResult
+from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.files import digest
+from benchbase.core.machine import Machine
+from benchbase.core.text import shorten
+from benchbase.dispatch.tuned import code_key, context_of, stored_for, with_parameters
+from benchbase.dispatch.workspace import Workspace
+from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
+from benchbase.suite.model import Benchmark
+from benchbase.suite.sweep import Sweep
+from benchbase.tuning.confirm import DEFAULT, STORED, Confirmation, confirm
+from benchbase.tuning.judging import clearly_losing, outcome_of
+from benchbase.tuning.search import make_search
+from benchbase.tuning.space import Space
+from benchbase.tuning.trials import Outcome, Parameters, observed, ranked, search_loop
+from benchbase.workflows.variants import Bench, load_record, variant
+
+RECORD = "tuning.json"
+_FINALISTS = 3
+
+
+@dataclass(frozen=True)
+class Effort:
+    seed: int
+    budget_s: float | None
+    rounds: int
+    min_effect: float
+    elsewhere: list[Outcome] | None = None  # None: those of this base
+
+
+@dataclass(frozen=True)
+class Tuning:
+    name: str
+    trials: list[Outcome]
+    best: Outcome | None
+    confirmation: Confirmation | None = None
+    stored: bool = False
+
+
+def on_bench(bench: Bench) -> Workspace:
+    """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
+    return replace(
+        bench.workspace, hardware=replace(bench.workspace.hardware, machine=bench.machine)
+    )
+
+
+def remember(
+    bench: Bench,
+    benchmark: Benchmark,
+    scope: str,
+    settings: dict[str, Any],
+    gain: float,
+    beaten: Tuned | None = None,
+) -> bool:
+    workspace = on_bench(bench)
+    context = context_of(
+        workspace, benchmark, settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
+    )
+    identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
+    entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
+    return TunedStore(workspace.base, workspace.progress).offer(
+        entry, replaces=lambda rival: rival == beaten
+    )
+
+
+class ParameterTuner:
+    def __init__(
+        self, bench: Bench, benchmark: Benchmark, sweep: Sweep, space: Space, effort: Effort
+    ) -> None:
+        self._bench, self._benchmark, self._sweep, self._space, self._effort = (
+            bench,
+            benchmark,
+            sweep,
+            space,
+            effort,
+        )
+        self._progress = bench.workspace.progress
+        self._batch = min(sweep.batch, bench.most_at_once() or sweep.batch)
+        if self._batch < sweep.batch:
+            self._progress.warn(
+                f"Running {self._batch} at a time, not {sweep.batch}: two trials never share a device."
+            )
+        subject = [
+            code_key(bench.workspace, benchmark),
+            context_of(bench.workspace, benchmark, space.axes),
+        ]
+        self._subject = digest(
+            [*subject, sweep.model_dump(mode="json", include={"parameters", "constraints"})]
+        )
+        self._trials = self._earlier_trials()
+
+    def _earlier_trials(self) -> list[Outcome]:
+        if not (self._bench.path / RECORD).exists():
+            return []
+        record = load_record(self._bench.path / RECORD)
+        if record["subject"] != self._subject:
+            raise BenchError(
+                "Cannot resume: the benchmark's code, arguments or sweep have changed. Start afresh."
+            )
+        self._bench.machine = Machine.from_json(record["machine"])
+        return [Outcome(**trial) for trial in record["trials"]]
+
+    def _save(self, trials: list[Outcome]) -> None:
+        options = {
+            **self._sweep.model_dump(include={"method", "iterations", "batch"}),
+            "seed": self._effort.seed,
+        }
+        record = {"benchmark": self._benchmark.name, "subject": self._subject, "options": options}
+        self._bench.save_record(
+            RECORD,
+            record | {"machine": asdict(self._bench.machine), "trials": list(map(asdict, trials))},
+        )
+
+    def _judge(self, result: BenchmarkResult, parameters: Parameters | None = None) -> Outcome:
+        return outcome_of(result, parameters or {}, self._sweep.limits, self._sweep.max_variation)
+
+    def _evaluate(self, batch: list[Parameters]) -> list[Outcome]:
+        first = len(self._trials) + 1
+        variants = [
+            variant(with_parameters(self._benchmark, p), f"t{n}")
+            for n, p in enumerate(batch, start=first)
+        ]
+        best = next(iter(ranked(self._trials)), None)
+        by_rate = best and best.value and best.better == "higher" and not self._benchmark.metrics
+        stop_when = clearly_losing(best.value or 0) if best and by_rate else None
+        shown = (
+            " ".join(f"{name}={value}" for name, value in batch[0].items())
+            if len(batch) == 1
+            else f"and {len(batch) - 1} more"
+        )
+        title = f"trial {first}/{self._sweep.iterations} {shorten(shown, 100)}"
+        results = self._bench.measure(variants, title, self._batch > 1, stop_when)
+        if (message := results[0].jobs[0].message or "").startswith("did not run") or results[
+            0
+        ].status == "skipped":
+            raise PhaseError(f"{self._benchmark.name} cannot be tuned: {message}")
+        outcomes = [
+            self._judge(result, parameters)
+            for result, parameters in zip(results, batch, strict=True)
+        ]
+        self._save(self._trials + outcomes)
+        return outcomes
+
+    def _trials_elsewhere(self) -> list[Outcome]:
+        """The latest search of this benchmark on other hardware, if its run is in this base."""
+        records = sorted(
+            self._bench.workspace.base.runs.glob(f"*/{RECORD}"), key=lambda p: -p.stat().st_mtime
+        )
+        for path in records:
+            with suppress(BenchError, KeyError, TypeError):
+                record = load_record(path)
+                hardware = Machine.from_json(record["machine"]).describe()
+                if (
+                    record["benchmark"] == self._benchmark.name
+                    and hardware != self._bench.machine.describe()
+                ):
+                    self._progress.note(
+                        f"Starting from the trials of {path.parent.name}, on {hardware}"
+                    )
+                    return [Outcome(**trial) for trial in record["trials"]]
+        return []
+
+    def tune(self) -> Tuning:
+        sweep, effort, space = self._sweep, self._effort, self._space
+        self._save(self._trials)
+        elsewhere = (
+            self._trials_elsewhere()
+            if effort.elsewhere is None and sweep.method == "model"
+            else effort.elsewhere
+        )
+        search = make_search(sweep.method, space, effort.seed, observed(space, elsewhere or []))
+        search_loop(
+            space,
+            search,
+            self._evaluate,
+            self._trials,
+            sweep.iterations,
+            self._batch,
+            effort.budget_s,
+        )
+        self._remember_largest_batch()
+        finalists = {
+            trial.label.rpartition("@")[2]: trial for trial in ranked(self._trials)[:_FINALISTS]
+        }
+        if not finalists:
+            return Tuning(self._benchmark.name, self._trials, None)
+        stored = stored_for(on_bench(self._bench), self._benchmark, PARAMETERS)[0]
+        contenders = {
+            name: with_parameters(self._benchmark, trial.parameters)
+            for name, trial in finalists.items()
+        }
+        contenders |= {STORED: with_parameters(self._benchmark, stored.settings)} if stored else {}
+        contenders[DEFAULT] = self._benchmark
+        found = confirm(
+            self._bench,
+            contenders,
+            self._judge,
+            effort.rounds,
+            effort.min_effect,
+            random.Random(effort.seed),
+            self._batch > 1,
+        )
+        if found.winner is None:
+            return Tuning(self._benchmark.name, self._trials, None, found)
+        best = replace(finalists[found.winner], value=found.mean(found.winner))
+        kept = found.is_better and remember(
+            self._bench, self._benchmark, PARAMETERS, best.parameters, found.gain or 1, stored
+        )
+        return Tuning(self._benchmark.name, self._trials, best, found, kept)
+
+    def _remember_largest_batch(self) -> None:
+        for name in [
+            name for name in self._space.axes if re.fullmatch(r"-*batch[-_]?size", name.lower())
+        ][:1]:
+            ran = (str(trial.parameters[name]) for trial in self._trials if trial.value is not None)
+            if sizes := [int(size) for size in ran if size.isdecimal()]:
+                remember(
+                    self._bench, self._benchmark, LARGEST_BATCH, {name: str(max(sizes))}, max(sizes)
+                )

@@ -1,0 +1,61 @@
+"""A recorded space: a table in which the last column is the cost and the others are parameters."""
+
+import statistics
+from collections import defaultdict
+
+from benchbase.core.errors import BenchError
+from benchbase.core.tables import Table
+from benchbase.suite.sweep import Value, as_shown
+from benchbase.tuning.space import Space
+from benchbase.tuning.trials import Outcome, Parameters
+
+
+class Recorded:
+    def __init__(self, table: Table) -> None:
+        if len(table.header) < 2:
+            raise BenchError(
+                f"{table.path} needs a column for each parameter, and then one for the cost."
+            )
+        *names, self._units = table.header
+        columns = [_values(table, column) for column in range(len(names))]
+        costs: dict[tuple[Value, ...], list[float]] = defaultdict(list)
+        for row, cost in zip(zip(*columns, strict=True), table.numbers(len(names)), strict=True):
+            costs[row] += [] if cost is None else [cost]
+        self._costs = {
+            row: statistics.fmean(found) if found else None for row, found in costs.items()
+        }
+        axes = [sorted(set(column), key=_in_order) for column in columns]
+        places = [{value: position for position, value in enumerate(axis)} for axis in axes]
+        points = [tuple(map(dict.__getitem__, places, row)) for row in self._costs]
+        self.space = Space(dict(zip(names, axes, strict=True)), points=points)
+
+    def evaluate(self, batch: list[Parameters]) -> list[Outcome]:
+        outcomes = []
+        for parameters in batch:
+            cost = self._costs[tuple(parameters.values())]
+            status, reason = (
+                ("failed", "it has no cost in the table") if cost is None else ("ok", None)
+            )
+            outcomes.append(
+                Outcome(parameters, status, cost, reason, units=self._units, better="lower")
+            )
+        return outcomes
+
+    def everything(self) -> list[Outcome]:
+        return self.evaluate([self.space.parameters(point) for point in self.space.listed or ()])
+
+
+def _values(table: Table, column: int) -> list[Value]:
+    if table.is_numeric(column):
+        try:
+            return [None if n is None else f"{n:.15g}" for n in table.numbers(column)]
+        except BenchError as error:
+            if "--decimal" in str(error):
+                raise  # otherwise it mixes numbers and words, such as `auto`
+    words: dict[str, Value] = {"true": True, "false": False, "": None}
+    return [words.get(text.lower(), text) for text in table.texts(column)]
+
+
+def _in_order(value: Value) -> tuple[bool, float, str]:
+    shown = as_shown(value)
+    return (False, shown, "") if type(shown) in (int, float) else (True, 0, str(shown))

@@ -1,0 +1,59 @@
+"""Propose a sweep from a script's argparse options. The script is read, never run."""
+
+import ast
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.errors import BenchError
+
+# These change the work or its length, so a "faster" value would not be a better setting.
+_CHANGES_THE_WORK = re.compile(
+    r"seed|epoch|steps|iter|second|duration|repeat|warm|lr|rate|model|path|dir|file|out|log|verbose"
+    r"|help|debug|token|length|^--(size|n)$|bytes"
+)
+
+
+def suggest_parameters(folder: Path, argv: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The proposed parameters, and the options that were left out."""
+    proposed, left_out = {}, []
+    for script in sorted(folder.glob("*.py")):
+        try:
+            tree = ast.parse(script.read_bytes())
+        except (SyntaxError, ValueError) as error:
+            raise BenchError(f"{script} is not valid Python: {error}.") from None
+        for call in ast.walk(tree):
+            if not (
+                isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "add_argument"
+            ):
+                continue
+            names = [
+                str(a.value)
+                for a in call.args
+                if isinstance(a, ast.Constant) and str(a.value).startswith("-")
+            ]
+            if names:
+                name = max(names, key=len)
+                values = None if _CHANGES_THE_WORK.search(name) else _values(call, argv.get(name))
+                proposed.update({name: values} if values else {})
+                left_out += [] if values else [name]
+    return proposed, left_out
+
+
+def _values(call: ast.Call, in_suite: Any) -> list[Any] | None:
+    given: dict[str | None, Any] = {}
+    for keyword in call.keywords:
+        given[keyword.arg] = ast.unparse(keyword.value)
+        with suppress(ValueError, TypeError):
+            given[keyword.arg] = ast.literal_eval(keyword.value)
+    if isinstance(given.get("choices"), list | tuple):
+        return list(given["choices"])
+    if str(given.get("action")).endswith(("store_true", "store_false", "BooleanOptionalAction")):
+        return [False, True]
+    if given.get("type") != "int":
+        return None
+    default = int(in_suite) if str(in_suite).isdecimal() else given.get("default")
+    if type(default) is not int or default < 4:
+        return [0] * (default == 0) + [1, 2, 4, 8, 16]
+    return [default // 4, default // 2, default, 2 * default, 4 * default]

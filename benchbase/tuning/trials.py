@@ -1,0 +1,65 @@
+"""The loop of a search, whatever evaluates its trials."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from benchbase.suite.sweep import Value
+from benchbase.tuning.search import Search
+from benchbase.tuning.space import Point, Space
+
+Parameters = dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    parameters: Parameters
+    status: str  # ok, stopped, failed, timeout, out-of-memory, unstable or over-limit
+    value: float | None
+    reason: str | None = None
+    label: str = ""  # its jobs' name in the run
+    units: str = ""
+    better: str = "higher"
+
+    @property
+    def cost(self) -> float:
+        """What the search learns from. A trial that was stopped early has a fair estimate."""
+        if self.status not in ("ok", "stopped") or self.value is None:
+            return math.inf
+        return -self.value if self.better == "higher" else self.value
+
+
+def ranked(trials: Sequence[Outcome]) -> list[Outcome]:
+    """Those that may win, best first."""
+    return sorted((trial for trial in trials if trial.status == "ok"), key=lambda trial: trial.cost)
+
+
+def observed(space: Space, trials: Sequence[Outcome]) -> list[tuple[Point, float]]:
+    placed = ((space.point_of(trial.parameters), trial.cost) for trial in trials)
+    return [(point, cost) for point, cost in placed if point is not None]
+
+
+def search_loop(
+    space: Space,
+    search: Search,
+    evaluate: Callable[[list[Parameters]], list[Outcome]],
+    trials: list[Outcome],
+    iterations: int,
+    batch: int = 1,
+    budget_s: float | None = None,
+) -> None:
+    """Appends to `trials`, which may hold those of an interrupted search."""
+    done = observed(space, trials)
+    deadline = time.monotonic() + (math.inf if budget_s is None else budget_s)
+    while len(trials) < iterations and time.monotonic() < deadline:
+        points: list[Point] = []
+        while len(points) < min(batch, iterations - len(trials)) and (
+            point := search.ask(done, points)
+        ):
+            points.append(point)
+        if not points:
+            return
+        outcomes = evaluate([space.parameters(point) for point in points])
+        trials += outcomes
+        done += [(point, outcome.cost) for point, outcome in zip(points, outcomes, strict=True)]

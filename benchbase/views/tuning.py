@@ -1,0 +1,230 @@
+"""A search's trials, and the tuning store."""
+
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import yaml
+
+from benchbase.core.text import counted, number, shorten
+from benchbase.store.tuned import Tuned
+from benchbase.suite.sweep import Value, as_shown, variable_of
+from benchbase.tuning.importance import importance
+from benchbase.tuning.parameters import Tuning
+from benchbase.tuning.trials import Outcome, ranked
+from benchbase.views.charts import Chart, Trace
+from benchbase.views.html import Section, as_html
+from benchbase.views.page import Page
+
+_TERMINAL_ROWS = 12
+
+
+def _text(value: Value) -> str:
+    return "not set" if value is None else str(value).lower() if isinstance(value, bool) else value
+
+
+def _trial(trial: Outcome) -> dict[str, Any]:
+    parameters = {name: as_shown(value) for name, value in trial.parameters.items()}
+    return {
+        "parameters": parameters,
+        "value": trial.value,
+        "status": trial.status,
+        "reason": trial.reason,
+        "job": trial.label,
+    }
+
+
+def tuning_document(tuning: Tuning) -> dict[str, Any]:
+    return {
+        "benchmark": tuning.name,
+        "best": _trial(tuning.best) if tuning.best else None,
+        "units": tuning.best.units if tuning.best else None,
+        "stored": tuning.stored,
+        "confirmation": asdict(tuning.confirmation) if tuning.confirmation else None,
+        "importance": importance(tuning.trials),
+        "trials": list(map(_trial, tuning.trials)),
+    }
+
+
+def as_suite_yaml(name: str, parameters: dict[str, Value]) -> str:
+    entry: dict[str, dict[str, Any]] = defaultdict(dict)
+    for parameter, value in parameters.items():
+        is_option = parameter.startswith("-")
+        entry["argv" if is_option else "env"][variable_of(parameter) or parameter] = as_shown(value)
+    return yaml.safe_dump({name: dict(entry)}, sort_keys=False, allow_unicode=True).rstrip()
+
+
+def _best_yaml(tuning: Tuning) -> str:
+    assert tuning.best is not None
+    if tuning.confirmation:
+        return as_suite_yaml(tuning.name, tuning.best.parameters)
+    return yaml.safe_dump(_trial(tuning.best)["parameters"], sort_keys=False).rstrip()
+
+
+def _table(
+    tuning: Tuning, trials: Sequence[Outcome], title: str, limit: int | None, discarded: bool
+) -> Page:
+    numbers = {id(trial): str(n) for n, trial in enumerate(tuning.trials, start=1)}
+    rows = [
+        [
+            numbers[id(t)],
+            *map(_text, t.parameters.values()),
+            *([t.status, shorten(t.reason or "", 90)] if discarded else [number(t.value)]),
+        ]
+        for t in trials[:limit]
+    ]
+    last = ["status", "why"] if discarded else [trials[0].units or "value"]
+    more = [f"and {len(trials) - len(rows)} more"] if len(trials) > len(rows) else []
+    return Page(["trial", *trials[0].parameters, *last], rows, more, title)
+
+
+def _best_by_value(trials: Sequence[Outcome], name: str) -> dict[Value, float | None]:
+    best = {trial.parameters[name]: trial.value for trial in reversed(ranked(trials))}
+    return dict(sorted(best.items(), key=lambda item: _order(item[0])))
+
+
+def _order(value: Value) -> tuple[float, str]:
+    shown = as_shown(value)
+    return (shown, "") if type(shown) in (int, float) else (-1e300, _text(value))
+
+
+def _best_so_far(trials: Sequence[Outcome]) -> list[Outcome | None]:
+    def better(best: Outcome | None, trial: Outcome) -> Outcome | None:
+        return trial if trial.status == "ok" and (best is None or trial.cost < best.cost) else best
+
+    return list(itertools.accumulate(trials, better, initial=None))[1:]
+
+
+def _conclusion(tuning: Tuning) -> list[str]:
+    found = tuning.confirmation
+    lines = (
+        [f"{name} was dropped: it {why}" for name, why in found.dropped.items()] if found else []
+    )
+    if found and found.values:
+        means = ", ".join(f"{name} {number(found.mean(name))}" for name in found.values)
+        lines.append(f"Measured again, interleaved: {means}")
+    if found:
+        lines.append(f"{'Stored' if tuning.stored else 'Not stored'}: {found.verdict}.")
+    lines += ["`bench run --tuned` applies it."] * tuning.stored
+    return lines if tuning.best else [*lines, "No trial succeeded."]
+
+
+def tuning_pages(tuning: Tuning, limit: int | None = _TERMINAL_ROWS) -> list[Page]:
+    good, bad = ranked(tuning.trials), [trial for trial in tuning.trials if trial.status != "ok"]
+    pages = (
+        [
+            _table(
+                tuning,
+                good,
+                f"{tuning.name}: the best of {counted(len(tuning.trials), 'trial')}",
+                limit,
+                False,
+            )
+        ]
+        if good
+        else []
+    )
+    if good:
+        shares = importance(tuning.trials)
+        rows = [
+            [
+                name,
+                f"{shares[name]:.0%}" if name in shares else "-",
+                shorten(
+                    ", ".join(
+                        f"{_text(v)}: {number(best)}"
+                        for v, best in _best_by_value(good, name).items()
+                    ),
+                    110,
+                ),
+            ]
+            for name in {**shares, **good[0].parameters}
+        ]
+        leaders = enumerate(_best_so_far(tuning.trials), start=1)
+        steps = [
+            f"{n}: {number(best.value)}"
+            for n, best in leaders
+            if best is tuning.trials[n - 1] and best
+        ]
+        pages.append(
+            Page(
+                ["parameter", "explains", "best at each value"],
+                rows,
+                [f"Best so far, by trial: {', '.join(steps)}"],
+            )
+        )
+    pages += [_table(tuning, bad, "Discarded", limit, True)] if bad else []
+    best = ["", *_best_yaml(tuning).splitlines()] if tuning.best and limit else []
+    return [*pages, Page([], [], [*_conclusion(tuning), *best])]
+
+
+def tuning_html(tuning: Tuning) -> str:
+    trials, good = tuning.trials, ranked(tuning.trials)
+    units = good[0].units if good else ""
+    labels = [", ".join(map(_text, trial.parameters.values())) for trial in trials]
+    order = list(range(1, len(trials) + 1))
+    progress = [
+        Trace("trial", order, [trial.value for trial in trials], "markers", labels),
+        Trace(
+            "best so far",
+            order,
+            [best.value if best else None for best in _best_so_far(trials)],
+            "lines",
+        ),
+    ]
+    values = [trial.value or 0 for trial in good]
+    is_wide = bool(values) and max(values) > 10 * min(values) > 0
+    shares = importance(trials)
+    charts = [
+        Chart(
+            "Each combination, and the best so far",
+            "trial",
+            units,
+            progress,
+            wide=True,
+            log_y=is_wide,
+        ),
+        Chart(
+            "Which parameters matter",
+            "",
+            "share explained",
+            [Trace("", list(shares), list(shares.values()), "bars")],
+        ),
+    ]
+    for name in good[0].parameters if good else ():
+        ordered = sorted(good, key=lambda trial: _order(trial.parameters[name]))
+        trace = Trace(
+            name,
+            [_text(t.parameters[name]) for t in ordered],
+            [t.value for t in ordered],
+            "markers",
+        )
+        charts.append(Chart(name, "", units, [trace], log_y=is_wide))
+    *tables, conclusion = tuning_pages(tuning, None)
+    best = [("The best configuration", _best_yaml(tuning))] if tuning.best else []
+    return as_html(
+        f"Tuning {tuning.name}",
+        [Section("", [conclusion], charts, best), Section("Trials", tables)],
+    )
+
+
+def store_page(entries: Sequence[Tuned]) -> Page:
+    rows = [
+        [
+            entry.benchmark,
+            entry.scope,
+            shorten(" ".join(f"{name}={value}" for name, value in entry.settings.items()), 70),
+            "-" if entry.scope == "largest-batch" else f"{entry.gain:.3f}",
+            entry.hardware,
+            time.strftime("%Y-%m-%d", time.localtime(entry.time)),
+        ]
+        for entry in entries
+    ]
+    return Page(
+        ["benchmark", "scope", "settings", "gain", "hardware", "found"],
+        rows,
+        [] if rows else ["Nothing is tuned yet."],
+    )
