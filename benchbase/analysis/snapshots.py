@@ -28,6 +28,7 @@ class Measured:
     values: list[float]  # one for each good job
     total: float | None
     jobs_at_once: int
+    wall_s: float | None
     better: str
     weight: float
     workload: dict[str, Any]  # runs that differ in this measured different things
@@ -110,10 +111,11 @@ def _measured(result: BenchmarkResult, software: dict[str, dict[str, Any]]) -> M
         jobs_at_once=sum(
             (j.stored.repeat, j.stored.host) == (first.repeat, first.host) for j in result.jobs
         ),
+        wall_s=result.metrics["wall_time"].value if "wall_time" in result.metrics else None,
         better=(estimate.better if estimate else None) or "higher",
         weight=result.weight,
         workload={
-            "arguments": _in_a_fixed_order(stored.arguments),
+            "arguments": in_a_fixed_order(stored.arguments),
             "sizes": dict(sorted(result.sizes.items())),
             "metric": result.headline,
             "units": estimate.units if estimate else "",
@@ -129,7 +131,7 @@ def _measured(result: BenchmarkResult, software: dict[str, dict[str, Any]]) -> M
     )
 
 
-def _in_a_fixed_order(arguments: list[str]) -> list[str]:
+def in_a_fixed_order(arguments: list[str]) -> list[str]:
     """Reordering the options of an entry does not make it another workload."""
     groups: list[list[str]] = [[]]
     for word in arguments:

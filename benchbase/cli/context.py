@@ -8,7 +8,7 @@ from typing import Any
 from benchbase.cli.output import base_of
 from benchbase.core.errors import BenchError, suggest
 from benchbase.dispatch.request import Request
-from benchbase.dispatch.tuned import apply_tuned
+from benchbase.dispatch.tuned import apply_stored
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect
@@ -61,8 +61,12 @@ def open_workspace(
     workspace.check_code_folders()
     for benchmark in selected:
         workspace.environment(benchmark)
-    if request.tuned and request.on == "local":  # on Slurm the node's hardware decides
-        selected = [apply_tuned(workspace, benchmark, request.override) for benchmark in selected]
+    # On Slurm the node's hardware decides; and the tuners start from the suite's own settings.
+    if request.on == "local" and arguments.words[0] in ("run", "nightly"):
+        selected = [
+            apply_stored(workspace, benchmark, request.override, request.tuned)
+            for benchmark in selected
+        ]
     return workspace, selected
 
 

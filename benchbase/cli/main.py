@@ -19,6 +19,7 @@ COMMANDS = {
     "compare": "say what changed between two runs, and whether it is more than noise",
     "history": "find the changes in a series of runs",
     "tune": "search a benchmark's settings, and remember the best",
+    "model": "predict cost from size: fit, predict, calibrate, batch",
     "list": "show the resolved suite",
     "pin": "resolve requirements.in into pinned files",
     "install": "build the benchmarks' environments",

@@ -138,7 +138,8 @@ def schedule(arguments: Namespace) -> int:
         )
     base = base_of(arguments)
     request = for_the_cluster(arguments, request_of(arguments))
-    parts = plan_parts(open_workspace(arguments, request)[1], request)[0]
+    selected = open_workspace(arguments, request)[1]
+    parts = plan_parts(base, selected, request, estimate=False)[0]
     words, skip = [], False
     for word in arguments.words:
         if not skip and word.partition("=")[0] not in ("--at", "--dry-run"):

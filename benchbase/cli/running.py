@@ -57,7 +57,7 @@ def for_the_cluster(arguments: Namespace, request: Request) -> Request:
     from benchbase.dispatch.submit import asks_for_gpus, plan_parts
 
     workspace, selected = open_workspace(arguments, request)
-    wants_gpus = asks_for_gpus(plan_parts(selected, request)[0])
+    wants_gpus = asks_for_gpus(plan_parts(workspace.base, selected, request)[0])
     if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
         return request
     arguments.progress.warn(
@@ -125,7 +125,7 @@ def _dry_run(arguments: Namespace, request: Request, resumed: Path | None) -> in
     if request.on == "slurm":
         from benchbase.dispatch.submit import plan_parts, submissions
 
-        calls = submissions(path, plan_parts(selected, request)[0])
+        calls = submissions(path, plan_parts(workspace.base, selected, request)[0])
         plan = {"scripts": arguments.secrets.hide([script for _, _, script in calls])}
         page = Page([], [], "\n".join(plan["scripts"]).splitlines())
     else:

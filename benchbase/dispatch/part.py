@@ -16,7 +16,7 @@ from benchbase.dispatch.run import see_through
 from benchbase.dispatch.runner import Runner
 from benchbase.dispatch.stored_plan import add_to_manifest
 from benchbase.dispatch.submit import PRIVATE_ENTRIES, SAVED_SUITE
-from benchbase.dispatch.tuned import apply_tuned
+from benchbase.dispatch.tuned import apply_stored
 from benchbase.dispatch.workspace import Workspace
 from benchbase.hardware.inventory import detect
 from benchbase.planning.trials import plan_trials
@@ -50,10 +50,7 @@ def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool
         Benchmark.model_validate(saved["suite"]["entries"][f"/{label}"])
         for label in part["benchmarks"]
     ]
-    if request.tuned:
-        benchmarks = [
-            apply_tuned(workspace, benchmark, request.override) for benchmark in benchmarks
-        ]
+    benchmarks = [apply_stored(workspace, b, request.override, request.tuned) for b in benchmarks]
     machine, path = workspace.hardware.machine, parts.part_path(run, name)
 
     with Lock(path.with_suffix(".lock"), progress) as lock:

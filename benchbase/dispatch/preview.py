@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchbase.dispatch.estimate import seconds_per_trial
 from benchbase.dispatch.jobs import make_job
 from benchbase.dispatch.prepare import Preparation
 from benchbase.dispatch.workspace import Workspace
@@ -50,6 +51,16 @@ def preview(workspace: Workspace, trials: Sequence[Trial], run: Path) -> dict[st
                 }
             )
     runnable = {trial.label: trial.benchmark for trial in trials if not trial.skip_reason}
-    plan = {"setup": pending_setup(workspace, list(runnable.values())), "jobs": jobs}
+    plan: dict[str, Any] = {
+        "setup": pending_setup(workspace, list(runnable.values())),
+        "jobs": jobs,
+    }
+    known = seconds_per_trial(
+        workspace.base, list(runnable.values()), workspace.hardware.machine.describe()
+    )
+    plan["estimate"] = {
+        "seconds": sum(known.get(trial.label, 0) for trial in trials) if known else None,
+        "without_history": [label for label in runnable if label not in known],
+    }
     hidden: dict[str, Any] = workspace.secrets.hide(plan)
     return hidden

@@ -1,12 +1,13 @@
 """`--on slurm`: set up on the login node, and submit the run's parts."""
 
 import json
+import math
 import shlex
 import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import replace_file
 from benchbase.core.machine import Machine
 from benchbase.core.text import counted
+from benchbase.dispatch.estimate import seconds_per_trial
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.resume import refuse_changes
 from benchbase.dispatch.setup import Setup
@@ -27,6 +29,7 @@ from benchbase.metrics.causes import find_cause
 from benchbase.planning import allocations
 from benchbase.planning.allocations import Part
 from benchbase.store import parts as stored_parts
+from benchbase.store.base import Base
 from benchbase.store.writer import RunWriter, new_manifest
 from benchbase.suite.model import Benchmark, SlurmSettings
 from benchbase.suite.saved import as_saved
@@ -37,11 +40,13 @@ PRIVATE_ENTRIES = "BENCHBASE_PRIVATE_ENTRIES"
 
 
 def plan_parts(
-    benchmarks: Sequence[Benchmark], request: Request
+    base: Base, benchmarks: Sequence[Benchmark], request: Request, estimate: bool = True
 ) -> tuple[list[Part], dict[str, str]]:
     """The parts, and by name why any of them cannot be submitted."""
     site, flags = load_site(request.site), SlurmSettings.model_validate(request.slurm)
     parts = allocations.plan_parts(benchmarks, site, flags, request.array)
+    if estimate and request.setup == "login" and not request.precision:
+        parts = _with_time_limits(base, parts, benchmarks, request.repeat)
     if not request.each_node:
         return parts, {}
     if several := [benchmark.name for benchmark in benchmarks if benchmark.num_machines > 1]:
@@ -61,6 +66,27 @@ def plan_parts(
     if sum(len(part.benchmarks) for part in spread) * request.repeat > limits.RUN_JOBS:
         raise BenchError(f"The run is over the limit of {limits.RUN_JOBS:,} jobs. Select less.")
     return spread, unusable
+
+
+def _with_time_limits(
+    base: Base, parts: list[Part], benchmarks: Sequence[Benchmark], repeats: int
+) -> list[Part]:
+    """Where none is set and all have a history: twice the slowest known, and ten minutes."""
+    seconds = seconds_per_trial(base, benchmarks, None)
+    attempts = {benchmark.label: repeats * (1 + benchmark.retries) for benchmark in benchmarks}
+    needs: dict[str, float] = defaultdict(float)
+    for part in parts:  # the tasks of an array share one limit
+        need = sum(seconds.get(label, math.inf) * attempts[label] for label in part.benchmarks)
+        needs[part.allocation] = max(needs[part.allocation], need)
+    return [
+        part
+        if needs[part.allocation] == math.inf
+        or any(option.startswith(("--time=", "-t")) for option in part.options)
+        else replace(
+            part, options=[*part.options, f"--time={math.ceil(needs[part.allocation] / 30) + 10}"]
+        )
+        for part in parts
+    ]
 
 
 def asks_for_gpus(parts: Sequence[Part]) -> bool:
@@ -94,7 +120,7 @@ def submissions(run: Path, parts: Sequence[Part]) -> list[tuple[list[Part], list
 def submit_run(
     workspace: Workspace, benchmarks: Sequence[Benchmark], request: Request, run: Path
 ) -> None:
-    parts, unusable = plan_parts(benchmarks, request)
+    parts, unusable = plan_parts(workspace.base, benchmarks, request)
     submissions(run, parts)  # refuses what no script can hold, before any work
     workspace.base.create(workspace.progress)
     failures = _set_up(workspace, benchmarks, request)
@@ -127,7 +153,7 @@ def resubmit_run(
         results = summarize(run).benchmarks.items()
         lacking = {(name, job.stored.host) for name, result in results for job in result.failures}
         names = {name for name, _ in lacking}
-        planned, unusable = plan_parts(benchmarks, request)
+        planned, unusable = plan_parts(workspace.base, benchmarks, request)
         if {part.name: part.benchmarks for part in planned} != {
             n: r["benchmarks"] for n, r in records.items()
         }:

@@ -1,15 +1,16 @@
 """Applying tuned settings: the suite's defaults, then what is stored, then the command line."""
 
+import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from benchbase.core.files import digest
 from benchbase.dispatch.workspace import Workspace
-from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
+from benchbase.store.tuned import AUTO_BATCH, LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
 from benchbase.suite.model import Benchmark
 from benchbase.suite.sweep import Value, variable_of
-from benchbase.suite.words import render_argv, with_arguments
+from benchbase.suite.words import AUTO_BATCH_CALL, render_argv, with_arguments
 
 _NOT_CODE = (".html", ".md", ".log", ".out", ".png")
 
@@ -76,10 +77,37 @@ def _overridden(name: str, benchmark: Benchmark, overrides: Sequence[str]) -> bo
     return any(map(mention.search, own))
 
 
-def apply_tuned(workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str]) -> Benchmark:
+def with_auto_batch(benchmark: Benchmark, size: int | str) -> Benchmark:
+    argv = json.loads(re.sub(AUTO_BATCH_CALL, str(int(size)), json.dumps(benchmark.argv)))
+    return benchmark.model_copy(update={"argv": argv})
+
+
+def apply_stored(
+    workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str], tuned: bool
+) -> Benchmark:
+    """What `bench tune` stored, if `tuned`; and always the batch size that auto_batch asks for."""
+    applied = _apply_tuned(workspace, benchmark, overrides) if tuned else benchmark
+    if not re.search(AUTO_BATCH_CALL, " ".join(render_argv(applied.argv))):
+        return applied
+    entry, stale = stored_for(workspace, benchmark, AUTO_BATCH, overrides)
+    if stale:
+        workspace.progress.warn(
+            f"{benchmark.name}: its stored batch size is stale, and not applied: {stale}."
+        )
+    if entry is None:
+        return applied
+    record = {
+        **(applied.model_extra or {}).get("tuned", {}),
+        AUTO_BATCH: {"settings": entry.settings, "run": entry.run},
+    }
+    return with_auto_batch(applied, entry.settings["size"]).model_copy(update={"tuned": record})
+
+
+def _apply_tuned(workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str]) -> Benchmark:
     entries = TunedStore(workspace.base, workspace.progress).entries()
     scopes = {entry.scope for entry in entries if entry.benchmark == benchmark.name} - {
-        LARGEST_BATCH
+        LARGEST_BATCH,
+        AUTO_BATCH,
     }
     applied, tuned = {}, benchmark
     for scope in sorted(scopes):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from benchbase.core.machine import Machine
 from benchbase.planning.trials import Slot, Trial
 from benchbase.suite.model import Benchmark
-from benchbase.suite.words import Dirs, fill, render_argv
+from benchbase.suite.words import AUTO_BATCH_CALL, Dirs, fill, render_argv
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Launch:
 
     def arguments(self) -> list[str]:
         values = self.placeholders()
-        return [fill(word, values) for word in render_argv(self.benchmark.argv)]
+        words = (fill(word, values) for word in render_argv(self.benchmark.argv))
+        return [re.sub(AUTO_BATCH_CALL, r"\1", word) for word in words]
 
     def prepare_command(self) -> list[str]:
         return [self.python, "prepare.py", *self.arguments()]

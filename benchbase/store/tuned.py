@@ -14,6 +14,7 @@ from benchbase.store.locks import Lock
 
 FORMAT = 1
 PARAMETERS = "parameters"
+AUTO_BATCH = "auto-batch"
 LARGEST_BATCH = "largest-batch"
 
 

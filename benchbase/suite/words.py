@@ -9,6 +9,7 @@ from pathlib import Path
 from benchbase.suite.fields import Argv
 from benchbase.suite.model import Benchmark
 
+AUTO_BATCH_CALL = r"(?<![\w-])auto_batch\( *(\d+) *\)"
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{(\w+)\}")
 
 

@@ -60,6 +60,7 @@ def remember(
     settings: dict[str, Any],
     gain: float,
     beaten: Tuned | None = None,
+    always: bool = False,
 ) -> bool:
     workspace = on_bench(bench)
     context = context_of(
@@ -68,7 +69,7 @@ def remember(
     identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
     entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
     return TunedStore(workspace.base, workspace.progress).offer(
-        entry, replaces=lambda rival: rival == beaten
+        entry, replaces=lambda rival: always or rival == beaten
     )
 
 
@@ -138,7 +139,12 @@ class ParameterTuner:
             else f"and {len(batch) - 1} more"
         )
         title = f"trial {first}/{self._sweep.iterations} {shorten(shown, 100)}"
-        results = self._bench.measure(variants, title, self._batch > 1, stop_when)
+        results = self._bench.measure(
+            variants,
+            title,
+            self._bench.one_device_each(len(batch)) if self._batch > 1 else None,
+            stop_when,
+        )
         if (message := results[0].jobs[0].message or "").startswith("did not run") or results[
             0
         ].status == "skipped":

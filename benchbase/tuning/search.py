@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from benchbase.stats.gaussian_process import GaussianProcess, expected_improvement
 from benchbase.suite.sweep import as_shown
@@ -41,10 +42,11 @@ def make_search(method: str, space: Space, seed: int, elsewhere: Observed = ()) 
 
 
 def _scores(costs: Sequence[float]) -> Any:
-    """Standardized ranks, so that neither a failure nor a huge cost distorts the rest."""
+    """Normal scores of the ranks, so that neither a failure nor a huge cost distorts the rest."""
     values = np.array(costs)
     ranks = (values[:, None] > values).sum(1) + (values[:, None] == values).sum(1) / 2
-    return (ranks - ranks.mean()) / (ranks.std() or 1)
+    scores = ndtri(ranks / len(values))
+    return (scores - scores.mean()) / (scores.std() or 1)
 
 
 def _remembered(trials: Observed) -> Observed:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from benchbase.core.text import duration
 from benchbase.views.page import Page
 
 
@@ -34,5 +35,11 @@ def dry_run_page(plan: dict[str, Any]) -> Page:
         command = " ".join([*variables, shlex.join(job["command"])])
         lines.append(
             f"run {job['id']}: " + (f"skipped: {job['skipped']}" if job["skipped"] else command)
+        )
+    if seconds := plan["estimate"]["seconds"]:
+        unknown = ", ".join(plan["estimate"]["without_history"])
+        lines.append(
+            "Going by earlier runs it takes about "
+            f"{duration(seconds)}{f', plus {unknown}' if unknown else ''}."
         )
     return Page([], [], lines or ["Nothing to do."])

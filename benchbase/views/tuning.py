@@ -217,7 +217,7 @@ def store_page(entries: Sequence[Tuned]) -> Page:
             entry.benchmark,
             entry.scope,
             shorten(" ".join(f"{name}={value}" for name, value in entry.settings.items()), 70),
-            "-" if entry.scope == "largest-batch" else f"{entry.gain:.3f}",
+            "-" if entry.scope.endswith("-batch") else f"{entry.gain:.3f}",
             entry.hardware,
             time.strftime("%Y-%m-%d", time.localtime(entry.time)),
         ]

@@ -14,7 +14,7 @@ from benchbase.analysis.summary import summarize, summarize_benchmark
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.interrupts import Interrupted
-from benchbase.core.machine import Machine
+from benchbase.core.machine import Device, Machine
 from benchbase.dispatch import submit, watch
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.run import new_run
@@ -65,11 +65,14 @@ class Bench:
     def most_at_once(self) -> int | None:
         return None if self._request.on == "slurm" else max(1, len(self.machine.devices))
 
+    def one_device_each(self, count: int) -> list[tuple[Device, ...]]:
+        return [self.machine.devices[position : position + 1] for position in range(count)]
+
     def measure(
         self,
         variants: Sequence[Benchmark],
         title: str,
-        one_device_each: bool = False,
+        devices: Sequence[tuple[Device, ...]] | None = None,
         stop_when: Callable[[Tally], bool] | None = None,
     ) -> list[BenchmarkResult]:
         """One trial of each, all at once. Each result holds only the jobs of this trial."""
@@ -85,8 +88,7 @@ class Bench:
             label for label, _ in {(job["benchmark"], job["repeat"]) for job in ended}
         )
         shares = [
-            replace(machine, devices=machine.devices[i : i + 1]) if one_device_each else machine
-            for i in range(len(variants))
+            replace(machine, devices=own) for own in devices or [machine.devices] * len(variants)
         ]
         trials = [
             plan_trial(b, share, repeats[b.label])
@@ -109,12 +111,17 @@ class Bench:
         ]
 
     def measure_in_turn(
-        self, variants: Sequence[Benchmark], title: str, one_device_each: bool = False
+        self, variants: Sequence[Benchmark], title: str, one_device: bool = False
     ) -> list[BenchmarkResult]:
         """One after another, on one machine."""
         if self._request.on == "slurm":
             return self._on_slurm(variants, in_turn=True)
-        return [self.measure([b], f"{title}: {b.label}", one_device_each)[0] for b in variants]
+        return [
+            self.measure(
+                [b], f"{title}: {b.label}", self.one_device_each(1) if one_device else None
+            )[0]
+            for b in variants
+        ]
 
     def _on_slurm(self, variants: Sequence[Benchmark], in_turn: bool) -> list[BenchmarkResult]:
         workspace, folder = self.workspace, self.path / "batches"

@@ -19,4 +19,5 @@ def measure(step: Callable[[], object], work: float, units: str, seconds: float)
             steps += 1
         spent += elapsed
         give(task="train", rate=steps * work / elapsed, units=units)
+        give(step_time=elapsed / steps, units="s")
         give(progress=[min(spent, seconds), seconds])

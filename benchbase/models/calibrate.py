@@ -1,0 +1,57 @@
+"""Measure a benchmark over sizes: in random order, on every kind of device, until the fit is stable."""
+
+import itertools
+import random
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from benchbase.analysis.results import BenchmarkResult
+from benchbase.core.machine import Device
+from benchbase.dispatch.tuned import with_parameters
+from benchbase.models.model import Model
+from benchbase.suite.model import Benchmark
+from benchbase.workflows.variants import Bench, variant
+
+Results = list[tuple[str, BenchmarkResult]]
+
+
+def calibrate(
+    bench: Bench,
+    benchmark: Benchmark,
+    grid: Mapping[str, Sequence[str]],
+    devices: Mapping[str, tuple[Device, ...]],
+    fit: Callable[[Results], dict[str, Model]],
+    most_passes: int,
+    tolerance: float,
+    seed: int,
+) -> tuple[Results, bool]:
+    """Returns the results, and whether a further pass had stopped moving the predictions."""
+    chance = random.Random(seed)
+    sizes = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    cases = list(enumerate(itertools.product(sizes, devices)))
+    results: Results = []
+    previous: dict[str, Model] = {}
+    for number in range(1, most_passes + 1):
+        # No model has a say in what is measured, or it would confirm its own mistakes.
+        for case, (size, device) in chance.sample(cases, len(cases)):
+            sized = variant(with_parameters(benchmark, size), f"s{case}")
+            title = f"pass {number}: {' '.join(f'{k}={v}' for k, v in size.items())} on {device}"
+            results.append((device, bench.measure([sized], title, [devices[device]])[0]))
+        models = fit(results)
+        if previous.keys() == models.keys() and all(
+            _moved(previous[k], models[k]) <= tolerance for k in models
+        ):
+            return results, True
+        previous = models
+    return results, False
+
+
+def _moved(old: Model, new: Model) -> float:
+    if not (old.fit and new.fit):
+        return (
+            float(np.abs(new.table.typical / old.table.typical - 1).max())
+            if len(old.table.sizes) == len(new.table.sizes)
+            else 1
+        )
+    return float(np.abs(new.fit(new.table.sizes) / old.fit(new.table.sizes) - 1).max())
