@@ -9,6 +9,7 @@ from benchbase.analysis import milabench_figures
 from benchbase.analysis.device_use import device_metrics, device_warnings
 from benchbase.analysis.job_results import read_job
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
+from benchbase.analysis.validations import validate
 from benchbase.core.errors import suggest
 from benchbase.core.jobs import Status
 from benchbase.core.text import breach
@@ -53,7 +54,7 @@ def summarize_benchmark(
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
     warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good)]
-    missed = _missed(stored.entry, good, warnings)
+    missed = _missed(stored.entry, good, warnings) + validate(stored.entry, good, warnings)
     if (
         len({(job.values.value.units, str(job.tally.sizes)) for job in good if job.values.value})
         > 1

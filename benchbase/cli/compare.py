@@ -1,9 +1,11 @@
 """Say what changed between two runs, and whether it is more than noise.
 
-With more than two runs, show them side by side, each against the first.
+Without names, the latest two. With more than two, show them side by side, each against the first.
 """
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from benchbase.cli import options
 
@@ -12,8 +14,13 @@ EXAMPLE = "bench compare before after --fail-on-regression"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("first", metavar="BASE", help="a run's name or path")
-    parser.add_argument("others", metavar="NEW", nargs="+", help="the same")
+    parser.add_argument("named", metavar="RUN", nargs="*", help="a run's name or path")
+    parser.add_argument("--folder", metavar="DIR", type=Path, help="or the runs in this folder")
+    parser.add_argument("--filter", metavar="GLOB", help="or those with such a name")
+    parser.add_argument("--last", metavar="N", type=options.positive_int, help="or the newest")
+    # milabench's. Verdicts rest on each benchmark's value, which is a mean.
+    parser.add_argument("--metric", choices=["train_rate"], help=SUPPRESS)
+    parser.add_argument("--stat", choices=["mean", "median"], help=SUPPRESS)
     options.add_min_effect(parser)
     parser.add_argument(
         "--fail-on-regression",
@@ -32,11 +39,20 @@ def execute(arguments: Namespace) -> int:
     from benchbase.analysis.compare import compare
     from benchbase.analysis.snapshots import load_snapshots, readable_snapshots
     from benchbase.cli.output import base_of, show
-    from benchbase.store.reader import find_run, list_runs
+    from benchbase.core.errors import BenchError
+    from benchbase.store.reader import find_run, list_runs, runs_in
     from benchbase.views import compare as views
 
     base = base_of(arguments)
-    paths = [find_run(base.runs, name) for name in (arguments.first, *arguments.others)]
+    paths = [find_run(base.runs, name) for name in arguments.named]
+    if not paths:
+        found = runs_in(arguments.folder) if arguments.folder else list_runs(base.runs)
+        paths = [path for path in found if fnmatchcase(path.name, arguments.filter or "*")]
+        paths = paths[-(arguments.last or (0 if arguments.folder or arguments.filter else 2)) :]
+    if len(paths) < 2:
+        raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
+    if arguments.stat == "median":
+        arguments.progress.warn("--stat median is not supported: these values are means.")
     first, *others = load_snapshots(paths, base.cache)
     for warning in (warning for run in (first, *others) for warning in run.warnings):
         arguments.progress.warn(warning)

@@ -1,11 +1,13 @@
 """From parsed options to the values that the phases work with."""
 
 import os
+import re
 from argparse import Namespace
 from dataclasses import fields, replace
 from typing import Any
 
 from benchbase.cli.output import base_of
+from benchbase.compat.checkouts import fetch_definitions
 from benchbase.core.errors import BenchError, suggest
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.tuned import apply_stored
@@ -13,8 +15,10 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect
 from benchbase.planning.selection import select
+from benchbase.planning.trials import holds
 from benchbase.suite.load import check_folders, find_suite, load_suite
 from benchbase.suite.model import Benchmark
+from benchbase.suite.system import load_system
 from benchbase.suite.words import with_arguments
 
 
@@ -28,7 +32,7 @@ def request_of(arguments: Namespace, earlier: dict[str, Any] | None = None) -> R
     config = (
         values.get("config")
         or os.environ.get("BENCHBASE_CONFIG")
-        or os.environ.get("MILABENCH_CONFIG")
+        or re.sub(r"^{.*", "", os.environ.get("MILABENCH_CONFIG", ""))  # inside a job it is JSON
     )
     return Request(**{**values, "config": str(find_suite(config or "quick"))})
 
@@ -37,20 +41,24 @@ def open_workspace(
     arguments: Namespace, request: Request, needs_code: bool = True
 ) -> tuple[Workspace, list[Benchmark]]:
     """Every input is read and checked here, before anything is run or written."""
-    hardware = detect(request.device if request.on == "local" else ())
+    system, base = load_system(request.system, arguments.progress.warn), base_of(arguments)
+    devices = request.device or ["cpu"] * (system.arch == "cpu")
+    hardware = detect(devices if request.on == "local" else ())
     overrides = list(request.override)
     if request.variant:
         overrides.append(f"*.install_variant={request.variant}")
-    suite = load_suite(find_suite(request.config), overrides, request.arch or hardware.machine.arch)
+    if request.validations:
+        overrides.append(f"*.validations=[{', '.join(request.validations)}]")
+    arch = system.arch or request.arch or hardware.machine.arch
+    suite = load_suite(find_suite(request.config), overrides, arch, system, base.root / "git")
     for benchmark in suite.benchmarks.values():
         arguments.secrets.learn(benchmark.model_dump(exclude_unset=True))
+    fetch_definitions(suite, arguments.progress, getattr(arguments, "update", False))
     selected = select(suite, request.select, request.exclude)
     selected = [b for b in selected if not request.only or b.name in request.only]
     if request.mode:
         selected = _in_mode(selected, request.mode, arguments)
-    workspace = Workspace(
-        suite, base_of(arguments), hardware, arguments.progress, arguments.secrets
-    )
+    workspace = Workspace(suite, base, hardware, arguments.progress, arguments.secrets)
     if not needs_code:
         return workspace, selected
     if not selected:
@@ -60,6 +68,7 @@ def open_workspace(
         workspace = replace(workspace, current_env=current_prefix())
     workspace.check_code_folders()
     for benchmark in selected:
+        _check_expressions(workspace, benchmark)
         workspace.environment(benchmark)
     # On Slurm the node's hardware decides; and the tuners start from the suite's own settings.
     if request.on == "local" and arguments.words[0] in ("run", "nightly"):
@@ -68,6 +77,18 @@ def open_workspace(
             for benchmark in selected
         ]
     return workspace, selected
+
+
+def _check_expressions(workspace: Workspace, benchmark: Benchmark) -> None:
+    workspace.arguments(benchmark)
+    for note in benchfile.notes if (benchfile := workspace.benchfile(benchmark)) else ():
+        workspace.progress.warn(f"{benchmark.definition}/benchfile.py: {note}.")
+    try:
+        for condition in benchmark.requires_capabilities:
+            holds(condition, benchmark, workspace.hardware.machine)
+    except BenchError as error:
+        place = workspace.suite.place(benchmark.name, "requires_capabilities")
+        raise place.error(str(error)) from None
 
 
 def _in_mode(selected: list[Benchmark], mode: str, arguments: Namespace) -> list[Benchmark]:

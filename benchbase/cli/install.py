@@ -12,6 +12,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="do it again, even if it is up to date"
     )
+    parser.add_argument(
+        "--update", action="store_true", help="fetch the definitions that are in git again"
+    )
     options.add_dry_run(parser)
 
 

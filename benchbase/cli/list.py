@@ -27,7 +27,7 @@ def execute(arguments: Namespace) -> int:
         arguments.progress.warn(str(error))
     entries = {
         benchmark.name: arguments.secrets.hide(
-            {**benchmark.model_dump(mode="json"), "argv": workspace.launch(benchmark).arguments()}
+            {**benchmark.model_dump(mode="json"), "argv": workspace.arguments(benchmark)}
         )
         for benchmark in selected
     }

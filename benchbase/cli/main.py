@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from benchbase.cli.milabench import reworded
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.version import VERSION
@@ -84,7 +85,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _execute(words: Sequence[str]) -> int:
-    arguments = _parse(words)
+    arguments = _parse(words := reworded(words))
     from benchbase.core.secrets import Secrets
     from benchbase.views.live import StderrProgress
 

@@ -19,6 +19,7 @@ from benchbase.models.model import Model, build_model
 from benchbase.models.predictions import crossovers, predict
 from benchbase.models.terms import names_in, parse_terms
 from benchbase.store.reader import find_run, latest_run, runs_in
+from benchbase.suite.scaling import mebibytes, read_scaling
 from benchbase.views.html import Section, as_html
 from benchbase.views.image import save_image
 from benchbase.views.models import model_charts, models_document, models_pages
@@ -160,8 +161,8 @@ def _calibrate(arguments: Namespace) -> data.Rows:
 
 def _scaling(arguments: Namespace) -> int:
     lines = {}
-    for name, seen in batch.read_scaling(arguments.scaling).items():
-        if len(seen) > 1:
+    for name, scaling in read_scaling(arguments.scaling).items():
+        if len(seen := scaling.memory()) > 1:
             intercept, slope = batch.memory_line(seen)
             lines[name] = {
                 "sizes": len(seen),
@@ -203,11 +204,11 @@ def _largest_batch(arguments: Namespace) -> int:
     from benchbase.store.tuned import AUTO_BATCH, LARGEST_BATCH
     from benchbase.suite.words import AUTO_BATCH_CALL, render_argv
     from benchbase.tuning.judging import outcome_of
-    from benchbase.tuning.parameters import remember
+    from benchbase.tuning.remembering import remember
     from benchbase.workflows.variants import variant
 
     try:
-        capacity = batch.mebibytes(arguments.capacity) if arguments.capacity else None
+        capacity = mebibytes(arguments.capacity) if arguments.capacity else None
     except ValueError as error:
         raise BenchError(f"--capacity: {error}.") from None
     benchmark, opened = _open(arguments)
@@ -215,9 +216,8 @@ def _largest_batch(arguments: Namespace) -> int:
         raise BenchError(
             f'{benchmark.name} does not use auto_batch. Write its batch size as "auto_batch(32)".'
         )
-    known = (
-        batch.read_scaling(arguments.scaling).get(benchmark.name, {}) if arguments.scaling else {}
-    )
+    scaling = read_scaling(arguments.scaling).get(benchmark.name) if arguments.scaling else None
+    known = scaling.memory() if scaling else {}
     with opened as bench:
         gpus = [device.memory_bytes or 0 for device in bench.machine.devices]
         room = (capacity or min(gpus or [bench.machine.memory_bytes or 0]) / 2**20) * (

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -74,6 +75,12 @@ def add_suite(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     parser.add_argument(
         "--override", metavar="NAME.KEY=VALUE", action="append", help="change a setting; repeatable"
+    )
+    parser.add_argument(
+        "--system",
+        metavar="FILE",
+        type=os.path.abspath,
+        help="milabench's description of a machine",
     )
     parser.add_argument(
         "--variant", help="which pins to use: cpu, cuda, rocm or unpinned (default: detected)"

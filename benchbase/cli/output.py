@@ -17,9 +17,14 @@ _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".xml": "junit",
 
 
 def base_of(arguments: Namespace) -> Base:
-    return Base.at(
-        arguments.base or os.environ.get("BENCHBASE_BASE") or os.environ.get("MILABENCH_BASE")
-    )
+    given = arguments.base or os.environ.get("BENCHBASE_BASE") or os.environ.get("MILABENCH_BASE")
+    runs = os.environ.get("MILABENCH_DIRS_RUNS")
+    if path := getattr(arguments, "system", None):
+        from benchbase.suite.system import load_system
+
+        system = load_system(path, arguments.progress.warn)
+        given, runs = given or system.base, system.roots().get("runs")
+    return Base.at(given, runs)
 
 
 def format_of(arguments: Namespace, default: str = "table") -> str:

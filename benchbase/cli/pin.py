@@ -36,6 +36,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="pin each file's hash too (default: as before)",
     )
     parser.add_argument(
+        "--pip-compile",
+        metavar="=ARG",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="further options for pip-compile",
+    )
+    parser.add_argument(
         "--check", action="store_true", help="write nothing; exit 1 if the pins are out of date"
     )
     options.add_dry_run(parser)
@@ -52,7 +60,13 @@ def execute(arguments: Namespace) -> int:
     constraints = [
         line for path in arguments.constraints for line in read_constraints(path).constraints
     ]
-    wanted = PinOptions(constraints, arguments.upgrade, arguments.upgrade_package, arguments.hashes)
+    wanted = PinOptions(
+        constraints,
+        arguments.upgrade,
+        arguments.upgrade_package,
+        arguments.hashes,
+        arguments.pip_compile,
+    )
     groups = pin_groups(workspace, selected)
     workspace.base.create(workspace.progress)
     failed = False

@@ -8,6 +8,7 @@ from benchbase.cli import options
 
 if TYPE_CHECKING:
     from benchbase.analysis.results import Summary
+    from benchbase.views.page import Page
 
 USAGE = "[RUN...] [options]"
 EXAMPLE = "bench report --output report.html\nbench report --key-metrics --output sheet.csv"
@@ -30,6 +31,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="one row a benchmark: its metrics, dataset and largest batch",
     )
+    parser.add_argument("--latest", action="store_true", help="only the newest of each --runs")
+    parser.add_argument(
+        "--price", metavar="N", type=float, help="also give the price over the score"
+    )
     options.add_base(parser)
     options.add_config(parser, "not needed: a run holds its own settings")
     options.add_output(parser, FORMATS)
@@ -43,7 +48,7 @@ def execute(arguments: Namespace) -> int:
 
     runs = base_of(arguments).runs
     paths = [find_run(runs, name) for name in arguments.run]
-    paths += [path for folder in arguments.runs for path in runs_in(folder)]
+    paths += [path for folder in arguments.runs for path in runs_in(folder)[-arguments.latest :]]
     paths = paths or [latest_run(runs)]
     for path in paths:
         poll_once(arguments, path)
@@ -63,16 +68,26 @@ def _warn(arguments: Namespace, summaries: "list[Summary]") -> None:
 
 def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
     from benchbase.cli.output import show
+    from benchbase.core.text import number
     from benchbase.views import exports
     from benchbase.views.documents import one_or_many, report_document
     from benchbase.views.report import report_page
     from benchbase.views.report_html import report_html
 
+    def priced(summary: "Summary") -> dict[str, float | None]:
+        price = getattr(arguments, "price", None)
+        return {"price_per_score": summary.score and price / summary.score} if price else {}
+
+    def page(summary: "Summary") -> "Page":
+        made = report_page(summary)
+        made.remarks.extend(f"price / score: {number(n)}" for n in priced(summary).values())
+        return made
+
     _warn(arguments, summaries)
     show(
         arguments,
-        lambda: [report_page(summary) for summary in summaries],
-        lambda: one_or_many([report_document(summary) for summary in summaries]),
+        lambda: list(map(page, summaries)),
+        lambda: one_or_many([report_document(summary) | priced(summary) for summary in summaries]),
         csv=lambda: exports.report_csv(summaries),
         junit=lambda: exports.report_junit(summaries),
         html=lambda: report_html(summaries),

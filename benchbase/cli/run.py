@@ -1,7 +1,7 @@
 """Run the suite's benchmarks, after any install and prepare that is missing or stale."""
 
 import os
-from argparse import Action, ArgumentParser, Namespace, _ArgumentGroup
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 from typing import Any
 
 from benchbase.cli import options, report
@@ -60,7 +60,20 @@ def add_measuring(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tuned", action="store_true", default=None, help="apply what `bench tune` stored"
     )
+    parser.add_argument(
+        "--validations",
+        metavar="A,B",
+        type=_validations,
+        help="further checks: usage, loss, planning or all",
+    )
     add_device(parser)
+
+
+def _validations(text: str) -> list[str]:
+    optional, words = ["loss", "usage", "planning"], options.comma_list(text.lower())
+    for word in set(words) - {*optional, "all", "error", "ensure_rate", "version"}:
+        raise ArgumentTypeError(f"'{word}' is not one of {', '.join(optional)} and all")
+    return [name for name in optional if name in words or "all" in words]
 
 
 def add_device(parser: ArgumentParser) -> None:

@@ -1,9 +1,11 @@
 """What `bench run` does, apart from its options."""
 
+import re
 import shlex
 import time
 from argparse import Namespace
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from benchbase.analysis.summary import summarize
@@ -20,7 +22,7 @@ from benchbase.dispatch.run import remaining_trials, resume_run, start_run
 from benchbase.dispatch.workspace import Workspace
 from benchbase.planning.trials import plan_trials
 from benchbase.store.manifest import MANIFEST, load_manifest
-from benchbase.store.reader import find_run, latest_run
+from benchbase.store.reader import find_run, latest_run, list_runs
 from benchbase.store.writer import new_run_path, refuse_existing
 from benchbase.suite.model import Benchmark
 from benchbase.views.page import Page
@@ -158,6 +160,11 @@ def run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
         path = find_run(runs, arguments.resume)
     elif not arguments.run:
         path = latest_run(runs)
+    elif "{" in arguments.run:
+        pattern = re.sub(r"\{.*?\}", "*", arguments.run)
+        if not (matching := [run for run in list_runs(runs) if fnmatchcase(run.name, pattern)]):
+            return None
+        path = matching[-1]
     elif not (path := new_run_path(runs, arguments.run)).exists():
         return None  # so that one command line both starts a run and finishes it
     if not (path / MANIFEST).exists():

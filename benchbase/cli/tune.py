@@ -1,4 +1,4 @@
-"""Search a benchmark's parameters, confirm the best, and store it for `bench run --tuned`."""
+"""Search a benchmark's parameters or its model, confirm the best, and store it for `bench run --tuned`."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,7 +6,10 @@ from pathlib import Path
 from benchbase.cli import options, run
 
 USAGE = "[BENCHMARK] [options]"
-EXAMPLE = "bench tune digits --iterations 20 --output tuning.html"
+EXAMPLE = (
+    "bench tune digits --iterations 20 --output tuning.html\nbench tune resnet18 --config "
+    "standard --scope graph"
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -56,6 +59,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--resume", metavar="RUN", nargs="?", const="", help="go on with an interrupted search"
     )
+    _add_inside(parser)
     instead = parser.add_argument_group("instead of running").add_mutually_exclusive_group()
     instead.add_argument(
         "--suggest", action="store_true", help="propose a sweep from the script's argparse options"
@@ -77,6 +81,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_dry_run(parser)
     options.add_output(parser, ("table", "json", "markdown", "html"))
     parser.set_defaults(detach=False)
+
+
+def _add_inside(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("inside a PyTorch model")
+    mode = group.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--scope",
+        choices=["parameters", "graph", "operator", "gradient"],
+        type=str.lower,
+        help="default: the entry's aoe.mode, else $AOE_MODE, else parameters",
+    )
+    mode.add_argument("--aoe-mode", metavar="1|2|4", help="graph, operator or gradient")
+    group.add_argument(
+        "--work-path", metavar="DIR", type=Path, help="for the result file (default: the run)"
+    )
+    group.add_argument(
+        "--config-file",
+        "--aoe-config-file",
+        metavar="FILE",
+        type=Path,
+        help="JSON with any of the four settings below",
+    )
+    for flag, help in (
+        ("--tune-ops-name", "only these operators"),
+        ("--tune-ops-type", "and those of these types"),
+        ("--feature", "deeper_opat for more candidates, op_format for tensor layouts"),
+    ):
+        group.add_argument(flag, metavar="A,B", action="append", help=help)
+    group.add_argument(
+        "--tune-optimization-level", metavar="O1|O2", help="O1 searches longer (default: O2)"
+    )
 
 
 def execute(arguments: Namespace) -> int:

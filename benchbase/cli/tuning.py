@@ -10,6 +10,7 @@ import yaml
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.output import base_of, show
 from benchbase.cli.running import for_the_cluster, resumed_request, run_to_resume
+from benchbase.cli.tuning_inside import scope_for, tune_model
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import replace_file
 from benchbase.core.tables import read_table
@@ -18,7 +19,8 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.store.tuned import TunedStore, as_text, parse_entries
 from benchbase.store.writer import new_run_path, refuse_existing
 from benchbase.suite.model import Benchmark
-from benchbase.tuning.parameters import RECORD, Effort, ParameterTuner, Tuning
+from benchbase.tuning.parameters import RECORD, ParameterTuner, Tuning
+from benchbase.tuning.remembering import Effort
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import space_of
@@ -58,8 +60,21 @@ def tune(arguments: Namespace) -> int:
     resumed = run_to_resume(arguments, base_of(arguments).runs)
     earlier = load_record(resumed / RECORD)["options"] if resumed else {}
     request = resumed_request(arguments, resumed) if resumed else request_of(arguments)
-    workspace, benchmark, request = the_benchmark(arguments, request, having="sweep")
+    workspace, benchmark, request = the_benchmark(
+        arguments, request, having="aoe" if arguments.scope or arguments.aoe_mode else "sweep"
+    )
     workspace = open_workspace(arguments, request)[0]
+    if arguments.confirm < 2:
+        raise BenchError("--confirm needs at least 2 rounds, to tell a gain from noise.")
+    effort = Effort(
+        earlier.get("seed", 0) if arguments.seed is None else arguments.seed,
+        arguments.tuning_budget_s,
+        arguments.confirm,
+        arguments.min_effect,
+        _warm_start(arguments),
+    )
+    if not resumed and (scope := scope_for(arguments, benchmark)) != "parameters":
+        return tune_model(arguments, workspace, benchmark, request, scope, effort)
     place = workspace.suite.place(benchmark.name, "sweep")
     if benchmark.sweep is None:
         raise place.error(
@@ -67,11 +82,10 @@ def tune(arguments: Namespace) -> int:
         )
     given = {
         key: value
-        for key in ("method", "iterations", "batch", "seed")
+        for key in ("method", "iterations", "batch")
         if (value := getattr(arguments, key)) is not None
     }
-    chosen = {"seed": 0, **earlier, **given}
-    seed = chosen.pop("seed")
+    chosen = {key: value for key, value in (earlier | given).items() if key != "seed"}
     sweep = benchmark.sweep.model_copy(update=chosen)
     try:
         space = space_of(sweep)
@@ -85,8 +99,6 @@ def tune(arguments: Namespace) -> int:
     ):
         sweep = sweep.model_copy(update={"iterations": 10_000})
     sweep = sweep.model_copy(update={"iterations": min(size, sweep.iterations)})
-    if arguments.confirm < 2:
-        raise BenchError("--confirm needs at least 2 rounds, to tell a gain from noise.")
     if arguments.dry_run:
         plan = {
             "benchmark": benchmark.name,
@@ -97,13 +109,6 @@ def tune(arguments: Namespace) -> int:
         text = f"Would try {sweep.iterations:,} of {size:,} combinations, by {sweep.method} search."
         show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
         return 0
-    effort = Effort(
-        seed,
-        arguments.tuning_budget_s,
-        arguments.confirm,
-        arguments.min_effect,
-        _warm_start(arguments),
-    )
     path = resumed or new_run_path(workspace.base.runs, arguments.run)
     if not resumed:
         refuse_existing(path)

@@ -5,8 +5,6 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import simpleeval
-
 from benchbase.core.errors import BenchError, suggest
 
 _LONGEST = 1000
@@ -31,9 +29,13 @@ def _power(base: float, exponent: float) -> float:
 
 
 class Expression:
-    def __init__(self, text: str, names: Collection[str]) -> None:
+    def __init__(
+        self, text: str, names: Collection[str], functions: Mapping[str, Any] | None = None
+    ) -> None:
         """`^` is a power. Raises BenchError for bad syntax or an unknown name."""
-        self.text = text
+        import simpleeval
+
+        self.text, functions = text, {**_FUNCTIONS, **(functions or {})}
         source = text.replace("^", "**").strip()
         try:
             if len(text) > _LONGEST:
@@ -47,18 +49,20 @@ class Expression:
         for node in ast.walk(self._tree):
             if not isinstance(node, _SYNTAX):
                 raise BenchError(
-                    f"'{text}' may hold only arithmetic, comparisons and {', '.join(_FUNCTIONS)}."
+                    f"'{text}' may hold only arithmetic, comparisons and {', '.join(functions)}."
                 )
             if isinstance(node, ast.Name) and node.id in names:
                 self.names.add(node.id)
-            elif isinstance(node, ast.Name) and node.id not in {*_FUNCTIONS, *_CONSTANTS}:
+            elif isinstance(node, ast.Name) and node.id not in {*functions, *_CONSTANTS}:
                 raise BenchError(
                     f"'{text}' has the unknown name '{node.id}'.{suggest(node.id, names)}"
                 )
         operators = {**simpleeval.DEFAULT_OPERATORS, ast.Pow: _power}
-        self._evaluator = simpleeval.EvalWithCompoundTypes(operators, dict(_FUNCTIONS))
+        self._evaluator = simpleeval.EvalWithCompoundTypes(operators, functions)
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
+        import simpleeval
+
         self._evaluator.names = {**_CONSTANTS, "None": None, **values}
         try:
             return self._evaluator.eval(self.text, previously_parsed=self._tree)

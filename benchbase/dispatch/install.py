@@ -33,7 +33,7 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
     ):
         venv.clear(environment.path, workspace.base.root)
         _make_venv(workspace, environment, step)
-        wanted = [member.requirements for member in environment.members]
+        wanted = [*(member.requirements for member in environment.members), environment.constraints]
         pinned = [member.pinned for member in environment.members if member.pinned]
         options = [line for r in (*wanted, *(p.content for p in pinned)) for line in r.options]
         direct = [line for requirements in wanted for line in requirements.direct]
@@ -57,7 +57,7 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
         venv.stamp(environment, [Path(path) for path in tools.site_constraints()])
     named = {canonicalize_name(parsed(line).name) for line in lines}
     unpinned = sorted(venv.installed_packages(environment.path).keys() - named)
-    if unpinned and not direct and len(pinned) == len(wanted):
+    if unpinned and not direct and len(pinned) == len(environment.members):
         workspace.progress.warn(
             f"The pins of {environment.name} need packages that they do not list: "
             f"{', '.join(unpinned)}. Installed those unpinned; `bench pin` adds them."
@@ -162,6 +162,7 @@ def add_to_current_env(workspace: Workspace, environment: Environment, lines: li
     assert prefix is not None
     workspace.progress.note(f"Installing {', '.join(lines)} into {prefix}")
     options = [line for member in environment.members for line in member.requirements.options]
+    options += environment.constraints.options
     with (
         Step(workspace, "install", environment.name) as step,
         tempfile.TemporaryDirectory() as work,

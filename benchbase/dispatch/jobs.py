@@ -6,6 +6,7 @@ import socket
 from dataclasses import replace
 from pathlib import Path
 
+from benchbase.compat.benchfile import Benchfile, has_benchfile
 from benchbase.core.jobs import Job
 from benchbase.dispatch.containers import contained
 from benchbase.dispatch.workspace import Workspace
@@ -13,6 +14,7 @@ from benchbase.execution import slurm
 from benchbase.planning import wrappers
 from benchbase.planning.launch import job_entry
 from benchbase.planning.trials import Slot, Trial
+from benchbase.planning.wrappers import Ranks
 
 
 def make_job(workspace: Workspace, trial: Trial, slot: Slot, run: Path) -> Job:
@@ -20,34 +22,39 @@ def make_job(workspace: Workspace, trial: Trial, slot: Slot, run: Path) -> Job:
     benchmark = trial.benchmark
     launch = workspace.launch(benchmark)
     spool = run / f".{slot.id}.spool"
-    folder, command = benchmark.definition, benchmark.command
-    argv = launch.run_command(
-        is_script=bool(command and folder and (folder / command[0]).is_file())
-    )
+    entry = job_entry(trial, slot)
     own: dict[str, str | None] = {
-        "BENCHBASE_ENTRY": json.dumps(job_entry(trial, slot)),
+        "BENCHBASE_ENTRY": json.dumps(entry),
         "BENCHBASE_JOB": slot.id,
         "BENCHBASE_JOB_NUMBER": str(slot.number),
         "BENCHBASE_GPU_COUNT": str(len(slot.devices)),
         "BENCHBASE_SPOOL": str(spool),
     }
-    nodes, ranks = 1 if trial.skip_reason else benchmark.num_machines, 1
+    nodes = 1 if trial.skip_reason else benchmark.num_machines
     if nodes > 1:  # Slurm shows each node its own devices
-        ranks = len(slot.devices) or 1
-        address = slurm.first_node_address()
-        argv = wrappers.torchrun_on_nodes(argv, launch.python, ranks, nodes, address, _free_port())
+        ranks = Ranks(len(slot.devices) or 1, nodes, slurm.first_node_address(), _free_port())
     else:
         own |= workspace.hardware.selection(slot.devices)
-        if benchmark.torchrun:
-            ranks = wrappers.rank_count(slot)
-            argv = wrappers.torchrun(argv, launch.python, ranks)
+        ranks = Ranks(wrappers.rank_count(slot))
+    folder, command, cwd, processes = benchmark.definition, benchmark.command, launch.dirs.code, 1
+    if has_benchfile(benchmark) and not command:
+        benchfile = Benchfile(launch, {**entry, "num_machines": nodes})
+        planned = benchfile.planned(
+            "run", replace(ranks, per_node=len(slot.devices) or 1, port=_free_port())
+        )
+        argv, cwd = (planned.argv, planned.cwd) if planned else (["true"], cwd)
+        own = {**(planned.env if planned else {}), **own}
+    else:
+        argv = launch.run_command(bool(command and folder and (folder / command[0]).is_file()))
+        if benchmark.torchrun or nodes > 1:
+            argv, processes = wrappers.torchrun(argv, launch.python, ranks), ranks.per_node
     # Files can be traced to a job only in a folder that no other job writes to.
     writes_files = any(rule.file for rule in benchmark.metrics.values())
     job = Job(
         id=slot.id,
         argv=tuple(argv),
-        env=launch.environment(own, len(trial.slots) * ranks),
-        cwd=run / "work" / slot.id if writes_files else launch.dirs.code,
+        env=launch.environment(own, len(trial.slots) * processes),
+        cwd=run / "work" / slot.id if writes_files else cwd,
         stdout=run / f"{slot.id}.stdout",
         stderr=run / f"{slot.id}.stderr",
         spool=spool,

@@ -12,7 +12,7 @@ from benchbase.dispatch.install import pip_tools_python, staged
 from benchbase.dispatch.steps import Step, StepError
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs import tools
-from benchbase.envs.environment import Environment, describe_environment
+from benchbase.envs.environment import Environment
 from benchbase.envs.pins import LAUNCHER, Needs, Pin, parse_compiled, render_pinned, share_of
 from benchbase.suite.model import Benchmark
 
@@ -23,6 +23,7 @@ class PinOptions:
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
     hashes: bool | None = None  # None keeps what the pinned files have
+    further: Sequence[str] = ()  # for pip-compile
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def pin_groups(workspace: Workspace, selected: Sequence[Benchmark]) -> list[Envi
         groups.append((ties, joined))
     names = {benchmark.name for benchmark in selected}
     return [
-        describe_environment(workspace.suite, members, workspace.dirs(members[0]).venv)
+        workspace.describe(members, workspace.dirs(members[0]).venv)
         for _, members in groups
         if any(member.name in names for member in members)
     ]
@@ -115,13 +116,18 @@ class _Resolver:
         output = staged(work, "joint.txt", kept.values())
         limits = [line for r in (self.group.constraints, *wanted) for line in r.constraints]
         files = [
-            staged(work, f"{position}.in", [*r.options, *r.named, *r.direct, LAUNCHER])
+            staged(
+                work,
+                f"{position}.in",
+                [*self.group.constraints.options, *r.options, *r.named, *r.direct, LAUNCHER],
+            )
             for position, r in enumerate(wanted)
         ]
         files.append(
             f"--constraint={staged(work, 'constraints.txt', limits + options.constraints)}"
         )
         files += [f"--output-file={output}", *(["--upgrade"] if options.upgrade else [])]
+        files += options.further
         files += [f"--upgrade-package={name}" for name in options.upgrade_packages]
         if any(file.has_hashes for file in pinned) if options.hashes is None else options.hashes:
             files.append("--generate-hashes")

@@ -24,10 +24,10 @@ def pending_setup(
         reason = None if workspace.current_env else venv.outdated_because(environment)
         if reason:
             installs.append(f"install {environment.name} into {environment.path}: {reason}")
-        if prepare and (benchmark.definition / "prepare.py").exists():
+        if prepare:
             packages = venv.installed_packages(workspace.dirs(benchmark).venv)
             preparation = Preparation(workspace, benchmark, code.source_digests(), packages)
-            if reason or not preparation.is_done():
+            if preparation.has_script and (reason or not preparation.is_done()):
                 prepares.append(f"prepare {benchmark.name} into {workspace.dirs(benchmark).data}")
     return [*dict.fromkeys(installs), *prepares]
 
@@ -38,6 +38,9 @@ def preview(workspace: Workspace, trials: Sequence[Trial], run: Path) -> dict[st
         for slot in trial.slots:
             job = make_job(workspace, trial, slot, run)
             own = [*workspace.hardware.selection(slot.devices), *trial.benchmark.env]
+            benchfile = workspace.benchfile(trial.benchmark)
+            planned = benchfile and benchfile.planned("run")
+            own += [n for n in planned.env if not n.startswith("MILABENCH_DIR")] if planned else []
             jobs.append(
                 {
                     "id": job.id,

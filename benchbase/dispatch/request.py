@@ -10,6 +10,8 @@ class Request:
     select: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
     override: list[str] = field(default_factory=list)
+    system: str | None = None
+    validations: list[str] = field(default_factory=list)
     variant: str | None = None
     arch: str | None = None  # of the compute nodes, where this machine is not like them
     use_current_env: bool = False

@@ -131,7 +131,7 @@ class Runner:
             code = self.workspace.dirs(trial.benchmark).code
             for slot in trial.slots:
                 job = make_job(self.workspace, trial, slot, self.writer.path)
-                if job.cwd != code and "busy" in context:
+                if self.writer.path in job.cwd.parents and "busy" in context:
                     copy_for_one_job(code, job.cwd)
                 recordings.append(Recording(self.writer, trial, slot, job, meta, context))
         return recordings

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.dispatch.install import add_to_current_env, build_environment
-from benchbase.dispatch.prepare import Preparation
+from benchbase.dispatch.prepare import InstallHook, Preparation
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs import venv
 from benchbase.envs.code import install_guest
@@ -79,6 +79,10 @@ class Setup:
             software = Software(
                 self._code[benchmark.name], venv.python_version(dirs.venv), packages, image
             )
+            if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:
+                hook = InstallHook(workspace, benchmark, benchfile, software.code)
+                what = f"the install hook of {benchmark.name}"
+                held.enter_context(self._built((dirs.code, "hook"), what, hook.is_done, hook.run))
             if prepare:
                 held.enter_context(self._data(benchmark, software))
             yield software
@@ -134,7 +138,9 @@ class Setup:
         lines = [*wanted.named, *([] if benchmark.command else [LAUNCHER])]
         with Lock(self._lock_path(prefix), self._workspace.progress) as lock:
             lock.take(str(prefix))
-            if missing := venv.unsatisfied(prefix, lines) + wanted.direct:
+            present = venv.installed_packages(prefix)
+            projects = [p for p in environment.constraints.direct if Path(p).name not in present]
+            if missing := venv.unsatisfied(prefix, lines) + wanted.direct + projects:
                 self._once(key, lambda: add_to_current_env(self._workspace, environment, missing))
         self._settled.add(key)
 

@@ -7,7 +7,6 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.planning.launch import stored_entry
 from benchbase.planning.trials import Trial
 from benchbase.suite.model import Benchmark
-from benchbase.suite.words import render_argv
 
 
 def describe_benchmark(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any]:
@@ -16,7 +15,7 @@ def describe_benchmark(workspace: Workspace, benchmark: Benchmark) -> dict[str, 
     pins = needs.pinned.pins.values() if needs and needs.pinned else ()
     return {
         "entry": stored_entry(benchmark),
-        "arguments": [*benchmark.command, *render_argv(benchmark.argv)],
+        "arguments": [*benchmark.command, *workspace.launch(benchmark).portable_arguments()],
         "requirements": sorted(needs.requirements.portable) if needs else [],
         "constraints": environment.constraints.constraints if environment else [],
         "pins": {pin.name: pin.version for pin in pins},

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchbase.core.files import digest
 from benchbase.dispatch.workspace import Workspace
-from benchbase.store.tuned import AUTO_BATCH, LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
+from benchbase.store.tuned import AUTO_BATCH, LAYERS, PARAMETERS, Tuned, TunedStore
 from benchbase.suite.model import Benchmark
 from benchbase.suite.sweep import Value, variable_of
 from benchbase.suite.words import AUTO_BATCH_CALL, render_argv, with_arguments
@@ -86,7 +86,11 @@ def apply_stored(
     workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str], tuned: bool
 ) -> Benchmark:
     """What `bench tune` stored, if `tuned`; and always the batch size that auto_batch asks for."""
-    applied = _apply_tuned(workspace, benchmark, overrides) if tuned else benchmark
+    applied = apply_layers(workspace, benchmark, overrides, LAYERS if tuned else ())
+    if tuned and applied is benchmark:
+        workspace.progress.note(
+            f"{benchmark.name}: no tuned settings apply. `bench tune` finds some."
+        )
     if not re.search(AUTO_BATCH_CALL, " ".join(render_argv(applied.argv))):
         return applied
     entry, stale = stored_for(workspace, benchmark, AUTO_BATCH, overrides)
@@ -96,35 +100,45 @@ def apply_stored(
         )
     if entry is None:
         return applied
-    record = {
-        **(applied.model_extra or {}).get("tuned", {}),
-        AUTO_BATCH: {"settings": entry.settings, "run": entry.run},
-    }
-    return with_auto_batch(applied, entry.settings["size"]).model_copy(update={"tuned": record})
+    sized = with_auto_batch(applied, entry.settings["size"])
+    return with_layer(sized, AUTO_BATCH, entry.settings, entry.run)
 
 
-def _apply_tuned(workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str]) -> Benchmark:
-    entries = TunedStore(workspace.base, workspace.progress).entries()
-    scopes = {entry.scope for entry in entries if entry.benchmark == benchmark.name} - {
-        LARGEST_BATCH,
-        AUTO_BATCH,
-    }
-    applied, tuned = {}, benchmark
-    for scope in sorted(scopes):
+def with_layer(benchmark: Benchmark, scope: str, settings: dict[str, Any], run: str) -> Benchmark:
+    """The entry's `tuned` key records it, and is where benchtune finds its plans."""
+    layers = {**applied_layers(benchmark), scope: {"settings": settings, "run": run}}
+    changed = with_parameters(benchmark, settings) if scope == PARAMETERS else benchmark
+    return changed.model_copy(update={"tuned": layers})
+
+
+def applied_layers(benchmark: Benchmark) -> dict[str, Any]:
+    layers: dict[str, Any] = (benchmark.model_extra or {}).get("tuned", {})
+    return layers
+
+
+def foundation(benchmark: Benchmark) -> str:
+    """Names what is applied so far. A plan holds only on the foundation that it was measured on."""
+    return digest({scope: layer["settings"] for scope, layer in applied_layers(benchmark).items()})
+
+
+def apply_layers(
+    workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str], scopes: Sequence[str]
+) -> Benchmark:
+    tuned = benchmark
+    for scope in scopes:
         entry, stale = stored_for(workspace, benchmark, scope, overrides)
-        if entry is None:
+        if entry and scope != PARAMETERS and entry.settings.get("foundation") != foundation(tuned):
+            stale = "the tuned settings that they were measured with have changed since"
+        if stale:
             workspace.progress.warn(
                 f"{benchmark.name}: its tuned {scope} settings are stale, and not applied: {stale}."
             )
-            continue
-        settings = entry.settings
-        if scope == PARAMETERS:
-            settings = {
-                k: v for k, v in settings.items() if not _overridden(k, benchmark, overrides)
+        elif entry and (
+            settings := {
+                key: value
+                for key, value in entry.settings.items()
+                if scope != PARAMETERS or not _overridden(key, benchmark, overrides)
             }
-            tuned = with_parameters(tuned, settings)
-        if settings:
-            applied[scope] = {"settings": settings, "run": entry.run}
-    if not scopes:
-        workspace.progress.note(f"{benchmark.name}: nothing is tuned yet. `bench tune` does that.")
-    return tuned.model_copy(update={"tuned": applied}) if applied else benchmark
+        ):
+            tuned = with_layer(tuned, scope, settings, entry.run)
+    return tuned

@@ -2,10 +2,14 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from benchbase.compat.benchfile import Benchfile, benchmate_of, has_benchfile
+from benchbase.core.errors import BenchError
 from benchbase.core.progress import Progress
 from benchbase.core.secrets import Secrets
 from benchbase.envs.code import InstalledCode, guest_path
@@ -40,6 +44,27 @@ class Workspace:
             own_environment=self.current_env is None,
         )
 
+    def benchfile(self, benchmark: Benchmark) -> Benchfile | None:
+        return Benchfile(self.launch(benchmark)) if has_benchfile(benchmark) else None
+
+    def arguments(self, benchmark: Benchmark) -> list[str]:
+        """As its program gets them. Raises, with the place, for one that has no value."""
+        benchfile = None if benchmark.command else self.benchfile(benchmark)
+        try:
+            return (benchfile or self.launch(benchmark)).arguments()
+        except BenchError as error:
+            raise self.suite.place(benchmark.name, "argv").error(str(error)) from None
+
+    def describe(self, members: Sequence[Benchmark], path: Path) -> Environment:
+        files = {}
+        extras: list[Path] = []
+        for member in {m.definition: m for m in members if has_benchfile(m)}.values():
+            assert member.definition
+            with suppress(BenchError):  # which is reported if it is selected
+                files[member.definition] = Benchfile(self.launch(member)).requirements
+            extras += filter(None, [benchmate_of(member.definition)])
+        return describe_environment(self.suite, members, path, files, extras[:1])
+
     def code(self, benchmark: Benchmark) -> InstalledCode | None:
         if benchmark.definition is None:
             return None
@@ -71,7 +96,7 @@ class Workspace:
             return None
         path = dirs_of(benchmark, self.base.root).venv
         if path not in self._environments:
-            environment = describe_environment(self.suite, self.sharing[path], path)
+            environment = self.describe(self.sharing[path], path)
             for member in environment.members:
                 self.secrets.learn_words(member.requirements.options + member.requirements.direct)
             self._environments[path] = environment

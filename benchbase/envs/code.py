@@ -139,7 +139,7 @@ def commit_of(folder: Path) -> dict[str, Any]:
 @cache
 def _guest_files() -> dict[str, str]:
     root = embedded.PACKAGE / "guest"
-    return {str(path.relative_to(root)): path.read_text() for path in root.glob("*/*.py")}
+    return {str(path.relative_to(root)): path.read_text() for path in root.glob("bench*/*.py")}
 
 
 def guest_path(base: Path) -> Path:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,13 +26,13 @@ class Environment:
     installer: str
     index: str | None
     members: tuple[Needs, ...]
-    constraints: Requirements
+    constraints: Requirements  # and whatever else the suite adds to the benchmarks' own files
     image: str | None
 
     @cached_property
     def inputs(self) -> dict[str, str]:
         """A digest of each thing that the environment is built from, by a name users know."""
-        wanted = [member.requirements for member in self.members]
+        wanted = [*(member.requirements for member in self.members), self.constraints]
         direct = sorted({line for requirements in wanted for line in requirements.direct})
         return {
             "requirements": digest(
@@ -41,7 +41,7 @@ class Environment:
             "pins": digest(self._pins()),
             "constraints": digest(
                 [
-                    sorted({line for r in (*wanted, self.constraints) for line in r.constraints}),
+                    sorted({line for r in wanted for line in r.constraints}),
                     os.environ.get("PIP_CONSTRAINT"),
                 ]
             ),
@@ -78,7 +78,14 @@ def _edited(direct: str) -> float:
     )
 
 
-def describe_environment(suite: Suite, members: Sequence[Benchmark], path: Path) -> Environment:
+def describe_environment(
+    suite: Suite,
+    members: Sequence[Benchmark],
+    path: Path,
+    files: Mapping[Path, Sequence[str]],
+    projects: Sequence[Path],
+) -> Environment:
+    """`files` has the folders whose requirements go by other names; `projects` are installed too."""
     first = members[0]
     variant = _agreed(suite, members, "install_variant", lambda b: b.install_variant) or ""
     index = _agreed(suite, members, "indexes", lambda b: b.indexes.get(variant))
@@ -89,6 +96,11 @@ def describe_environment(suite: Suite, members: Sequence[Benchmark], path: Path)
         lambda b: b.installer if "installer" in b.model_fields_set else None,
     )
     folders = {member.definition: member.name for member in reversed(members) if member.definition}
+    constraints = _variant_constraints(suite, first, variant)
+    constraints.constraints += [line for member in members for line in member.pip.constraints]
+    # The file's own options are for milabench's pin; pinned files repeat those that they need.
+    constraints.options = [line for member in members for line in member.pip.args]
+    constraints.direct = [project.as_uri() for project in projects]
     return Environment(
         path=path,
         name=first.install_group,
@@ -97,14 +109,16 @@ def describe_environment(suite: Suite, members: Sequence[Benchmark], path: Path)
         installer=installer or "uv",
         index=os.environ.get(f"BENCHBASE_INDEX_{variant.upper()}", index) or None,
         members=tuple(
-            read_needs(name, folder, variant) for folder, name in reversed(folders.items())
+            read_needs(name, folder, variant, file)
+            for folder, name in reversed(folders.items())
+            for file in files.get(folder) or ["requirements.in"]
         ),
         image=_agreed(
             suite, members, "container", lambda b: b.container.image if b.container else "none"
         )
         if any(b.container for b in members)
         else None,
-        constraints=_variant_constraints(suite, first, variant),
+        constraints=constraints,
     )
 
 
@@ -126,5 +140,8 @@ def _variant_constraints(suite: Suite, benchmark: Benchmark, variant: str) -> Re
     for folder in (suite.path.parent, suite.place(benchmark.name, "definition").folder):
         for root in (folder, folder.parent):
             if (path := root / "constraints" / f"{variant}.txt").is_file():
-                return read_constraints(path)
+                found = read_constraints(path)
+                extra = path.parent / "extra" / f"{benchmark.install_group}.{variant}.txt"
+                found.constraints += read_constraints(extra).constraints if extra.is_file() else []
+                return found
     return Requirements()

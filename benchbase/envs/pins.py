@@ -73,9 +73,9 @@ class Needs:
         return None
 
 
-def read_needs(name: str, definition: Path, variant: str) -> Needs:
-    source = definition / "requirements.in"
-    pinned_path = definition / ".".join(filter(None, ["requirements", variant, "txt"]))
+def read_needs(name: str, definition: Path, variant: str, file: str) -> Needs:
+    source = definition / file
+    pinned_path = source.with_name(".".join(filter(None, [source.stem, variant, "txt"])))
     if not source.exists() and pinned_path.name != "requirements.txt":
         plain = definition / "requirements.txt"
         source = plain if plain.exists() else source

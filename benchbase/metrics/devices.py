@@ -18,6 +18,7 @@ class DeviceUse:
         self.load_while_measuring = Moments()
         self.power_while_measuring = Moments()
         self.peak_memory_mib: float | None = None
+        self.total_memory_mib: float | None = None
         self.peak_temperature_c: float | None = None
         self.energy_j: float | None = None
         self.throttle_samples = 0
@@ -40,6 +41,7 @@ class DeviceUse:
             self._load_since_rate.extend([load])
         if isinstance(memory, list) and memory and (used := _number(memory[0])) is not None:
             self.peak_memory_mib = max(used, self.peak_memory_mib or 0)
+            self.total_memory_mib = _number(memory[1]) if memory[1:] else None
         if (temperature := _number(reading.get("temperature"))) is not None:
             self.peak_temperature_c = max(temperature, self.peak_temperature_c or 0)
         if isinstance(reasons := reading.get("throttled"), list):

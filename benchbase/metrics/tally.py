@@ -43,6 +43,7 @@ class Tally:
         self.units: dict[str, str] = {}
         self.extracted: dict[str, float] = {}
         self.sizes: dict[str, Any] = {}
+        self.tuning: dict[str, Any] | None = None  # what a search inside the model found
         self.devices: dict[str, DeviceUse] = defaultdict(DeviceUse)
         self.latest_rate: tuple[float, str] | None = None
         self.progress: float | None = None
@@ -157,6 +158,8 @@ class Tally:
             self.error = self.error or described
         elif kind == "overseer_error":
             self.instrument_error = self.instrument_error or described
+        elif kind == "tuning":
+            self.tuning = data
         elif kind == "skip":
             self.skip_reason = text or "the benchmark gave no reason"
         elif kind == "format_error":

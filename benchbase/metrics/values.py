@@ -60,7 +60,7 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
         return JobValues(
             next(iter(rules)), metrics, int(next(iter(rules)) in metrics), by_rule=True
         )
-    if entry.get("command") and not tally.rates and not tally.invalid_rates:
+    if (entry.get("command") or "@search" in entry) and not tally.rates and not tally.invalid_rates:
         return JobValues("wall_time", metrics, 1)
     return JobValues("rate", metrics, samples, warmup_samples)
 

@@ -1,57 +1,14 @@
 """Memory against batch size, and the largest batch that fits."""
 
-import re
-import statistics
-from collections import defaultdict
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchbase.core.errors import BenchError, PhaseError
-from benchbase.core.files import read_text
-from benchbase.suite.tree import Parser, Place, Tree
 
 Observations = Mapping[int, float]  # MiB by batch size
 _MOST_TRIES = 8
 _BACK_OFF = 0.75
-
-
-def mebibytes(text: str) -> float:
-    """Such as `9895 MiB`, `64GB` or `64Go`. A bare number is bytes."""
-    found = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?[bo]?", text.strip().lower())
-    if not found:
-        raise ValueError(f"'{text}' is not an amount of memory, such as 80GiB")
-    factor: int = (1024 if found[3] else 1000) ** (" kmgt".index(found[2] or " "))
-    return float(found[1]) * factor / 2**20
-
-
-def read_scaling(path: Path) -> dict[str, dict[int, float]]:
-    """milabench's scaling file, in its old or new form."""
-    origin = Place(str(path), 1, path.parent)
-    document = Parser().parse(read_text(path), origin)
-    if not isinstance(document, Tree):
-        raise origin.error("A scaling file maps each benchmark to its observations.")
-    found = {}
-    for name, entry in document.without("version").items():
-        try:
-            pairs: list[tuple[Any, Any]] = list((entry.get("model") or {}).items()) if entry else []
-            pairs += [
-                (seen["batch_size"], seen["memory"])
-                for seen in (entry or {}).get("observations") or ()
-            ]
-            peaks = defaultdict(list)
-            for size, memory in pairs:
-                peaks[int(size)].append(
-                    mebibytes(memory[0] if isinstance(memory, list) else memory)
-                )
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise document.places[name].error(
-                f"{name}: each observation needs a batch_size and a memory ({error})."
-            ) from None
-        found[name] = {size: statistics.median(peaks[size]) for size in sorted(peaks)}
-    return found
 
 
 def memory_line(seen: Observations) -> tuple[float, float]:

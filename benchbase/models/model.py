@@ -17,7 +17,7 @@ Array = Any
 KINDS = ("linear", "non-linear", "multiple")
 _FOLDS = 6
 _WILD = 0.01  # a robust weight: twenty standard deviations off
-_TIE = 2.0  # of a score: the rival is at least a seventh as likely
+_TIE = 3.0  # of a score: the rival is at least a twentieth as likely
 
 
 @dataclass(frozen=True)

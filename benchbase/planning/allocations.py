@@ -82,7 +82,8 @@ def plan_parts(
     """Benchmarks that need the same resources share an allocation, or an array."""
     alike = defaultdict(list)
     for benchmark in benchmarks:
-        settings = merged_settings(site, benchmark.slurm, flags)
+        listed = ",".join(n.on_slurm for n in benchmark.system.first_nodes(benchmark.num_machines))
+        settings = {"nodelist": listed or None} | merged_settings(site, benchmark.slurm, flags)
         alike[tuple(sbatch_options(settings, benchmark.num_machines))].append(benchmark.label)
     parts = []
     for number, (options, names) in enumerate(alike.items()):

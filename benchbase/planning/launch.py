@@ -2,16 +2,16 @@
 
 import json
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchbase.core.machine import Machine
+from benchbase.planning.calls import CALL, evaluated
 from benchbase.planning.trials import Slot, Trial
 from benchbase.suite.model import Benchmark
-from benchbase.suite.words import AUTO_BATCH_CALL, Dirs, fill, render_argv
+from benchbase.suite.words import Dirs, fill, render_argv
 
 
 @dataclass(frozen=True)
@@ -30,27 +30,51 @@ class Launch:
         return str(self.dirs.venv / "bin" / "python")
 
     def placeholders(self) -> dict[str, str]:
-        machine, gpus = self.machine, len(self.machine.devices)
-        cpus_per_gpu = max(1, machine.cpu_count // max(1, gpus))
+        machine, system = self.machine, self.benchmark.system
+        arch, cpu = system.arch or machine.arch, system.options.cpu
+        gpus = len(machine.devices) if system.gpu.count is None else system.gpu.count
+        cpus = max(1, (cpu.total_count or machine.cpu_count) - cpu.reserved_cores)
+        cpus_per_gpu = max(1, cpus // max(1, gpus))
+        workers = min(cpu.max, max(cpu.min, cpus_per_gpu))
         own = {**vars(self.dirs), "name": self.benchmark.name}
         values = {
+            **(system.model_extra or {}),
             **own,
             **{f"milabench_{key}": value for key, value in own.items()},
             "benchmark_folder": self.dirs.code,
-            "arch": machine.arch,
-            "device_name": "cuda" if machine.arch == "rocm" else machine.arch,
-            "ccl": {"cuda": "nccl", "rocm": "rccl"}.get(machine.arch, "gloo"),
-            "cpu_count": machine.cpu_count,
+            "arch": arch,
+            "device_name": "cuda" if arch == "rocm" else arch,
+            "ccl": {"cuda": "nccl", "rocm": "rccl"}.get(arch, "gloo"),
+            "cpu_count": cpus,
             "gpu_count": gpus,
             "cpu_per_gpu": cpus_per_gpu,
-            "n_worker": min(16, max(2, cpus_per_gpu)),
+            "n_worker": workers if cpu.n_workers is None else cpu.n_workers,
         }
         return {name: str(value) for name, value in values.items()}
 
-    def arguments(self) -> list[str]:
+    def resolved(self, words: Iterable[str]) -> list[str]:
         values = self.placeholders()
-        words = (fill(word, values) for word in render_argv(self.benchmark.argv))
-        return [re.sub(AUTO_BATCH_CALL, r"\1", word) for word in words]
+        return [evaluated(fill(word, values), self.benchmark, self.machine) for word in words]
+
+    def arguments(self) -> list[str]:
+        return self.resolved(render_argv(self.benchmark.argv))
+
+    def portable_arguments(self) -> list[str]:
+        """What runs are compared by: with each size that was chosen, and without this base's paths."""
+        words = render_argv(self.benchmark.argv)
+        return [self.resolved([word])[0] if CALL.fullmatch(word) else word for word in words]
+
+    def voir(self) -> list[str]:
+        settings = ["--settings", json.dumps(self.benchmark.voir)] if self.benchmark.voir else []
+        return [self.python, "-m", "benchprobe", "voir", *settings]
+
+    def milabench_entry(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """With the keys that milabench's benchmarks read back."""
+        host = {"name": self.machine.host, "ip": "127.0.0.1", "hostname": self.machine.host}
+        system = {"arch": self.machine.arch, "nodes": [{**host, "main": True}]}
+        system |= entry.get("system", {})
+        dirs = {key: str(path) for key, path in vars(self.dirs).items()}
+        return {"tag": [self.benchmark.name], **entry, "dirs": dirs, "system": system}
 
     def prepare_command(self) -> list[str]:
         return [self.python, "prepare.py", *self.arguments()]
@@ -59,9 +83,7 @@ class Launch:
         """`is_script`: the first word of `command` names a file of the definition."""
         benchmark = self.benchmark
         if not benchmark.command:
-            settings = ["--settings", json.dumps(benchmark.voir)] if benchmark.voir else []
-            voir = [self.python, "-m", "benchprobe", "voir", *settings]
-            return [*voir, benchmark.main, *self.arguments()]
+            return [*self.voir(), benchmark.main, *self.arguments()]
         values = self.placeholders()
         words = [fill(word, values) for word in benchmark.command]
         if is_script:
@@ -80,6 +102,10 @@ class Launch:
                 env.update(PYTHONPATH=None, PYTHONHOME=None)
         for key, path in vars(self.dirs).items():
             env[f"BENCHBASE_DIR_{key.upper()}"] = env[f"MILABENCH_DIR_{key.upper()}"] = str(path)
+        entry = json.loads(extra.get("BENCHBASE_ENTRY") or "0") or stored_entry(self.benchmark)
+        env["MILABENCH_CONFIG"] = json.dumps(self.milabench_entry(entry))
+        if token := env.get("MILABENCH_HF_TOKEN"):
+            env.setdefault("HF_TOKEN", token)
         env.update(extra)
         values = self.placeholders()
         for name, value in self.benchmark.env.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
+from benchbase.core.expressions import Expression
 from benchbase.core.machine import Device, Machine
 from benchbase.core.text import counted
 from benchbase.suite.model import Benchmark
@@ -59,7 +60,24 @@ def _skip_reason(benchmark: Benchmark, machine: Machine) -> str | None:
         return f"needs {counted(needs.gpus, 'GPU')}, and this machine has {len(machine.devices)}"
     if needs.arch and machine.arch not in needs.arch:
         return f"needs {' or '.join(needs.arch)}, and this machine is {machine.arch}"
+    for condition in benchmark.requires_capabilities:
+        if not holds(condition, benchmark, machine):
+            return f"needs {condition}"
     return None
+
+
+def holds(condition: str, benchmark: Benchmark, machine: Machine) -> bool:
+    """One of milabench's requires_capabilities. What a system file states wins over detection."""
+    system = benchmark.system
+    smallest = min((device.memory_bytes or 0 for device in machine.devices), default=0)
+    gpu = {"count": len(machine.devices), "capacity": f"{smallest >> 20} MiB"}
+    facts = {
+        **(system.model_extra or {}),
+        "arch": system.arch or machine.arch,
+        "gpu": gpu | system.gpu.model_dump(exclude_none=True),
+        "nodes": [{}] * machine.nodes,
+    }
+    return bool(Expression(condition, facts)(facts))
 
 
 def plan_trials(

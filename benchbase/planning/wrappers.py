@@ -1,6 +1,7 @@
 """Launchers. Each wraps a command line in another, from the inside out."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchbase.planning.trials import Slot
@@ -8,27 +9,50 @@ from benchbase.planning.trials import Slot
 _CPU_RANKS = 2
 
 
+@dataclass(frozen=True)
+class Ranks:
+    per_node: int
+    nodes: int = 1
+    address: str = "127.0.0.1"  # of the allocation's first node, to which `srun` gives node rank 0
+    port: int = 0
+
+
 def rank_count(slot: Slot) -> int:
     return len(slot.devices) or _CPU_RANKS
 
 
-def torchrun(argv: list[str], python: str, ranks: int) -> list[str]:
-    # --standalone picks a free port. `--` keeps torchrun from reading the script's options.
-    options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-    return [python, "-m", "torch.distributed.run", *options, "--no-python", "--", *argv]
-
-
-def torchrun_on_nodes(
-    argv: list[str], python: str, ranks: int, nodes: int, address: str, port: int
-) -> list[str]:
-    """`address` is the allocation's first node, to which `srun` gives node rank 0."""
-    options = [
-        f"--nnodes={nodes}",
-        f"--nproc-per-node={ranks}",
-        f"--master-addr={address}",
-        f"--master-port={port}",
+def torchrun_options(ranks: Ranks) -> list[str]:
+    if ranks.nodes == 1:  # --standalone picks a free port
+        return [
+            "--standalone",
+            f"--local-addr={ranks.address}",
+            f"--nproc-per-node={ranks.per_node}",
+        ]
+    return [
+        f"--nnodes={ranks.nodes}",
+        f"--nproc-per-node={ranks.per_node}",
+        f"--master-addr={ranks.address}",
+        f"--master-port={ranks.port}",
     ]
-    return [python, "-m", "torch.distributed.run", *options, "--no-python", "--", *argv]
+
+
+def torchrun(argv: list[str], python: str, ranks: Ranks, options: Sequence[str] = ()) -> list[str]:
+    # `--` keeps torchrun from reading the script's options.
+    launcher = [python, "-m", "torch.distributed.run", *options, *torchrun_options(ranks)]
+    return [*launcher, "--no-python", "--", *argv]
+
+
+def accelerate(argv: list[str], python: str, ranks: Ranks, options: Sequence[str]) -> list[str]:
+    own = [
+        f"--num_machines={ranks.nodes}",
+        f"--num_processes={ranks.nodes * ranks.per_node}",
+        f"--main_process_ip={ranks.address}",
+        f"--main_process_port={ranks.port}",
+    ]
+    words = [*options, *own, *(argv[1:] if argv[0] == python else ["--no_python", *argv])]
+    if ranks.nodes == 1:
+        return ["accelerate", "launch", "--machine_rank=0", *words]
+    return ["sh", "-c", 'exec accelerate launch --machine_rank=$PET_NODE_RANK "$@"', "sh", *words]
 
 
 def srun(argv: list[str], nodes: int, cpus: str | None) -> list[str]:

@@ -11,9 +11,10 @@ from benchbase.core.progress import Progress
 @dataclass(frozen=True)
 class Base:
     root: Path
+    runs: Path
 
     @classmethod
-    def at(cls, given: str | None) -> "Base":
+    def at(cls, given: str | None, runs: str | None = None) -> "Base":
         if not given:
             import platformdirs
 
@@ -23,11 +24,7 @@ class Base:
             raise BenchError(
                 f"The base {root} holds ':', which PATH cannot. Choose another --base."
             )
-        return cls(root)
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
+        return cls(root, Path(os.path.abspath(runs or root / "runs")))
 
     @property
     def logs(self) -> Path:

@@ -16,6 +16,8 @@ FORMAT = 1
 PARAMETERS = "parameters"
 AUTO_BATCH = "auto-batch"
 LARGEST_BATCH = "largest-batch"
+# Each is tuned on top of those before it.
+LAYERS = (PARAMETERS, "graph", "operator", "gradient")
 
 
 @dataclass(frozen=True)

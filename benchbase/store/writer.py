@@ -28,6 +28,9 @@ def new_run_path(runs: Path, name: str | None) -> Path:
     if name is None:
         words = random.sample(_WORDS.split(), 10)
         return next(path for word in words if not (path := runs / f"{word}.{now}").exists())
+    if name.startswith(("/", "./", "~/")) and ".." not in Path(name).parts:
+        path = Path(name).expanduser().absolute()
+        runs, name = path.parent, path.name
     if problem := name_problem(name):
         raise BenchError(f"'{name[:200]}' cannot name a run: {problem}. Choose a plain name.")
     return runs / name.replace("{time}", now)

@@ -9,7 +9,7 @@ from benchbase.suite.tree import Tree, count_values
 
 
 def interpolate(
-    entries: dict[str, dict[str, Any]], wanted: list[str], arch: str, written: Tree
+    entries: dict[str, dict[str, Any]], wanted: list[str], system: dict[str, Any], written: Tree
 ) -> dict[str, dict[str, Any]]:
     """The wanted entries, resolved. OmegaConf is slow, so it sees only those that need it."""
     resolved = {name: entries[name] for name in wanted}
@@ -20,7 +20,7 @@ def interpolate(
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    root = OmegaConf.create({"system": {"arch": arch}})
+    root = OmegaConf.create({"system": system})
     try:
         for name in _with_references(entries, pending):
             root[name] = entries[name]

@@ -10,10 +10,12 @@ from pydantic import ValidationError
 
 from benchbase.core import embedded
 from benchbase.core.errors import BenchError, suggest
+from benchbase.core.files import digest
 from benchbase.suite.interpolation import interpolate
 from benchbase.suite.layers import layered_entries
 from benchbase.suite.mistakes import explain, misspelt_keys
 from benchbase.suite.model import Benchmark, Suite
+from benchbase.suite.system import System
 from benchbase.suite.tree import DELETE, Plain, Tree, is_null
 
 _FALSE = ("false", "no", "off", "0", "n", "f")
@@ -31,7 +33,15 @@ def find_suite(name: str) -> Path:
     return path.resolve()
 
 
-def load_suite(path: Path, overrides: Sequence[str] = (), arch: str = "cpu") -> Suite:
+def load_suite(
+    path: Path,
+    overrides: Sequence[str] = (),
+    arch: str = "cpu",
+    system: System | None = None,
+    checkouts: Path | None = None,
+) -> Suite:
+    """A `definition` in git is given its folder under `checkouts`, but is not fetched here."""
+    stated = system.model_dump(mode="json", exclude_unset=True) if system else {}
     written = layered_entries(path, overrides)
     entries = {name: _typed_entry(name, entry) for name, entry in written.items()}
     names = [name for name in entries if not name.startswith("_")]
@@ -40,19 +50,57 @@ def load_suite(path: Path, overrides: Sequence[str] = (), arch: str = "cpu") -> 
     candidates = [name for name in names if _is_enabled(entries[name])]
     benchmarks = {}
     mistakes: list[str] = []
-    for name, entry in interpolate(entries, candidates, arch, written).items():
+    for name, entry in interpolate(entries, candidates, {**stated, "arch": arch}, written).items():
         if not _is_enabled(entry) or len(mistakes) >= 20:
             continue
         if misspelt := misspelt_keys(name, written):
             mistakes += misspelt
             continue
         try:
-            benchmarks[name] = Benchmark.model_validate(_completed(entry, written[name], arch))
+            entry = _on_system(entry, system) | {"system": stated} if system and stated else entry
+            completed = _completed(entry, written[name], arch)
+            completed |= _from_git(entry, written[name], checkouts or path.parent)
+            benchmarks[name] = Benchmark.model_validate(completed)
         except ValidationError as error:
             mistakes += explain(error, name, written)
     if mistakes:
         raise BenchError("\n".join(dict.fromkeys(mistakes)))
     return Suite(path, benchmarks, tuple(n for n in names if n not in benchmarks), written)
+
+
+def _on_system(entry: dict[str, Any], system: System) -> dict[str, Any]:
+    """The entry with what a system file's options mean for it."""
+    options, inside = system.options, {"venv": "/{install_group}", "extra": "/{group}"}
+    dirs = {
+        key: root + inside.get(key, "") for key, root in system.roots().items() if key != "runs"
+    }
+    defaults: dict[str, dict[str, Any]] = {
+        "dirs": dirs,
+        "pip": {"args": options.pip.args.replace(",-", "\n-").replace(",", " ").splitlines()},
+    }
+    changed = {
+        key: {**values, **entry.get(key, {})}
+        for key, values in defaults.items()
+        if any(values.values()) and isinstance(entry.get(key, {}), dict)
+    }
+    timeout = {"max_duration": options.executor.timeout} if options.executor.timeout else {}
+    return {**({} if options.use_uv else {"installer": "pip"}), **entry, **changed, **timeout}
+
+
+def _from_git(entry: dict[str, Any], written: Tree, checkouts: Path) -> dict[str, Any]:
+    source = entry.get("definition")
+    if not isinstance(source, dict) or not isinstance(url := source.get("git"), str):
+        return {}
+    for key in source.keys() - {"git", "branch"}:
+        place = written.place_of("definition", key)
+        raise place.error(f"Unknown key '{key}'.{suggest(key, ['git', 'branch'])}")
+    if ":" not in url:
+        url = os.path.normpath(
+            written.place_of("definition", "git").folder / os.path.expanduser(url)
+        )
+    origin = {"url": url, "branch": source.get("branch") or "HEAD"}
+    name = re.sub(r"[^\w-]", "_", url.rstrip("/").rpartition("/")[2].removesuffix(".git"))
+    return {"definition": checkouts / digest(origin) / name, "@git": origin}
 
 
 def _is_enabled(entry: dict[str, Any]) -> bool:
@@ -136,6 +184,10 @@ def _completed(entry: dict[str, Any], written: Tree, arch: str) -> dict[str, Any
         looks_local = image.startswith((".", "/", "~")) or image.endswith((".sif", ".simg"))
         if "://" not in image and (looks_local or os.path.exists(path)):
             completed["container"] = {**container, "image": path}
+    for key in ("work_path", "config_file"):
+        if isinstance(aoe := completed.get("aoe"), dict) and isinstance(aoe.get(key), str):
+            path = str(written.place_of("aoe", key).folder / os.path.expanduser(aoe[key]))
+            completed["aoe"] = {**aoe, key: path}
     if isinstance(entry.get("libraries"), list):
         completed["libraries"] = [absolute("libraries", path) for path in entry["libraries"]]
     return completed
@@ -154,7 +206,9 @@ def check_folders(suite: Suite, benchmarks: Sequence[Benchmark]) -> None:
                     f"{benchmark.name}.{key}: there is no folder {path}."
                     f"{suggest(path.name, beside)}"
                 )
-        if not benchmark.command and not (folder / benchmark.main).is_file():
+        if not benchmark.command and not any(
+            (folder / name).is_file() for name in (benchmark.main, "benchfile.py")
+        ):
             raise suite.place(benchmark.name, "definition").error(
                 f"{folder} has no {benchmark.main}. Add it, or set 'main' or 'command'."
             )

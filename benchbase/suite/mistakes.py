@@ -29,12 +29,12 @@ _SYNONYMS = {
     "disabled": "enabled",
 }
 # These look like slips, but are ordinary names for a benchmark's own settings.
-_INNOCENT = ("model", "models", "venv", "height", "step", "steps", "top")
+_INNOCENT = ("model", "models", "venv", "validation", "height", "step", "steps", "top")
 _SHAPES = {
     "argv": "must be a list of words, or a mapping such as {--size: 512, --fast: true}; "
     "put a value that starts with { in quotes",
     "plan": "must be a mapping, such as {method: njobs, n: 2} or {method: per_gpu}",
-    "definition": "must be the path of a folder",
+    "definition": "must be the path of a folder, or {git: URL, branch: main}",
 }
 
 

@@ -12,9 +12,11 @@ from pydantic import (
     Field,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from benchbase.core import limits
 from benchbase.core.errors import suggest
+from benchbase.suite.aoe import Aoe
 from benchbase.suite.fields import (
     TEXTS_SCHEMA,
     Argv,
@@ -30,6 +32,7 @@ from benchbase.suite.fields import (
     variable_name,
 )
 from benchbase.suite.sweep import Sweep
+from benchbase.suite.system import System
 from benchbase.suite.tree import Place, Tree
 
 
@@ -106,6 +109,11 @@ class SlurmSettings(Settings):
     options: Texts = Field(default=(), description="Passed to sbatch as they are.")
 
 
+class PipSettings(Settings):
+    args: Texts = Field(default=(), description="Option lines, as in a requirements file.")
+    constraints: Texts = ()
+
+
 class Requires(Settings):
     gpus: int = Field(default=0, ge=0)
     arch: Texts = Field(default=(), description="Any of cpu, cuda and rocm.")
@@ -133,6 +141,11 @@ class Benchmark(Settings):
     container: Container | None = None
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     requires: Requires = Field(default_factory=Requires, description="Else it is skipped.")
+    requires_capabilities: Texts = Field((), description="Conditions over gpu, nodes and arch.")
+    validations: tuple[Literal["loss", "usage", "planning"], ...] = Field(
+        (), description="milabench's optional checks."
+    )
+    system: SkipJsonSchema[System] = Field(default_factory=System)
     max_duration: float = Field(3600, gt=0, le=1e8, description="Seconds that a job may take.")
     retries: int = Field(0, ge=0, le=100, description="Further attempts after a failure.")
     known_errors: tuple[KnownError, ...] = ()
@@ -140,6 +153,7 @@ class Benchmark(Settings):
     metrics: dict[str, MetricRule] = Field({}, description="The first is the headline value.")
     expect: dict[str, Expectation] = Field({}, description="Limits that fail the run.")
     sweep: Sweep | None = None
+    aoe: Aoe | None = Field(None, description="For tuning inside the model.")
     dataset: str | None = Field(None, description="A path to measure after prepare.")
     dataset_samples: int | None = Field(None, ge=1, description="The default is one a file.")
     max_batch_size: int | None = Field(None, ge=1)
@@ -153,6 +167,7 @@ class Benchmark(Settings):
     python: Word | None = Field(None, description="A version such as 3.12, or an interpreter.")
     installer: Annotated[Literal["uv", "pip"], Keyword] = "uv"
     indexes: dict[str, str | None] = Field({}, description="An extra package index by variant.")
+    pip: PipSettings = Field(default_factory=PipSettings)
     dirs: DirSettings = Field(default_factory=DirSettings)
 
     @property
@@ -167,6 +182,9 @@ class Benchmark(Settings):
             raise ValueError("has no definition. Add 'definition: ./folder', or a 'command'")
         if self.num_machines > 1 and self.plan != Plan():
             raise ValueError("runs one job across its machines. Set plan: {method: njobs, n: 1}")
+        venv = (self.model_extra or {}).get("venv")
+        if isinstance(venv, dict) and venv.get("type", "venv") not in ("venv", "virtualenv"):
+            raise ValueError("has a venv.type that is not supported. Use --use-current-env")
         for name, rule in self.metrics.items():
             for mode in set(rule.modes) - self.modes.keys():
                 hint = suggest(mode, self.modes).rstrip(".")

@@ -2,10 +2,8 @@
 
 import random
 import re
-import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, PhaseError
@@ -13,12 +11,12 @@ from benchbase.core.files import digest
 from benchbase.core.machine import Machine
 from benchbase.core.text import shorten
 from benchbase.dispatch.tuned import code_key, context_of, stored_for, with_parameters
-from benchbase.dispatch.workspace import Workspace
-from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
+from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS
 from benchbase.suite.model import Benchmark
 from benchbase.suite.sweep import Sweep
 from benchbase.tuning.confirm import DEFAULT, STORED, Confirmation, confirm
 from benchbase.tuning.judging import clearly_losing, outcome_of
+from benchbase.tuning.remembering import Effort, on_bench, remember
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import Space
 from benchbase.tuning.trials import Outcome, Parameters, observed, ranked, search_loop
@@ -29,48 +27,12 @@ _FINALISTS = 3
 
 
 @dataclass(frozen=True)
-class Effort:
-    seed: int
-    budget_s: float | None
-    rounds: int
-    min_effect: float
-    elsewhere: list[Outcome] | None = None  # None: those of this base
-
-
-@dataclass(frozen=True)
 class Tuning:
     name: str
     trials: list[Outcome]
     best: Outcome | None
     confirmation: Confirmation | None = None
     stored: bool = False
-
-
-def on_bench(bench: Bench) -> Workspace:
-    """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
-    return replace(
-        bench.workspace, hardware=replace(bench.workspace.hardware, machine=bench.machine)
-    )
-
-
-def remember(
-    bench: Bench,
-    benchmark: Benchmark,
-    scope: str,
-    settings: dict[str, Any],
-    gain: float,
-    beaten: Tuned | None = None,
-    always: bool = False,
-) -> bool:
-    workspace = on_bench(bench)
-    context = context_of(
-        workspace, benchmark, settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
-    )
-    identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
-    entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
-    return TunedStore(workspace.base, workspace.progress).offer(
-        entry, replaces=lambda rival: always or rival == beaten
-    )
 
 
 class ParameterTuner:

@@ -42,9 +42,10 @@ def save_image(charts: Sequence[Chart], path: Path) -> None:
                 if is_log:
                     scale("log")
                     axis.set_major_formatter(matplotlib.ticker.FormatStrFormatter("%g"))
-                    axis.set_minor_formatter(
-                        matplotlib.ticker.LogFormatter(minor_thresholds=(1.5, 0.4))
-                    )
+                    axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+                    low, high = axis.get_data_interval()
+                    if high < 100 * low:
+                        axis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
             axes.grid(alpha=0.3)
             axes.legend(fontsize=8)
         path.parent.mkdir(parents=True, exist_ok=True)

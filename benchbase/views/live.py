@@ -24,7 +24,8 @@ class StderrProgress:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        plain = {"TERM": "dumb", "MILABENCH_NOTERM": "1", "MILABENCH_DASH": "no"}
+        self._is_terminal = sys.stderr.isatty() and not plain.items() & os.environ.items()
         self._live: Live | None = None
         self._warned: set[str] = set()
         self._activity = ""

@@ -57,6 +57,7 @@ class Bench:
         self.runner, self.workspace, self.path = runner, runner.workspace, runner.writer.path
         self._request = request
         self.machine = self.workspace.hardware.machine  # on Slurm, that of the latest batch
+        self.first_device = 0
 
     def save_record(self, name: str, record: dict[str, Any]) -> None:
         hidden = self.workspace.secrets.hide({"format": RECORD_FORMAT, **record})
@@ -66,7 +67,8 @@ class Bench:
         return None if self._request.on == "slurm" else max(1, len(self.machine.devices))
 
     def one_device_each(self, count: int) -> list[tuple[Device, ...]]:
-        return [self.machine.devices[position : position + 1] for position in range(count)]
+        positions = range(self.first_device, self.first_device + count)
+        return [self.machine.devices[position : position + 1] for position in positions]
 
     def measure(
         self,

@@ -1,5 +1,6 @@
 """Train a model on synthetic batches that are already on the device. Under torchrun, with DDP."""
 
+import benchtune
 import torch
 from giving import give
 from models import ARCHITECTURES
@@ -28,6 +29,7 @@ def main(device: torch.device) -> None:
     model = architecture.build().to(device).train()
     if torch.distributed.is_initialized():
         model = DistributedDataParallel(model)
+    model = benchtune.tuned(model, batches[0], autocast=dtype)
     optimizer = torch.optim.AdamW(model.parameters(), lr=args.learning_rate, fused=True)
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     losses: list[torch.Tensor] = []

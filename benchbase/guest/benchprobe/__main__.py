@@ -1,13 +1,19 @@
-"""python -m benchprobe voir [--settings JSON] SCRIPT [ARGUMENTS]
+"""python -m benchprobe voir [--settings JSON] (SCRIPT | -m MODULE) [ARGUMENTS]
+python -m benchprobe stdout PROGRAM [ARGUMENTS]
 
-Runs a script under voir inside its own environment. Uses only voir and the standard library.
+Runs a script under voir, or a program that hides its records in its output, inside its own
+environment. Uses only voir and the standard library.
 """
 
 import sys
 
-from benchprobe.launch import run_under_voir
-
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1] != "voir":
+    if len(sys.argv) < 3 or sys.argv[1] not in ("voir", "stdout"):
         sys.exit(__doc__)
+    if sys.argv[1] == "stdout":
+        from benchprobe.smuggled import run_separating
+
+        run_separating(sys.argv[2:])
+    from benchprobe.launch import run_under_voir
+
     run_under_voir(sys.argv[2:])

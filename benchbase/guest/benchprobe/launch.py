@@ -15,7 +15,8 @@ def run_under_voir(words: list[str]) -> None:
     settings = {}
     if words[0] == "--settings":
         settings, words = json.loads(words[1]), words[2:]
-    script, arguments = os.path.abspath(words[0]), words[1:]
+    target = words[:2] if words[0] == "-m" else [os.path.abspath(words[0])]
+    script, arguments = os.path.abspath(target[-1]), words[len(target) :]
 
     # A benchmark's own yaml.py or rich.py must not stand in for what voir imports.
     folder = os.getcwd()
@@ -32,6 +33,8 @@ def run_under_voir(words: list[str]) -> None:
         # the top of the script before it sets sys.argv.
         yield overseer.phases.parse_args(priority=1)
         overseer.options.ARGV = arguments
+        if overseer.options.MODULE:
+            overseer.options.MODULE = [target[1], *arguments]
         sys.argv = [script, *arguments]
 
     def report_usage(overseer: Any) -> Iterator[Any]:
@@ -46,10 +49,10 @@ def run_under_voir(words: list[str]) -> None:
 
     spool = Spool()
     # Only the benchmark's own voirfile counts, not one that lies in a folder above the base.
-    voirfile = os.path.abspath("voirfile.py")
-    has_voirfile = os.path.exists(voirfile)
-    if has_voirfile:
-        instruments = collect_instruments([voirfile])
+    places = (folder, os.path.realpath(os.environ.get("BENCHBASE_DIR_CODE", folder)))
+    named = [os.path.join(p, "voirfile.py") for p in places if (folder + "/").startswith(p + "/")]
+    if voirfiles := list(filter(os.path.exists, dict.fromkeys(named))):
+        instruments = collect_instruments(voirfiles)
     else:
         instruments = [default_instrument(settings.get("options") or {})]
     overseer = Overseer(
@@ -61,10 +64,10 @@ def run_under_voir(words: list[str]) -> None:
         ],
         logfile=spool.duplicate(),
     )
-    if has_voirfile and settings:
+    if voirfiles and settings:
         overseer.argparser.merge_base_config(settings)
     sys.excepthook = _print_without_launcher
-    overseer([script])
+    overseer(target)
 
 
 def _print_without_launcher(kind: Any, error: BaseException, trace: Any) -> None:

@@ -7,18 +7,25 @@ the writer; and with one writer a file, records cannot interleave.
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 
 
-def _open_new() -> int:
-    name = "{}.{}.jsonl".format(os.environ.get("RANK", "0"), os.urandom(6).hex())
+def open_new() -> int:
+    rank = os.environ.get("RANK") or os.environ.get("PET_NODE_RANK", "0")
+    name = f"{rank}.{os.urandom(6).hex()}.jsonl"
     path = os.path.join(os.environ["BENCHBASE_SPOOL"], name)
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
 
 
+def send(record: object) -> None:
+    with open(open_new(), "w") as file:
+        file.write(json.dumps(record) + "\n")
+
+
 class Spool:
     def __init__(self) -> None:
-        public = _open_new()
+        public = open_new()
         os.set_inheritable(public, True)
         os.environ["DATA_FD"] = str(public)
         self._descriptors = [public]
@@ -31,7 +38,7 @@ class Spool:
         return self._descriptors[-1]
 
     def _switch_to_new_file(self) -> None:
-        fresh = _open_new()
+        fresh = open_new()
         for descriptor in self._descriptors:
             with contextlib.suppress(OSError):  # the program closed it
                 if os.path.samestat(os.fstat(descriptor), self._file):

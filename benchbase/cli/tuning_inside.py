@@ -1,0 +1,134 @@
+"""`bench tune --scope`: gathering AOE's settings, and writing the result file."""
+
+import os
+import tempfile
+from argparse import Namespace
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from benchbase.cli.output import show
+from benchbase.core.errors import BenchError
+from benchbase.core.files import replace_file
+from benchbase.dispatch.request import Request
+from benchbase.dispatch.workspace import Workspace
+from benchbase.hardware.inventory import detect
+from benchbase.store.writer import new_run_path, refuse_existing
+from benchbase.suite.aoe import Aoe, SearchOptions, checked_options, read_config_file, scope_of
+from benchbase.suite.model import Benchmark
+from benchbase.tuning.inside import tune_inside
+from benchbase.tuning.remembering import Effort
+from benchbase.views.documents import as_json
+from benchbase.views.html import Section, as_html
+from benchbase.views.inside import inside_pages
+from benchbase.views.page import Page
+from benchbase.workflows.variants import open_bench
+
+
+def scope_for(arguments: Namespace, benchmark: Benchmark) -> str:
+    """The command line, then the suite, then AOE_MODE."""
+    if arguments.scope == "parameters":
+        return "parameters"
+    sources = {
+        "--aoe-mode": arguments.scope or arguments.aoe_mode,
+        "aoe.mode": benchmark.aoe and benchmark.aoe.mode,
+        "AOE_MODE": os.environ.get("AOE_MODE"),
+    }
+    for source, mode in sources.items():
+        try:
+            if mode:
+                return scope_of(mode)
+        except ValueError as error:
+            raise BenchError(f"{source} {error}.") from None
+    return "parameters"
+
+
+def _options(arguments: Namespace, aoe: Aoe, scope: str) -> SearchOptions:
+    """Flags win over the config file, and that over the suite's keys."""
+    keys = set(SearchOptions.model_fields)
+    file = arguments.config_file or aoe.config_file
+    flags = {key: value for key in keys if (value := getattr(arguments, key))}
+    options = SearchOptions(
+        **aoe.model_dump(include=keys)
+        | (read_config_file(file) if file else {})
+        | checked_options(flags, "The command line")
+    )
+    if scope != "operator" and options.feature:
+        raise BenchError(
+            f"The feature {options.feature[0]} works only in mode 2 (operator), and this is "
+            f"{scope} mode. Remove it from {file or 'the settings'}, or use --aoe-mode 2."
+        )
+    if scope != "operator" and (options.tune_ops_name or options.tune_ops_type):
+        arguments.progress.warn("tune_ops_name and tune_ops_type count only in mode 2 (operator).")
+    return options
+
+
+def _refuse_unwritable(folder: Path, create: bool) -> None:
+    try:
+        if create:
+            folder.mkdir(parents=True, exist_ok=True)
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise BenchError(
+            f"Cannot write to the work_path {folder}: {error.strerror}. Choose another folder."
+        ) from None
+
+
+def _with_device(
+    workspace: Workspace, benchmark: Benchmark, request: Request
+) -> tuple[Workspace, int]:
+    """The machine stays whole, since the result is stored for it. Also the device's position."""
+    if request.on == "slurm" or benchmark.torchrun:
+        return workspace, 0
+    wanted = request.device or [os.environ.get("ASCEND_DEVICE_ID", "").strip() or "0"]
+    try:
+        chosen = detect(wanted).machine.devices
+    except BenchError as error:
+        source = "--device" if request.device else "ASCEND_DEVICE_ID"
+        raise BenchError(str(error).replace("--device", source)) from None
+    if len(chosen) > 1:
+        raise BenchError("A model is tuned on one device. Give one --device.")
+    return (replace(workspace, hardware=detect()), chosen[0].index) if chosen else (workspace, 0)
+
+
+def tune_model(
+    arguments: Namespace,
+    workspace: Workspace,
+    benchmark: Benchmark,
+    request: Request,
+    scope: str,
+    effort: Effort,
+) -> int:
+    aoe = benchmark.aoe or Aoe()
+    options = _options(arguments, aoe, scope)
+    workspace, device = _with_device(workspace, benchmark, request)
+    if work_path := arguments.work_path or aoe.work_path:
+        work_path = work_path.expanduser().absolute()
+        _refuse_unwritable(work_path, create=not arguments.dry_run)
+    if arguments.dry_run:
+        plan: dict[str, Any] = {"benchmark": benchmark.name, "scope": scope, "device": device}
+        plan |= {"work_path": work_path and str(work_path), **options.model_dump()}
+        text = f"Would tune {benchmark.name} in {scope} mode on device {device}."
+        show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
+        return 0
+    refuse_existing(path := new_run_path(workspace.base.runs, arguments.run))
+    with open_bench(workspace, path, request) as bench:
+        bench.first_device = device
+        tuning = tune_inside(bench, benchmark, scope, options, effort)
+    file = (work_path or path) / f"aoe_result.{benchmark.name}.{scope}.{path.name}.json"
+    document = workspace.secrets.hide(
+        {"run": path.name, **asdict(tuning), "result_file": str(file)}
+    )
+    for target in {file, path / file.name}:
+        replace_file(target, as_json(document))
+    arguments.progress.note(f"Wrote {file}")
+    pages = inside_pages(tuning)
+    title = f"{benchmark.name}: {scope} tuning"
+    show(
+        arguments,
+        lambda: pages,
+        lambda: document,
+        html=lambda: as_html(title, [Section("", pages)]),
+    )
+    return 0

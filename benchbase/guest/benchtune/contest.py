@@ -1,0 +1,112 @@
+"""Candidates against the original: those whose results match it are timed."""
+
+from __future__ import annotations
+
+import copy
+import statistics
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any, Callable, Mapping
+
+import torch
+from torch import nn
+
+from benchtune.steps import Call, Step, time_ratios, typical_seconds
+
+Change = Callable[[nn.Module], Any]
+_SMALLEST_GAIN = 0.03
+# Relative error of outputs and of gradients. A rounding that tips one ReLU moves a whole gradient.
+_FULL_PRECISION = (1e-3, 3e-2)
+_LOW_PRECISION = (3e-2, 2e-1)
+
+
+@dataclass(frozen=True)
+class Effort:
+    thorough: bool
+    deadline: float
+
+    @property
+    def rounds(self) -> int:
+        return 15 if self.thorough else 7
+
+
+def contest(
+    module: nn.Module,
+    call: Call,
+    candidates: Mapping[str, Change],
+    effort: Effort,
+    original: Change = lambda _: None,
+) -> dict[str, Any]:
+    """Each works on a copy of `module`. `choice` is None where none was clearly faster."""
+
+    def step_with(change: Change, dropout: bool = True) -> Step:
+        twin = copy.deepcopy(module)
+        for part in () if dropout else twin.modules():
+            _stop_dropout(part)
+        change(twin)
+        return Step(twin, call)
+
+    base = step_with(original)
+    expected, before = base.results(), typical_seconds(base, effort.rounds)
+    timed: dict[str, float] = {}
+    dropped: dict[str, str] = {}
+    clear = []
+    for name, change in candidates.items():
+        if time.monotonic() > effort.deadline:
+            dropped[name] = "the budget ended"
+            continue
+        try:
+            step = step_with(change)
+            problem = mismatch(expected, step.results(), call)
+            if problem and any(map(_drops_out, module.modules())):  # it may draw other masks
+                steady = (step_with(each, dropout=False).results() for each in (original, change))
+                problem = mismatch(next(steady), next(steady), call)
+            ratios = [] if problem else sorted(time_ratios(base, step, effort.rounds))
+        except Exception as error:  # whatever a kernel or a compiler refuses is not a candidate
+            problem = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:200]
+        if problem:
+            dropped[name] = problem
+        else:
+            timed[name] = before * statistics.median(ratios)
+            if timed[name] < (1 - _SMALLEST_GAIN) * before and ratios[-1 - len(ratios) // 4] < 1:
+                clear.append(name)
+        print(f"  {name}: {problem or f'{timed[name] / before:.2f} of the time'}", file=sys.stderr)
+    choice = min(clear, key=timed.__getitem__, default=None)
+    after = timed[choice] if choice else before
+    return {"before": before, "after": after, "choice": choice, "timed": timed, "dropped": dropped}
+
+
+def _drops_out(module: nn.Module) -> bool:
+    rate = module.p if isinstance(module, nn.modules.dropout._DropoutNd) else None
+    return isinstance(rate := rate or getattr(module, "dropout", None), float) and rate > 0
+
+
+def _stop_dropout(module: nn.Module) -> None:
+    if _drops_out(module):
+        setattr(module, "p" if hasattr(module, "p") else "dropout", 0.0)
+
+
+def mismatch(expected: Any, found: Any, call: Call) -> str | None:
+    """Takes two results of `Step.results`."""
+    # GPUs convolve in TF32 by default.
+    is_low = call.autocast or call.device.type != "cpu"
+    is_low = is_low or any(t.is_floating_point() and t.element_size() < 4 for t in expected[0])
+    tolerances = _LOW_PRECISION if is_low else _FULL_PRECISION
+    for what, wanted, got, limit in zip(("outputs", "gradients"), expected, found, tolerances):
+        if [getattr(t, "shape", None) for t in wanted] != [getattr(t, "shape", None) for t in got]:
+            return f"its {what} have other shapes"
+        pairs = [
+            (a.double(), b.double()) for a, b in zip(wanted, got) if a is not None and a.numel()
+        ]
+        # A gradient that is zero in theory, as of a bias before a normalization, is only rounding.
+        floor = max((_size(a) for a, _ in pairs), default=0) * (1e-3 if what == "gradients" else 0)
+        for a, b in pairs:
+            error = _size(torch.where(a == b, 0, a - b)) / (_size(a) + floor + 1e-30)
+            if not error <= limit:
+                return f"its {what} differ by {error:.2g}, over the tolerance of {limit:g}"
+    return None
+
+
+def _size(tensor: torch.Tensor) -> float:
+    return float(tensor.nan_to_num(float("nan"), 0, 0).square().mean().sqrt())

@@ -1,0 +1,75 @@
+"""Graph mode: split the model into subgraphs, and choose how to run each."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from torch import nn
+
+from benchtune.applying import apply_choices
+from benchtune.choices import apply_choice
+from benchtune.contest import Effort, contest
+from benchtune.steps import Call
+from benchtune.tracing import Traced, is_inside, trace
+
+_SMALLEST_SHARE = 0.02
+_LAST = "channels-last"
+
+
+def split(traced: dict[str, Traced], largest_share: float) -> list[Traced]:
+    """The outermost modules that take at most that share of the time, or hold only operators."""
+    modules = [t for t in traced.values() if t.owner == t.name]
+
+    def parts_of(outer: Traced) -> list[Traced]:
+        inside = [t for t in modules if is_inside(t.name, outer.name)]
+        parts = [t for t in inside if not any(is_inside(t.name, o.name) for o in inside)]
+        is_small = outer.forward_seconds <= largest_share * traced[""].forward_seconds
+        if is_small or len(parts) == len(inside):
+            return [outer]
+        return [found for part in parts for found in parts_of(part)]
+
+    return parts_of(traced[""])
+
+
+def _candidates(module: nn.Module, call: Call, effort: Effort) -> list[str]:
+    modes = ["compile"]
+    modes += ["compile:reduce-overhead"] if call.device.type == "cuda" else []
+    modes += ["compile:max-autotune"] if effort.thorough else []
+    if not any(isinstance(part, nn.Conv2d) for part in module.modules()):
+        return modes
+    # The compiler picks layouts for itself, so the normal search does not compile both.
+    return [_LAST, *(f"{_LAST}+{mode}" for mode in modes), *(modes if effort.thorough else ())]
+
+
+def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]:
+    traced = trace(model, call, lambda _: None)
+    subgraphs = [
+        part
+        for part in split(traced, 0.125 if effort.thorough else 0.34)
+        if part.name and part.forward_seconds >= _SMALLEST_SHARE * traced[""].forward_seconds
+    ]
+    measured: dict[str, dict[str, Any]] = {}
+    rows = []
+    for part in subgraphs:
+        if (signature := part.signature()) not in measured:
+            print(f"subgraph {part.name}", file=sys.stderr)
+            names = _candidates(part.module, part.call, effort)
+            changes = {name: functools.partial(apply_choice, choice=name) for name in names}
+            result = contest(part.module, part.call, changes, effort)
+            measured[signature] = {**result, "measured_as": part.name}
+        rows.append(
+            {"name": part.name, "type": part.kind, "calls": part.calls, **measured[signature]}
+        )
+    chosen = {row["name"]: row["choice"] for row in rows if row["choice"]}
+    # What wins alone can lose together, where layouts alternate or fusion stops at a boundary.
+    plans = {"per subgraph": chosen} if chosen else {}
+    if _LAST in (whole := _candidates(model, call, effort)):
+        plans.update({"per subgraph, all channels-last": {"": _LAST, **chosen}} if chosen else {})
+    plans.update({f"whole: {name}": {"": name} for name in dict.fromkeys([*whole, "compile"])})
+    print("the whole model", file=sys.stderr)
+    wholes = {name: functools.partial(apply_choices, choices=plan) for name, plan in plans.items()}
+    total = contest(model, call, wholes, effort)
+    settings = {"choices": plans[total["choice"]]} if total["choice"] else None
+    return {"settings": settings, "step": total, "parts": rows}

@@ -1,0 +1,131 @@
+"""One forward and backward pass of a module on fixed inputs: its results, and its time."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from dataclasses import dataclass
+from typing import Any, Callable, Mapping
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map
+
+_SAMPLE_S = 0.02
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def detached(value: Any) -> Any:
+    """Fresh leaves, which want gradients where the originals did."""
+
+    def copy(leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor):
+            return leaf
+        return leaf.detach().clone().requires_grad_(leaf.requires_grad)
+
+    return tree_map(copy, value)
+
+
+@dataclass(frozen=True)
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    device: torch.device
+    autocast: torch.dtype | None
+    trains: bool
+
+    def forward(self, module: nn.Module) -> Any:
+        casting = torch.autocast(self.device.type, self.autocast, self.autocast is not None)
+        with casting, torch.set_grad_enabled(self.trains):
+            return module(*self.args, **self.kwargs)
+
+    def now(self) -> float:
+        if self.device.type != "cpu":
+            getattr(torch, self.device.type).synchronize(self.device)
+        return time.perf_counter()
+
+    def shapes(self) -> list[Any]:
+        return [
+            (*leaf.shape, str(leaf.dtype), leaf.stride(), leaf.requires_grad)
+            if isinstance(leaf, torch.Tensor)
+            else repr(leaf)
+            for leaf in tree_leaves((self.args, self.kwargs))
+        ]
+
+
+def call_of(model: nn.Module, batch: Any, autocast: Any) -> Call:
+    args = () if isinstance(batch, Mapping) else batch if isinstance(batch, tuple) else (batch,)
+    kwargs = dict(batch) if isinstance(batch, Mapping) else {}
+    device = [*model.parameters(), *tensors_in((args, kwargs))][0].device
+    trains = model.training and any(p.requires_grad for p in model.parameters())
+    return Call(args, kwargs, device, None if autocast == torch.float32 else autocast, trains)
+
+
+class Step:
+    def __init__(self, module: nn.Module, call: Call) -> None:
+        self.module, self.call = module, call
+        self._inputs = detached((call.args, call.kwargs))
+        self._upstream: list[torch.Tensor] = []
+
+    def __call__(self, before_backward: Callable[[], None] = lambda: None) -> list[torch.Tensor]:
+        """Returns the outputs. A loss among them is what is differentiated; else all of them are."""
+        call = self.call
+        for tensor in (*self.module.parameters(), *tensors_in(self._inputs)):
+            tensor.grad = None
+        args, kwargs = self._inputs
+        if any(getattr(module, "inplace", False) for module in self.module.children()) or getattr(
+            self.module, "inplace", False
+        ):
+            args = tree_map(lambda t: t.clone() if isinstance(t, torch.Tensor) else t, args)
+        output = Call(args, kwargs, call.device, call.autocast, call.trains).forward(self.module)
+        outputs = tensors_in(output)
+        has_loss = isinstance(output, Mapping) and output.get("loss") is not None
+        roots = [t for t in ([output["loss"]] if has_loss else outputs) if t.requires_grad]
+        if not self._upstream:
+            chance = torch.Generator().manual_seed(0)
+            self._upstream = [
+                torch.empty_like(root).copy_(torch.randn(root.shape, generator=chance))
+                for root in roots
+            ]
+        if roots:
+            before_backward()
+            torch.autograd.backward(roots, self._upstream)
+        return outputs
+
+    def results(self) -> tuple[list[Any], list[Any]]:
+        """Outputs and gradients, under a fixed seed."""
+        torch.manual_seed(0)
+        outputs = [output.detach().clone() for output in self()]
+        leaves = (*self.module.parameters(), *tensors_in(self._inputs))
+        return outputs, [None if leaf.grad is None else leaf.grad.clone() for leaf in leaves]
+
+    def seconds(self, count: int = 1) -> float:
+        began = self.call.now()
+        for _ in range(count):
+            self()
+        return (self.call.now() - began) / count
+
+
+def typical_seconds(step: Step, rounds: int) -> float:
+    count = _calls_per_sample(step)
+    return statistics.median(step.seconds(count) for _ in range(rounds))
+
+
+def time_ratios(original: Step, candidate: Step, rounds: int) -> list[float]:
+    """The candidate's time over the original's, in alternating order so that drift hits both."""
+    count = max(_calls_per_sample(original), _calls_per_sample(candidate) // 4)
+    ratios = []
+    for number in range(rounds):
+        order = [original, candidate][:: 1 if number % 2 else -1]
+        seconds = {step: step.seconds(count) for step in order}
+        ratios.append(seconds[candidate] / seconds[original])
+    return ratios
+
+
+def _calls_per_sample(step: Step) -> int:
+    step.seconds(3 if step.call.device.type != "cpu" else 1)  # autotuning and CUDA graphs
+    return math.ceil(_SAMPLE_S / step.seconds())

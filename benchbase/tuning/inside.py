@@ -1,0 +1,111 @@
+"""Tune inside the model: one job searches, and the whole benchmark then has to confirm the gain."""
+
+import random
+from dataclasses import dataclass
+from typing import Any
+
+from benchbase.analysis.results import BenchmarkResult
+from benchbase.core.errors import BenchError, PhaseError, suggest
+from benchbase.dispatch.tuned import (
+    applied_layers,
+    apply_layers,
+    foundation,
+    stored_for,
+    with_layer,
+)
+from benchbase.store.tuned import LAYERS
+from benchbase.suite.aoe import SearchOptions
+from benchbase.suite.model import Benchmark, Plan
+from benchbase.tuning.confirm import DEFAULT, STORED, confirm
+from benchbase.tuning.judging import outcome_of
+from benchbase.tuning.remembering import Effort, on_bench, remember
+from benchbase.tuning.trials import Outcome
+from benchbase.workflows.variants import Bench, variant
+
+_TUNED = "tuned"
+_LONGEST_SEARCH_S = 12 * 3600
+
+
+@dataclass(frozen=True)
+class InsideTuning:
+    benchmark: str
+    scope: str
+    before: float  # the benchmark's value
+    after: float
+    units: str
+    stored: bool
+    verdict: str
+    builds_on: list[str]
+    values: dict[str, list[float]]
+    search: dict[str, Any]  # as benchtune reported it
+
+
+def tune_inside(
+    bench: Bench, benchmark: Benchmark, scope: str, options: SearchOptions, effort: Effort
+) -> InsideTuning:
+    units = ""
+
+    def judge(result: BenchmarkResult) -> Outcome:
+        nonlocal units
+        outcome = outcome_of(result, {}, {}, float("inf"))
+        units = outcome.units or units
+        return outcome
+
+    # First of all: it must work untuned, and under Slurm this tells which hardware it gets.
+    alone = benchmark.plan.method == "per_gpu" or not benchmark.torchrun
+    first = judge(bench.measure_in_turn([variant(benchmark, "untuned")], "check", alone)[0])
+    if first.value is None:
+        raise PhaseError(f"{benchmark.name} cannot be tuned: untuned, it {first.reason}.")
+    workspace = on_bench(bench)
+    base = apply_layers(workspace, benchmark, (), LAYERS[: LAYERS.index(scope)])
+    found = _search(bench, base, scope, options, effort, alone)
+    before = after = first.value
+    stored, values = False, {}
+    verdict = "no gain: the search found nothing that is clearly faster"
+    if found["settings"]:
+        settings = {**found["settings"], "foundation": foundation(base)}
+        contenders = {DEFAULT: base, _TUNED: with_layer(base, scope, settings, bench.path.name)}
+        rival = stored_for(workspace, benchmark, scope)[0]
+        if rival and rival.settings.get("foundation") == settings["foundation"]:
+            contenders[STORED] = with_layer(base, scope, rival.settings, rival.run)
+        chance = random.Random(effort.seed)
+        check = confirm(bench, contenders, judge, effort.rounds, effort.min_effect, chance, alone)
+        before = check.mean(DEFAULT) or before
+        after, values = check.mean(_TUNED) or before, check.values
+        # With the default failing there is nothing to show that the plan is faster.
+        stored = check.is_better and DEFAULT in values
+        stored = stored and remember(bench, benchmark, scope, settings, check.gain or 1, rival)
+        failure = "".join(f" ({name} {why})" for name, why in check.dropped.items())
+        verdict = f"{'' if stored else 'no gain: '}{check.verdict}{failure}"
+    elif base is not benchmark:
+        outcome = judge(bench.measure_in_turn([variant(base, DEFAULT)], "measure", alone)[0])
+        before = after = outcome.value or before
+    layers = list(applied_layers(base))
+    return InsideTuning(
+        benchmark.name, scope, before, after, units, stored, verdict, layers, values, found
+    )
+
+
+def _search(
+    bench: Bench, base: Benchmark, scope: str, options: SearchOptions, effort: Effort, alone: bool
+) -> dict[str, Any]:
+    wanted = {**options.model_dump(), "scope": scope, "budget_s": effort.budget_s}
+    changes = {"@search": wanted, "max_duration": _LONGEST_SEARCH_S, "retries": 0}
+    searching = base.model_copy(update={**changes, "metrics": {}, "expect": {}, "plan": Plan()})
+    [result] = bench.measure_in_turn([variant(searching, "search")], "search", alone)
+    job = result.jobs[0]
+    if (found := job.tally.tuning) is None:
+        if job.status != "ok":
+            raise PhaseError(f"The search {job.message}. Log: {job.log}")
+        raise BenchError(
+            f"{base.name} never hands over its model. After building it, add: "
+            "import benchtune; model = benchtune.tuned(model, batch)"
+        )
+    if "unfit" in found:
+        raise BenchError(f"The gradients of {base.name} cannot be split: {found['unfit']}.")
+    if "unknown" in found:
+        key, word = found["unknown"]
+        raise BenchError(
+            f"{key}: '{word}' matches no operator of {base.name}.{suggest(word, found['known'])}"
+        )
+    return found

@@ -1,0 +1,48 @@
+"""What every kind of tuning shares: its effort, and the way into the store."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchbase.dispatch.tuned import code_key, context_of
+from benchbase.dispatch.workspace import Workspace
+from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
+from benchbase.suite.model import Benchmark
+from benchbase.tuning.trials import Outcome
+from benchbase.workflows.variants import Bench
+
+
+@dataclass(frozen=True)
+class Effort:
+    seed: int
+    budget_s: float | None
+    rounds: int
+    min_effect: float
+    elsewhere: list[Outcome] | None = None  # None: those of this base
+
+
+def on_bench(bench: Bench) -> Workspace:
+    """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
+    return replace(
+        bench.workspace, hardware=replace(bench.workspace.hardware, machine=bench.machine)
+    )
+
+
+def remember(
+    bench: Bench,
+    benchmark: Benchmark,
+    scope: str,
+    settings: dict[str, Any],
+    gain: float,
+    beaten: Tuned | None = None,
+    always: bool = False,
+) -> bool:
+    workspace = on_bench(bench)
+    context = context_of(
+        workspace, benchmark, settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
+    )
+    identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
+    entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
+    return TunedStore(workspace.base, workspace.progress).offer(
+        entry, replaces=lambda rival: always or rival == beaten
+    )
