@@ -71,7 +71,10 @@ class Project:
         return process
 
     def json(self, *words, expect=0):
-        text = self.bench(*words, "--format", "json", expect=expect).out
+        return self.parsed(self.bench(*words, "--format", "json", expect=expect).out)
+
+    @staticmethod
+    def parsed(text):
         document = json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} in JSON"))
         assert document["format"] == 1
         return document

@@ -56,6 +56,7 @@ class Snapshot:
     software: dict[str, dict[str, Any]]
     benchmarks: dict[str, Measured]
     warnings: list[str]
+    is_reproduction: bool = False  # of old software, so no part of a series
 
     def circumstances(self, name: str) -> dict[str, Any]:
         """All that is known to bear on one benchmark's speed."""
@@ -95,6 +96,7 @@ def snapshot_of(summary: Summary) -> Snapshot:
         },
         software=software,
         warnings=summary.warnings,
+        is_reproduction=bool(run.request.get("reproduces")),
     )
 
 
@@ -157,7 +159,7 @@ def readable_snapshots(
             found.append(_load(path, cache))
         except (BenchError, OSError) as error:
             warn(f"Left out {path.name}: {error}")
-    return found
+    return [run for run in found if not run.is_reproduction]
 
 
 def _load(path: Path, cache: Path) -> Snapshot:

@@ -30,8 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-history", action="store_true", help="ignore earlier runs' night-to-night noise"
     )
-    options.add_base(parser)
-    options.add_config(parser, "not needed: a run holds its own settings")
+    options.add_stored_runs(parser)
     options.add_output(parser, ("table", "json", "csv", "markdown", "html"))
 
 

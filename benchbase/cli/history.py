@@ -22,8 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_selection(parser)
     options.add_min_effect(parser)
-    options.add_base(parser)
-    options.add_config(parser, "not needed: a run holds its own settings")
+    options.add_stored_runs(parser)
     options.add_output(parser, ("table", "json", "markdown", "html"))
 
 

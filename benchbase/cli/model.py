@@ -97,7 +97,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=0.1,
         help="of the capacity, left free",
     )
-    measuring.add_argument("--run", "--run-name", metavar="NAME", help="the run's name")
+    options.add_run_name(measuring)
     run.add_device(parser)
     options.add_suite(parser)
     options.add_output(parser, ("table", "json", "markdown", "html"))

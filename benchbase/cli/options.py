@@ -58,6 +58,12 @@ def add_config(parser: argparse.ArgumentParser, help: str = "") -> None:
     )
 
 
+def add_stored_runs(parser: argparse.ArgumentParser) -> None:
+    """For commands that only read runs. They take --config, so that one set of options fits all."""
+    add_base(parser)
+    add_config(parser, "not needed: a run holds its own settings")
+
+
 def add_selection(parser: argparse.ArgumentParser) -> None:
     for option, verb in (("--select", "only"), ("--exclude", "leave out")):
         parser.add_argument(
@@ -112,13 +118,37 @@ def add_output(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table
     parser.set_defaults(formats=formats)
 
 
-def add_min_effect(parser: argparse.ArgumentParser) -> None:
+def add_min_effect(parser: argparse._ActionsContainer, default: str = "1%") -> None:
     parser.add_argument(
         "--min-effect",
-        metavar="1%",
+        metavar=default,
         type=share,
-        default=0.01,
+        default=default,
         help="the smallest change that matters",
+    )
+
+
+def add_run_name(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--run", "--run-name", metavar="NAME", help="the run's name (default: word.DATE_TIME)"
+    )
+
+
+def add_pairs(parser: argparse._ActionsContainer, min_effect: str = "1%") -> None:
+    add_min_effect(parser, min_effect)
+    parser.add_argument(
+        "--max-pairs", metavar="N", type=positive_int, default=40, help="for one comparison (40)"
+    )
+    parser.add_argument(
+        "--budget",
+        dest="pairs_budget_s",
+        metavar="TIME",
+        type=seconds,
+        default=3600,
+        help="for one comparison (1h)",
+    )
+    parser.add_argument(
+        "--same-data", action="store_true", help="never prepare separate data for a variant"
     )
 
 

@@ -46,6 +46,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="write nothing; exit 1 if the pins are out of date"
     )
+    measuring = parser.add_argument_group("measuring before writing")
+    measuring.add_argument(
+        "--verify", action="store_true", help="write new pins only if no benchmark regresses"
+    )
+    options.add_pairs(measuring, min_effect="5%")
     options.add_dry_run(parser)
 
 
@@ -77,6 +82,13 @@ def execute(arguments: Namespace) -> int:
             workspace.progress.note(f"error: {error}")
             failed = True
             continue
+        if arguments.verify and not (arguments.check or arguments.dry_run):
+            from benchbase.cli.verifying import objections
+
+            if reasons := objections(arguments, workspace, selected, resolved):
+                print(*reasons, f"The pins of {group.name} are unchanged.", sep="\n")
+                failed = True
+                continue
         for pinned in resolved:
             changes = shorten("; ".join(pinned.changes), 400)
             if not changes and (arguments.check or pinned.needs.is_stamped):

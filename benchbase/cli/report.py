@@ -35,8 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--price", metavar="N", type=float, help="also give the price over the score"
     )
-    options.add_base(parser)
-    options.add_config(parser, "not needed: a run holds its own settings")
+    options.add_stored_runs(parser)
     options.add_output(parser, FORMATS)
 
 

@@ -11,9 +11,7 @@ EXAMPLE = "bench run --select matmul --repeat 5\nbench run --on slurm --account 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_suite(parser)
-    parser.add_argument(
-        "--run", "--run-name", metavar="NAME", help="the run's name (default: word.DATE_TIME)"
-    )
+    options.add_run_name(parser)
     add_measuring(parser)
     parser.add_argument(
         "--resume",

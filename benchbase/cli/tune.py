@@ -55,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="trials from other hardware: a tuning run, or a table",
     )
     run.add_device(parser)
-    parser.add_argument("--run", "--run-name", metavar="NAME", help="the run's name")
+    options.add_run_name(parser)
     parser.add_argument(
         "--resume", metavar="RUN", nargs="?", const="", help="go on with an interrupted search"
     )

@@ -69,6 +69,9 @@ class Secrets:
             return [self.hide(item) for item in value]
         return value
 
+    def occur_in(self, content: bytes) -> bool:
+        return any(value.encode(errors="surrogateescape") in content for value in self._values)
+
     def stream(self) -> "MaskedStream":
         return MaskedStream([value.encode(errors="surrogateescape") for value in self._values])
 

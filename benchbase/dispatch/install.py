@@ -35,7 +35,7 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
         _make_venv(workspace, environment, step)
         wanted = [*(member.requirements for member in environment.members), environment.constraints]
         pinned = [member.pinned for member in environment.members if member.pinned]
-        options = [line for r in (*wanted, *(p.content for p in pinned)) for line in r.options]
+        options = environment.options
         direct = [line for requirements in wanted for line in requirements.direct]
         if _pins_are_usable(workspace, environment):
             lines = _pinned_lines(environment)
@@ -161,13 +161,11 @@ def add_to_current_env(workspace: Workspace, environment: Environment, lines: li
     prefix = workspace.current_env
     assert prefix is not None
     workspace.progress.note(f"Installing {', '.join(lines)} into {prefix}")
-    options = [line for member in environment.members for line in member.requirements.options]
-    options += environment.constraints.options
     with (
         Step(workspace, "install", environment.name) as step,
         tempfile.TemporaryDirectory() as work,
     ):
-        files = ["-r", staged(work, "requirements.txt", [*options, *lines])]
+        files = ["-r", staged(work, "requirements.txt", [*environment.options, *lines])]
         step.with_index(
             lambda index: tools.install(environment.installer, prefix, files, index),
             environment.index,

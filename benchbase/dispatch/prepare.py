@@ -1,11 +1,9 @@
 """The prepare phase: run prepare.py once into the shared data folder."""
 
-import os
 import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from benchbase.compat.benchfile import FILE, Benchfile, Planned
 from benchbase.core.files import digest
@@ -15,7 +13,7 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.stamps import read_stamp, write_stamp
 from benchbase.metrics.causes import Cause
 from benchbase.suite.model import Benchmark
-from benchbase.suite.words import fill, render_argv
+from benchbase.suite.words import render_argv
 
 
 def own_causes(benchmark: Benchmark) -> tuple[Cause, ...]:
@@ -56,10 +54,15 @@ class Preparation:
             for name, content in code.items()
             if name.endswith((".py", ".sh")) and name not in unrelated
         }
-        self._inputs = digest([helpers, render_argv(benchmark.argv), benchmark.env, packages])
+        self.method = digest([helpers, render_argv(benchmark.argv), benchmark.env])
+        self._inputs = {"method": self.method, "packages": digest(packages)}
 
     def is_done(self) -> bool:
-        return not self.has_script or read_stamp(self._stamp).get("inputs") == self._inputs
+        """An experiment's `@data` says how much of the stamp has to match."""
+        matched = (self._benchmark.model_extra or {}).get("@data", self._inputs)
+        stamp = read_stamp(self._stamp)
+        is_stamped = bool(stamp) and all(stamp.get(key) == self._inputs[key] for key in matched)
+        return is_stamped or not self.has_script
 
     def run(self) -> None:
         launch = self._launch
@@ -75,7 +78,7 @@ class Preparation:
             with tempfile.TemporaryDirectory() as unread:  # its plan may use voir
                 job = replace(job, env={**job.env, "BENCHBASE_SPOOL": unread})
                 step.run(job, own_causes(self._benchmark))
-            write_stamp(self._stamp, {"inputs": self._inputs})
+            write_stamp(self._stamp, self._inputs)
 
 
 class InstallHook:
@@ -96,21 +99,3 @@ class InstallHook:
         with Step(self._workspace, "install", self._launch.benchmark.name) as step:
             step.run(step.job(hook.argv, self._launch.environment(hook.env), hook.cwd))
             write_stamp(self._stamp, {"inputs": self._inputs})
-
-
-def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any] | None:
-    if benchmark.dataset is None:
-        return None
-    launch = workspace.launch(benchmark)
-    path = launch.dirs.code / fill(benchmark.dataset, launch.placeholders())
-    if not path.exists():
-        workspace.progress.warn(f"{benchmark.name}: the dataset {path} is not there after prepare.")
-        return None
-    files = size_bytes = 0
-    folders = [("", [], [str(path)])] if path.is_file() else os.walk(path)
-    for folder, _, names in folders:
-        for file in (Path(folder, name) for name in names):
-            if file.is_file() and file.parent.name != ".prepared":
-                files += 1
-                size_bytes += file.stat().st_size
-    return {"path": str(path), "files": files, "bytes": size_bytes}

@@ -29,3 +29,4 @@ class Request:
     array: bool = False
     each_node: bool = False
     setup: str = "login"
+    reproduces: str | None = None

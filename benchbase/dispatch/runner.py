@@ -14,17 +14,19 @@ from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, read_tail
 from benchbase.core.jobs import Status
 from benchbase.core.text import counted, last_lines, number
+from benchbase.dispatch.dataset import measure_dataset
 from benchbase.dispatch.jobs import make_job
-from benchbase.dispatch.prepare import measure_dataset
 from benchbase.dispatch.recording import Recording
 from benchbase.dispatch.setup import Setup, Software
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.code import commit_of, copy_for_one_job
+from benchbase.envs.venv import direct_sources
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
 from benchbase.metrics.tally import Tally
 from benchbase.planning.trials import Trial
+from benchbase.store.code import keep_code
 from benchbase.store.milabench import meta_event_data
 from benchbase.store.writer import RunWriter
 
@@ -113,6 +115,13 @@ class Runner:
                 "jobs would measure something else. Start a new run."
             )
         definition = trial.benchmark.definition
+        dirs, wanted = (
+            self.workspace.dirs(trial.benchmark),
+            self.workspace.environment(trial.benchmark),
+        )
+        if wanted:
+            keep_code(self.writer.path, code, dirs.code, software.code, self.workspace.secrets)
+            stored |= {"index_options": wanted.options, "sources": direct_sources(dirs.venv)}
         manifest["environments"][key] = environment
         stored["environment"] = key
         stored["code"] = {

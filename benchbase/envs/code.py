@@ -93,6 +93,12 @@ class InstalledCode:
         files = self._stamped().items()
         return {name: known["digest"] for name, known in files if not _REQUIREMENTS.fullmatch(name)}
 
+    def copy_sources(self, folder: Path) -> None:
+        for name, source in self._sources().items():
+            if not _REQUIREMENTS.fullmatch(name):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(source, folder / name)
+
     def source_digests(self) -> dict[str, str]:
         """What `digests` will give after the next update."""
         sources = self._sources().items()

@@ -62,6 +62,13 @@ class Environment:
         """By benchmark folder."""
         return {member.folder: member for member in self.members}
 
+    @property
+    def options(self) -> list[str]:
+        """Such as --find-links, from every file that it is built from."""
+        files = [member.requirements for member in self.members]
+        files += [member.pinned.content for member in self.members if member.pinned]
+        return list(dict.fromkeys(line for f in (*files, self.constraints) for line in f.options))
+
     def _pins(self) -> list[str]:
         files = [member.pinned.content for member in self.members if member.pinned]
         return sorted({line for file in files for line in file.named + file.direct})

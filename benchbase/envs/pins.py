@@ -82,10 +82,10 @@ def read_needs(name: str, definition: Path, variant: str, file: str) -> Needs:
     requirements = read_requirements(source) if source.exists() else Requirements()
     if variant == "unpinned":
         return Needs(name, definition, requirements, None, None)
-    return Needs(name, definition, requirements, pinned_path, _read_pinned(pinned_path))
+    return Needs(name, definition, requirements, pinned_path, read_pinned(pinned_path))
 
 
-def _read_pinned(path: Path) -> PinnedFile | None:
+def read_pinned(path: Path) -> PinnedFile | None:
     if not path.exists():
         return None
     text, content = read_text(path), read_requirements(path)

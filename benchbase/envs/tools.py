@@ -2,6 +2,7 @@
 
 import ast
 import os
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -97,6 +98,27 @@ def _interpreter(prefix: Path) -> list[str]:
 
 def resolve_with_uv(prefix: Path, files: list[str], index: str | None) -> Command:
     return _uv(["compile", *_interpreter(prefix), "--quiet", *files], index)
+
+
+def resolve_for(python: str, files: list[str], index: str | None) -> Command:
+    """For a version of Python that need not be installed."""
+    target = ["--python", sys.executable, "--python-version", python]
+    return _uv(["compile", *target, "--quiet", "--no-header", "--no-annotate", *files], index)
+
+
+def list_releases(name: str, python: str, options: list[str], index: str | None) -> Command:
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "index",
+        "versions",
+        "--no-input",
+        "--disable-pip-version-check",
+    ]
+    words = [word for line in options for word in shlex.split(line)]
+    env = {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)}
+    return Command([*pip, f"--python-version={python}", *words, "--", name], env)
 
 
 def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> Command:

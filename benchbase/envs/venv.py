@@ -1,10 +1,12 @@
 """A virtual environment on disk: what it holds, and the stamp that says it is whole."""
 
+import json
 import os
 import re
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -33,6 +35,19 @@ def installed_packages(prefix: Path) -> dict[str, str]:
     for info in sorted(prefix.glob("lib*/python*/site-packages/*.*-info")):
         name, _, version = info.stem.partition("-")
         found[str(canonicalize_name(name))] = version.partition("-py")[0]
+    return found
+
+
+def direct_sources(prefix: Path) -> dict[str, str]:
+    """The address of each package that did not come from an index."""
+    found = {}
+    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
+        with suppress(ValueError, KeyError):
+            origin = json.loads(file.read_bytes())
+            vcs, inside = origin.get("vcs_info"), origin.get("subdirectory")
+            url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+            name = str(canonicalize_name(file.parent.name.partition("-")[0]))
+            found[name] = f"{url}#subdirectory={inside}" if inside else url
     return found
 
 

@@ -104,6 +104,8 @@ def from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
             image=environment.get("image"),
             dataset=stored.get("dataset"),
             notes=stored.get("notes", []),
+            index_options=stored.get("index_options", []),
+            sources=stored.get("sources", {}),
         )
     jobs = [
         StoredJob(
@@ -129,5 +131,13 @@ def from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
             cpu=f"(mixed: {' | '.join(sorted(kinds))})", cpu_count=1, arch=machine.arch
         )
     return StoredRun(
-        path.name, path, state, manifest["started"], machine, benchmarks, jobs, warnings
+        path.name,
+        path,
+        state,
+        manifest["started"],
+        machine,
+        benchmarks,
+        jobs,
+        warnings,
+        manifest["request"],
     )

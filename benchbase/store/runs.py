@@ -28,6 +28,8 @@ class StoredBenchmark:
     image: str | None = None
     dataset: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
+    index_options: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)  # of packages not from an index
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,4 @@ class StoredRun:
     benchmarks: dict[str, StoredBenchmark]
     jobs: list[StoredJob]
     warnings: list[str] = field(default_factory=list)
+    request: dict[str, Any] = field(default_factory=dict)

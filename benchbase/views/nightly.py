@@ -1,5 +1,6 @@
 """A night's findings, for people and for CI."""
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +22,9 @@ def short_summary(run: str, findings: dict[str, Finding]) -> str:
         kind = "regression" if finding.verdict == "worse" else "failed"
         lines.append(f"{name}: {kind}: {shorten(finding.detail, 300)}")
         lines += [f"  {line}" for line in finding.differences[:5]]
+        if finding.baseline:
+            words = ["bench", "bisect", finding.baseline, run, "--select", name]
+            lines.append(f"  To find the cause: {shlex.join(words)}")
     if any(finding.verdict == "worse" for finding in alarms.values()):
         lines.append(f"If this is intended: bench nightly --accept {run} --note WHY")
     return "\n".join(lines)

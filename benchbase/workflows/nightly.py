@@ -117,7 +117,9 @@ def judge(
         if measured.status == "skipped":
             findings[name] = Finding("skipped", "this machine cannot run it")
         elif measured.status != "ok":
-            findings[name] = Finding("failed", measured.problem or measured.status, suspect=True)
+            worked = [n.name for n in earlier if (m := n.benchmarks.get(name)) and m.status == "ok"]
+            problem = measured.problem or measured.status
+            findings[name] = Finding("failed", problem, next(reversed(worked), None), suspect=True)
         elif name not in baselines:
             findings[name] = Finding(
                 "new", f"{number(measured.value)} {measured.units}; no earlier night is like it"

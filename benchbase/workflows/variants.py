@@ -59,6 +59,10 @@ class Bench:
         self.machine = self.workspace.hardware.machine  # on Slurm, that of the latest batch
         self.first_device = 0
 
+    def on(self, workspace: Workspace) -> "Bench":
+        """The same run, with other environments and code."""
+        return Bench(Runner(workspace, self.runner.writer), self._request)
+
     def save_record(self, name: str, record: dict[str, Any]) -> None:
         hidden = self.workspace.secrets.hide({"format": RECORD_FORMAT, **record})
         replace_file(self.path / name, json.dumps(hidden, indent=1))

@@ -1,0 +1,102 @@
+"""Find the packages, code or settings behind the difference between two runs.
+
+After an interruption, the same command goes on where it stopped.
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchbase.cli import options, run
+
+if TYPE_CHECKING:
+    from benchbase.store.base import Base
+
+USAGE = "GOOD BAD [options]"
+EXAMPLE = "bench bisect before after --select gemm"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("good", metavar="GOOD", help="a run's name or path")
+    parser.add_argument("bad", metavar="BAD", help="the same")
+    options.add_selection(parser)
+    options.add_pairs(parser)
+    parser.add_argument("--resume", action="store_true", help="the default; see --restart")
+    parser.add_argument("--restart", action="store_true", help="ignore an interrupted search")
+    options.add_run_name(parser)
+    run.add_device(parser)
+    options.add_stored_runs(parser)
+    options.add_output(parser, ("table", "json", "markdown"))
+
+
+def _most_changed(base: "Base", paths: list[Path], names: list[str]) -> str:
+    """The one that slowed down most; one that newly fails comes first."""
+    from benchbase.analysis.snapshots import load_snapshots
+
+    good, bad = load_snapshots(paths, base.cache)
+
+    def speed(name: str) -> float:
+        old, new = good.benchmarks[name], bad.benchmarks[name]
+        if not old.value or not new.value:
+            return 0 if old.value else float("inf")
+        return new.value / old.value if new.better == "higher" else old.value / new.value
+
+    return min(names, key=speed)
+
+
+def _unfinished(base: "Base", subject: str) -> Path | None:
+    from benchbase.workflows.bisect import RECORD
+    from benchbase.workflows.variants import load_record
+
+    for file in base.runs.glob(f"*/{RECORD}"):
+        record = load_record(file)
+        if record.get("subject") == subject and "diagnosis" not in record:
+            return file.parent
+    return None
+
+
+def execute(arguments: Namespace) -> int:
+    from dataclasses import asdict
+
+    from benchbase.cli import experiments
+    from benchbase.cli.output import base_of, format_of, show
+    from benchbase.core.files import digest
+    from benchbase.dispatch.request import Request
+    from benchbase.store.reader import find_run, open_run
+    from benchbase.views.experiments import bisect_page
+    from benchbase.workflows.bisect import RECORD, Bisection
+    from benchbase.workflows.reproduce import unlike_machine
+    from benchbase.workflows.staging import scratch_folder
+    from benchbase.workflows.variants import load_record, open_bench
+
+    format_of(arguments)
+    base, budget = base_of(arguments), experiments.budget_of(arguments)
+    runs = [open_run(find_run(base.runs, name)) for name in (arguments.good, arguments.bad)]
+    names, home = experiments.chosen_names(arguments, runs), experiments.bare_workspace(arguments)
+    name = _most_changed(base, [run.path for run in runs], names)
+    if names[1:]:
+        arguments.progress.note(
+            f"Following {name}, which slowed down most. --select picks another."
+        )
+    subject = digest(
+        [name, asdict(budget), home.hardware.machine.describe(), *(r.started for r in runs)]
+    )
+    resumed = None if arguments.restart else _unfinished(base, subject)
+    path = resumed or experiments.experiment_path(home, arguments.run)
+    with scratch_folder(base) as scratch:
+        (good, lacking), (bad, more) = (experiments.rebuilt(home, r, name, scratch) for r in runs)
+        with open_bench(home, path, Request("", mode=runs[0].request.get("mode"))) as bench:
+            if resumed:
+                arguments.progress.note(f"Resuming {path.name}")
+            else:
+                bench.save_record(RECORD, {"subject": subject, "comparisons": {}})
+            found = Bisection(bench, good, bad, budget, scratch, arguments.same_data).diagnose()
+            bench.save_record(RECORD, {**load_record(path / RECORD), "diagnosis": asdict(found)})
+    elsewhere = [f"this changed: {note}" for note in unlike_machine(runs[0], runs[1].machine)]
+    if lacking or more:
+        found.message += " Not all could be restored: " + "; ".join({*lacking, *more}) + "."
+    page = bisect_page(found, f"{name}: {runs[1].name} against {runs[0].name}", elsewhere)
+    show(
+        arguments, lambda: [page], lambda: {"run": path.name, **asdict(found), "machine": elsewhere}
+    )
+    return int(found.cause == "undecided")

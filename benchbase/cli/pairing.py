@@ -1,0 +1,138 @@
+"""What `bench ab` does, apart from its options."""
+
+import statistics
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from benchbase.cli.context import open_workspace, request_of
+from benchbase.cli.experiments import (
+    bare_workspace,
+    budget_of,
+    chosen_names,
+    experiment_path,
+    rebuilt,
+)
+from benchbase.cli.output import base_of, format_of, show
+from benchbase.core.errors import BenchError, suggest
+from benchbase.dispatch.request import Request
+from benchbase.dispatch.workspace import Workspace
+from benchbase.envs.pins import read_pinned
+from benchbase.stats.sequential import verdict
+from benchbase.store.reader import find_run, open_run
+from benchbase.store.runs import StoredRun
+from benchbase.views.experiments import ab_page
+from benchbase.workflows.ab import ALPHA, Paired, measure_pairs
+from benchbase.workflows.recipes import from_suite
+from benchbase.workflows.staging import Side, scratch_folder, staged_overrides, staged_recipe
+from benchbase.workflows.variants import open_bench
+
+
+@dataclass(frozen=True)
+class _Variant:
+    title: str
+    overrides: list[str]
+    pins: Path | None
+    run: StoredRun | None
+
+
+def _variant(arguments: Namespace, words: list[str]) -> _Variant:
+    overrides, files, runs = [], [], []
+    for word in (word for word in words if word not in ("current", ".", "")):
+        if "=" in word or ": " in word:
+            overrides.append(word)
+        elif Path(word).is_file():
+            files.append(Path(word).absolute())
+        else:
+            runs.append(open_run(find_run(base_of(arguments).runs, word)))
+    if len(files + runs) > 1 or (runs and overrides):
+        raise BenchError("A variant is one run, or any overrides with at most one pinned file.")
+    title = arguments.secrets.hide(" ".join(words) or "current")
+    return _Variant(title, overrides, next(iter(files), None), next(iter(runs), None))
+
+
+def _variants(arguments: Namespace) -> list[_Variant]:
+    given, flagged = arguments.variants, [arguments.a, arguments.b]
+    if len(given) > 2 or bool(given) == any(flagged):
+        raise BenchError(
+            "Give one or two variants, or use --a and --b. `bench ab --help` has examples."
+        )
+    sides = [[], *([word] for word in given)][-2:] if given else flagged
+    return [_variant(arguments, words) for words in sides]
+
+
+def _side(
+    arguments: Namespace, request: Request, home: Workspace, one: _Variant, name: str, scratch: Path
+) -> Side:
+    if one.run:
+        recipe = rebuilt(home, one.run, name, scratch)[0]
+        return staged_recipe(home, recipe, scratch, arguments.same_data)
+    changed = replace(request, override=[*request.override, *one.overrides], only=[name])
+    workspace, [benchmark] = open_workspace(arguments, changed)
+    if not one.pins:
+        plain = Side(home, home.suite.benchmarks[name])
+        return staged_overrides(plain, Side(workspace, benchmark), scratch, arguments.same_data)
+    pinned = read_pinned(one.pins)
+    if not pinned or not pinned.pins or len(pinned.pins) < len(set(pinned.content.named)):
+        raise BenchError(f"{one.pins} is not a pinned file: each line must be NAME==VERSION.")
+    recipe = from_suite(
+        workspace, benchmark, {n: pin.version for n, pin in pinned.pins.items()}, scratch
+    )
+    recipe = replace(
+        recipe, options=[*recipe.options, *pinned.content.options, *pinned.content.direct]
+    )
+    return staged_recipe(home, recipe, scratch, arguments.same_data)
+
+
+def _outcome(paired: Paired, alpha: float, min_effect: float) -> dict[str, Any]:
+    decided = "not-comparable" if paired.failed else verdict(paired.gains, alpha, min_effect)
+    is_open = decided == "inconclusive"
+    return {
+        "ratio": paired.ratio,
+        "ci": paired.ratio_interval(alpha),
+        "verdict": decided,
+        "reason": "the budget ended; raise --max-pairs, --budget or --min-effect"
+        if is_open
+        else paired.reason,
+        "pairs": len(paired.a),
+        "a": statistics.fmean(paired.a) if paired.a else None,
+        "b": statistics.fmean(paired.b) if paired.b else None,
+        "units": paired.units,
+        "better": paired.better,
+    }
+
+
+def execute_ab(arguments: Namespace) -> int:
+    format_of(arguments)
+    variants, budget = _variants(arguments), budget_of(arguments)
+    runs = [one.run for one in variants if one.run]
+    if len(runs) == 2:
+        request, home, names = Request(""), bare_workspace(arguments), chosen_names(arguments, runs)
+    else:
+        home, selected = open_workspace(arguments, request := request_of(arguments))
+        names = [b.name for b in selected if not runs or b.name in runs[0].benchmarks]
+        if not names:
+            raise BenchError(
+                f"{runs[0].name} has none of the selection.{suggest('', runs[0].benchmarks)}"
+            )
+        home.base.create(arguments.progress)
+    path, alpha, outcomes = experiment_path(home, arguments.run), ALPHA / len(names), {}
+
+    def is_settled(gains: list[float]) -> bool:
+        return verdict(gains, alpha, budget.min_effect) != "inconclusive"
+
+    with scratch_folder(home.base) as scratch:
+        sides = {
+            n: [_side(arguments, request, home, v, n, scratch) for v in variants] for n in names
+        }
+        with open_bench(home, path, request) as bench:
+            for name, pair in sides.items():
+                paired = measure_pairs(bench, pair, "ab", budget, is_settled)
+                outcomes[name] = _outcome(paired, alpha, budget.min_effect)
+            titles = {"a": variants[0].title, "b": variants[1].title}
+            document = {"run": path.name, **titles, "benchmarks": outcomes}
+            bench.save_record("ab.json", document)
+    show(arguments, lambda: [ab_page(document)], lambda: document)
+    failing = {"not-comparable", *["worse"] * arguments.fail_on_regression}
+    return int(any(outcome["verdict"] in failing for outcome in outcomes.values()))
