@@ -122,13 +122,16 @@ def test_what_is_not_carried_over_is_named(project, body, message):
 
 
 def test_benchmate_comes_from_the_checkout_and_requirements_by_their_names(project):
-    build_wheel(project.root / "wheels", "bbalpha", "2.0")
+    build_wheel(project.root / "wheels", "bbfixturealpha", "2.0")
     project.env["PIP_FIND_LINKS"], project.current_env = str(project.root / "wheels"), False
     project.write("benchmate/pyproject.toml", '[project]\nname = "benchmate"\nversion = "1"')
     project.write("benchmate/benchmate.py", "RATE = 4")
-    main = "import bbalpha, benchmate\nfrom giving import give\ngive(rate=benchmate.RATE)"
-    files = {"benchfile.py": benchfile("base_requirements = ['needs.in']"), "needs.in": "bbalpha"}
+    main = "import bbfixturealpha, benchmate\nfrom giving import give\ngive(rate=benchmate.RATE)"
+    files = {
+        "benchfile.py": benchfile("base_requirements = ['needs.in']"),
+        "needs.in": "bbfixturealpha",
+    }
     project.add("a", main, files)
     project.bench("tools", "pin")
-    assert "bbalpha==2.0" in (project.root / "a" / "needs.cpu.txt").read_text()
+    assert "bbfixturealpha==2.0" in (project.root / "a" / "needs.cpu.txt").read_text()
     assert project.results()["a"]["value"] == 4

@@ -15,7 +15,9 @@ from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.tools import make_venv
 from benchbase.envs.venv import installed_packages
 
-REPORTS_VERSION = "import bbalpha\nfrom giving import give\ngive(rate=float(bbalpha.VERSION))"
+REPORTS_VERSION = (
+    "import bbfixturealpha\nfrom giving import give\ngive(rate=float(bbfixturealpha.VERSION))"
+)
 COUNTS = "import os\nopen(os.environ['BENCHBASE_DIR_DATA'] + '/count', 'a').write('x')\n"
 
 
@@ -24,8 +26,8 @@ def site(project):
     """A project whose pip settings point at a folder of wheels."""
     wheels = project.root / "wheels"
     for version in ("1.0", "2.0"):
-        build_wheel(wheels, "bbalpha", version)
-    build_wheel(wheels, "bbbeta", "1.0", requires=["bbalpha<2"])
+        build_wheel(wheels, "bbfixturealpha", version)
+    build_wheel(wheels, "bbfixturebeta", "1.0", requires=["bbfixturealpha<2"])
     project.env["PIP_FIND_LINKS"] = str(wheels)
     project.current_env = False
     return project
@@ -44,39 +46,39 @@ def value(project, *words):
 
 
 def test_a_group_is_pinned_jointly_and_holds_exactly_its_pins(site):
-    site.add("a", REPORTS_VERSION, {"requirements.in": "bbalpha"}, install_group="g")
-    site.add("b", files={"requirements.in": "bbbeta"}, install_group="g")
+    site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha"}, install_group="g")
+    site.add("b", files={"requirements.in": "bbfixturebeta"}, install_group="g")
     assert "no pinned file" in site.bench("pin", "--check", expect=1).out
     site.bench("pin", "--select", "a")
-    assert "bbalpha==1.0" in pinned(site, "a") and "bbbeta" not in pinned(site, "a")
+    assert "bbfixturealpha==1.0" in pinned(site, "a") and "bbfixturebeta" not in pinned(site, "a")
     assert "voir==" in pinned(site, "a") and f"Python {HOST_PYTHON}" in pinned(site, "a")
     assert "/" not in pinned(site, "b")
     site.bench("pin", "--check")
     assert value(site, "--select", "a") == 1
     lines = [line for line in pinned(site, "b").splitlines() if "==" in line]
     assert packages(site, "g") == dict(line.split("==") for line in lines)
-    assert list((site.base / "venv" / "g").rglob("bbalpha*.pyc"))
+    assert list((site.base / "venv" / "g").rglob("bbfixturealpha*.pyc"))
     assert "up to date" in site.bench("install").err
 
 
 def test_pins_stay_until_an_upgrade_and_can_have_hashes(site):
-    site.add("a", REPORTS_VERSION, {"requirements.in": "bbalpha"})
-    site.bench("pin", "--constraints", site.write("old.txt", "bbalpha<2"))
+    site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha"})
+    site.bench("pin", "--constraints", site.write("old.txt", "bbfixturealpha<2"))
     site.bench("pin")
-    assert "bbalpha==1.0\n" in pinned(site, "a")
-    site.bench("pin", "--upgrade-package", "bbalpha", "--hashes")
-    assert "bbalpha==2.0 \\\n    --hash=sha256:" in pinned(site, "a")
+    assert "bbfixturealpha==1.0\n" in pinned(site, "a")
+    site.bench("pin", "--upgrade-package", "bbfixturealpha", "--hashes")
+    assert "bbfixturealpha==2.0 \\\n    --hash=sha256:" in pinned(site, "a")
     assert value(site) == 2
-    site.write("constraints/cpu.txt", "bbalpha<2")
-    assert "bbalpha 2.0 -> 1.0" in site.bench("pin", "--check", expect=1).out
+    site.write("constraints/cpu.txt", "bbfixturealpha<2")
+    assert "bbfixturealpha 2.0 -> 1.0" in site.bench("pin", "--check", expect=1).out
 
 
 def test_a_clash_names_both_benchmarks_and_leaves_the_pins(site):
-    for name, wanted in {"a": "bbalpha", "bystander": "", "c": "bbbeta"}.items():
+    for name, wanted in {"a": "bbfixturealpha", "bystander": "", "c": "bbfixturebeta"}.items():
         site.add(name, files={"requirements.in": wanted}, install_group="g")
     site.bench("pin")
     before = pinned(site, "a")
-    site.write("a/requirements.in", "bbalpha>=2")
+    site.write("a/requirements.in", "bbfixturealpha>=2")
     error = site.bench("pin", expect=1).err
     assert "requirements of a and c clash" in error and "Traceback" not in error
     assert pinned(site, "a") == before
@@ -84,13 +86,13 @@ def test_a_clash_names_both_benchmarks_and_leaves_the_pins(site):
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_the_environment_follows_its_inputs(site, installer):
-    site.add("a", REPORTS_VERSION, {"requirements.in": "bbbeta"}, installer=installer)
+    site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturebeta"}, installer=installer)
     assert "not pinned" in site.bench("install").err
     site.bench("pin")
-    site.write("a/requirements.in", "bbalpha")
+    site.write("a/requirements.in", "bbfixturealpha")
     assert value(site) == 1  # the stale pins are preferences
-    assert "bbbeta" not in packages(site, "a")
-    site.write("constraints/cpu.txt", "bbalpha>1")
+    assert "bbfixturebeta" not in packages(site, "a")
+    site.write("constraints/cpu.txt", "bbfixturealpha>1")
     assert value(site) == 2
 
 
@@ -98,16 +100,16 @@ def test_variant_site_constraints_and_meddling_each_update_it(site):
     site.add(
         "a",
         REPORTS_VERSION,
-        {"requirements.in": "bbalpha", "requirements.cuda.txt": "bbalpha==1.0"},
+        {"requirements.in": "bbfixturealpha", "requirements.cuda.txt": "bbfixturealpha==1.0"},
     )
     site.env["PIP_CONSTRAINT"] = str(site.write("site.txt", ""))
     site.bench("install", "--variant", "cuda")  # with no GPU here
-    assert packages(site, "a")["bbalpha"] == "1.0"
+    assert packages(site, "a")["bbfixturealpha"] == "1.0"
     assert value(site) == 2
-    site.write("site.txt", "bbalpha<2")
+    site.write("site.txt", "bbfixturealpha<2")
     assert value(site) == 1
     pip = [sys.executable, "-m", "uv", "pip", "uninstall", "--python", site.base / "venv" / "a"]
-    subprocess.run([*pip, "bbalpha"], check=True)
+    subprocess.run([*pip, "bbfixturealpha"], check=True)
     assert value(site) == 1
 
 
@@ -119,39 +121,41 @@ def test_another_python_is_used_and_treats_pins_as_preferences(site):
     others = filter(exists, ("3.12", "3.10", "3.13", "3.11"))
     other = next(others, None) or pytest.skip("this machine has one Python version")
     site.add(
-        "a", REPORTS_VERSION + "\nimport sys\nprint(sys.version)", {"requirements.in": "bbalpha"}
+        "a",
+        REPORTS_VERSION + "\nimport sys\nprint(sys.version)",
+        {"requirements.in": "bbfixturealpha"},
     )
-    site.bench("pin", "--constraints", site.write("old.txt", "bbalpha<2"))
+    site.bench("pin", "--constraints", site.write("old.txt", "bbfixturealpha<2"))
     site.bench("install")
     site.set("a", python=other)
     assert f"made for Python {HOST_PYTHON}, not {other}" in site.bench("run", "--run", "r").err
     assert site.file("a.0.stdout").read_text().startswith(other)
-    assert packages(site, "a")["bbalpha"] == "1.0"
+    assert packages(site, "a")["bbfixturealpha"] == "1.0"
     site.bench("pin")
     assert f"for Python {other}" in pinned(site, "a")
 
 
 def test_requirements_as_people_save_them_and_local_wheels(site):
-    build_wheel(site.root / "a" / "vendored", "bblocal", "1.0", requires=["bbbeta"])
+    build_wheel(site.root / "a" / "vendored", "bblocal", "1.0", requires=["bbfixturebeta"])
     saved = "# dépendances\r\n\r\nBBAlpha >= 1  # café \r\n-r more.in\r\n".encode("utf-8-sig")
     more = "# é\n./vendored/bblocal-1.0-py3-none-any.whl\n".encode("cp1252")
     site.add("a", REPORTS_VERSION + "\nimport bblocal", {"requirements.in": saved, "more.in": more})
-    site.write("constraints/cpu.txt", "bbalpha<3\r\n".encode("utf-16"))
+    site.write("constraints/cpu.txt", "bbfixturealpha<3\r\n".encode("utf-16"))
     site.bench("pin")
-    assert "bbbeta==1.0" in pinned(site, "a") and "/" not in pinned(site, "a")
+    assert "bbfixturebeta==1.0" in pinned(site, "a") and "/" not in pinned(site, "a")
     assert value(site) == 1
     site.write("a/requirements.in", "ok\nnumpy 2.0 please")
     assert "requirements.in:2:" in site.bench("run", expect=2).err
 
 
 def test_a_failed_install_stops_only_its_benchmark_and_is_tried_again(site):
-    site.add("a", REPORTS_VERSION, {"requirements.in": "bbalpha==3.0"})
+    site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha==3.0"})
     site.add("b")
-    assert "bbalpha" in site.bench("install", expect=1).err
+    assert "bbfixturealpha" in site.bench("install", expect=1).err
     results = site.results(expect=1)
     assert [result["status"] for result in results.values()] == ["failed", "ok"]
     assert "cannot be satisfied" in results["a"]["job_results"][0]["message"]
-    build_wheel(site.root / "wheels", "bbalpha", "3.0")
+    build_wheel(site.root / "wheels", "bbfixturealpha", "3.0")
     assert value(site, "--resume") == 3
 
 
@@ -178,23 +182,26 @@ def test_a_password_in_the_index_address_is_stored_nowhere(site):
             return self.send_error(401)
 
     (site.root / "index").mkdir()
-    build_wheel(site.root / "index" / "bbprivate", "bbprivate", "1.0+cpu")
+    build_wheel(site.root / "index" / "bbfixtureprivate", "bbfixtureprivate", "1.0+cpu")
     handler = functools.partial(Index, directory=site.root / "index")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         site.env["ADDRESS"] = f"http://me:s3cr%40t-pw@127.0.0.1:{server.server_port}/"
-        main = RATES + "import bbprivate, os\nprint(os.environ)\ngive(note=os.environ['HF_TOKEN'])"
+        main = (
+            RATES
+            + "import bbfixtureprivate, os\nprint(os.environ)\ngive(note=os.environ['HF_TOKEN'])"
+        )
         settings = {"indexes": {"cpu": "${oc.env:ADDRESS}"}, "env": {"HF_TOKEN": "s3cr3t-token"}}
-        site.add("a", main, {"requirements.in": "bbprivate"}, **settings)
+        site.add("a", main, {"requirements.in": "bbfixtureprivate"}, **settings)
         shown = [site.bench(command) for command in ("pin", "run", "list")]
         server.shutdown()
-    assert "bbprivate==1.0\n" in pinned(site, "a") and "127.0.0.1" not in pinned(site, "a")
+    assert "bbfixtureprivate==1.0\n" in pinned(site, "a") and "127.0.0.1" not in pinned(site, "a")
     assert not any("s3cr" in command.out + command.err for command in shown)
     for folder in ("runs", "logs"):
         assert not any(
             b"s3cr" in f.read_bytes() for f in (site.base / folder).rglob("*") if f.is_file()
         )
-    site.write("a/requirements.in", "bbalpha")  # the index is gone now, and no longer needed
+    site.write("a/requirements.in", "bbfixturealpha")  # the index is gone now, and no longer needed
     assert "trying without that extra index" in site.bench("install").err
 
 
@@ -202,7 +209,7 @@ def test_the_users_own_environment_is_never_deleted(site):
     mine = site.root / "mine"
     subprocess.run([sys.executable, "-m", "virtualenv", "--no-seed", mine], check=True)
     keepsake = site.write("mine/keepsake", "")
-    site.add("a", REPORTS_VERSION, {"requirements.in": "bbalpha"})
+    site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha"})
     site.env["VIRTUAL_ENV"] = str(mine)
     site.bench("install", "--force", "--use-current-env")
     assert value(site, "--use-current-env") == 2
@@ -244,8 +251,8 @@ def test_a_prepare_that_fails_or_is_interrupted_is_not_stamped(project):
 
 
 def test_an_edited_local_project_is_built_again(site):
-    site.write("lib/pyproject.toml", '[project]\nname = "bbalpha"\nversion = "1"')
+    site.write("lib/pyproject.toml", '[project]\nname = "bbfixturealpha"\nversion = "1"')
     site.add("a", REPORTS_VERSION, {"requirements.in": "../lib"})
     for version in (100, 200):
-        site.write("lib/bbalpha.py", f"VERSION = {version}")
+        site.write("lib/bbfixturealpha.py", f"VERSION = {version}")
         assert value(site) == version

@@ -12,7 +12,7 @@ from benchbase.envs.venv import installed_packages
 MAIN = """
 import importlib, pkgutil, random, sys
 from giving import give
-found = [importlib.import_module(m.name) for m in pkgutil.iter_modules() if m.name[:2] == "bb"]
+found = [importlib.import_module(m.name) for m in pkgutil.iter_modules() if "bbfix" in m.name]
 rate = float(sys.argv[2]) if sys.argv[1:] else 100
 for module in found:
     rate *= getattr(module, "SPEED", 1)
@@ -47,13 +47,13 @@ def culprits(document):
 
 
 def test_a_copied_run_is_rebuilt_after_everything_has_moved_on(lab):
-    release(lab, "bbone", "", "SPEED = 0.5")
-    release(lab, "bbtwo", "", "")
+    release(lab, "bbfixtureone", "", "SPEED = 0.5")
+    release(lab, "bbfixturetwo", "", "")
     prepare = "import os\nopen(os.environ['BENCHBASE_DIR_DATA'] + '/set', 'w').write('old')"
     files = {"prepare.py": prepare, ".env": "PASSWORD=hunter22", "creds.py": "KEY = 'sesame-123'"}
     lab.env["MY_TOKEN"] = "sesame-123"
     lab.add("a", MAIN, files, argv={"--rate": 80}, dataset="{data}/set")
-    night(lab, "old", bbone=1, bbtwo=1)
+    night(lab, "old", bbfixtureone=1, bbfixturetwo=1)
     lab.write("a/main.py", "raise SystemExit(1)")
     lab.set("a", argv={"--rate": 1})
     (lab.base / "data" / "set").write_text("new")
@@ -61,39 +61,41 @@ def test_a_copied_run_is_rebuilt_after_everything_has_moved_on(lab):
 
     copy = shutil.copytree(lab.base / "runs" / "old", lab.root / "copy")
     shutil.rmtree(lab.root / "a")
-    (lab.wheels / "bbtwo-1.0-py3-none-any.whl").unlink()
+    (lab.wheels / "bbfixturetwo-1.0-py3-none-any.whl").unlink()
     document = lab.json("reproduce", copy, "--base", "elsewhere")
     assert document["benchmarks"]["a"]["new"] == pytest.approx(80, rel=0.01)
     files, withdrawn = document["not_restored"]
     assert ".env" in files and "creds.py" in files
-    assert "bbtwo 1.0, which is no longer available: 2.0 stands in" in withdrawn
+    assert "bbfixturetwo 1.0, which is no longer available: 2.0 stands in" in withdrawn
     assert not any((lab.root / "elsewhere" / "experiments").iterdir())
 
 
 def test_ab_of_overrides_pinned_files_and_runs(lab):
-    release(lab, "bbone", "", "SPEED = 0.5")
-    night(lab, "old", bbone=1)
+    release(lab, "bbfixtureone", "", "SPEED = 0.5")
+    night(lab, "old", bbfixtureone=1)
     slower = lab.json("ab", "a.argv.--rate=90", "--fail-on-regression", expect=1)["benchmarks"]["a"]
     assert slower["verdict"] == "worse" and slower["ci"][0] < 0.9 < slower["ci"][1]
     assert (
         lab.json("ab", "current", "old", "--min-effect", "5%")["benchmarks"]["a"]["verdict"]
         == "same"
     )
-    lab.write("new.txt", "bbone==2.0\r\n")
+    lab.write("new.txt", "bbfixtureone==2.0\r\n")
     assert lab.json("ab", "new.txt")["benchmarks"]["a"]["ratio"] == pytest.approx(0.5, rel=0.01)
     assert "the budget ended" in lab.bench("ab", "a.argv.--rate=90", "--max-pairs", "2").out
     assert "a@b raised" in lab.bench("ab", "a.argv.--rate=fast", expect=1).out
-    assert installed_packages(lab.base / "venv" / "a")["bbone"] == "1.0"
+    assert installed_packages(lab.base / "venv" / "a")["bbfixtureone"] == "1.0"
 
 
 def test_one_culprit_among_32_and_its_first_bad_release_after_an_interruption(lab):
-    names = [f"bb{number:02}" for number in range(32)]
+    names = [f"bbfixture{number:02}" for number in range(32)]
     for name in names:
         release(
-            lab, name, *(["", "", "SPEED = 0.7", "SPEED = 0.7"] if name == "bb21" else ["", ""])
+            lab,
+            name,
+            *(["", "", "SPEED = 0.7", "SPEED = 0.7"] if name == "bbfixture21" else ["", ""]),
         )
     night(lab, "good", **dict.fromkeys(names, 1))
-    night(lab, "bad", **dict.fromkeys(names, 2) | {"bb21": 4})
+    night(lab, "bad", **dict.fromkeys(names, 2) | {"bbfixture21": 4})
     stamp = (lab.base / "venv" / "a" / "benchbase-stamp.json").read_bytes()
     first = lab.start("bisect", "good", "bad", "--run", "search")
     wait_until(lambda: any(lab.file("", "search").glob("a@c3*")), seconds=200)
@@ -102,60 +104,63 @@ def test_one_culprit_among_32_and_its_first_bad_release_after_an_interruption(la
     process = lab.bench("bisect", "good", "bad", "--format", "json")
     assert "Resuming search" in process.err and "Comparison 2:" not in process.err
     document = lab.parsed(process.out)
-    assert culprits(document) == [("bb21", "2.0", "3.0")]
+    assert culprits(document) == [("bbfixture21", "2.0", "3.0")]
     assert document["culprits"][0]["ratio"] == pytest.approx(0.7, rel=0.01)
     assert document["comparisons"] <= 7 + 2  # and two for the releases between
     assert (lab.base / "venv" / "a" / "benchbase-stamp.json").read_bytes() == stamp
 
 
 def test_two_packages_that_are_slow_only_together_among_crashes(lab):
-    for name in ("bba", "bbd"):
+    for name in ("bbfixturea", "bbfixtured"):
         release(lab, name, "", "CLASHES = True")
-    release(lab, "bbb", "", "import bbc\nassert bbc.VERSION == '2.0'")
-    release(lab, "bbc", "", "")
-    night(lab, "good", bba=1, bbb=1, bbc=1, bbd=1)
-    night(lab, "bad", bba=2, bbb=2, bbc=2, bbd=2)
+    release(lab, "bbfixtureb", "", "import bbfixturec\nassert bbfixturec.VERSION == '2.0'")
+    release(lab, "bbfixturec", "", "")
+    night(lab, "good", bbfixturea=1, bbfixtureb=1, bbfixturec=1, bbfixtured=1)
+    night(lab, "bad", bbfixturea=2, bbfixtureb=2, bbfixturec=2, bbfixtured=2)
     document = lab.json("bisect", "good", "bad")
-    assert sorted(culprits(document)) == [("bba", "1.0", "2.0"), ("bbd", "1.0", "2.0")]
+    assert sorted(culprits(document)) == [
+        ("bbfixturea", "1.0", "2.0"),
+        ("bbfixtured", "1.0", "2.0"),
+    ]
     assert "AssertionError" in document["skipped"][0]
 
 
 def test_a_package_is_not_blamed_for_what_it_drags_along(lab):
-    release(lab, "bba", "")
-    release(lab, "bba", "", first=2, requires=["bbz>=2"])
-    release(lab, "bbz", "", "SPEED = 0.5")
-    night(lab, "good", bba=1, bbz=1)
-    night(lab, "bad", bba=2, bbz=2)
-    assert culprits(lab.json("bisect", "good", "bad")) == [("bbz", "1.0", "2.0")]
+    release(lab, "bbfixturea", "")
+    release(lab, "bbfixturea", "", first=2, requires=["bbfixturez>=2"])
+    release(lab, "bbfixturez", "", "SPEED = 0.5")
+    night(lab, "good", bbfixturea=1, bbfixturez=1)
+    night(lab, "bad", bbfixturea=2, bbfixturez=2)
+    assert culprits(lab.json("bisect", "good", "bad")) == [("bbfixturez", "1.0", "2.0")]
 
 
 def test_code_settings_a_crash_or_nothing(lab):
-    release(lab, "bba", "", "", "raise ImportError")
-    night(lab, "good", bba=1)
-    night(lab, "again", bba=1)
+    release(lab, "bbfixturea", "", "", "raise ImportError")
+    night(lab, "good", bbfixturea=1)
+    night(lab, "again", bbfixturea=1)
     assert lab.json("bisect", "good", "again")["cause"] == "none"
-    night(lab, "crash", expect=1, bba=3)
-    assert culprits(lab.json("bisect", "good", "crash")) == [("bba", "2.0", "3.0")]
+    night(lab, "crash", expect=1, bbfixturea=3)
+    assert culprits(lab.json("bisect", "good", "crash")) == [("bbfixturea", "2.0", "3.0")]
     lab.write("a/main.py", MAIN.replace("else 100", "else 70"))
-    night(lab, "edited", bba=2)
+    night(lab, "edited", bbfixturea=2)
     document = lab.json("bisect", "good", "edited")
     assert (document["cause"], document["culprits"]) == ("code", [])
     lab.set("a", argv={"--rate": 30})
-    night(lab, "set", bba=2)
+    night(lab, "set", bbfixturea=2)
     assert "argv.--rate: none -> 30" in lab.bench("bisect", "edited", "set").out
 
 
 def test_new_pins_are_written_only_if_nothing_regresses(lab):
-    release(lab, "bba", "")
-    release(lab, "bbb", "")
-    lab.write("a/requirements.in", "bba\nbbb\n")
+    release(lab, "bbfixturea", "")
+    release(lab, "bbfixtureb", "")
+    lab.write("a/requirements.in", "bbfixturea\nbbb\n")
     lab.bench("pin")
     pins = lab.root / "a" / "requirements.cpu.txt"
     before = pins.read_text()
-    release(lab, "bba", "", first=2)
-    release(lab, "bbb", "SPEED = 0.8", first=2)
+    release(lab, "bbfixturea", "", first=2)
+    release(lab, "bbfixtureb", "SPEED = 0.8", first=2)
     refused = lab.bench("pin", "--upgrade", "--verify", expect=1)
-    assert "Hold it back with bbb<=1.0" in refused.out and pins.read_text() == before
-    lab.write("a/requirements.in", "bba\nbbb<=1.0\n")
+    assert "Hold it back with bbfixtureb<=1.0" in refused.out and pins.read_text() == before
+    lab.write("a/requirements.in", "bbfixturea\nbbb<=1.0\n")
     assert "no regression" in lab.bench("pin", "--upgrade", "--verify").out
-    assert "bba==2.0" in pins.read_text()
+    assert "bbfixturea==2.0" in pins.read_text()

@@ -39,7 +39,7 @@ if "RANK" in os.environ:
     model = nn.parallel.DistributedDataParallel(model)
 batch = torch.randn(4, 3, 16, 16)
 model = benchtune.tuned(model, batch)
-for _ in range(2):
+for _ in range(3):
     model(batch).sum().backward()
 plans = json.loads(os.environ["BENCHBASE_ENTRY"]).get("tuned", {})
 if "gradient" in plans:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any, Mapping
 
 from torch import nn
@@ -9,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from benchtune.choices import apply_choice
 
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _DDP_OPTIONS = (
     *("device_ids", "output_device", "dim", "broadcast_buffers", "process_group"),
     *("find_unused_parameters", "gradient_as_bucket_view", "static_graph", "mixed_precision"),
@@ -26,7 +28,16 @@ def apply_choices(root: nn.Module, choices: Mapping[str, str]) -> nn.Module:
     return root
 
 
+def keep_memory() -> None:
+    """Reuse freed tensors' pages, as GPU allocators do. glibc hands them back, and faults them in again."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, -1)
+
+
 def apply_plans(model: nn.Module, plans: Mapping[str, Any]) -> nn.Module:
+    if plans.get("graph", {}).get("keep_memory"):
+        keep_memory()
     # Operators first: a rewrite replaces `forward`, and a subgraph's layout goes around that.
     for scope in ("operator", "graph"):
         apply_choices(inner(model), plans.get(scope, {}).get("choices", {}))

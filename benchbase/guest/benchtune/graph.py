@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import platform
 import sys
 from typing import Any
 
 from torch import nn
 
-from benchtune.applying import apply_choices
+from benchtune.applying import apply_choices, keep_memory
 from benchtune.choices import apply_choice
 from benchtune.contest import Effort, contest
-from benchtune.steps import Call
+from benchtune.steps import Call, Step, typical_seconds
 from benchtune.tracing import Traced, is_inside, trace
 
 _SMALLEST_SHARE = 0.02
@@ -71,5 +72,15 @@ def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]
     print("the whole model", file=sys.stderr)
     wholes = {name: functools.partial(apply_choices, choices=plan) for name, plan in plans.items()}
     total = contest(model, call, wholes, effort)
-    settings = {"choices": plans[total["choice"]]} if total["choice"] else None
-    return {"settings": settings, "step": total, "parts": rows}
+    settings: dict[str, Any] = {"choices": plans.get(total["choice"], {})}
+    if call.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        # Last, and not in turns with the original, since it cannot be undone.
+        step = Step(apply_choices(model, settings["choices"]), call)
+        returning = typical_seconds(step, effort.rounds)
+        keep_memory()
+        name = f"{total['choice'] or 'as it is'}, keeping freed memory"
+        total["timed"][name] = total["after"] * typical_seconds(step, effort.rounds) / returning
+        if total["timed"][name] < 0.95 * total["after"]:
+            total.update(choice=name, after=total["timed"][name])
+            settings["keep_memory"] = True
+    return {"settings": settings if total["choice"] else None, "step": total, "parts": rows}

@@ -11,7 +11,7 @@ from typing import Any, Mapping
 from torch import nn
 
 from benchtune import winograd
-from benchtune.applying import apply_choices, apply_plans
+from benchtune.applying import apply_choices, apply_plans, keep_memory
 from benchtune.choices import ATTENTION_KERNELS, BACKENDS, CONVOLUTIONS, layout_of
 from benchtune.contest import Effort, contest
 from benchtune.steps import Call, Step, typical_seconds
@@ -115,6 +115,8 @@ def search_operators(
     wanted: Mapping[str, Any],
 ) -> dict[str, Any]:
     graph = plans.get("graph", {}).get("choices", {})
+    if plans.get("graph", {}).get("keep_memory"):
+        keep_memory()
     operators = _operators(model, call, graph)
     names, kinds = wanted["tune_ops_name"], wanted["tune_ops_type"]
     unknown = [

@@ -22,6 +22,7 @@ _INPUT = [
 ]
 _WEIGHT_24THS = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]
 _OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+_PIXELS_AT_ONCE = 12_800  # so that the tiles stay in a CPU's cache
 
 
 def suits(conv: nn.Module) -> bool:
@@ -85,5 +86,7 @@ class _Winograd(torch.autograd.Function):
 
 
 def convolve(conv: nn.Module, x: Any) -> Any:
-    output = _Winograd.apply(x, conv.weight)
+    images = max(1, _PIXELS_AT_ONCE // (x.shape[2] * x.shape[3])) if x.is_cpu else len(x)
+    parts = [_Winograd.apply(part, conv.weight) for part in x.split(images)]
+    output = torch.cat(parts) if parts[1:] else parts[0]
     return output if conv.bias is None else output + conv.bias[:, None, None]
