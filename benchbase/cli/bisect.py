@@ -11,6 +11,7 @@ from benchbase.cli import options, run
 
 if TYPE_CHECKING:
     from benchbase.store.base import Base
+    from benchbase.store.runs import StoredRun
 
 USAGE = "GOOD BAD [options]"
 EXAMPLE = "bench bisect before after --select gemm"
@@ -44,6 +45,18 @@ def _most_changed(base: "Base", paths: list[Path], names: list[str]) -> str:
     return min(names, key=speed)
 
 
+def _unbuildable(runs: "list[StoredRun]", name: str) -> list[str]:
+    old, new = (run.benchmarks[name] for run in runs)
+    same_minor = str(old.python).split(".")[:2] == str(new.python).split(".")[:2]
+    prints = [(stored.dataset or {}).get("fingerprint") for stored in (old, new)]
+    changed = {
+        "the container image": old.image != new.image,
+        "Python's patch release": same_minor and old.python != new.python,
+        "the data": prints[0] != prints[1],
+    }
+    return [what for what, is_changed in changed.items() if is_changed]
+
+
 def _unfinished(base: "Base", subject: str) -> Path | None:
     from benchbase.workflows.bisect import RECORD
     from benchbase.workflows.variants import load_record
@@ -63,8 +76,10 @@ def execute(arguments: Namespace) -> int:
     from benchbase.core.files import digest
     from benchbase.dispatch.request import Request
     from benchbase.store.reader import find_run, open_run
+    from benchbase.store.writer import unused_run_path
     from benchbase.views.experiments import bisect_page
     from benchbase.workflows.bisect import RECORD, Bisection
+    from benchbase.workflows.packages import WITHDRAWN
     from benchbase.workflows.reproduce import unlike_machine
     from benchbase.workflows.staging import scratch_folder
     from benchbase.workflows.variants import load_record, open_bench
@@ -81,8 +96,12 @@ def execute(arguments: Namespace) -> int:
     subject = digest(
         [name, asdict(budget), home.hardware.machine.describe(), *(r.started for r in runs)]
     )
+    if is_elsewhere := runs[1].machine.describe() != home.hardware.machine.describe():
+        arguments.progress.warn(
+            f"{runs[1].name} ran on {runs[1].machine.describe()}. On this machine its cause may not show."
+        )
     resumed = None if arguments.restart else _unfinished(base, subject)
-    path = resumed or experiments.experiment_path(home, arguments.run)
+    path = resumed or unused_run_path(home.base.runs, arguments.run)
     with scratch_folder(base) as scratch:
         (good, lacking), (bad, more) = (experiments.rebuilt(home, r, name, scratch) for r in runs)
         with open_bench(home, path, Request("", mode=runs[0].request.get("mode"))) as bench:
@@ -93,8 +112,15 @@ def execute(arguments: Namespace) -> int:
             found = Bisection(bench, good, bad, budget, scratch, arguments.same_data).diagnose()
             bench.save_record(RECORD, {**load_record(path / RECORD), "diagnosis": asdict(found)})
     elsewhere = [f"this changed: {note}" for note in unlike_machine(runs[0], runs[1].machine)]
-    if lacking or more:
-        found.message += " Not all could be restored: " + "; ".join({*lacking, *more}) + "."
+    doubts = [f"{what} changed, which cannot be rebuilt" for what in _unbuildable(runs, name)]
+    doubts += [note for note in (*lacking, *more) if WITHDRAWN in note]
+    doubts += ["this is not the runs' hardware"] * (is_elsewhere and found.comparisons > 0)
+    if found.cause == "none" and doubts:
+        found.cause, found.message = "undecided", "What could be rebuilt shows no difference."
+    if notes := dict.fromkeys([*doubts, *lacking, *more]):
+        found.message += f" Not covered: {'; '.join(notes)}."
+    found.message = arguments.secrets.hide(found.message)
+    found.skipped = arguments.secrets.hide(found.skipped)
     page = bisect_page(found, f"{name}: {runs[1].name} against {runs[0].name}", elsewhere)
     show(
         arguments, lambda: [page], lambda: {"run": path.name, **asdict(found), "machine": elsewhere}

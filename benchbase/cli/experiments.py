@@ -10,7 +10,6 @@ from benchbase.core.errors import BenchError, suggest
 from benchbase.dispatch.workspace import Workspace
 from benchbase.hardware.inventory import detect
 from benchbase.store.runs import StoredRun
-from benchbase.store.writer import new_run_path, refuse_existing
 from benchbase.workflows.ab import Budget
 from benchbase.workflows.packages import installable
 from benchbase.workflows.recipes import Recipe, from_run
@@ -27,11 +26,6 @@ def bare_workspace(arguments: Namespace) -> Workspace:
     base.create(arguments.progress)
     hardware = detect(arguments.device or ())
     return Workspace(suite_of([], base.root), base, hardware, arguments.progress, arguments.secrets)
-
-
-def experiment_path(workspace: Workspace, name: str | None) -> Path:
-    refuse_existing(path := new_run_path(workspace.base.runs, name))
-    return path
 
 
 def chosen_names(arguments: Namespace, runs: Sequence[StoredRun]) -> list[str]:

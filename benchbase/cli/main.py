@@ -8,34 +8,11 @@ import os
 import sys
 from collections.abc import Sequence
 
+from benchbase.cli.commands import COMMANDS
 from benchbase.cli.milabench import reworded
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.version import VERSION
-
-# Only the chosen command's module is imported, and it imports the heavy layers when it runs.
-COMMANDS = {
-    "run": "run benchmarks, after any install and prepare that is missing",
-    "report": "summarize runs",
-    "compare": "say what changed between two runs, and whether it is more than noise",
-    "history": "find the changes in a series of runs",
-    "ab": "measure two variants against each other, in pairs",
-    "reproduce": "rebuild a run's software, run it again and compare",
-    "bisect": "find the package, code or setting behind a change",
-    "tune": "search a benchmark's settings, and remember the best",
-    "model": "predict cost from size: fit, predict, calibrate, batch",
-    "list": "show the resolved suite",
-    "pin": "resolve requirements.in into pinned files",
-    "install": "build the benchmarks' environments",
-    "prepare": "prepare the benchmarks' data",
-    "status": "show how far runs have come",
-    "cancel": "cancel a run or the nightly on Slurm",
-    "nightly": "run, judge against earlier nights, and raise an alarm",
-    "prune": "delete old runs",
-    "doctor": "check the machine and the suite",
-    "new": "scaffold a benchmark",
-    "schema": "print the JSON Schema of a suite, for editors",
-}
 
 
 def _overview() -> str:

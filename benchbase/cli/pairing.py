@@ -11,7 +11,6 @@ from benchbase.cli.experiments import (
     bare_workspace,
     budget_of,
     chosen_names,
-    experiment_path,
     rebuilt,
 )
 from benchbase.cli.output import base_of, format_of, show
@@ -22,6 +21,7 @@ from benchbase.envs.pins import read_pinned
 from benchbase.stats.sequential import verdict
 from benchbase.store.reader import find_run, open_run
 from benchbase.store.runs import StoredRun
+from benchbase.store.writer import unused_run_path
 from benchbase.views.experiments import ab_page
 from benchbase.workflows.ab import ALPHA, Paired, measure_pairs
 from benchbase.workflows.recipes import from_suite
@@ -108,7 +108,8 @@ def execute_ab(arguments: Namespace) -> int:
     variants, budget = _variants(arguments), budget_of(arguments)
     runs = [one.run for one in variants if one.run]
     if len(runs) == 2:
-        request, home, names = Request(""), bare_workspace(arguments), chosen_names(arguments, runs)
+        request = Request("", mode=runs[0].request.get("mode"))
+        home, names = bare_workspace(arguments), chosen_names(arguments, runs)
     else:
         home, selected = open_workspace(arguments, request := request_of(arguments))
         names = [b.name for b in selected if not runs or b.name in runs[0].benchmarks]
@@ -117,7 +118,7 @@ def execute_ab(arguments: Namespace) -> int:
                 f"{runs[0].name} has none of the selection.{suggest('', runs[0].benchmarks)}"
             )
         home.base.create(arguments.progress)
-    path, alpha, outcomes = experiment_path(home, arguments.run), ALPHA / len(names), {}
+    path, alpha, outcomes = unused_run_path(home.base.runs, arguments.run), ALPHA / len(names), {}
 
     def is_settled(gains: list[float]) -> bool:
         return verdict(gains, alpha, budget.min_effect) != "inconclusive"

@@ -25,9 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.analysis.compare import compare
     from benchbase.analysis.snapshots import load_snapshots
-    from benchbase.cli.experiments import bare_workspace, chosen_names, experiment_path, rebuilt
+    from benchbase.cli.experiments import bare_workspace, chosen_names, rebuilt
     from benchbase.cli.output import base_of, format_of, show
     from benchbase.store.reader import find_run, open_run
+    from benchbase.store.writer import unused_run_path
     from benchbase.views import compare as views
     from benchbase.views.page import Page
     from benchbase.workflows import reproduce
@@ -36,7 +37,7 @@ def execute(arguments: Namespace) -> int:
     format_of(arguments)
     original = open_run(find_run(base_of(arguments).runs, arguments.original))
     names, home = chosen_names(arguments, [original]), bare_workspace(arguments)
-    path = experiment_path(home, arguments.run)
+    path = unused_run_path(home.base.runs, arguments.run)
     lacking = reproduce.unlike_machine(original, home.hardware.machine)
     for note in lacking:
         arguments.progress.warn(f"Cannot restore {note}.")

@@ -2,23 +2,21 @@
 
 import math
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import yaml
 
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.output import base_of, show
-from benchbase.cli.running import for_the_cluster, resumed_request, run_to_resume
+from benchbase.cli.running import resumed_request, run_to_resume
+from benchbase.cli.subject import the_benchmark
 from benchbase.cli.tuning_inside import scope_for, tune_model
-from benchbase.core.errors import BenchError, suggest
+from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.tables import read_table
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.workspace import Workspace
 from benchbase.store.tuned import TunedStore, as_text, parse_entries
-from benchbase.store.writer import new_run_path, refuse_existing
-from benchbase.suite.model import Benchmark
+from benchbase.store.writer import unused_run_path
 from benchbase.tuning.parameters import RECORD, ParameterTuner, Tuning
 from benchbase.tuning.remembering import Effort
 from benchbase.tuning.replay import Recorded
@@ -31,29 +29,6 @@ from benchbase.views.tuning import store_page, tuning_document, tuning_html, tun
 from benchbase.workflows.variants import load_record, open_bench
 
 _REPLAYED_TRIALS = 100
-
-
-def the_benchmark(
-    arguments: Namespace, request: Request, having: str | None = None
-) -> tuple[Workspace, Benchmark, Request]:
-    """The one benchmark that a command is about. `having` is a key that narrows the choice."""
-    request = replace(request, select=[arguments.benchmark]) if arguments.benchmark else request
-    workspace, selected = open_workspace(arguments, request)
-    named = [benchmark for benchmark in selected if [benchmark.name] == request.select]
-    fitting = (
-        named
-        or [benchmark for benchmark in selected if having and getattr(benchmark, having)]
-        or selected
-    )
-    if len(fitting) > 1:
-        raise BenchError(
-            f"Name one benchmark.{suggest('', [benchmark.name for benchmark in fitting])}"
-        )
-    return (
-        workspace,
-        fitting[0],
-        for_the_cluster(arguments, replace(request, only=[fitting[0].name])),
-    )
 
 
 def tune(arguments: Namespace) -> int:
@@ -109,9 +84,7 @@ def tune(arguments: Namespace) -> int:
         text = f"Would try {sweep.iterations:,} of {size:,} combinations, by {sweep.method} search."
         show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
         return 0
-    path = resumed or new_run_path(workspace.base.runs, arguments.run)
-    if not resumed:
-        refuse_existing(path)
+    path = resumed or unused_run_path(workspace.base.runs, arguments.run)
     with open_bench(workspace, path, request) as bench:
         tuning = ParameterTuner(bench, benchmark, sweep, space, effort).tune()
     arguments.progress.note(f"The trials' logs are in {path}")

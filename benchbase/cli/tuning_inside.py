@@ -13,7 +13,7 @@ from benchbase.core.files import replace_file
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.workspace import Workspace
 from benchbase.hardware.inventory import detect
-from benchbase.store.writer import new_run_path, refuse_existing
+from benchbase.store.writer import unused_run_path
 from benchbase.suite.aoe import Aoe, SearchOptions, checked_options, read_config_file, scope_of
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.inside import tune_inside
@@ -112,7 +112,7 @@ def tune_model(
         text = f"Would tune {benchmark.name} in {scope} mode on device {device}."
         show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
         return 0
-    refuse_existing(path := new_run_path(workspace.base.runs, arguments.run))
+    path = unused_run_path(workspace.base.runs, arguments.run)
     with open_bench(workspace, path, request) as bench:
         bench.first_device = device
         tuning = tune_inside(bench, benchmark, scope, options, effort)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchbase.cli.experiments import budget_of, experiment_path
+from packaging.version import Version
+
+from benchbase.cli.experiments import budget_of
 from benchbase.core.errors import BenchError
 from benchbase.dispatch.pin import PinnedText
 from benchbase.dispatch.request import Request
@@ -14,6 +16,7 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.pins import parse_compiled
 from benchbase.planning.trials import plan_trial
 from benchbase.stats.sequential import anytime_interval, verdict
+from benchbase.store.writer import unused_run_path
 from benchbase.suite.model import Benchmark
 from benchbase.workflows.ab import ALPHA
 from benchbase.workflows.bisect import Bisection
@@ -44,7 +47,7 @@ def objections(
         return ["None of its benchmarks can run on this machine, so nothing was measured."]
     if others := [benchmark.name for benchmark in affected if benchmark not in measured]:
         arguments.progress.warn(f"These share the pins, but are not measured: {', '.join(others)}")
-    path = experiment_path(workspace, None)
+    path = unused_run_path(workspace.base.runs, None)
     with (
         scratch_folder(workspace.base) as scratch,
         open_bench(workspace, path, Request("")) as bench,
@@ -85,7 +88,11 @@ def _objection(
             "Raise --max-pairs or --min-effect."
         )
     found = bisection.diagnose()
-    limits = [f"{c.package}<={c.good}" for c in found.culprits if c.good and c.bad]
+    limits = [
+        f"{c.package}{'<=' if Version(c.good) < Version(c.bad) else '>='}{c.good}"
+        for c in found.culprits
+        if c.good and c.bad
+    ]
     advice = f" Hold it back with {' or '.join(limits)} in requirements.in." if limits else ""
     problem = "fails" if paired.failed else f"regresses (ratio {paired.ratio:.3f})"
     return f"{name} {problem}. {found.message}{advice}"

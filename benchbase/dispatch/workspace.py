@@ -97,7 +97,9 @@ class Workspace:
         path = dirs_of(benchmark, self.base.root).venv
         if path not in self._environments:
             environment = self.describe(self.sharing[path], path)
+            self.secrets.learn_words(environment.options)
             for member in environment.members:
-                self.secrets.learn_words(member.requirements.options + member.requirements.direct)
+                self.secrets.learn_words(member.requirements.direct)
+                self.secrets.learn_words(member.pinned.content.direct if member.pinned else ())
             self._environments[path] = environment
         return self._environments[path]

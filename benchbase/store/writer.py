@@ -44,6 +44,11 @@ def refuse_existing(path: Path) -> None:
         )
 
 
+def unused_run_path(runs: Path, name: str | None) -> Path:
+    refuse_existing(path := new_run_path(runs, name))
+    return path
+
+
 def new_manifest(name: str, request: dict[str, Any], machine: Machine) -> dict[str, Any]:
     return {
         "format": FORMAT,

@@ -29,6 +29,7 @@ class Paired:
     better: str = "higher"
     failed: str | None = None  # "a" or "b"; "both" where they cannot be compared
     reason: str | None = None
+    never_started: bool = False  # its install or prepare failed
 
     @property
     def gains(self) -> list[float]:
@@ -65,13 +66,18 @@ def measure_pairs(
     while len(paired.a) < budget.pairs and time.monotonic() < deadline:
         estimates = {}
         for position in random.sample((0, 1), 2):
-            benchmark = variant(sides[position].benchmark, labels[position])
+            # A slow side is a result here, whatever the suite expects of it.
+            benchmark = sides[position].benchmark.model_copy(update={"expect": {}})
+            benchmark = variant(benchmark, labels[position])
             title = f"pair {len(paired.a) + 1}: {benchmark.label}"
             [result] = benches[position].measure([benchmark], title)
+            if result.status in ("failed", "timeout"):  # once may be chance
+                [result] = benches[position].measure([benchmark], f"{title}, again")
             if result.status != "ok" or not result.estimate:
                 problems = [job.message for job in result.jobs if job.message] + result.missed
                 paired.failed = "both" if result.status == "skipped" else "ab"[position]
                 paired.reason = f"{benchmark.label} {next(iter(problems), 'gave no value')}"
+                paired.never_started = any(text.startswith("did not run") for text in problems)
                 return paired
             estimates[position] = result.estimate, result.total or 0
         (first, a), (second, b) = estimates[0], estimates[1]

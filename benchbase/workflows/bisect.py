@@ -96,10 +96,11 @@ class Bisection:
         if key not in self._recipes:
             moved = set(changes) - _OTHER_CHANGES.keys()
             others = {_OTHER_CHANGES[c] for c in changes if c in _OTHER_CHANGES}
-            start = replace(good, options=bad.options, **{n: getattr(bad, n) for n in others})
+            options = list(dict.fromkeys(good.options + bad.options))
+            start = replace(good, options=options, **{n: getattr(bad, n) for n in others})
             chosen: dict[str, str] | None = good.packages
             if moved:
-                target = replace(bad, python=start.python)
+                target = replace(bad, python=start.python, options=options)
                 chosen = packages.mixed(self._bench.workspace, good, target, moved, fixed)
             self._recipes[key] = None if chosen is None else replace(start, packages=chosen)
         return self._recipes[key]
@@ -116,7 +117,11 @@ class Bisection:
             return None
         is_new = f"{self._good.key}-{recipe.key}" not in self._used
         paired = self.against_good(recipe, is_settled)
-        if paired.failed and not (paired.failed == "b" and self._total.failed):
+        fails_alike = (paired.failed, paired.never_started) == (
+            self._total.failed,
+            self._total.never_started,
+        )
+        if paired.failed and not fails_alike:
             self._skipped += [f"{self._describe(recipe)}: {paired.reason}"] * is_new
             return None
         self._is_unsure |= is_new and not paired.failed and not is_settled(paired.gains)
@@ -160,6 +165,19 @@ class Bisection:
             explained = max(0, self._share(self._with(found), _EXPLAINED) or 0)
             later = [c for c in candidates if c not in before] if explained > 1 - _EXPLAINED else []
             candidates = [change for change in before + later if change not in found]
+        return self._without_bystanders(found)
+
+    def _without_bystanders(self, found: list[str]) -> list[str]:
+        """One misleading comparison lets an innocent change in."""
+        whole = self._share(self._with(found), _EXPLAINED) if found[1:] else None
+        for change in list(found) if whole else ():
+            rest = self._with([other for other in found if other != change])
+            if (
+                rest
+                and change not in self._changes(rest)
+                and self._is_past(rest, 0.85 * (whole or 1))
+            ):
+                found = [other for other in found if other != change]
         return found
 
     def _releases(self, found: list[str]) -> dict[str, tuple[str | None, str | None]]:
@@ -197,7 +215,7 @@ class Bisection:
         total = self._total = self.against_good(
             self._bad, is_settled or (lambda gains: verdict(gains) != "inconclusive")
         )
-        if total.failed in ("a", "both"):
+        if total.failed in ("a", "both") or (total.failed and total.a):  # or it fails only at times
             found = Diagnosis(name, "undecided", f"They cannot be compared: {total.reason}.")
         elif total.failed or verdict(total.gains) in ("better", "worse"):
             found = self._cause()

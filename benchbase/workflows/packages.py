@@ -18,6 +18,7 @@ from benchbase.dispatch.workspace import Workspace
 from benchbase.envs import tools
 from benchbase.workflows.recipes import Recipe, requirement
 
+WITHDRAWN = "which is no longer available"
 _MOST_WITHDRAWN = 20
 
 
@@ -70,7 +71,7 @@ def installable(workspace: Workspace, recipe: Recipe) -> tuple[Recipe, list[str]
                 f"Most packages of {recipe.name} are on no index. Check pip's settings."
             )
     notes = [
-        f"{name} {recipe.packages[name]}, which is no longer available: "
+        f"{name} {recipe.packages[name]}, {WITHDRAWN}: "
         + (f"{found[name]} stands in" if name in found else "it is left out")
         for name in sorted(loose | gone)
     ]
@@ -118,6 +119,9 @@ def mixed(
                 found = _resolve(step, bad, wanted, _lines(others), _lines(chosen))
             except StepError:
                 return None
+            for name, version in found.items():  # a pin has no +cpu
+                plain = version.partition("+")[0]
+                found[name] = plain if plain in (old.get(name), new.get(name)) else version
             dragged = {name for name in spans if found.get(name) not in (old[name], new[name])}
             if fixed or not dragged:
                 return {**found, **exact}

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,7 +44,9 @@ class Recipe:
 
     @property
     def software_key(self) -> str:
-        return digest([self.python, self.packages, self.settings.get("container")])
+        return digest(
+            [self.python, self.packages, self.options, self.index, self.settings.get("container")]
+        )
 
     @property
     def key(self) -> str:
@@ -111,6 +114,14 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[str
     return Recipe(name, settings, folder, python, packages, options), lacking
 
 
+def _version_of(python: str | None) -> str:
+    """An entry may name an interpreter, where a resolver needs a version."""
+    if not python or re.fullmatch(r"[\d.]+", python):
+        return python or HOST_PYTHON
+    script = "import sys; print('%d.%d' % sys.version_info[:2])"
+    return subprocess.run([python, "-c", script], stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
 def from_suite(
     workspace: Workspace, benchmark: Benchmark, versions: Mapping[str, str], scratch: Path
 ) -> Recipe:
@@ -125,7 +136,7 @@ def from_suite(
         benchmark.name,
         _settings(stored_entry(benchmark)),
         folder,
-        environment.python or HOST_PYTHON,
+        _version_of(environment.python),
         dict(versions),
         [*environment.options, *direct, *environment.constraints.direct],
     )

@@ -11,10 +11,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from benchbase.core.errors import BenchError
-from benchbase.core.files import replace_file
+from benchbase.core.files import digest, replace_file
 from benchbase.dispatch.prepare import Preparation
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.venv import outdated_because
 from benchbase.store.base import Base
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.tree import Place, Tree
@@ -64,13 +65,10 @@ def _with_data(side: Side, scratch: Path, same_data: bool) -> Side:
 
 def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: bool) -> Side:
     entry = {**recipe.settings, "name": recipe.name, "install_group": recipe.name}
-    entry["install_variant"] = variant = entry["install_variant"].replace("unpinned", "exact")
+    entry["install_variant"] = entry["install_variant"].replace("unpinned", "exact")
     if recipe.code:
         entry["definition"] = folder = scratch / "definition" / recipe.key
         shutil.copytree(recipe.code, folder, dirs_exist_ok=True)
-        lines = [*recipe.options, *(requirement(*item) for item in sorted(recipe.packages.items()))]
-        pinned = ".".join(filter(None, ["requirements", variant, "txt"]))
-        replace_file(folder / pinned, "".join(f"{line}\n" for line in lines))
         if recipe.python != HOST_PYTHON and not entry.get("container"):
             entry["python"] = recipe.python
     try:
@@ -81,18 +79,29 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
             f"The stored settings of {recipe.name} cannot be read: {problem['loc']}: {problem['msg']}."
         ) from None
     workspace = replace(home, suite=suite_of([benchmark], scratch), current_env=None)
+    lines = [*recipe.options, *(requirement(*item) for item in sorted(recipe.packages.items()))]
+    environment = workspace.environment(benchmark)
+    for member in environment.members if environment else ():  # a benchfile names its own files
+        assert member.pinned_path
+        for source in member.requirements.files[:1]:
+            source.unlink()
+        replace_file(member.pinned_path, "".join(f"{line}\n" for line in lines))
     dirs = {"venv": scratch / "venv" / recipe.software_key, "code": scratch / "code" / recipe.key}
     return _with_data(_with(Side(workspace, benchmark), dirs), scratch, same_data)
 
 
 def staged_overrides(plain: Side, side: Side, scratch: Path, same_data: bool) -> Side:
-    """`side` is `plain` with overrides. It keeps the usual environment if that is still the same."""
+    """`side` is `plain` with overrides. It keeps the usual environment if that needs no rebuilding."""
     usual, own = (s.workspace.environment(s.benchmark) for s in (plain, side))
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    if own and not side.workspace.current_env and not (usual and usual.inputs == own.inputs):
+    is_usual = usual and own and usual.inputs == own.inputs
+    is_usual = is_usual and own and not (own.path.exists() and outdated_because(own))
+    if own and not side.workspace.current_env and not is_usual:
         benchmark = side.benchmark
         for member in side.workspace.sharing[own.path]:
-            moved = _with(Side(side.workspace, member), {"venv": folder / "venv"})
+            moved = _with(
+                Side(side.workspace, member), {"venv": scratch / "venv" / digest(own.inputs)}
+            )
             benchmark = moved.benchmark if member.name == benchmark.name else benchmark
             side = Side(moved.workspace, benchmark)
     return _with_data(_with(side, {"code": folder / "code"}), scratch, same_data)

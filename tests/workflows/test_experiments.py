@@ -72,6 +72,7 @@ def test_a_copied_run_is_rebuilt_after_everything_has_moved_on(lab):
 
 def test_ab_of_overrides_pinned_files_and_runs(lab):
     release(lab, "bbfixtureone", "", "SPEED = 0.5")
+    lab.set("a", expect={"value": {"min": 95}})
     night(lab, "old", bbfixtureone=1)
     slower = lab.json("ab", "a.argv.--rate=90", "--fail-on-regression", expect=1)["benchmarks"]["a"]
     assert slower["verdict"] == "worse" and slower["ci"][0] < 0.9 < slower["ci"][1]
@@ -81,6 +82,12 @@ def test_ab_of_overrides_pinned_files_and_runs(lab):
     )
     lab.write("new.txt", "bbfixtureone==2.0\r\n")
     assert lab.json("ab", "new.txt")["benchmarks"]["a"]["ratio"] == pytest.approx(0.5, rel=0.01)
+    for version in (1, 2):
+        lab.write(
+            f"{version}.txt",
+            f"voir==0.2.24\n{lab.wheels}/bbfixtureone-{version}.0-py3-none-any.whl",
+        )
+    assert lab.json("ab", "1.txt", "2.txt")["benchmarks"]["a"]["verdict"] == "worse"
     assert "the budget ended" in lab.bench("ab", "a.argv.--rate=90", "--max-pairs", "2").out
     assert "a@b raised" in lab.bench("ab", "a.argv.--rate=fast", expect=1).out
     assert installed_packages(lab.base / "venv" / "a")["bbfixtureone"] == "1.0"
@@ -139,6 +146,9 @@ def test_code_settings_a_crash_or_nothing(lab):
     night(lab, "good", bbfixturea=1)
     night(lab, "again", bbfixturea=1)
     assert lab.json("bisect", "good", "again")["cause"] == "none"
+    manifest = lab.file("manifest.json", "again")
+    manifest.write_text(manifest.read_text().replace('"image": null', '"image": "other"'))
+    assert "image changed" in lab.bench("bisect", "good", "again", expect=1).out
     night(lab, "crash", expect=1, bbfixturea=3)
     assert culprits(lab.json("bisect", "good", "crash")) == [("bbfixturea", "2.0", "3.0")]
     lab.write("a/main.py", MAIN.replace("else 100", "else 70"))
@@ -164,3 +174,15 @@ def test_new_pins_are_written_only_if_nothing_regresses(lab):
     lab.write("a/requirements.in", "bbfixturea\nbbb<=1.0\n")
     assert "no regression" in lab.bench("pin", "--upgrade", "--verify").out
     assert "bbfixturea==2.0" in pins.read_text()
+
+
+def test_a_password_in_a_pinned_file_stays_out_of_the_run(lab):
+    lab.write(
+        "a/requirements.cpu.txt",
+        "--trusted-host x\n--find-links file://me:sesame-42@localhost/none\nvoir==0.2.24",
+    )
+    lab.current_env = True
+    lab.bench("run", "--run", "r")
+    assert (
+        "me:****@" in (stored := lab.file("manifest.json").read_text()) and "sesame" not in stored
+    )

@@ -17,6 +17,7 @@ from benchtune.tracing import Traced, is_inside, trace
 
 _SMALLEST_SHARE = 0.02
 _LAST = "channels-last"
+_KEEPING = "keeping freed memory"
 
 
 def split(traced: dict[str, Traced], largest_share: float) -> list[Traced]:
@@ -44,7 +45,18 @@ def _candidates(module: nn.Module, call: Call, effort: Effort) -> list[str]:
     return [_LAST, *(f"{_LAST}+{mode}" for mode in modes), *(modes if effort.thorough else ())]
 
 
+def _seconds_before_keeping_memory(model: nn.Module, call: Call, effort: Effort) -> float | None:
+    """None if keeping it gains nothing. It cannot be undone, and shows only on a fresh heap."""
+    if call.device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        return None
+    step = Step(model, call)
+    returning = typical_seconds(step, effort.rounds)
+    keep_memory()
+    return returning if typical_seconds(step, effort.rounds) < 0.97 * returning else None
+
+
 def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]:
+    returning_s = _seconds_before_keeping_memory(model, call, effort)
     traced = trace(model, call, lambda _: None)
     subgraphs = [
         part
@@ -72,15 +84,9 @@ def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]
     print("the whole model", file=sys.stderr)
     wholes = {name: functools.partial(apply_choices, choices=plan) for name, plan in plans.items()}
     total = contest(model, call, wholes, effort)
-    settings: dict[str, Any] = {"choices": plans.get(total["choice"], {})}
-    if call.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-        # Last, and not in turns with the original, since it cannot be undone.
-        step = Step(apply_choices(model, settings["choices"]), call)
-        returning = typical_seconds(step, effort.rounds)
-        keep_memory()
-        name = f"{total['choice'] or 'as it is'}, keeping freed memory"
-        total["timed"][name] = total["after"] * typical_seconds(step, effort.rounds) / returning
-        if total["timed"][name] < 0.95 * total["after"]:
-            total.update(choice=name, after=total["timed"][name])
-            settings["keep_memory"] = True
+    settings = {"choices": plans.get(total["choice"], {}), "keep_memory": bool(returning_s)}
+    if returning_s:
+        timed = {"eager": total["before"], **total["timed"]}
+        total["timed"] = {f"{name}, {_KEEPING}": seconds for name, seconds in timed.items()}
+        total.update(before=returning_s, choice=f"{total['choice'] or 'eager'}, {_KEEPING}")
     return {"settings": settings if total["choice"] else None, "step": total, "parts": rows}
