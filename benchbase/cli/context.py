@@ -64,6 +64,8 @@ def open_workspace(
     if not selected:
         raise BenchError(f"Nothing to do: every benchmark of {suite.path} is disabled or excluded.")
     check_folders(suite, selected)
+    if arguments.words[0] != "pin":  # which resolves a whole group
+        workspace.selected = {benchmark.name for benchmark in selected}
     if request.use_current_env:
         workspace = replace(workspace, current_env=current_prefix())
     workspace.check_code_folders()

@@ -50,6 +50,7 @@ def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool
         Benchmark.model_validate(saved["suite"]["entries"][f"/{label}"])
         for label in part["benchmarks"]
     ]
+    workspace.selected = {benchmark.name for benchmark in benchmarks}
     benchmarks = [apply_stored(workspace, b, request.override, request.tuned) for b in benchmarks]
     machine, path = workspace.hardware.machine, parts.part_path(run, name)
 

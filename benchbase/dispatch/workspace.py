@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,7 @@ from benchbase.core.progress import Progress
 from benchbase.core.secrets import Secrets
 from benchbase.envs.code import InstalledCode, guest_path
 from benchbase.envs.environment import Environment, describe_environment
+from benchbase.envs.venv import stamped_folders
 from benchbase.hardware.inventory import Hardware
 from benchbase.planning.launch import Launch
 from benchbase.store.base import Base
@@ -29,6 +30,7 @@ class Workspace:
     progress: Progress
     secrets: Secrets
     current_env: Path | None = None
+    selected: Collection[str] | None = None
     _environments: dict[Path, Environment] = field(default_factory=dict, init=False)
 
     def dirs(self, benchmark: Benchmark) -> Dirs:
@@ -83,11 +85,22 @@ class Workspace:
 
     @cached_property
     def sharing(self) -> dict[Path, list[Benchmark]]:
-        """The benchmarks of each environment. Unselected ones count, so --select never changes it."""
+        """The benchmarks of each environment. Unselected ones count, so --select never changes it.
+
+        milabench puts everything in one group, which few machines can install whole. There a folder
+        joins when it is first selected, and stays.
+        """
         groups = defaultdict(list)
         for benchmark in self.suite.benchmarks.values():
             if benchmark.definition and benchmark.definition.is_dir():
                 groups[dirs_of(benchmark, self.base.root).venv].append(benchmark)
+        for path, members in groups.items():
+            if self.selected is not None and any(map(has_benchfile, members)):
+                wanted = {str(m.definition) for m in members if m.name in self.selected}
+                wanted |= set(stamped_folders(path))
+                members[:] = [
+                    m for m in members if str(m.definition) in wanted or not has_benchfile(m)
+                ]
         return groups
 
     def environment(self, benchmark: Benchmark) -> Environment | None:

@@ -88,6 +88,11 @@ def stamped_inputs(environment: Environment) -> dict[str, str] | None:
     return stamp["inputs"] if intact else None
 
 
+def stamped_folders(path: Path) -> list[str]:
+    """The benchmark folders that it was built for."""
+    return list(read_stamp(path / _STAMP).get("folders", ()))
+
+
 def outdated_because(environment: Environment) -> str | None:
     if not (environment.path / _STAMP).exists():
         return "it is not installed"
@@ -102,6 +107,7 @@ def stamp(environment: Environment, site_files: Sequence[Path]) -> None:
     content = {
         "path": os.path.realpath(environment.path),
         "inputs": environment.inputs,
+        "folders": [str(member.folder) for member in environment.members],
         "packages": installed_packages(environment.path),
         "site_files": {str(path): file_digest(path) for path in site_files},
     }

@@ -134,4 +134,6 @@ def test_benchmate_comes_from_the_checkout_and_requirements_by_their_names(proje
     project.add("a", main, files)
     project.bench("tools", "pin")
     assert "bbfixturealpha==2.0" in (project.root / "a" / "needs.cpu.txt").read_text()
-    assert project.results()["a"]["value"] == 4
+    broken = {"benchfile.py": benchfile("pass"), "requirements.in": "bbfixturealpha==9"}
+    project.add("b", files=broken, install_group="a")
+    assert project.results("--select", "a")["a"]["value"] == 4
