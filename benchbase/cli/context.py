@@ -42,14 +42,15 @@ def open_workspace(
 ) -> tuple[Workspace, list[Benchmark]]:
     """Every input is read and checked here, before anything is run or written."""
     system, base = load_system(request.system, arguments.progress.warn), base_of(arguments)
-    devices = request.device or ["cpu"] * (system.arch == "cpu")
+    stated_arch = system.arch if system else None
+    devices = request.device or ["cpu"] * (stated_arch == "cpu")
     hardware = detect(devices if request.on == "local" else ())
     overrides = list(request.override)
     if request.variant:
         overrides.append(f"*.install_variant={request.variant}")
     if request.validations:
         overrides.append(f"*.validations=[{', '.join(request.validations)}]")
-    arch = system.arch or request.arch or hardware.machine.arch
+    arch = stated_arch or request.arch or hardware.machine.arch
     suite = load_suite(find_suite(request.config), overrides, arch, system, base.root / "git")
     for benchmark in suite.benchmarks.values():
         arguments.secrets.learn(benchmark.model_dump(exclude_unset=True))

@@ -10,7 +10,6 @@ from typing import Any
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.store.base import Base
-from benchbase.views.documents import as_json
 from benchbase.views.page import Page, as_markdown, as_terminal
 
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".xml": "junit", ".html": "html"}
@@ -22,8 +21,8 @@ def base_of(arguments: Namespace) -> Base:
     if path := getattr(arguments, "system", None):
         from benchbase.suite.system import load_system
 
-        system = load_system(path, arguments.progress.warn)
-        given, runs = given or system.base, system.roots().get("runs")
+        if system := load_system(path, arguments.progress.warn):
+            given, runs = given or system.base, system.roots().get("runs")
     return Base.at(given, runs)
 
 
@@ -66,6 +65,8 @@ def show(
     default: str = "table",
     **other_formats: Callable[[], str],
 ) -> None:
+    from benchbase.views.documents import as_json
+
     is_terminal = sys.stdout.isatty() and not arguments.output
     renderers = {
         "table": lambda: "\n".join(as_terminal(page, is_terminal) for page in pages()),

@@ -143,12 +143,8 @@ def _confusion(model: Model) -> str | None:
         if (ratio := columns[:, a] / np.maximum(columns[:, b], 1e-300)).max() < 1.5 * ratio.min():
             first, second = (written(fit.terms[i], names) for i in (a, b))
             return f"{first} and {second} cannot be told apart at these sizes."
-    # A tie matters where the two would predict unlike costs within twice the measured range.
-    corners = np.array(
-        list(itertools.product(*zip(sizes.min(axis=0), 2 * sizes.max(axis=0), strict=True)))
-    )
     for rival in model.rivals:
-        if (gap := float(np.exp(np.abs(np.log(rival(corners) / fit(corners))).max()))) > 1.5:
+        if (gap := model.gap_to(rival)) > 1.5:
             return (
                 f"The terms cannot be told apart: {model.formula(rival)} fits as well, yet differs by a "
                 f"factor of {gap:.1f} within twice the measured sizes."

@@ -1,5 +1,6 @@
 """A fitted model: its error on sizes that it did not see, and its predictions."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -74,6 +75,14 @@ class Model:
             for t, c in zip(fit.terms, fit.coefficients, strict=True)
         ]
         return " + ".join([f"{fit.constant:.3g}"] * bool(fit.constant) + terms)
+
+    def gap_to(self, rival: Fit) -> float:
+        """The factor by which two fits differ at most, within twice the measured sizes."""
+        assert self.fit
+        sizes = self.table.sizes
+        ends = zip(sizes.min(axis=0), 2 * sizes.max(axis=0), strict=True)
+        corners = np.array(list(itertools.product(*ends)))
+        return float(np.exp(np.abs(np.log(rival(corners) / self.fit(corners))).max()))
 
     def predict(self, at: Array) -> tuple[float, tuple[float, float] | None]:
         """The typical value, and a 95% interval for one new measurement."""

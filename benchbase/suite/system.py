@@ -186,8 +186,8 @@ def _read(path: Path, warn: Callable[[str], None]) -> tuple[Tree, dict[str, Any]
     return written, settings
 
 
-def load_system(path: str | None, warn: Callable[[str], None]) -> System:
-    """The environment wins over the file, also where it says 0."""
+def load_system(path: str | None, warn: Callable[[str], None]) -> System | None:
+    """None if nothing is set. The environment wins over the file, also where it says 0."""
     written, settings = _read(Path(path), warn) if path else (Tree(), {})
     if os.environ.get("MILABENCH_SIZER_SAVE"):
         refused = _REFUSED["system", "options", "sizer", "save"]
@@ -202,7 +202,7 @@ def load_system(path: str | None, warn: Callable[[str], None]) -> System:
             holder[keys[-1]] = os.path.abspath(os.path.expanduser(value)) if is_path else value
             sources[keys] = variable
     try:
-        return System.model_validate(settings)
+        return System.model_validate(settings) if settings else None
     except ValidationError as error:
         detail = error.errors()[0]
         keys = tuple(map(str, detail["loc"]))

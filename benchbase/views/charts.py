@@ -89,6 +89,7 @@ def as_figure(chart: Chart) -> dict[str, Any]:
         "yaxis": {
             **axis,
             "title": {"text": _text(chart.y_title)},
+            "minorloglabels": "complete",
             "type": "log" if chart.log_y else "linear",
             "rangemode": "tozero" if chart.from_zero else "normal",
         },

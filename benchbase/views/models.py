@@ -35,7 +35,7 @@ def _model(model: Model, models: Mapping[str, Model]) -> dict[str, Any]:
         "error": model.error,
         "constant": fit.constant if fit else None,
         "terms": terms,
-        "ties": [model.formula(rival) for rival in model.rivals],
+        "ties": [model.formula(rival) for rival in model.rivals if model.gap_to(rival) > 1.05],
         "range": {
             name: [column.min(), column.max()]
             for name, column in zip(names, table.sizes.T, strict=True)

@@ -22,7 +22,7 @@ class Cost:
 
 
 def measure(words: list[str], folder: Path, env: dict[str, str] | None = None) -> Cost:
-    with (folder / "output").open("wb") as output, (folder / "records").open("wb") as records:
+    with (folder / "printed").open("wb") as output, (folder / "records").open("wb") as records:
         began = time.perf_counter()
         process = subprocess.Popen(
             words,
@@ -47,7 +47,7 @@ def measure(words: list[str], folder: Path, env: dict[str, str] | None = None) -
         wall_s = time.perf_counter() - began
     cpu = psutil.Process(process.pid).cpu_times()
     if process.wait():
-        raise SystemExit(f"{words} failed:\n{(folder / 'output').read_text()[-2000:]}")
+        raise SystemExit(f"{words} failed:\n{(folder / 'printed').read_text()[-2000:]}")
     return Cost(wall_s, cpu.user + cpu.system, peak_kb / 1000)
 
 
