@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_run_name(parser)
     run.add_device(parser)
     options.add_suite(parser)
-    options.add_output(parser, ("table", "json", "markdown"))
+    options.add_output(parser, ("table", "json", "markdown", "html"))
 
 
 def execute(arguments: Namespace) -> int:

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_run_name(parser)
     run.add_device(parser)
     options.add_stored_runs(parser)
-    options.add_output(parser, ("table", "json", "markdown"))
+    options.add_output(parser, ("table", "json", "markdown", "html"))
 
 
 def _most_changed(base: "Base", paths: list[Path], names: list[str]) -> str:

@@ -63,15 +63,22 @@ def show(
     pages: Callable[[], list[Page]],
     document: Callable[[], dict[str, Any]],
     default: str = "table",
+    title: str = "",
     **other_formats: Callable[[], str],
 ) -> None:
     from benchbase.views.documents import as_json
+
+    def html() -> str:
+        from benchbase.views.html import Section, as_html
+
+        return as_html(title or f"bench {arguments.words[0]}", [Section("", pages())])
 
     is_terminal = sys.stdout.isatty() and not arguments.output
     renderers = {
         "table": lambda: "\n".join(as_terminal(page, is_terminal) for page in pages()),
         "markdown": lambda: "\n".join(as_markdown(page) for page in pages()),
         "json": lambda: as_json(document()),
+        "html": html,
         **other_formats,
     }
     write_result(arguments, renderers[format_of(arguments, default)]())

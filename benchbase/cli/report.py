@@ -98,7 +98,6 @@ def _show_key_metrics(arguments: Namespace, summaries: "list[Summary]") -> None:
     from benchbase.core.errors import BenchError
     from benchbase.store.tuned import TunedStore
     from benchbase.views.documents import one_or_many
-    from benchbase.views.html import Section, as_html
     from benchbase.views.key_metrics import (
         sheet_csv,
         sheet_document,
@@ -116,5 +115,5 @@ def _show_key_metrics(arguments: Namespace, summaries: "list[Summary]") -> None:
         lambda: [sheet_page(summaries)],
         lambda: one_or_many([sheet_document(summary) for summary in summaries]),
         csv=lambda: sheet_csv(summaries),
-        html=lambda: as_html("Key metrics", [Section("", [sheet_page(summaries)])]),
+        title="Key metrics",
     )

@@ -11,7 +11,6 @@ from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.text import number
 from benchbase.models import batch
 from benchbase.suite.scaling import mebibytes, read_scaling
-from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def fit_scaling(arguments: Namespace) -> int:
         arguments,
         lambda: [page],
         lambda: document,
-        html=lambda: as_html("Memory by batch size", [Section("", [page])]),
+        title="Memory by batch size",
     )
     return 0
 
@@ -127,6 +126,6 @@ def largest_batch(arguments: Namespace) -> int:
         arguments,
         lambda: [page],
         lambda: document,
-        html=lambda: as_html("Largest batch", [Section("", [page])]),
+        title="Largest batch",
     )
     return 0

@@ -82,7 +82,7 @@ def tune(arguments: Namespace) -> int:
             "combinations": size,
         }
         text = f"Would try {sweep.iterations:,} of {size:,} combinations, by {sweep.method} search."
-        show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
+        show(arguments, lambda: [Page([], [], [text])], lambda: plan)
         return 0
     path = resumed or unused_run_path(workspace.base.runs, arguments.run)
     with open_bench(workspace, path, request) as bench:

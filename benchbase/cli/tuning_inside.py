@@ -19,7 +19,6 @@ from benchbase.suite.model import Benchmark
 from benchbase.tuning.inside import tune_inside
 from benchbase.tuning.remembering import Effort
 from benchbase.views.documents import as_json
-from benchbase.views.html import Section, as_html
 from benchbase.views.inside import inside_pages
 from benchbase.views.page import Page
 from benchbase.workflows.variants import open_bench
@@ -110,7 +109,7 @@ def tune_model(
         plan: dict[str, Any] = {"benchmark": benchmark.name, "scope": scope, "device": device}
         plan |= {"work_path": work_path and str(work_path), **options.model_dump()}
         text = f"Would tune {benchmark.name} in {scope} mode on device {device}."
-        show(arguments, lambda: [Page([], [], [text])], lambda: plan, html=lambda: text)
+        show(arguments, lambda: [Page([], [], [text])], lambda: plan)
         return 0
     path = unused_run_path(workspace.base.runs, arguments.run)
     with open_bench(workspace, path, request) as bench:
@@ -129,6 +128,6 @@ def tune_model(
         arguments,
         lambda: pages,
         lambda: document,
-        html=lambda: as_html(title, [Section("", pages)]),
+        title=title,
     )
     return 0

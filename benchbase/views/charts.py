@@ -78,7 +78,12 @@ def as_figure(chart: Chart) -> dict[str, Any]:
         shapes.append(
             {**dotted, "y0": chart.level, "y1": chart.level, "xref": "paper", "x0": 0, "x1": 1}
         )
-    axis = {"automargin": True, "zeroline": False, "exponentformat": "SI"}
+    axis = {
+        "automargin": True,
+        "zeroline": False,
+        "exponentformat": "SI",
+        "minorloglabels": "complete",
+    }
     layout = {
         "title": {"text": _text(chart.title), "font": {"size": 14}, "x": 0.02},
         "xaxis": {

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -211,12 +211,23 @@ def tuning_html(tuning: Tuning) -> str:
     )
 
 
+def _stored_settings(entry: Tuned) -> str:
+    settings = entry.settings
+    if entry.scope == "gradient":
+        return f"{len(settings.get('bucket_bytes', ()))} buckets"
+    if entry.scope in ("graph", "operator"):
+        counts = Counter(settings.get("choices", {}).values())
+        keeping = ["keeping freed memory"] * bool(settings.get("keep_memory"))
+        return ", ".join([*(f"{n} x {choice}" for choice, n in counts.items()), *keeping])
+    return " ".join(f"{name}={value}" for name, value in settings.items())
+
+
 def store_page(entries: Sequence[Tuned]) -> Page:
     rows = [
         [
             entry.benchmark,
             entry.scope,
-            shorten(" ".join(f"{name}={value}" for name, value in entry.settings.items()), 70),
+            shorten(_stored_settings(entry), 70),
             "-" if entry.scope.endswith("-batch") else f"{entry.gain:.3f}",
             entry.hardware,
             time.strftime("%Y-%m-%d", time.localtime(entry.time)),
