@@ -39,6 +39,7 @@ def build_environment(workspace: Workspace, environment: Environment) -> None:
         direct = [line for requirements in wanted for line in requirements.direct]
         if _pins_are_usable(workspace, environment):
             lines = _pinned_lines(environment)
+            direct += [line for pins in pinned for line in pins.content.direct]
         else:
             lines = _resolved_lines(workspace, environment, step, work, options + direct)
         files = ["-r", staged(work, "requirements.txt", [*options, *lines, *direct])]
@@ -112,7 +113,7 @@ def _pinned_lines(environment: Environment) -> list[str]:
         if member.pinned is None:
             lines += member.requirements.named
             continue
-        lines += member.pinned.content.named + member.pinned.content.direct
+        lines += member.pinned.content.named
         for pin in member.pinned.pins.values():
             owner, first = seen.setdefault(pin.name, (member.name, pin))
             if first.version != pin.version:

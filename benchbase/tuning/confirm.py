@@ -16,7 +16,7 @@ DEFAULT, STORED = "default", "stored"
 
 @dataclass(frozen=True)
 class Confirmation:
-    values: dict[str, list[float]]  # by contender; one that ever failed is left out
+    values: dict[str, list[float]]  # by contender, without the dropped
     dropped: dict[str, str]
     winner: str | None  # the best finalist
     gain: float | None  # its speed, as a multiple of the default's
@@ -55,10 +55,12 @@ def confirm(
             if usable and outcome.value is not None:
                 values[name].append(outcome.value)
                 sign = 1 if outcome.better == "higher" else -1
-            else:
+            # So is one that fails by chance: it must fail twice, and never have worked.
+            elif name not in (DEFAULT, STORED) or (number >= min(2, rounds) and not values[name]):
                 dropped[name] = outcome.reason or outcome.status
                 del values[name]
         if not values.keys() - {DEFAULT, STORED}:
+            values = {name: found for name, found in values.items() if found}
             return Confirmation(
                 values, dropped, None, None, False, "no finalist held up when measured again"
             )

@@ -76,7 +76,8 @@ def tune_inside(
         stored = check.is_better and DEFAULT in values
         stored = stored and remember(bench, benchmark, scope, settings, check.gain or 1, rival)
         failure = "".join(f" ({name} {why})" for name, why in check.dropped.items())
-        verdict = f"{'' if stored else 'no gain: '}{check.verdict}{failure}"
+        finding = check.verdict if DEFAULT in values else "there is nothing to compare with"
+        verdict = f"{'' if stored else 'no gain: '}{finding}{failure}"
     elif base is not benchmark:
         outcome = judge(bench.measure_in_turn([variant(base, DEFAULT)], "measure", alone)[0])
         before = after = outcome.value or before

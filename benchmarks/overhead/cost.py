@@ -33,6 +33,7 @@ def measure(words: list[str], folder: Path, env: dict[str, str] | None = None) -
             env={
                 **os.environ,
                 "PYTHONUNBUFFERED": "1",
+                "PYTHONDONTWRITEBYTECODE": "",  # or a tool's time would be that of compiling it
                 "DATA_FD": str(records.fileno()),
                 **(env or {}),
             },

@@ -188,7 +188,7 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     imported = {
         line.rpartition("|")[2].strip().partition(".")[0] for line in shown.stderr.splitlines()
     }
-    assert "example:\n  bench" in shown.stdout
+    assert f"bench {command}".strip() in shown.stdout.partition("example:")[2]
     assert "argparse" in imported
     assert not imported & {
         "pydantic",

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from harness import wait_until
 
 SANDBOX = Path(__file__).with_name("slurm-sandbox")
 
@@ -55,3 +56,4 @@ def cluster(project, sandbox):
         env=project.env,
         capture_output=True,
     )
+    wait_until(lambda: "*" not in slurm("sinfo", "-hN", "-o%t"), "a node never responded again")

@@ -131,9 +131,9 @@ def test_benchmate_comes_from_the_checkout_and_requirements_by_their_names(proje
         "benchfile.py": benchfile("base_requirements = ['needs.in']"),
         "needs.in": "bbfixturealpha",
     }
-    project.add("a", main, files)
+    project.add("a", main, files, install_group="torch")
     project.bench("tools", "pin")
     assert "bbfixturealpha==2.0" in (project.root / "a" / "needs.cpu.txt").read_text()
     broken = {"benchfile.py": benchfile("pass"), "requirements.in": "bbfixturealpha==9"}
-    project.add("b", files=broken, install_group="a")
+    project.add("b", files=broken, install_group="torch")
     assert project.results("--select", "a")["a"]["value"] == 4

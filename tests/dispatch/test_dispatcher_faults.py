@@ -24,6 +24,11 @@ def statuses(report):
     return [result["status"] for result in report["benchmarks"].values()]
 
 
+def heed_hangups():
+    """Under nohup, the tests would pass the signal on as ignored."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_run_is_readable_and_resumes(project, number):
     project.add("first", COUNTED)
@@ -31,7 +36,7 @@ def test_an_interrupted_run_is_readable_and_resumes(project, number):
         "slow", "import subprocess\nsubprocess.Popen(['setsid', 'sleep', '300'])\n" + SLEEPS_ONCE
     )
     project.add("last")
-    command = project.start("run", "--run", "r")
+    command = project.start("run", "--run", "r", preexec_fn=heed_hangups)
     project.await_job("slow")
     wait_until(lambda: project.file("slow.0.data").read_text().count('"rate"') == 5)
     assert project.json("report")["running"]

@@ -137,7 +137,9 @@ def test_another_python_is_used_and_treats_pins_as_preferences(site):
 
 def test_requirements_as_people_save_them_and_local_wheels(site):
     build_wheel(site.root / "a" / "vendored", "bblocal", "1.0", requires=["bbfixturebeta"])
-    saved = "# dépendances\r\n\r\nBBAlpha >= 1  # café \r\n-r more.in\r\n".encode("utf-8-sig")
+    saved = "# dépendances\r\n\r\nBBFixtureAlpha >= 1  # café \r\n-r more.in\r\n".encode(
+        "utf-8-sig"
+    )
     more = "# é\n./vendored/bblocal-1.0-py3-none-any.whl\n".encode("cp1252")
     site.add("a", REPORTS_VERSION + "\nimport bblocal", {"requirements.in": saved, "more.in": more})
     site.write("constraints/cpu.txt", "bbfixturealpha<3\r\n".encode("utf-16"))

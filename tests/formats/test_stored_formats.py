@@ -31,6 +31,5 @@ def test_a_calibration_predicts(stored):
 
 
 def test_the_nightlys_decisions_hold(stored):
-    assert (
-        "nightly" not in stored.bench("prune", "--older-than", "1s", "--keep", "1", "--dry-run").out
-    )
+    stored.bench("prune", "--older-than", "1s", "--keep", "1")
+    assert sorted(run.name for run in stored.base.glob("runs/*")) == ["nightly", "sizes"]

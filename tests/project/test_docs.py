@@ -16,7 +16,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def commands_in(page, language):
     blocks = re.findall(rf"```(?:{language})\n(.*?)```", page.read_text(), re.DOTALL)
     lines = (
-        shlex.split(line, comments=True) for line in re.findall(r"(?m)^ *bench .*", "".join(blocks))
+        shlex.split(line, comments=True)
+        for line in re.findall(r"(?m)^ *bench [a-z].*", "".join(blocks))
     )
     return [words[1:] for words in lines]
 
@@ -27,16 +28,15 @@ def test_every_command_in_the_docs_and_in_help_parses():
         any(f"bench {name}" in line for line in lines)
         for name, lines in zip(COMMANDS, examples, strict=True)
     )
-    helped = [
-        shlex.split(line)[1:] for lines in examples for line in lines if line.startswith("  bench")
-    ]
+    typed = (part for lines in examples for line in lines for part in re.split(r"&&|>| \| ", line))
+    helped = [words[1:] for words in map(shlex.split, typed) if words[:1] == ["bench"]]
     for words in [*helped, *(words for page in PAGES for words in commands_in(page, "sh|text"))]:
         command_parser(words[0]).parse_intermixed_args(words[1:])
 
 
 def test_every_option_that_the_docs_name_in_a_command_exists():
     for page in PAGES:
-        for name, rest in re.findall(r"`bench (\w+)([^`]*)`", page.read_text()):
+        for name, rest in re.findall(r"`bench ([a-z]+)([^`]*)`", page.read_text()):
             known = command_parser(name)._option_string_actions
             assert set(re.findall(r"(?<= )--[\w-]+", rest)) <= known.keys(), (page, name, rest)
 

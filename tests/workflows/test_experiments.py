@@ -163,7 +163,7 @@ def test_code_settings_a_crash_or_nothing(lab):
 def test_new_pins_are_written_only_if_nothing_regresses(lab):
     release(lab, "bbfixturea", "")
     release(lab, "bbfixtureb", "")
-    lab.write("a/requirements.in", "bbfixturea\nbbb\n")
+    lab.write("a/requirements.in", "bbfixturea\nbbfixtureb\n")
     lab.bench("pin")
     pins = lab.root / "a" / "requirements.cpu.txt"
     before = pins.read_text()
@@ -171,7 +171,7 @@ def test_new_pins_are_written_only_if_nothing_regresses(lab):
     release(lab, "bbfixtureb", "SPEED = 0.8", first=2)
     refused = lab.bench("pin", "--upgrade", "--verify", expect=1)
     assert "Hold it back with bbfixtureb<=1.0" in refused.out and pins.read_text() == before
-    lab.write("a/requirements.in", "bbfixturea\nbbb<=1.0\n")
+    lab.write("a/requirements.in", "bbfixturea\nbbfixtureb<=1.0\n")
     assert "no regression" in lab.bench("pin", "--upgrade", "--verify").out
     assert "bbfixturea==2.0" in pins.read_text()
 

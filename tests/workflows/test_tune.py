@@ -88,6 +88,19 @@ def test_no_gain_is_not_stored_and_an_unstable_trial_never_wins(project):
     assert yaml.safe_load(shown.rpartition("\n\n")[2]) == {"a": {"argv": {"--batch-size": 8}}}
 
 
+def test_a_default_that_fails_once_must_still_be_beaten(project):
+    main = """
+        import os, sys
+        from giving import give
+        if "confirm-default" in os.environ["BENCHBASE_JOB"] and not os.path.exists("failed"):
+            sys.exit(open("failed", "w"))
+        give(rate=10)
+        """
+    project.add("a", main, sweep={"parameters": {"--n": [1, 2]}})
+    assert not project.json("tune", "--confirm", "3")["stored"]
+    assert (project.base / "code" / "a" / "failed").exists()
+
+
 def test_an_interrupted_search_resumes_and_concurrent_ones_keep_the_best(project):
     project.add(
         "a",

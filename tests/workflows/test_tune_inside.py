@@ -46,6 +46,9 @@ if "gradient" in plans:
     made = model._get_ddp_logging_data()["rebuilt_bucket_sizes"]
     assert json.loads(f"[{made}]") == plans["gradient"]["settings"]["bucket_bytes"]
 give(task="train", rate=100 + 50 * len(plans), units="items/s")
+if "RANK" in os.environ:
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
 """
 heavy = pytest.mark.xdist_group("heavy")
 

@@ -12,7 +12,7 @@ from benchtune.choices import apply_choice
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _DDP_OPTIONS = (
-    *("device_ids", "output_device", "dim", "broadcast_buffers", "process_group"),
+    *("device_ids", "output_device", "dim", "process_group"),
     *("find_unused_parameters", "gradient_as_bucket_view", "static_graph", "mixed_precision"),
 )
 
@@ -50,6 +50,8 @@ def apply_plans(model: nn.Module, plans: Mapping[str, Any]) -> nn.Module:
 def rewrapped(ddp: DistributedDataParallel, bucket_bytes: list[int] | None) -> nn.Module:
     """A new DDP around the same module. The old one stops working."""
     options = {name: getattr(ddp, name) for name in _DDP_OPTIONS}
+    if not ddp.broadcast_buffers:  # from PyTorch 2.13, naming it at all gets a warning
+        options["broadcast_buffers"] = False
     if caps := bucket_bytes or getattr(ddp, "bucket_bytes_cap_list", None):
         options["bucket_cap_mb_list"] = [size / 2**20 for size in caps]
     elif not ddp.bucket_bytes_cap_default:
