@@ -17,7 +17,7 @@ from benchbase.core.files import replace_file
 from benchbase.dispatch.submit import plan_parts
 from benchbase.store.base import Base
 from benchbase.store.locks import Lock
-from benchbase.store.reader import find_run, latest_run, list_runs
+from benchbase.store.reader import find_run, latest_ordinary_run, list_runs
 from benchbase.views.history import history_html
 from benchbase.views.html import Section
 from benchbase.views.nightly import nightly_junit, nightly_page, short_summary
@@ -115,7 +115,11 @@ def accept(arguments: Namespace) -> int:
     if not arguments.note:
         raise BenchError("Say why the change is accepted, with --note.")
     base = base_of(arguments)
-    path = find_run(base.runs, arguments.accept) if arguments.accept else latest_run(base.runs)
+    path = (
+        find_run(base.runs, arguments.accept)
+        if arguments.accept
+        else latest_ordinary_run(base.runs)
+    )
     [run] = load_snapshots([Path(str(path).removesuffix(RECHECK))], base.cache)
     good = [name for name, measured in run.benchmarks.items() if measured.status == "ok"]
     for name in arguments.select or good[:1] or run.benchmarks:
@@ -138,8 +142,8 @@ def schedule(arguments: Namespace) -> int:
         )
     base = base_of(arguments)
     request = for_the_cluster(arguments, request_of(arguments))
-    selected = open_workspace(arguments, request)[1]
-    parts = plan_parts(base, selected, request, estimate=False)[0]
+    workspace, selected = open_workspace(arguments, request)
+    parts = plan_parts(workspace, selected, request, estimate=False)[0]
     words, skip = [], False
     for word in arguments.words:
         if not skip and word.partition("=")[0] not in ("--at", "--dry-run"):

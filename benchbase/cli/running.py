@@ -22,7 +22,7 @@ from benchbase.dispatch.run import remaining_trials, resume_run, start_run
 from benchbase.dispatch.workspace import Workspace
 from benchbase.planning.trials import plan_trials
 from benchbase.store.manifest import MANIFEST, load_manifest
-from benchbase.store.reader import find_run, latest_run, list_runs
+from benchbase.store.reader import find_run, latest_ordinary_run, list_runs, open_run
 from benchbase.store.writer import new_run_path, refuse_existing
 from benchbase.suite.model import Benchmark
 from benchbase.views.page import Page
@@ -59,7 +59,7 @@ def for_the_cluster(arguments: Namespace, request: Request) -> Request:
     from benchbase.dispatch.submit import asks_for_gpus, plan_parts
 
     workspace, selected = open_workspace(arguments, request)
-    wants_gpus = asks_for_gpus(plan_parts(workspace.base, selected, request)[0])
+    wants_gpus = asks_for_gpus(plan_parts(workspace, selected, request)[0])
     if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
         return request
     arguments.progress.warn(
@@ -127,7 +127,7 @@ def _dry_run(arguments: Namespace, request: Request, resumed: Path | None) -> in
     if request.on == "slurm":
         from benchbase.dispatch.submit import plan_parts, submissions
 
-        calls = submissions(path, plan_parts(workspace.base, selected, request)[0])
+        calls = submissions(path, plan_parts(workspace, selected, request)[0])
         plan = {"scripts": arguments.secrets.hide([script for _, _, script in calls])}
         page = Page([], [], "\n".join(plan["scripts"]).splitlines())
     else:
@@ -159,7 +159,7 @@ def run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
     if arguments.resume:
         path = find_run(runs, arguments.resume)
     elif not arguments.run:
-        path = latest_run(runs)
+        path = latest_ordinary_run(runs)
     elif "{" in arguments.run:
         pattern = re.sub(r"\{.*?\}", "*", arguments.run)
         if not (matching := [run for run in list_runs(runs) if fnmatchcase(run.name, pattern)]):
@@ -175,12 +175,9 @@ def run_to_resume(arguments: Namespace, runs: Path) -> Path | None:
 def resumed_request(arguments: Namespace, path: Path) -> Request:
     manifest = load_manifest(path / MANIFEST)
     request = request_of(arguments, manifest["request"])
-    if (
-        any("@variant" in stored["entry"] for stored in manifest["benchmarks"].values())
-        and arguments.words[0] == "run"
-    ):
+    if arguments.words[0] == "run" and open_run(path).is_experiment:
         raise BenchError(
-            f"{path.name} is not an ordinary run. Resume it with the command that began it."
+            f"{path.name} is not an ordinary run. Go on with the command that began it."
         )
     if request.on != manifest["request"].get("on", "local"):
         raise BenchError(f"{path.name} must be resumed where it began. Leave out --on.")

@@ -4,22 +4,23 @@ import statistics
 from collections.abc import Sequence
 
 from benchbase.analysis.snapshots import in_a_fixed_order, readable_snapshots
-from benchbase.store.base import Base
+from benchbase.dispatch.stored_plan import stored_arguments
+from benchbase.dispatch.workspace import Workspace
 from benchbase.store.reader import list_runs
 from benchbase.suite.model import Benchmark
-from benchbase.suite.words import render_argv
 
 _RECENT_RUNS = 30
 
 
 def seconds_per_trial(
-    base: Base, benchmarks: Sequence[Benchmark], hardware: str | None
+    workspace: Workspace, benchmarks: Sequence[Benchmark], hardware: str | None
 ) -> dict[str, float]:
     """By label, for those that have run with the same arguments. Without `hardware`, on the slowest."""
+    base = workspace.base
     runs = readable_snapshots(list_runs(base.runs)[-_RECENT_RUNS:], base.cache, warn=lambda _: None)
     estimates = {}
     for benchmark in benchmarks:
-        arguments = in_a_fixed_order([*benchmark.command, *render_argv(benchmark.argv)])
+        arguments = in_a_fixed_order(stored_arguments(workspace, benchmark))
         times = [
             measured.wall_s
             for run in runs

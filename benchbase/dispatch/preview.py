@@ -59,7 +59,7 @@ def preview(workspace: Workspace, trials: Sequence[Trial], run: Path) -> dict[st
         "jobs": jobs,
     }
     known = seconds_per_trial(
-        workspace.base, list(runnable.values()), workspace.hardware.machine.describe()
+        workspace, list(runnable.values()), workspace.hardware.machine.describe()
     )
     plan["estimate"] = {
         "seconds": sum(known.get(trial.label, 0) for trial in trials) if known else None,

@@ -9,13 +9,17 @@ from benchbase.planning.trials import Trial
 from benchbase.suite.model import Benchmark
 
 
+def stored_arguments(workspace: Workspace, benchmark: Benchmark) -> list[str]:
+    return [*benchmark.command, *workspace.launch(benchmark).portable_arguments()]
+
+
 def describe_benchmark(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any]:
     environment = workspace.environment(benchmark)
     needs = environment.needs[benchmark.definition] if environment else None
     pins = needs.pinned.pins.values() if needs and needs.pinned else ()
     return {
         "entry": stored_entry(benchmark),
-        "arguments": [*benchmark.command, *workspace.launch(benchmark).portable_arguments()],
+        "arguments": stored_arguments(workspace, benchmark),
         "requirements": sorted(needs.requirements.portable) if needs else [],
         "constraints": environment.constraints.constraints if environment else [],
         "pins": {pin.name: pin.version for pin in pins},

@@ -29,7 +29,6 @@ from benchbase.metrics.causes import find_cause
 from benchbase.planning import allocations
 from benchbase.planning.allocations import Part
 from benchbase.store import parts as stored_parts
-from benchbase.store.base import Base
 from benchbase.store.writer import RunWriter, new_manifest
 from benchbase.suite.model import Benchmark, SlurmSettings
 from benchbase.suite.saved import as_saved
@@ -40,13 +39,13 @@ PRIVATE_ENTRIES = "BENCHBASE_PRIVATE_ENTRIES"
 
 
 def plan_parts(
-    base: Base, benchmarks: Sequence[Benchmark], request: Request, estimate: bool = True
+    workspace: Workspace, benchmarks: Sequence[Benchmark], request: Request, estimate: bool = True
 ) -> tuple[list[Part], dict[str, str]]:
     """The parts, and by name why any of them cannot be submitted."""
     site, flags = load_site(request.site), SlurmSettings.model_validate(request.slurm)
     parts = allocations.plan_parts(benchmarks, site, flags, request.array)
     if estimate and request.setup == "login" and not request.precision:
-        parts = _with_time_limits(base, parts, benchmarks, request.repeat)
+        parts = _with_time_limits(workspace, parts, benchmarks, request.repeat)
     if not request.each_node:
         return parts, {}
     if several := [benchmark.name for benchmark in benchmarks if benchmark.num_machines > 1]:
@@ -69,10 +68,10 @@ def plan_parts(
 
 
 def _with_time_limits(
-    base: Base, parts: list[Part], benchmarks: Sequence[Benchmark], repeats: int
+    workspace: Workspace, parts: list[Part], benchmarks: Sequence[Benchmark], repeats: int
 ) -> list[Part]:
     """Where none is set and all have a history: twice the slowest known, and ten minutes."""
-    seconds = seconds_per_trial(base, benchmarks, None)
+    seconds = seconds_per_trial(workspace, benchmarks, None)
     attempts = {benchmark.label: repeats * (1 + benchmark.retries) for benchmark in benchmarks}
     needs: dict[str, float] = defaultdict(float)
     for part in parts:  # the tasks of an array share one limit
@@ -120,7 +119,7 @@ def submissions(run: Path, parts: Sequence[Part]) -> list[tuple[list[Part], list
 def submit_run(
     workspace: Workspace, benchmarks: Sequence[Benchmark], request: Request, run: Path
 ) -> None:
-    parts, unusable = plan_parts(workspace.base, benchmarks, request)
+    parts, unusable = plan_parts(workspace, benchmarks, request)
     submissions(run, parts)  # refuses what no script can hold, before any work
     workspace.base.create(workspace.progress)
     failures = _set_up(workspace, benchmarks, request)
@@ -153,7 +152,7 @@ def resubmit_run(
         results = summarize(run).benchmarks.items()
         lacking = {(name, job.stored.host) for name, result in results for job in result.failures}
         names = {name for name, _ in lacking}
-        planned, unusable = plan_parts(workspace.base, benchmarks, request)
+        planned, unusable = plan_parts(workspace, benchmarks, request)
         if {part.name: part.benchmarks for part in planned} != {
             n: r["benchmarks"] for n, r in records.items()
         }:

@@ -75,6 +75,13 @@ def latest_run(runs: Path) -> Path:
     raise BenchError(f"There is no run in {runs} yet. Make one with `bench run`, or check --base.")
 
 
+def latest_ordinary_run(runs: Path) -> Path:
+    """Passes over finished experiments, where there is another run."""
+    opened = map(open_run, reversed(list_runs(runs)))
+    ordinary = (run.path for run in opened if not (run.is_experiment and run.state == "complete"))
+    return next(ordinary, None) or latest_run(runs)
+
+
 def open_run(path: Path) -> StoredRun:
     if not (path / MANIFEST).exists():
         return open_without_manifest(path, data_files(path))

@@ -43,3 +43,9 @@ class StoredRun:
     jobs: list[StoredJob]
     warnings: list[str] = field(default_factory=list)
     request: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_experiment(self) -> bool:
+        """Made by reproduce; or by a tuner, ab or bisect, which hold variants or have yet to."""
+        entries = (benchmark.entry for benchmark in self.benchmarks.values())
+        return bool(self.request.get("reproduces")) or all("@variant" in entry for entry in entries)

@@ -45,13 +45,14 @@ def test_every_option_that_the_docs_name_in_a_command_exists():
 def test_the_docs_commands_run_in_order(project):
     """On the quick suite, shortened. What needs Slurm or PyTorch is planned here and run elsewhere."""
     project.current_env = False
-    brief = "gemm: {argv: {--seconds: 0.2}}\n" + "".join(
-        f"{n}: {{enabled: false}}\n" for n in ("memory", "disk")
-    )
-    project.write(
-        "quick.yaml",
-        f"include: {ROOT}/config/quick.yaml\n{brief}digits: {{argv: {{--epochs: 15}}}}",
-    )
+    brief = f"""
+        include: {ROOT}/config/quick.yaml
+        gemm: {{argv: {{--seconds: 0.2}}}}
+        memory: {{enabled: false}}
+        disk: {{enabled: false}}
+        digits: {{definition: ./own}}
+        """
+    project.write("quick.yaml", brief)
     project.env["BENCHBASE_CONFIG"] = "quick.yaml"
     project.add("own")
     for page in PAGES:
