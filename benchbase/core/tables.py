@@ -55,6 +55,13 @@ class Table:
     def texts(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
 
+    def labels(self, column: int) -> list[str]:
+        """Texts that name groups: `CPU` and `cpu` both become the commoner of the two."""
+        spellings: dict[str, str] = {}
+        counts = Counter(cells := self.texts(column)).most_common()
+        usual = {text: spellings.setdefault(_folded(text), text) for text, _ in counts}
+        return [usual[cell] for cell in cells]
+
     def is_numeric(self, column: int) -> bool:
         """Mostly numbers, so that a stray word in it is reported, not taken for a category."""
         cells = [cell for cell in self.texts(column) if cell.lower() not in _MISSING]
@@ -97,7 +104,7 @@ class Table:
 
 
 def _folded(title: str) -> str:
-    return re.sub(r"[\s_-]+", " ", title).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", title)).strip().casefold()
 
 
 def _looks_numeric(cell: str) -> bool:
@@ -225,8 +232,8 @@ def _has_number(cells: list[str]) -> bool:
 
 
 def _is_units(row: list[str]) -> bool:
-    """Such as `,ms,GB` or `[-],[ms]`, under the header."""
-    has_words = any(cell.lower() not in _MISSING for cell in row)
+    """Such as `,ms,GB`, `-,-` or `[-],[ms]`, under the header."""
+    has_words = any(cell.lower() not in _MISSING for cell in row) or row.count("-") > 1
     return has_words and not _has_number(row) and (row[0].lower() in _MISSING or row[-1][0] in "([")
 
 

@@ -60,7 +60,8 @@ def rows_of_table(table: Table, target: str | None) -> Rows:
     numbers, texts, unreadable = {}, {}, {}
     for column, title in enumerate(table.header):
         if column != wanted and (not table.is_numeric(column) or title.lower() in _GROUPING):
-            texts[identifier(title)] = table.texts(column)
+            is_group = title.lower() in _GROUPING
+            texts[identifier(title)] = table.labels(column) if is_group else table.texts(column)
             continue
         try:
             numbers[identifier(title)] = np.array(table.numbers(column), dtype=float)

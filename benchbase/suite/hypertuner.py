@@ -55,7 +55,7 @@ def as_suite(document: Tree, origin: Place) -> Tree:
 def _words(document: Tree, key: str) -> list[str]:
     text = document.get(key, "")
     try:
-        words = [] if is_null(text) else shlex.split(text)
+        words = [] if is_null(text) else shlex.split(text.replace("\xa0", " "))
     except (ValueError, AttributeError) as error:
         raise document.places[key].error(f"{key} must be a shell-style string ({error}).") from None
     return [word.replace("${", "\\${") for word in words]

@@ -26,7 +26,7 @@ class Scaling:
 
 def mebibytes(text: str) -> float:
     """Such as `9895 MiB`, `64GB` or `64Go`. A bare number is bytes."""
-    found = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?[bo]?", text.strip().lower())
+    found = re.fullmatch(r"(\d+(?:\.\d*)?)\s*(?:([kmgt])(i?))?[bo]?", text.strip().lower())
     if not found:
         raise ValueError(f"'{text}' is not an amount of memory, such as 80GiB")
     factor: int = (1024 if found[3] else 1000) ** (" kmgt".index(found[2] or " "))

@@ -88,3 +88,8 @@ def test_what_is_ambiguous_or_wrong_names_its_cause(project, text, message):
 def test_the_decimal_mark_can_be_given(project):
     path = project.write("t.csv", "run;x\na;1,234")
     assert (column(path, "x", ","), column(path, "x", ".")) == ([1.234], [1234])
+
+
+def test_groups_are_spelt_one_way_and_dashes_are_units(project):
+    table = read_table(project.write("t.csv", "device,x\n-,-\nCPU,1\ncpu,2\ncpu,3\ngpu,4"))
+    assert table.labels(0) == ["cpu", "cpu", "cpu", "gpu"]

@@ -141,7 +141,7 @@ def test_a_batch_gives_each_trial_its_own_device(project):
 HYPERTUNER = """
     app: app/train.py
     compile-args: --seed '1'
-    model-args: --batch-size 2 --fast
+    model-args: --batch-size 2\xa0--fast
     parameter-sweep-batch: 2
     samba-sweep-parameters:
       batch-size: [3, 4, 10]
