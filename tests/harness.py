@@ -7,6 +7,8 @@ import sys
 import textwrap
 import time
 import zipfile
+from base64 import urlsafe_b64encode
+from hashlib import sha256
 from pathlib import Path
 
 import psutil
@@ -126,7 +128,11 @@ def build_wheel(folder, name, version, code="", requires=()):
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    hashes = {
+        path: urlsafe_b64encode(sha256(text.encode()).digest()) for path, text in files.items()
+    }
+    record = (f"{path},sha256={hashed.decode().rstrip('=')},\n" for path, hashed in hashes.items())
+    files[f"{info}/RECORD"] = "".join(record) + f"{info}/RECORD,,\n"
     path = folder / f"{name}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:
         for file, text in files.items():

@@ -39,7 +39,7 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Se
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
     latest: dict[tuple[str, str, str], str] = {}
-    for run in runs:
+    for run in (run for run in runs if not run.is_recheck):
         for name, measured in run.benchmarks.items():
             setting = (name, run.hardware, repr(measured.workload["arguments"]))
             if measured.values:

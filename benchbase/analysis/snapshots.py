@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,8 @@ from benchbase.core.files import digest, replace_file
 from benchbase.core.version import VERSION
 
 # Raise it when a change to reading or judging runs could alter a snapshot.
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
+RECHECK = ".recheck"  # ends the name of a nightly's second look
 _COMPARED_SETTINGS = ("env", "plan", "voir", "container", "num_machines", "install_variant")
 
 
@@ -57,6 +58,11 @@ class Snapshot:
     benchmarks: dict[str, Measured]
     warnings: list[str]
     is_reproduction: bool = False  # of old software, so no part of a series
+    overridden: Sequence[str] = ()  # the keys that its command line set
+
+    @property
+    def is_recheck(self) -> bool:
+        return self.name.endswith(RECHECK)
 
     def circumstances(self, name: str) -> dict[str, Any]:
         """All that is known to bear on one benchmark's speed."""
@@ -97,12 +103,18 @@ def snapshot_of(summary: Summary) -> Snapshot:
         software=software,
         warnings=summary.warnings,
         is_reproduction=bool(run.request.get("reproduces")),
+        overridden=[text.partition("=")[0] for text in run.request.get("override") or ()],
     )
 
 
 def _measured(result: BenchmarkResult, software: dict[str, dict[str, Any]]) -> Measured:
     stored, estimate, first = result.stored, result.estimate, result.jobs[0].stored
-    installed = {"python": stored.python, "packages": stored.packages, "image": stored.image}
+    installed: dict[str, Any] = {
+        "python": stored.python,
+        "packages": stored.packages,
+        "image": stored.image,
+    }
+    installed |= {"builds": stored.builds} if stored.builds else {}
     software[key := digest(installed)] = installed
     problems = [f"{job.stored.id} {job.message}" for job in result.failures] + result.missed
     return Measured(

@@ -54,6 +54,9 @@ def _unbuildable(runs: "list[StoredRun]", name: str) -> list[str]:
         "Python's patch release": same_minor and old.python != new.python,
         "the data": prints[0] != prints[1],
     }
+    for package, build in old.builds.items():
+        is_one_file = old.sources.get(package) == new.sources.get(package)
+        changed[f"the build of {package}"] = is_one_file and build != new.builds.get(package, build)
     return [what for what, is_changed in changed.items() if is_changed]
 
 
@@ -80,6 +83,7 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.experiments import bisect_page
     from benchbase.workflows.bisect import RECORD, Bisection
     from benchbase.workflows.packages import WITHDRAWN
+    from benchbase.workflows.recipes import NOT_KEPT, PROGRAM
     from benchbase.workflows.reproduce import unlike_machine
     from benchbase.workflows.staging import scratch_folder
     from benchbase.workflows.variants import load_record, open_bench
@@ -113,7 +117,9 @@ def execute(arguments: Namespace) -> int:
             bench.save_record(RECORD, {**load_record(path / RECORD), "diagnosis": asdict(found)})
     elsewhere = [f"this changed: {note}" for note in unlike_machine(runs[0], runs[1].machine)]
     doubts = [f"{what} changed, which cannot be rebuilt" for what in _unbuildable(runs, name)]
-    doubts += [note for note in (*lacking, *more) if WITHDRAWN in note]
+    doubts += [note for note in (*lacking, *more) if WITHDRAWN in note or PROGRAM in note]
+    if good.code != bad.code:
+        doubts += [note for note in (*lacking, *more) if NOT_KEPT in note]
     doubts += ["this is not the runs' hardware"] * (is_elsewhere and found.comparisons > 0)
     if found.cause == "none" and doubts:
         found.cause, found.message = "undecided", "What could be rebuilt shows no difference."

@@ -5,6 +5,7 @@ Without names, the latest two. With more than two, show them side by side, each 
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 
 from benchbase.cli import options
@@ -36,10 +37,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.analysis.compare import compare
-    from benchbase.analysis.snapshots import load_snapshots, readable_snapshots
+    from benchbase.analysis.snapshots import RECHECK, load_snapshots, readable_snapshots
     from benchbase.cli.output import base_of, show
     from benchbase.core.errors import BenchError
-    from benchbase.store.reader import find_run, list_runs, runs_in
+    from benchbase.store.reader import find_run, list_runs, open_run, runs_in
     from benchbase.views import compare as views
 
     base = base_of(arguments)
@@ -47,12 +48,20 @@ def execute(arguments: Namespace) -> int:
     if not paths:
         found = runs_in(arguments.folder) if arguments.folder else list_runs(base.runs)
         paths = [path for path in found if fnmatchcase(path.name, arguments.filter or "*")]
-        paths = paths[-(arguments.last or (0 if arguments.folder or arguments.filter else 2)) :]
+        wanted = arguments.last or (None if arguments.folder or arguments.filter else 2)
+        ordinary = (
+            path
+            for path in reversed(paths)
+            if not (path.name.endswith(RECHECK) or open_run(path).is_experiment)
+        )
+        paths = list(islice(ordinary, wanted))[::-1]
     if len(paths) < 2:
         raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
     if arguments.stat == "median":
         arguments.progress.warn("--stat median is not supported: these values are means.")
     first, *others = load_snapshots(paths, base.cache)
+    if empty := [run.name for run in (first, *others) if not run.benchmarks]:
+        raise BenchError(f"{empty[0]} holds only an experiment's trials. Name ordinary runs.")
     for warning in (warning for run in (first, *others) for warning in run.warnings):
         arguments.progress.warn(warning)
     stored = [] if arguments.no_history else list_runs(base.runs)

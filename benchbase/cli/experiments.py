@@ -53,12 +53,10 @@ def chosen_names(arguments: Namespace, runs: Sequence[StoredRun]) -> list[str]:
 
     kept = matched(arguments.select) if arguments.select else set(words)
     names = [name for name in words if name in kept - matched(arguments.exclude or ())]
-    if not (
-        ordinary := [name for name in names if "@variant" not in runs[0].benchmarks[name].entry]
-    ):
+    if runs[0].holds_variants or not names:
         subject = " and ".join(run.name for run in runs)
         raise BenchError(f"No benchmark of an ordinary run started in {subject}.")
-    return ordinary
+    return names
 
 
 def rebuilt(
@@ -69,5 +67,5 @@ def rebuilt(
     recipe, withdrawn = installable(workspace, recipe)
     notes = [f"{name}: {note}" for note in (*lacking, *withdrawn)]
     for note in notes:
-        workspace.progress.warn(f"Cannot restore of {run.name}, {note}.")
+        workspace.progress.warn(f"Not restored from {run.name}: {note}.")
     return recipe, notes

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,9 +20,6 @@ from benchbase.views.html import Section, as_html
 from benchbase.views.image import save_image
 from benchbase.views.models import model_charts, models_document, models_pages
 
-if TYPE_CHECKING:
-    pass
-
 
 def execute(arguments: Namespace) -> int:
     if Path(arguments.output or "").suffix.lower() in (".png", ".svg"):
@@ -37,7 +33,8 @@ def execute(arguments: Namespace) -> int:
         return largest_batch(arguments)
     if arguments.scaling:
         return fit_scaling(arguments)
-    rows = _calibrate(arguments) if arguments.action == "calibrate" else _stored_rows(arguments)
+    is_live = arguments.action == "calibrate"
+    rows, failed = _calibrate(arguments) if is_live else (_stored_rows(arguments), 0)
     models = _fit(arguments, rows)
     predictions = {
         label: predict(model, arguments.at) for label, model in models.items() if arguments.at
@@ -55,7 +52,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.image:
         save_image(charts, arguments.image)
         arguments.progress.note(f"Wrote {arguments.image}")
-    return 0
+    return 1 if failed else 0
 
 
 def _stored_rows(arguments: Namespace) -> data.Rows:
@@ -99,7 +96,8 @@ def _fit(arguments: Namespace, rows: data.Rows) -> dict[str, Model]:
     return models
 
 
-def _calibrate(arguments: Namespace) -> data.Rows:
+def _calibrate(arguments: Namespace) -> tuple[data.Rows, int]:
+    """The measurements, and how many failed."""
     from benchbase.cli.subject import open_benchmark
     from benchbase.models.calibrate import Results, calibrate
 
@@ -136,6 +134,8 @@ def _calibrate(arguments: Namespace) -> data.Rows:
             f"{failed} of {len(results)} measurements failed, and are left out."
         )
     if not is_stable:
-        arguments.progress.warn(f"The fit was still moving after {arguments.passes} passes.")
+        arguments.progress.warn(
+            f"The fit had not settled by pass {arguments.passes}. Raise --passes."
+        )
     arguments.progress.note(f"Use it again with: bench model predict {bench.path.name} --at ...")
-    return data.rows_of_results(results, arguments.target)
+    return data.rows_of_results(results, arguments.target), failed

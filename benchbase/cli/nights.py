@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from benchbase.analysis.history import history_of_runs
-from benchbase.analysis.snapshots import load_snapshots, readable_snapshots
+from benchbase.analysis.snapshots import RECHECK, load_snapshots, readable_snapshots
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.output import base_of, format_of, show
 from benchbase.cli.running import carry_out, execute_run, for_the_cluster
@@ -21,7 +21,14 @@ from benchbase.store.reader import find_run, latest_ordinary_run, list_runs
 from benchbase.views.history import history_html
 from benchbase.views.html import Section
 from benchbase.views.nightly import nightly_junit, nightly_page, short_summary
-from benchbase.workflows.nightly import RECHECK, Finding, Ledger, after_recheck, judge
+from benchbase.workflows.nightly import (
+    NAME_PREFIX,
+    Finding,
+    Ledger,
+    after_recheck,
+    judge,
+    raises_alarm,
+)
 from benchbase.workflows.schedule import Schedule
 
 _REPEATS, _RECHECK_REPEATS = 3, 5
@@ -48,23 +55,26 @@ def tonight(arguments: Namespace) -> int:
     except (BenchError, OSError) as error:  # silence would look like a good night
         _notify(arguments, f"ALARM: the nightly could not run: {error}", alarm=True)
         raise
-    alarm = any(f.is_alarm for f in findings.values()) or all(
-        f.verdict == "skipped" for f in findings.values()
-    )
+    alarm, options = raises_alarm(findings), _base_option(base)
     document = {
         "run": name,
         "alarm": alarm,
         "benchmarks": {n: asdict(f) for n, f in findings.items()},
     }
-    show(arguments, lambda: [nightly_page(name, findings)], lambda: document)
-    notified = _notify(arguments, short_summary(name, findings), alarm)
+    show(arguments, lambda: [nightly_page(name, findings, options)], lambda: document)
+    notified = _notify(arguments, short_summary(name, findings, options), alarm)
     return int(alarm or not notified)
+
+
+def _base_option(base: Base) -> list[str]:
+    """An alarm is read in another shell than cron's, which may not have its variables."""
+    return [] if base.root == Base.at(None, None).root else ["--base", str(base.root)]
 
 
 def _night(arguments: Namespace, base: Base) -> tuple[str, dict[str, Finding]]:
     ledger, request = Ledger(base.nightly / "ledger.json"), request_of(arguments)
     earlier = readable_snapshots(list_runs(base.runs), base.cache, arguments.progress.warn)
-    path = carry_out(arguments, request, "nightly.{time}", make_unique=True)
+    path = carry_out(arguments, request, NAME_PREFIX + "{time}", make_unique=True)
     [run] = load_snapshots([path], base.cache)
     findings = judge(run, earlier, ledger, arguments.min_effect)
     if suspects := [name for name, finding in findings.items() if finding.suspect]:
@@ -77,10 +87,8 @@ def _night(arguments: Namespace, base: Base) -> tuple[str, dict[str, Finding]]:
         )
         [recheck] = load_snapshots([again], base.cache)
         findings = after_recheck(findings, judge(recheck, earlier, ledger, arguments.min_effect))
-    series = history_of_runs(
-        [r for r in (*earlier, run) if not r.name.endswith(RECHECK)], arguments.min_effect
-    )
-    top = Section("", [nightly_page(run.name, findings, ledger.accepted)])
+    series = history_of_runs([*earlier, run], arguments.min_effect)
+    top = Section("", [nightly_page(run.name, findings, _base_option(base), ledger.accepted)])
     replace_file(base.nightly / "history.html", history_html(series, [top]))
     replace_file(base.nightly / "junit.xml", nightly_junit(run.name, findings))
     arguments.progress.note(
@@ -121,12 +129,17 @@ def accept(arguments: Namespace) -> int:
         else latest_ordinary_run(base.runs)
     )
     [run] = load_snapshots([Path(str(path).removesuffix(RECHECK))], base.cache)
-    good = [name for name, measured in run.benchmarks.items() if measured.status == "ok"]
+    if run.is_reproduction or not run.benchmarks:
+        raise BenchError(f"{run.name} is an experiment. Accept a night, or an ordinary run.")
+    good = [name for name, m in run.benchmarks.items() if m.status in ("ok", "skipped")]
     for name in arguments.select or good[:1] or run.benchmarks:
         if name not in good:
             raise BenchError(
                 f"{run.name} has no good result of '{name}' to accept.{suggest(name, good)}"
             )
+    if arguments.dry_run:
+        print(f"Would make {run.name} the baseline of {', '.join(arguments.select or good)}.")
+        return 0
     base.create(arguments.progress)
     with Lock(base.locks / "nightly.lock", arguments.progress) as lock:
         lock.take("the nightly's records")

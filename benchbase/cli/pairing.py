@@ -72,6 +72,8 @@ def _side(
     workspace, [benchmark] = open_workspace(arguments, changed)
     if not one.pins:
         plain = Side(home, home.suite.benchmarks[name])
+        if one.overrides and benchmark == plain.benchmark:
+            arguments.progress.warn(f"{one.title} does not change {name}.")
         return staged_overrides(plain, Side(workspace, benchmark), scratch, arguments.same_data)
     pinned = read_pinned(one.pins)
     if not pinned or not pinned.pins or len(pinned.pins) < len(set(pinned.content.named)):

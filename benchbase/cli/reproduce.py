@@ -47,7 +47,7 @@ def execute(arguments: Namespace) -> int:
             recipe, notes = rebuilt(home, original, name, scratch)
             sides.append(staged_recipe(home, recipe, scratch, same_data=False))
             for note in reproduce.unlike_inputs(original.benchmarks[name], sides[-1]):
-                arguments.progress.warn(f"Cannot restore of {original.name}, {name}: {note}.")
+                arguments.progress.warn(f"Not restored from {original.name}: {name}: {note}.")
                 notes.append(f"{name}: {note}")
             lacking += notes
         remarks = [f"Not restored: {note}" for note in lacking]

@@ -14,6 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_run_name(parser)
     add_measuring(parser)
     parser.add_argument(
+        "--fail-on-skip", action="store_true", help="exit 1 if this machine cannot run a benchmark"
+    )
+    parser.add_argument(
         "--resume",
         metavar="RUN",
         nargs="?",

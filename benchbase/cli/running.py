@@ -148,8 +148,17 @@ def show_run(arguments: Namespace, path: Path) -> int:
     for name, result in summary.benchmarks.items():
         for missed in result.missed[:3]:
             arguments.progress.note(f"error: {name}: {missed}")
-    if all(result.status == "skipped" for result in summary.benchmarks.values()):
+    skipped = {n: result for n, result in summary.benchmarks.items() if result.status == "skipped"}
+    if len(skipped) == len(summary.benchmarks):
         arguments.progress.note("error: Nothing ran: every benchmark was skipped.")
+    elif skipped and arguments.fail_on_skip:
+        arguments.progress.note(f"error: Skipped: {', '.join(skipped)}")
+        return 1
+    elif unchecked := [n for n, result in skipped.items() if result.stored.entry.get("expect")]:
+        arguments.progress.warn(
+            f"What is expected of {', '.join(unchecked)} was not checked. "
+            "--fail-on-skip makes that a failure."
+        )
     return 0 if summary.succeeded else 1
 
 

@@ -2,7 +2,6 @@
 
 import re
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from benchbase.core.text import number
 from benchbase.models import batch
 from benchbase.suite.scaling import mebibytes, read_scaling
 from benchbase.views.page import Page
-
-if TYPE_CHECKING:
-    pass
 
 
 def fit_scaling(arguments: Namespace) -> int:
@@ -107,7 +103,7 @@ def largest_batch(arguments: Namespace) -> int:
         seen = known | {size: peak for size in starts if (peak := peak_at(size)) is not None}
         size = batch.confirmed_batch(seen, room, peak_at)
         for scope in (AUTO_BATCH, LARGEST_BATCH):
-            remember(bench, benchmark, scope, {"size": str(size)}, size, always=True)
+            remember(bench, benchmark, scope, {"size": str(size)}, 1, lambda _: True)
     page = Page(
         ["batch", "peak memory, MiB"],
         [[str(n), number(seen[n])] for n in sorted(seen)],

@@ -44,7 +44,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--confirm",
         metavar="N",
         type=options.positive_int,
-        default=5,
         help="rounds for the finalists (5)",
     )
     options.add_min_effect(parser)
@@ -80,7 +79,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     run.add_cluster(parser)
     options.add_dry_run(parser)
     options.add_output(parser, ("table", "json", "markdown", "html"))
-    parser.set_defaults(detach=False)
+    parser.set_defaults(detach=False, min_effect=None)  # so that --resume can tell what was given
 
 
 def _add_inside(parser: ArgumentParser) -> None:

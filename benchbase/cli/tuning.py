@@ -29,6 +29,7 @@ from benchbase.views.tuning import store_page, tuning_document, tuning_html, tun
 from benchbase.workflows.variants import load_record, open_bench
 
 _REPLAYED_TRIALS = 100
+_KEPT_OPTIONS = ("method", "iterations", "batch", "seed", "confirm", "min_effect")
 
 
 def tune(arguments: Namespace) -> int:
@@ -39,13 +40,15 @@ def tune(arguments: Namespace) -> int:
         arguments, request, having="aoe" if arguments.scope or arguments.aoe_mode else "sweep"
     )
     workspace = open_workspace(arguments, request)[0]
-    if arguments.confirm < 2:
+    given = {key: value for key in _KEPT_OPTIONS if (value := getattr(arguments, key)) is not None}
+    chosen = earlier | given
+    if chosen.get("confirm") == 1:
         raise BenchError("--confirm needs at least 2 rounds, to tell a gain from noise.")
     effort = Effort(
-        earlier.get("seed", 0) if arguments.seed is None else arguments.seed,
+        chosen.pop("seed", 0),
         arguments.tuning_budget_s,
-        arguments.confirm,
-        arguments.min_effect,
+        chosen.pop("confirm", 5),
+        chosen.pop("min_effect", 0.01),
         _warm_start(arguments),
     )
     if not resumed and (scope := scope_for(arguments, benchmark)) != "parameters":
@@ -55,12 +58,6 @@ def tune(arguments: Namespace) -> int:
         raise place.error(
             f"{benchmark.name} has no sweep. `bench tune {benchmark.name} --suggest` proposes one."
         )
-    given = {
-        key: value
-        for key in ("method", "iterations", "batch")
-        if (value := getattr(arguments, key)) is not None
-    }
-    chosen = {key: value for key, value in (earlier | given).items() if key != "seed"}
     sweep = benchmark.sweep.model_copy(update=chosen)
     try:
         space = space_of(sweep)
@@ -151,8 +148,9 @@ def suggest_sweep(arguments: Namespace) -> int:
         suggest_parameters(benchmark.definition, argv) if benchmark.definition else ({}, [])
     )
     if not parameters:
+        why = f": {', '.join(left_out)} may change the work itself" if left_out else ""
         raise BenchError(
-            f"Found no argparse option of {benchmark.name} to tune. Write its sweep by hand."
+            f"Found no argparse option of {benchmark.name} to tune{why}. Write its sweep by hand."
         )
     entry = {benchmark.name: {"sweep": {"parameters": parameters}}}
     lines = yaml.safe_dump(entry, sort_keys=False, default_flow_style=None).splitlines()
@@ -173,6 +171,12 @@ def suggest_sweep(arguments: Namespace) -> int:
 def manage_store(arguments: Namespace) -> int:
     base = base_of(arguments)
     store = TunedStore(base, arguments.progress)
+    if arguments.dry_run and not arguments.list:
+        count = len(parse_entries(arguments.imported) if arguments.imported else store.entries())
+        arguments.progress.note(
+            f"Would {'import' if arguments.imported else 'export'} {count} entries."
+        )
+        return 0
     if arguments.export:
         replace_file(arguments.export, as_text(store.entries()))
         arguments.progress.note(f"Wrote {arguments.export}")

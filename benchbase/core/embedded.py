@@ -5,3 +5,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent.parent
 IN_WHEEL = (PACKAGE / "embedded").is_dir()
 ROOT = PACKAGE / "embedded" if IN_WHEEL else PACKAGE.parent
+
+
+def suites() -> dict[str, Path]:
+    return {file.stem: file for file in (ROOT / "config").glob("*.yaml")}

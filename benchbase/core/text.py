@@ -41,7 +41,7 @@ def number(value: float | None) -> str:
         return "-"
     if value and not 1e-3 <= abs(value) < 1e12:
         return f"{value:.3e}"
-    decimals = max(0, 3 - math.floor(math.log10(abs(value)))) if value else 0
+    decimals = max(0, 3 - math.floor(math.log10(abs(float(f"{value:.4g}"))))) if value else 0
     return f"{value:,.{decimals}f}"
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
+from benchbase.core.text import counted
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.resume import finished_trials, refuse_changes
 from benchbase.dispatch.runner import Runner
@@ -56,7 +57,7 @@ def resume_run(
             raise BenchError(f"{path.name} is still running. Wait for it, or interrupt it first.")
         manifest = load_manifest(path / MANIFEST)
         trials, values = remaining_trials(workspace, benchmarks, request, path)
-        workspace.progress.note(f"Resuming {path.name}: {len(trials)} of its trials are left")
+        workspace.progress.note(f"Resuming {path.name}, with {counted(len(trials), 'trial')} to go")
         manifest["state"] = "running"
         add_to_manifest(manifest, workspace, trials)
         writer = RunWriter(path, manifest, workspace.secrets)

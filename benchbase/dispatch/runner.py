@@ -20,7 +20,7 @@ from benchbase.dispatch.recording import Recording
 from benchbase.dispatch.setup import Setup, Software
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.code import commit_of, copy_for_one_job
-from benchbase.envs.venv import direct_sources
+from benchbase.envs.venv import direct_builds, direct_sources
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
@@ -122,6 +122,7 @@ class Runner:
         if wanted:
             keep_code(self.writer.path, code, dirs.code, software.code, self.workspace.secrets)
             stored |= {"index_options": wanted.options, "sources": direct_sources(dirs.venv)}
+            stored["builds"] = direct_builds(dirs.venv)
         manifest["environments"][key] = environment
         stored["environment"] = key
         stored["code"] = {

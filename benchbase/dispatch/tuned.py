@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from benchbase.core.files import digest
@@ -13,6 +14,8 @@ from benchbase.suite.sweep import Value, variable_of
 from benchbase.suite.words import AUTO_BATCH_CALL, render_argv, with_arguments
 
 _NOT_CODE = (".html", ".md", ".log", ".out", ".png")
+_SUITE_KEY = rb"\b(definition|samba-sweep-parameters) *:"
+_OUR_FILES = {".yaml": _SUITE_KEY, ".yml": _SUITE_KEY, ".json": rb'\A{\s*"format": \d+,'}
 
 
 def with_parameters(benchmark: Benchmark, parameters: Mapping[str, Value]) -> Benchmark:
@@ -26,16 +29,19 @@ def with_parameters(benchmark: Benchmark, parameters: Mapping[str, Value]) -> Be
 
 
 def code_key(workspace: Workspace, benchmark: Benchmark) -> str:
-    """A suite file or a report that lies beside the code is not the code."""
     code = workspace.code(benchmark)
     files = code.source_digests().items() if code else ()
-    return digest(
-        [
-            (n, d)
-            for n, d in sorted(files)
-            if n != workspace.suite.path.name and not n.endswith(_NOT_CODE)
-        ]
-    )
+    folder = benchmark.definition or Path()
+    kept = (file for file in files if file[0] != workspace.suite.path.name)
+    return digest(sorted(file for file in kept if _is_code(folder / file[0])))
+
+
+def _is_code(path: Path) -> bool:
+    """A suite, a report or an exported store that lies beside the code is not the code."""
+    if (mark := _OUR_FILES.get(path.suffix)) and path.is_file():
+        with path.open("rb") as file:
+            return not re.search(mark, file.read(2**16))
+    return path.suffix not in _NOT_CODE
 
 
 def context_of(
@@ -131,7 +137,7 @@ def apply_layers(
             stale = "the tuned settings that they were measured with have changed since"
         if stale:
             workspace.progress.warn(
-                f"{benchmark.name}: its tuned {scope} settings are stale, and not applied: {stale}."
+                f"{benchmark.name}: the tuned settings ({scope}) are stale, and not applied: {stale}."
             )
         elif entry and (
             settings := {

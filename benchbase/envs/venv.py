@@ -13,12 +13,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.files import digest
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import packages_for_image
 from benchbase.envs.requirements import parsed
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
 _STAMP = "benchbase-stamp.json"
+_VARIES_BY_INSTALL = re.compile(r"^\.\./|\.dist-info/|\.pyc,")
 _OWNED = ".made-by-benchbase"
 
 
@@ -48,6 +50,17 @@ def direct_sources(prefix: Path) -> dict[str, str]:
             url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
             name = str(canonicalize_name(file.parent.name.partition("-")[0]))
             found[name] = f"{url}#subdirectory={inside}" if inside else url
+    return found
+
+
+def direct_builds(prefix: Path) -> dict[str, str]:
+    """A digest of each such package's files: it can be built again under the same version."""
+    found = {}
+    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
+        with suppress(OSError):
+            lines = file.with_name("RECORD").read_text(encoding="utf-8").splitlines()
+            own = sorted(line for line in lines if not _VARIES_BY_INSTALL.search(line))
+            found[str(canonicalize_name(file.parent.name.partition("-")[0]))] = digest(own)
     return found
 
 

@@ -13,6 +13,7 @@ from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.expressions import Expression
 from benchbase.core.tables import Table
+from benchbase.core.text import counted
 from benchbase.suite.sweep import as_shown
 
 Array = Any
@@ -226,8 +227,10 @@ def _measurements(
     table = np.column_stack([rows.numbers[name][chosen] for name in (*names, rows.target)])
     whole = np.isfinite(table).all(axis=1)
     if not whole.all():
+        row, column = np.argwhere(~np.isfinite(table))[0]
         notes.append(
-            f"Left out {(~whole).sum()} rows with an empty cell, first {rows.places[chosen[~whole][0]]}."
+            f"Left out {counted(int((~whole).sum()), 'row')} with no value for a size or the cost. "
+            f"The first is {rows.places[chosen[row]]}, which has no {[*names, rows.target][column]}."
         )
     chosen, table = chosen[whole], table[whole]
     for row, column in np.argwhere(table <= 0)[:1]:

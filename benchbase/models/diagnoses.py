@@ -33,6 +33,16 @@ def describe_size(model: Model, size: Array) -> str:
     )
 
 
+def describe_ignored(model: Model, position: int) -> str:
+    assert model.fit
+    size = model.table.sizes[position]
+    ratio = model.table.typical[position] / model.fit(size[None])[0]
+    return (
+        f"The cost at {describe_size(model, size)} is {ratio:.3g} times the model's, "
+        "and was taken for an outlier."
+    )
+
+
 def _missing_parameter(model: Model) -> Iterator[Diagnosis]:
     table = model.table
     scatter, counts, repeated = table.scatter, table.counts, table.counts > 1
@@ -40,15 +50,25 @@ def _missing_parameter(model: Model) -> Iterator[Diagnosis]:
     ordered, starts = scatter[np.lexsort((scatter, table.of_row))], np.cumsum(counts) - counts
     trim = np.where(counts > 3, np.ceil(0.15 * counts), 0).astype(int)
     spreads = np.exp(ordered[starts + counts - 1 - trim] - ordered[starts + trim])
+    spans = np.exp(ordered[starts + counts - 1] - ordered[starts])
     wide = spreads > _WIDE_SPREAD
+    # A parameter may count only at some sizes, and the others then show what noise is.
+    quiet = np.quantile(spreads[counts > 3], 0.25) if counts.max() > 3 else 1
+    local = (counts > 3) & (spreads > max(1.5, quiet**6)) & (spans > 3)
+    is_local = local.sum() >= max(3, 0.1 * repeated.sum())
     is_wide = (
-        wide.sum() > 0.4 * repeated.sum()
+        is_local
+        or wide.sum() > 0.4 * repeated.sum()
         or (wide & (counts >= 10) & (spreads > 2 * _WIDE_SPREAD)).any()
     )
     if model.fit and not repeated.any():
         scatter = np.log(model.data.values / model.fit(model.data.sizes))
+    rows = local[table.of_row] if is_local else slice(None)
     column, share = max(
-        ((name, _share_explained(values, scatter)) for name, values in model.data.others.items()),
+        (
+            (name, _share_explained(values[rows], scatter[rows]))
+            for name, values in model.data.others.items()
+        ),
         key=lambda pair: pair[1],
         default=(None, 0.0),
     )
@@ -57,7 +77,7 @@ def _missing_parameter(model: Model) -> Iterator[Diagnosis]:
     worst = int(spreads.argmax())
     evidence = (
         f"At {describe_size(model, table.sizes[worst])} the measurements span a factor of "
-        f"{spreads[worst]:.1f}"
+        f"{spans[worst]:.1f}"
         if repeated.any()
         else f"The measurements scatter by {scatter.std():.0%} around the model"
     )
@@ -160,11 +180,15 @@ def _poor_fit(model: Model) -> Iterator[Diagnosis]:
     tail = float(np.quantile(model.errors, 0.8, method="lower"))
     if model.error > max(_POOR, 2.5 * expected) or tail > max(2 * _POOR, 5 * expected):
         worst = int(model.errors.argmax())
-        step = {"linear": "Try --kind non-linear, whose constant fits small sizes."}.get(
-            model.kind,
-            "Look at the residuals (--output fit.html): "
-            "a step, as at a cache's size, needs a fit on each side.",
-        )
+        if model.kind == "linear" and not model.rivals:
+            step = "Try --kind non-linear, whose constant fits small sizes."
+        elif len(table.sizes) < 7:
+            step = "So few sizes may not fix the terms: measure more."
+        else:
+            step = (
+                "Look at the residuals (--output fit.html): "
+                "a step, as at a cache's size, needs a fit on each side."
+            )
         yield Diagnosis(
             "poor-fit",
             f"On sizes left out the model is off by {model.error:.0%} (median), and by "

@@ -57,6 +57,7 @@ class Model:
     fit: Fit | None  # None for the history kind, which is the table itself
     rivals: list[Fit]  # other terms that fit about as well
     errors: Array  # relative, at each size when it was left out
+    ignored: Array  # positions of the sizes that lie so far off that they have no say
 
     @property
     def kind(self) -> str:
@@ -95,10 +96,10 @@ class Model:
             degrees = max(1, len(slopes) - slopes.shape[1])
             errors = np.log(table.typical / fit(table.sizes))
             misfit = float(np.minimum(errors**2, 36 * np.median(errors**2) + 1e-4).sum()) / degrees
-            variance = (
-                misfit * (1 + float(fits.leverages(slopes, fit.slopes(point))[0]))
-                + (table.noise or 0) ** 2
-            )
+            leverage = float(fits.leverages(slopes, fit.slopes(point))[0])
+            # Never narrower than its errors on sizes left out: few sizes can be fitted by luck.
+            left_out = (1.4826 * math.log1p(self.error or 0)) ** 2
+            variance = max(misfit * (1 + leverage), left_out) + (table.noise or 0) ** 2
             half = min(50, float(stdtrit(degrees, 0.975)) * math.sqrt(variance))
             low, high = min(low, value * math.exp(-half)), max(high, value * math.exp(half))
         return float(self.fit(point)[0]), (low, high)
@@ -127,7 +128,7 @@ def build_model(
         raise BenchError("There is no whole row to fit.")
     table = by_size(data)
     if kind == "history":
-        return Model(data, table, None, [], np.empty(0))
+        return Model(data, table, None, [], np.empty(0), np.empty(0, int))
     _check(data, table, kind, terms)
 
     def candidates(sizes: Array, values: Array) -> list[Fit]:
@@ -150,6 +151,7 @@ def build_model(
     errors = np.empty(len(table.sizes))
     # A wild size is scored like any other, but a fold is too small to resist learning from it.
     wild = fits.robust_weights(best, table.sizes, table.typical) < _WILD
+    ignored = np.flatnonzero(wild)
     wild &= wild.sum() <= len(wild) // 8
     folds = np.random.default_rng(0).permutation(len(errors)) % _FOLDS
     for fold in np.unique(folds):
@@ -158,7 +160,7 @@ def build_model(
         errors[out] = np.abs(
             fits.refit(candidates(*kept)[0], *kept)(table.sizes[out]) / table.typical[out] - 1
         )
-    return Model(data, table, best, rivals, errors)
+    return Model(data, table, best, rivals, errors, ignored)
 
 
 def _check(data: Measurements, table: BySize, kind: str | None, terms: list[Term] | None) -> None:

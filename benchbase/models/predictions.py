@@ -8,7 +8,7 @@ import numpy as np
 
 from benchbase.core.errors import BenchError, suggest
 from benchbase.models.data import identifier, size_from
-from benchbase.models.diagnoses import Diagnosis, describe_size
+from benchbase.models.diagnoses import Diagnosis, describe_ignored, describe_size
 from benchbase.models.model import Model
 
 
@@ -48,6 +48,10 @@ def predict(model: Model, at: Mapping[str, float]) -> Prediction:
                 "This is an extrapolation: its interval holds only if the formula still does."
             )
             warnings.append(Diagnosis("narrow-range", message))
+    nearest = int(np.abs(np.log(model.table.sizes / point)).sum(axis=1).argmin())
+    if nearest in model.ignored:
+        step = "If it is real, this prediction is wrong: measure it again."
+        warnings.append(Diagnosis("poor-fit", f"{describe_ignored(model, nearest)} {step}"))
     return Prediction(*model.predict(point), warnings)
 
 

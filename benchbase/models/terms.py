@@ -81,7 +81,7 @@ def parse_terms(text: str, names: list[str]) -> list[Term]:
 def written(term: Term, names: Sequence[str]) -> str:
     parts = []
     for name, (power, log) in zip(names, term, strict=True):
-        parts += [name if power == 1 else f"{name}^{power:.3g}"] if power else []
+        parts += [name if power == 1 else f"{name}^{power:.4g}"] if power else []
         parts += [f"log2({name})" + f"^{log}" * (log > 1)] if log else []
     return "*".join(parts)
 

@@ -113,6 +113,7 @@ def from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
             notes=stored.get("notes", []),
             index_options=stored.get("index_options", []),
             sources=stored.get("sources", {}),
+            builds=stored.get("builds", {}),
         )
     jobs = [
         StoredJob(

@@ -30,6 +30,7 @@ class StoredBenchmark:
     notes: list[str] = field(default_factory=list)
     index_options: list[str] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)  # of packages not from an index
+    builds: dict[str, str] = field(default_factory=dict)  # digests of those packages' files
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class StoredRun:
     request: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def holds_variants(self) -> bool:
+        """Or has yet to: it was made by a tuner, ab or bisect."""
+        return all("@variant" in benchmark.entry for benchmark in self.benchmarks.values())
+
+    @property
     def is_experiment(self) -> bool:
-        """Made by reproduce; or by a tuner, ab or bisect, which hold variants or have yet to."""
-        entries = (benchmark.entry for benchmark in self.benchmarks.values())
-        return bool(self.request.get("reproduces")) or all("@variant" in entry for entry in entries)
+        return self.holds_variants or bool(self.request.get("reproduces"))

@@ -36,6 +36,12 @@ class Tuned:
     def key(self) -> tuple[str, str, str, str]:
         return self.benchmark, self.scope, self.hardware, self.code
 
+    @property
+    def batch_size(self) -> int:
+        """Of an entry whose scope is a batch size."""
+        [size] = self.settings.values()
+        return int(size)
+
 
 def parse_entries(path: Path) -> list[Tuned]:
     try:
@@ -64,6 +70,8 @@ def _is_sound(entry: Tuned) -> bool:
         and isinstance(entry.settings, dict)
     ):
         return False
+    if entry.scope in (AUTO_BATCH, LARGEST_BATCH):
+        return [str(size).isdecimal() for size in entry.settings.values()] == [True]
     return entry.scope != PARAMETERS or all(
         isinstance(v, str | bool | None) for v in entry.settings.values()
     )

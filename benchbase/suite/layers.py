@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import limits
+from benchbase.core import embedded, limits
 from benchbase.core.errors import suggest
 from benchbase.core.files import read_text
 from benchbase.suite import hypertuner
@@ -57,6 +57,7 @@ def _read_files(
         if not isinstance(name, str):
             raise place.error("include takes a path or a list of paths.")
         included = (path.parent / Path(name).expanduser()).resolve()
+        included = included if included.is_file() else embedded.suites().get(name, included)
         chain = (*including, path)
         if included in chain:
             cycle = " -> ".join(file.name for file in (*chain, included))
@@ -67,7 +68,7 @@ def _read_files(
                 f"{limits.NESTING} levels. Include each file once."
             )
         if not included.is_file():
-            others = (file.name for file in included.parent.glob("*.y*ml"))
+            others = [*embedded.suites(), *(file.name for file in included.parent.glob("*.y*ml"))]
             raise place.error(f"Cannot include {included}: no such file.{suggest(name, others)}")
         layers += _read_files(included, parser, chain, counter)
     return [*layers, _checked(document.without("include"))]

@@ -24,7 +24,7 @@ _FALSE = ("false", "no", "off", "0", "n", "f")
 def find_suite(name: str) -> Path:
     """A suite file, or an embedded suite by its name."""
     path = Path(name).expanduser()
-    shipped = {file.stem: file for file in (embedded.ROOT / "config").glob("*.yaml")}
+    shipped = embedded.suites()
     if name in shipped and not path.is_file():
         return shipped[name]
     if not path.is_file():

@@ -90,6 +90,6 @@ def confirm(
     verdict = (
         f"the best is {gain:.3f} times as fast as the default"
         if gain
-        else f"the best runs, and the default {dropped[DEFAULT]}"
+        else f"the default is no choice, since it {dropped[DEFAULT]}"
     )
     return Confirmation(values, dropped, winner, gain, True, verdict)

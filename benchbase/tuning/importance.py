@@ -1,37 +1,58 @@
 """Which parameters matter."""
 
-import statistics
-from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from benchbase.suite.sweep import as_shown
-from benchbase.tuning.trials import Outcome
+from benchbase.tuning.trials import Outcome, with_a_cost
 
+Array = Any
 _MOST_GROUPS = 6
 
 
 def importance(trials: Sequence[Outcome]) -> dict[str, float]:
-    """The share of the variance in the trials' ranks that each parameter explains alone (epsilon squared)."""
-    if len(trials) < 4:
+    """Shares of the variance in the trials' log values, beyond what chance would explain.
+
+    Each parameter in turn gets what the stronger ones left, since a search does not vary them apart.
+    """
+    measured = with_a_cost(trials)
+    left = np.array([trial.value for trial in measured], dtype=float)
+    if len(measured) < 4 or left.min() == left.max():
         return {}
-    costs = sorted(trial.cost for trial in trials)
-    first_place = {cost: place for place, cost in reversed(list(enumerate(costs)))}
-    ranks = [first_place[trial.cost] for trial in trials]
+    left = np.log(left) if left.min() > 0 else left
+    left -= left.mean()
+    total, freedom = float(left @ left), len(left) - 1
+    groups = {name: _groups(measured, name) for name in measured[0].parameters}
+
+    def explained(name: str) -> float:
+        rest, used = _less_group_means(left, groups[name]), groups[name].max()
+        return float(left @ left - rest @ rest * freedom / (freedom - used))
+
     shares = {}
-    for name in trials[0].parameters:
-        values = [as_shown(trial.parameters[name]) for trial in trials]
-        distinct = set(values)
-        if len(distinct) > _MOST_GROUPS and all(type(value) in (int, float) for value in distinct):
-            bins = {
-                value: place * _MOST_GROUPS // len(distinct)
-                for place, value in enumerate(sorted(distinct))
-            }
-            values = [bins[value] for value in values]
-        groups = defaultdict(list)
-        for value, rank in zip(values, ranks, strict=True):
-            groups[value].append(rank)
-        within = sum(statistics.pvariance(group) * len(group) for group in groups.values())
-        spare, variance = len(ranks) - len(groups), statistics.variance(ranks)
-        if spare and variance:
-            shares[name] = max(0.0, 1 - within / spare / variance)
+    while judged := [
+        name for name in groups if name not in shares and groups[name].max() < freedom
+    ]:
+        name = max(judged, key=explained)
+        shares[name] = max(0.0, explained(name) / total)
+        if shares[name]:
+            left = _less_group_means(left, groups[name])
+            freedom -= groups[name].max()
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def _groups(trials: Sequence[Outcome], name: str) -> Array:
+    """A number for each trial's value. Many numeric values are put in a few ranges."""
+    values = [as_shown(trial.parameters[name]) for trial in trials]
+    is_numeric = all(type(value) in (int, float) for value in values)
+    distinct, groups = np.unique(
+        values if is_numeric else list(map(repr, values)), return_inverse=True
+    )
+    if is_numeric and len(distinct) > _MOST_GROUPS:
+        return groups * _MOST_GROUPS // len(distinct)
+    return groups
+
+
+def _less_group_means(values: Array, groups: Array) -> Array:
+    return values - (np.bincount(groups, values) / np.bincount(groups))[groups]

@@ -74,7 +74,9 @@ def tune_inside(
         after, values = check.mean(_TUNED) or before, check.values
         # With the default failing there is nothing to show that the plan is faster.
         stored = check.is_better and DEFAULT in values
-        stored = stored and remember(bench, benchmark, scope, settings, check.gain or 1, rival)
+        stored = stored and remember(
+            bench, benchmark, scope, settings, check.gain or 1, lambda old: old == rival
+        )
         failure = "".join(f" ({name} {why})" for name, why in check.dropped.items())
         finding = check.verdict if DEFAULT in values else "there is nothing to compare with"
         verdict = f"{'' if stored else 'no gain: '}{finding}{failure}"

@@ -76,6 +76,8 @@ class ParameterTuner:
         options = {
             **self._sweep.model_dump(include={"method", "iterations", "batch"}),
             "seed": self._effort.seed,
+            "confirm": self._effort.rounds,
+            "min_effect": self._effort.min_effect,
         }
         record = {"benchmark": self._benchmark.name, "subject": self._subject, "options": options}
         self._bench.save_record(
@@ -181,16 +183,33 @@ class ParameterTuner:
             return Tuning(self._benchmark.name, self._trials, None, found)
         best = replace(finalists[found.winner], value=found.mean(found.winner))
         kept = found.is_better and remember(
-            self._bench, self._benchmark, PARAMETERS, best.parameters, found.gain or 1, stored
+            self._bench,
+            self._benchmark,
+            PARAMETERS,
+            best.parameters,
+            found.gain or 1,
+            lambda old: old == stored,
         )
         return Tuning(self._benchmark.name, self._trials, best, found, kept)
 
     def _remember_largest_batch(self) -> None:
-        for name in [
+        """Only where a larger one ran out of memory: the end of a list is no limit."""
+        names = (
             name for name in self._space.axes if re.fullmatch(r"-*batch[-_]?size", name.lower())
-        ][:1]:
-            ran = (str(trial.parameters[name]) for trial in self._trials if trial.value is not None)
-            if sizes := [int(size) for size in ran if size.isdecimal()]:
-                remember(
-                    self._bench, self._benchmark, LARGEST_BATCH, {name: str(max(sizes))}, max(sizes)
-                )
+        )
+        name = next(names, "")
+        sized = [
+            (int(size), t)
+            for t in self._trials
+            if (size := str(t.parameters.get(name))).isdecimal()
+        ]
+        largest = max((size for size, trial in sized if trial.value is not None), default=0)
+        if any(size > largest > 0 and trial.status == "out-of-memory" for size, trial in sized):
+            remember(
+                self._bench,
+                self._benchmark,
+                LARGEST_BATCH,
+                {name: str(largest)},
+                1,
+                lambda old: old.batch_size < largest,
+            )

@@ -1,6 +1,7 @@
 """What every kind of tuning shares: its effort, and the way into the store."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,8 +35,7 @@ def remember(
     scope: str,
     settings: dict[str, Any],
     gain: float,
-    beaten: Tuned | None = None,
-    always: bool = False,
+    replaces: Callable[[Tuned], bool],
 ) -> bool:
     workspace = on_bench(bench)
     context = context_of(
@@ -43,6 +43,4 @@ def remember(
     )
     identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
     entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
-    return TunedStore(workspace.base, workspace.progress).offer(
-        entry, replaces=lambda rival: always or rival == beaten
-    )
+    return TunedStore(workspace.base, workspace.progress).offer(entry, replaces)

@@ -36,9 +36,18 @@ def suggest_parameters(folder: Path, argv: dict[str, Any]) -> tuple[dict[str, An
             if names:
                 name = max(names, key=len)
                 values = None if _CHANGES_THE_WORK.search(name) else _values(call, argv.get(name))
+                if _is_on_unless_negated(call):
+                    name = f"--no-{name[2:]}"
                 proposed.update({name: values} if values else {})
                 left_out += [] if values else [name]
     return proposed, left_out
+
+
+def _is_on_unless_negated(call: ast.Call) -> bool:
+    given = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
+    return (
+        given.get("action", "").endswith("BooleanOptionalAction") and given.get("default") == "True"
+    )
 
 
 def _values(call: ast.Call, in_suite: Any) -> list[Any] | None:

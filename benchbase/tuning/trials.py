@@ -35,6 +35,11 @@ def ranked(trials: Sequence[Outcome]) -> list[Outcome]:
     return sorted((trial for trial in trials if trial.status == "ok"), key=lambda trial: trial.cost)
 
 
+def with_a_cost(trials: Sequence[Outcome]) -> list[Outcome]:
+    """Those that may win, and those that were stopped early."""
+    return [trial for trial in trials if trial.cost < math.inf]
+
+
 def observed(space: Space, trials: Sequence[Outcome]) -> list[tuple[Point, float]]:
     placed = ((space.point_of(trial.parameters), trial.cost) for trial in trials)
     return [(point, cost) for point, cost in placed if point is not None]

@@ -47,7 +47,12 @@ def comparison_page(comparison: Comparison) -> Page:
     if comparison.differences:
         remarks += ["What differs:", *(f"  {line}" for line in comparison.differences)]
     else:
-        remarks.append("No difference is recorded in hardware, driver, packages, code or settings.")
+        other = "other " * any(
+            c.verdict == "not-comparable" for c in comparison.benchmarks.values()
+        )
+        remarks.append(
+            f"No {other}difference is recorded in hardware, driver, packages, code or settings."
+        )
     header = ["benchmark", "base", "new", "units", "ratio", "interval", "verdict"]
     return Page(header, rows, remarks, f"{comparison.new.name} against {comparison.base.name}")
 

@@ -15,14 +15,14 @@ _FACTS = ("dataset_bytes", "dataset_files", "bytes_per_sample", "max_batch_size"
 
 
 def with_largest_batches(summary: Summary, tuned: Sequence[Tuned]) -> Summary:
-    """Where the suite declares none, the largest that tuning has run on this hardware."""
+    """Where the suite declares none, the largest that tuning found to fit this hardware."""
     hardware, benchmarks = summary.stored.machine.describe(), dict(summary.benchmarks)
     for entry in sorted(tuned, key=lambda entry: -entry.time):
         if (entry.scope, entry.hardware) == (LARGEST_BATCH, hardware) and (
             result := benchmarks.get(entry.benchmark)
         ):
             stored = replace(
-                result.stored, entry={"max_batch_size": int(entry.gain), **result.stored.entry}
+                result.stored, entry={"max_batch_size": entry.batch_size, **result.stored.entry}
             )
             benchmarks[entry.benchmark] = replace(result, stored=stored)
     return replace(summary, benchmarks=benchmarks)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchbase.core.text import number
-from benchbase.models.diagnoses import diagnose
+from benchbase.models.diagnoses import describe_ignored, diagnose
 from benchbase.models.model import Model
 from benchbase.models.predictions import Prediction
 from benchbase.views.charts import Chart, Trace
@@ -36,6 +36,7 @@ def _model(model: Model, models: Mapping[str, Model]) -> dict[str, Any]:
         "constant": fit.constant if fit else None,
         "terms": terms,
         "ties": [model.formula(rival) for rival in model.rivals if model.gap_to(rival) > 1.05],
+        "outliers": [describe_ignored(model, position) for position in model.ignored[:20]],
         "range": {
             name: [column.min(), column.max()]
             for name, column in zip(names, table.sizes.T, strict=True)
@@ -85,6 +86,7 @@ def models_pages(document: dict[str, Any]) -> list[Page]:
         rows.append(row)
         prefix = f"{label}: " if label else ""
         remarks += [f"{prefix}a tie: {tie} fits about as well" for tie in one["ties"][:2]]
+        remarks += [prefix + outlier for outlier in one["outliers"][:3] if not predicting]
         remarks += [
             f"{prefix}{warning['kind']}: {warning['message']}" for warning in one["warnings"]
         ]
@@ -93,7 +95,7 @@ def models_pages(document: dict[str, Any]) -> list[Page]:
                 [*(f"{v:g}" for v in r["at"].values()), number(r["value"]), str(r["count"])]
                 for r in one["table"]
             ]
-            tables.append(Page([*one["range"], "median", "measurements"], cells, title=label))
+            tables.append(Page([*one["range"], "typical", "measurements"], cells, title=label))
     remarks += [str(crossing["message"]) for crossing in document["crossovers"]]
     header = [
         "model",

@@ -9,32 +9,42 @@ from typing import Any
 from benchbase.core.text import shorten
 from benchbase.views.exports import Case, as_junit
 from benchbase.views.page import Page
-from benchbase.workflows.nightly import Finding
+from benchbase.workflows.nightly import Finding, raises_alarm
 
 
-def short_summary(run: str, findings: dict[str, Finding]) -> str:
+def short_summary(run: str, findings: dict[str, Finding], options: Sequence[str] = ()) -> str:
+    """`options` are added to the commands that it suggests."""
     alarms = {name: finding for name, finding in findings.items() if finding.is_alarm}
     counts = ", ".join(
         f"{n} {verdict}" for verdict, n in Counter(f.verdict for f in findings.values()).items()
     )
-    lines = [f"{'ALARM' if alarms else 'OK'}: {run}: {counts}"]
+    lines = [f"{'ALARM' if raises_alarm(findings) else 'OK'}: {run}: {counts}"]
     for name, finding in list(alarms.items())[:10]:
-        kind = "regression" if finding.verdict == "worse" else "failed"
+        kind = "regression" if finding.verdict == "worse" else finding.verdict
         lines.append(f"{name}: {kind}: {shorten(finding.detail, 300)}")
         lines += [f"  {line}" for line in finding.differences[:5]]
         if finding.baseline:
-            words = ["bench", "bisect", finding.baseline, run, "--select", name]
+            words = ["bench", "bisect", finding.baseline, run, "--select", name, *options]
             lines.append(f"  To find the cause: {shlex.join(words)}")
-    if any(finding.verdict == "worse" for finding in alarms.values()):
-        lines.append(f"If this is intended: bench nightly --accept {run} --note WHY")
+    if any(finding.verdict != "failed" for finding in alarms.values()):
+        words = ["bench", "nightly", "--accept", run, "--note", "WHY", *options]
+        lines.append(f"If this is intended: {shlex.join(words)}")
+    lines += [
+        f"{name}: starts afresh: {'; '.join(finding.differences)}"
+        for name, finding in findings.items()
+        if finding.verdict == "new" and finding.differences
+    ][:10]
     return "\n".join(lines)
 
 
 def nightly_page(
-    run: str, findings: dict[str, Finding], accepted: Sequence[dict[str, Any]] = ()
+    run: str,
+    findings: dict[str, Finding],
+    options: Sequence[str],
+    accepted: Sequence[dict[str, Any]] = (),
 ) -> Page:
     rows = [[name, f.verdict, shorten(f.detail, 120)] for name, f in findings.items()]
-    remarks = short_summary(run, findings).splitlines()
+    remarks = short_summary(run, findings, options).splitlines()
     for entry in accepted:
         day = time.strftime("%Y-%m-%d", time.localtime(entry["time"]))
         remarks.append(f"Accepted {entry['run']} as the baseline on {day}: {entry['note']}")

@@ -5,17 +5,18 @@ import io
 import os
 import re
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchbase.core.text import printable
 
 COLOURS = {
     **dict.fromkeys(["ok", "better"], "green"),
-    **dict.fromkeys(["failed", "timeout", "worse", "error"], "red"),
+    **dict.fromkeys(["failed", "timeout", "worse", "lost", "error"], "red"),
     **dict.fromkeys(
         ["interrupted", "skipped", "inconclusive", "not-comparable", "warning"], "yellow"
     ),
 }
+_LONGEST_WORD = 32
 _NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]\d+)?%?( to .*| \(.*\))?|-|")
 
 
@@ -34,20 +35,51 @@ class Page:
         ]
 
 
+def _narrowest(page: Page) -> list[int]:
+    """The width of each column at which no word or number is split."""
+    columns = zip(page.header, *page.rows, strict=True)
+    return [
+        min(_LONGEST_WORD, max(map(len, " ".join(cells).split()), default=1)) for cells in columns
+    ]
+
+
+def _shares(page: Page, width: int) -> list[int]:
+    """Each column gets its narrowest; then the spare width goes to those that want the least."""
+    from rich.cells import cell_len
+
+    shares, columns = _narrowest(page), zip(page.header, *page.rows, strict=True)
+    wanted = [max(cell_len(printable(cell)) for cell in cells) for cells in columns]
+    spare = max(0, width - sum(shares) - 2 * (len(shares) - 1))
+    for done, column in enumerate(sorted(range(len(shares)), key=lambda c: wanted[c] - shares[c])):
+        more = min(max(0, wanted[column] - shares[column]), spare // (len(shares) - done))
+        shares[column], spare = shares[column] + more, spare - more
+    return shares
+
+
+def _stacked(page: Page) -> Page:
+    """A line for each cell, where the columns do not fit."""
+    pairs = ([*map(list, zip(page.header, row, strict=True)), ["", ""]] for row in page.rows)
+    return replace(page, header=["", ""], rows=[pair for row in pairs for pair in row][:-1])
+
+
 def as_terminal(page: Page, is_terminal: bool) -> str:
     """In a pipe or file nothing is coloured, wrapped or cut."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for title, is_numeric in zip(page.header, page.numeric_columns(), strict=True):
+    width = shutil.get_terminal_size().columns if is_terminal else 10_000
+    if sum(_narrowest(page)) + 2 * (len(page.header) - 1) > width:
+        page = _stacked(page)
+    table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(page.header))
+    for title, is_numeric, room in zip(
+        page.header, page.numeric_columns(), _shares(page, width), strict=True
+    ):
         justify = "right" if is_numeric else "left"
-        table.add_column(Text(printable(title)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        table.add_column(Text(printable(title)), justify=justify, overflow="fold", max_width=room)  # type: ignore[arg-type]
     for row in page.rows:
         table.add_row(*(Text(printable(cell), style=COLOURS.get(cell, "")) for cell in row))
     buffer = io.StringIO()
-    width = shutil.get_terminal_size().columns if is_terminal else 10_000
     styled = is_terminal and not os.environ.get("NO_COLOR")
     Console(file=buffer, width=width, force_terminal=styled).print(table)
     lines = [line.rstrip() for line in buffer.getvalue().splitlines()] if page.rows else []

@@ -58,4 +58,6 @@ def status_page(document: dict[str, Any]) -> Page:
         remarks.append(
             "The scheduled nightly has left Slurm's queue. Start it again with `bench nightly --at`."
         )
-    return Page(["run", "state", "jobs", "Slurm jobs", "on Slurm"], rows, remarks)
+    shown = 5 if any(run["slurm"] for run in document["runs"]) else 3
+    header = ["run", "state", "jobs", "Slurm jobs", "on Slurm"]
+    return Page(header[:shown], [row[:shown] for row in rows], remarks)

@@ -1,6 +1,5 @@
 """A search's trials, and the tuning store."""
 
-import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from benchbase.store.tuned import Tuned
 from benchbase.suite.sweep import Value, as_shown, variable_of
 from benchbase.tuning.importance import importance
 from benchbase.tuning.parameters import Tuning
-from benchbase.tuning.trials import Outcome, ranked
+from benchbase.tuning.trials import Outcome, ranked, with_a_cost
 from benchbase.views.charts import Chart, Trace
 from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page
@@ -82,7 +81,8 @@ def _table(
 
 
 def _best_by_value(trials: Sequence[Outcome], name: str) -> dict[Value, float | None]:
-    best = {trial.parameters[name]: trial.value for trial in reversed(ranked(trials))}
+    worst_first = sorted(with_a_cost(trials), key=lambda trial: -trial.cost)
+    best = {trial.parameters[name]: trial.value for trial in worst_first}
     return dict(sorted(best.items(), key=lambda item: _order(item[0])))
 
 
@@ -92,10 +92,13 @@ def _order(value: Value) -> tuple[float, str]:
 
 
 def _best_so_far(trials: Sequence[Outcome]) -> list[Outcome | None]:
-    def better(best: Outcome | None, trial: Outcome) -> Outcome | None:
-        return trial if trial.status == "ok" and (best is None or trial.cost < best.cost) else best
-
-    return list(itertools.accumulate(trials, better, initial=None))[1:]
+    leaders: list[Outcome | None] = []
+    best = None
+    for trial in trials:
+        if trial.status == "ok" and (best is None or trial.cost < best.cost):
+            best = trial
+        leaders.append(best)
+    return leaders
 
 
 def _conclusion(tuning: Tuning) -> list[str]:
@@ -136,7 +139,7 @@ def tuning_pages(tuning: Tuning, limit: int | None = _TERMINAL_ROWS) -> list[Pag
                 shorten(
                     ", ".join(
                         f"{_text(v)}: {number(best)}"
-                        for v, best in _best_by_value(good, name).items()
+                        for v, best in _best_by_value(tuning.trials, name).items()
                     ),
                     110,
                 ),
@@ -157,7 +160,10 @@ def tuning_pages(tuning: Tuning, limit: int | None = _TERMINAL_ROWS) -> list[Pag
             )
         )
     pages += [_table(tuning, bad, "Discarded", limit, True)] if bad else []
-    best = ["", *_best_yaml(tuning).splitlines()] if tuning.best and limit else []
+    caveat = ["# The best trial, which is not known to be a gain"] * bool(
+        tuning.confirmation and not tuning.confirmation.is_better
+    )
+    best = ["", *caveat, *_best_yaml(tuning).splitlines()] if tuning.best and limit else []
     return [*pages, Page([], [], [*_conclusion(tuning), *best])]
 
 
@@ -213,6 +219,8 @@ def tuning_html(tuning: Tuning) -> str:
 
 def _stored_settings(entry: Tuned) -> str:
     settings = entry.settings
+    if entry.scope.endswith("-batch"):
+        return str(entry.batch_size)
     if entry.scope == "gradient":
         return f"{len(settings.get('bucket_bytes', ()))} buckets"
     if entry.scope in ("graph", "operator"):

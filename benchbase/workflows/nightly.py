@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.analysis.compare import Change, compare, differences
+from benchbase.analysis.differences import changed_values
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.text import number
 
 FORMAT = 1
-RECHECK = ".recheck"
+NAME_PREFIX = "nightly."
 _RECENT_NIGHTS = 30
 _SUSPICIOUS = 0.05
 
@@ -56,16 +57,24 @@ class Ledger:
             run.name, [n for n in self._content["alarms"].get(run.name, []) if n not in benchmarks]
         )
 
+    def needed_runs(self, runs: Sequence[Snapshot]) -> set[str]:
+        """The accepted ones; and while an alarm is open, its night and that night's baselines."""
+        needed = {entry["run"] for entry in self.accepted}
+        nights = [run for run in runs if run.name.startswith(NAME_PREFIX) and not run.is_recheck]
+        for last in nights[-1:]:
+            for name in self._content["alarms"].get(last.name, ()):
+                needed |= {last.name, *(run.name for run in self.good_nights(name, last, runs))}
+        return needed
+
+    def accepted_at(self, name: str, tonight: Snapshot) -> float:
+        own = (a for a in self.accepted if name in a["benchmarks"])
+        return max((a["started"] for a in own if a["hardware"] == tonight.hardware), default=0)
+
     def good_nights(
         self, name: str, tonight: Snapshot, earlier: Sequence[Snapshot]
     ) -> list[Snapshot]:
         """Like runs since the last accepted one. A night that raised an alarm never joins them."""
-        accepted = (
-            a
-            for a in self.accepted
-            if name in a["benchmarks"] and a["hardware"] == tonight.hardware
-        )
-        since = max((entry["started"] for entry in accepted), default=0)
+        since = self.accepted_at(name, tonight)
         return [
             run
             for run in earlier
@@ -75,13 +84,19 @@ class Ledger:
             and run.benchmarks[name].values
             and run.series_key(name) == tonight.series_key(name)
             and name not in self._content["alarms"].get(run.name, ())
-            and not run.name.endswith(RECHECK)
+            and not run.is_recheck
+            and (run.started == since or not _is_one_off(run, tonight))
         ][-_RECENT_NIGHTS:]
+
+
+def _is_one_off(run: Snapshot, tonight: Snapshot) -> bool:
+    """Someone tried an override by hand."""
+    return not run.name.startswith(NAME_PREFIX) and not {*run.overridden} <= {*tonight.overridden}
 
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: str  # a verdict of compare, or new, failed or skipped
+    verdict: str  # a verdict of compare, or new, failed, skipped or lost
     detail: str
     baseline: str | None = None
     differences: Sequence[str] = ()
@@ -89,7 +104,7 @@ class Finding:
 
     @property
     def is_alarm(self) -> bool:
-        return self.verdict in ("worse", "failed")
+        return self.verdict in ("worse", "failed", "lost")
 
 
 def judge(
@@ -110,25 +125,47 @@ def judge(
             references[name] = reference
     software = {key: value for night in baselines.values() for key, value in night.software.items()}
     composite = replace(run, benchmarks=references, software=software)
-    steady = [night for night in earlier if not night.name.endswith(RECHECK)]
+    steady = [night for night in earlier if not night.is_recheck]
     changes = compare(composite, run, steady, min_effect).benchmarks
     findings = {}
     for name, measured in run.benchmarks.items():
+        worked = [n for n in steady if (m := n.benchmarks.get(name)) and m.status == "ok"]
         if measured.status == "skipped":
-            findings[name] = Finding("skipped", "this machine cannot run it")
+            findings[name] = _skipped(run, worked, ledger.accepted_at(name, run))
         elif measured.status != "ok":
-            worked = [n.name for n in earlier if (m := n.benchmarks.get(name)) and m.status == "ok"]
             problem = measured.problem or measured.status
-            findings[name] = Finding("failed", problem, next(reversed(worked), None), suspect=True)
-        elif name not in baselines:
             findings[name] = Finding(
-                "new", f"{number(measured.value)} {measured.units}; no earlier night is like it"
+                "failed", problem, worked[-1].name if worked else None, suspect=True
             )
+        elif name not in baselines:
+            findings[name] = _new(name, run, worked[-1] if worked else None)
         else:
             night = baselines[name]
             changed = differences(replace(night, benchmarks={name: night.benchmarks[name]}), run)
             findings[name] = _finding(changes[name], night.name, changed)
     return findings
+
+
+def _skipped(run: Snapshot, worked: Sequence[Snapshot], accepted_at: float) -> Finding:
+    """A GPU that has gone must not look like a quiet night."""
+    here = (night for night in reversed(worked) if night.system["host"] == run.system["host"])
+    if (last := next(here, None)) is None or last.started < accepted_at:
+        return Finding("skipped", "this machine cannot run it")
+    changed = changed_values(last.hardware, run.hardware, path="hardware")
+    return Finding("lost", f"is skipped, but this machine ran it in {last.name}", None, changed)
+
+
+def _new(name: str, run: Snapshot, last: Snapshot | None) -> Finding:
+    now = run.benchmarks[name]
+    detail = f"{number(now.value)} {now.units}; no earlier night is like it"
+    if last is None:
+        return Finding("new", detail)
+    old = last.benchmarks[name]
+    changed = changed_values(
+        {"hardware": last.hardware, "jobs": old.jobs_at_once, **old.workload},
+        {"hardware": run.hardware, "jobs": now.jobs_at_once, **now.workload},
+    )
+    return Finding("new", f"{detail} (the last gave {number(old.value)})", None, changed)
 
 
 def _finding(change: Change, baseline: str, changed: list[str]) -> Finding:
@@ -138,6 +175,11 @@ def _finding(change: Change, baseline: str, changed: list[str]) -> Finding:
     detail += f" ({ratio - 1:+.1%})" if change.ratio else ""
     suspect = change.verdict == "worse" or (change.verdict == "inconclusive" and slower)
     return Finding(change.verdict, detail, baseline, changed, suspect)
+
+
+def raises_alarm(findings: dict[str, Finding]) -> bool:
+    found = findings.values()
+    return any(f.is_alarm for f in found) or all(f.verdict == "skipped" for f in found)
 
 
 def after_recheck(first: dict[str, Finding], second: dict[str, Finding]) -> dict[str, Finding]:

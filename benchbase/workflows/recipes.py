@@ -20,6 +20,8 @@ from benchbase.store.code import restore_code
 from benchbase.store.runs import StoredRun
 from benchbase.suite.model import Benchmark
 
+PROGRAM = "the program that its command names"
+NOT_KEPT = "which the run did not keep"
 # Where things lay, and what does not bear on one measurement.
 _NOT_SETTINGS = (
     *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
@@ -87,7 +89,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[str
     if masked := [key for key, value in settings.items() if MASK in str(value)]:
         lacking.append(f"a secret in its {' and '.join(masked)}, since none is ever stored")
     if not stored.entry.get("definition"):
-        return Recipe(name, settings, None), [*lacking, "the program that its command names"]
+        return Recipe(name, settings, None), [*lacking, PROGRAM]
     folder = scratch / "source" / digest(stored.code["files"])
     restore_code(run.path, stored.code["hash"], folder)
     missing = []
@@ -101,9 +103,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[str
         else:
             missing.append(file)
     if missing:
-        lacking.append(
-            f"{len(missing)} of its files, which the run did not keep: {', '.join(missing[:5])}"
-        )
+        lacking.append(f"{len(missing)} of its files, {NOT_KEPT}: {', '.join(missing[:5])}")
     packages = dict(stored.packages)
     for package, address in stored.sources.items():
         packages[package] += f" @ {_without_password(address)}"

@@ -42,7 +42,7 @@ def extra_p(rows: Measurements) -> Predictor:
         generator = ModelGenerator(JsonFileReader().read_experiment(file.name))
         generator.model_all()
     [model] = generator.models.values()
-    return lambda size: float(model.hypothesis.function.evaluate(size))
+    return lambda size: float(model.hypothesis.function.evaluate(size.tolist()))
 
 
 def true_cost(sizes: np.ndarray) -> np.ndarray:
@@ -55,15 +55,18 @@ def generated(sizes: np.ndarray, seed: int) -> Measurements:
     return Measurements(["M", "N"], sizes, true_cost(sizes) * noise, {})
 
 
-def error_left_out(fit: Callable[[Measurements], Predictor], rows: Measurements) -> float:
+def errors_left_out(fit: Callable[[Measurements], Predictor], rows: Measurements) -> np.ndarray:
+    """Against each size's mean, and against its median."""
     table, errors = by_size(rows), []
     folds = np.random.default_rng(1).permutation(len(table.sizes)) % FOLDS
     for fold in range(FOLDS):
         kept = folds[table.of_row] != fold
         predict = fit(Measurements(rows.names, rows.sizes[kept], rows.values[kept], {}))
         for position in np.flatnonzero(folds == fold):
-            errors.append(abs(predict(table.sizes[position]) / table.typical[position] - 1))
-    return float(np.median(errors))
+            values = rows.values[table.of_row == position]
+            measured = np.array([values.mean(), np.median(values)])
+            errors.append(abs(predict(table.sizes[position]) / measured - 1))
+    return np.median(errors, axis=0)
 
 
 def error_far_out(fit: Callable[[Measurements], Predictor]) -> float:
@@ -77,18 +80,16 @@ def main() -> None:
     parser.add_argument("csv", type=Path)
     parser.add_argument("target")
     args = parser.parse_args()
-    [rows] = data.split(data.rows_of_table(read_table(args.csv), args.target), None, [], None)[
-        0
-    ].values()
+    groups, _ = data.split(data.rows_of_table(read_table(args.csv), args.target), None, [], None)
+    [rows] = groups.values()
     fits = {"benchbase": ours} | (
         {"Extra-P": extra_p} if importlib.util.find_spec("extrap") else {}
     )
-    print(f"| Median error | {args.csv.name}, sizes left out | Generated, at four times the size |")
-    print("|---|---|---|")
+    print("| Median error | Left-out means | Left-out medians | Generated, at 4 times the size |")
+    print("|---|---|---|---|")
     for name, fit in fits.items():
-        print(
-            f"| {name} | {error_left_out(fit, rows):.1%} | {error_far_out(fit):.1%} |", flush=True
-        )
+        errors = [*errors_left_out(fit, rows), error_far_out(fit)]
+        print(f"| {name} |", *(f"{error:.1%} |" for error in errors), flush=True)
     many = generated(np.random.default_rng(0).integers(1, 1000, (100_000, 2)).astype(float), 0)
     began = time.perf_counter()
     build_model(many)

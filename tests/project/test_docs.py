@@ -45,15 +45,15 @@ def test_every_option_that_the_docs_name_in_a_command_exists():
 def test_the_docs_commands_run_in_order(project):
     """On the quick suite, shortened. What needs Slurm or PyTorch is planned here and run elsewhere."""
     project.current_env = False
-    brief = f"""
-        include: {ROOT}/config/quick.yaml
-        gemm: {{argv: {{--seconds: 0.2}}}}
-        memory: {{enabled: false}}
-        disk: {{enabled: false}}
-        digits: {{definition: ./own}}
+    brief = """
+        include: quick
+        gemm: {argv: {--seconds: 0.2}}
+        memory: {enabled: false}
+        disk: {enabled: false}
+        digits: {definition: ./own}
         """
-    project.write("quick.yaml", brief)
-    project.env["BENCHBASE_CONFIG"] = "quick.yaml"
+    project.write("brief.yaml", brief)
+    project.env["BENCHBASE_CONFIG"] = "brief.yaml"
     project.add("own")
     for page in PAGES:
         for words in commands_in(page, "sh"):

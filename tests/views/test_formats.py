@@ -8,6 +8,8 @@ from harness import RATES, store_run
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
+from benchbase.views.page import Page, as_terminal
+
 NAME = '=<img src=x onerror="window.hit=1">|[red]'
 LOG = "</script></pre><script>window.hit=1</script>]]>"
 
@@ -83,3 +85,14 @@ def test_warm_up_and_failed_jobs_never_count_and_a_laggard_is_named(project):
     result = project.json("report")["benchmarks"]["a"]
     assert (result["value"], result["failed"], result["samples"]) == (90, 1, 80)
     assert "job a.3 lags its peers by 40%" in project.bench("report").out
+
+
+@pytest.mark.parametrize("width", [24, 40, 50, 60])
+def test_a_narrow_terminal_splits_no_number(width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("NO_COLOR", "1")
+    row = ["resnet18-ddp", "ok", "1,002", "±0.3%", "0.768 to 0.912", "items/s"]
+    page = Page(["benchmark", "status", "value", "95% interval", "range", "units"], [row])
+    shown = as_terminal(page, is_terminal=True)
+    assert max(map(len, shown.splitlines())) <= width and "\x1b" not in shown
+    assert set(" ".join(row).split()) <= set(shown.split())

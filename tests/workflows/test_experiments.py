@@ -160,6 +160,15 @@ def test_code_settings_a_crash_or_nothing(lab):
     assert "argv.--rate: none -> 30" in lab.bench("bisect", "edited", "set").out
 
 
+def test_a_wheel_rebuilt_under_its_version_is_a_difference_and_leaves_bisect_undecided(lab):
+    for run, code in (("good", ""), ("bad", "SPEED = 0.5")):
+        lab.write("a/requirements.in", str(build_wheel(lab.wheels, "bbfixturea", "1.0", code)))
+        lab.bench("run", "--run", run)
+    [difference] = lab.json("compare", "good", "bad")["differences"]
+    assert difference.startswith("builds.bbfixturea: ")
+    assert "the build of bbfixturea changed" in lab.bench("bisect", "good", "bad", expect=1).out
+
+
 def test_new_pins_are_written_only_if_nothing_regresses(lab):
     release(lab, "bbfixturea", "")
     release(lab, "bbfixtureb", "")

@@ -7,6 +7,7 @@ from harness import reference_data
 from benchbase.models.data import Measurements
 from benchbase.models.diagnoses import diagnose
 from benchbase.models.model import build_model
+from benchbase.models.predictions import predict
 from benchbase.models.terms import written
 
 GRID = np.array(list(itertools.product([2, 4, 8, 16, 32, 64], repeat=2)), dtype=float)
@@ -75,6 +76,20 @@ def test_each_diagnosis():
     assert kinds(build_model(measured(LINE, lambda n: linear(n) ** 2 + 1e5), "linear")) == [
         "poor-fit"
     ]
+
+
+def test_a_parameter_that_counts_only_at_some_sizes_is_named():
+    depth = np.resize([1.0, 2, 4, 8], 4 * len(GRID))
+    data = measured(GRID, lambda s: two_terms(s) + 2e-5 * s[:, 1] ** 3 * depth, repeats=4, K=depth)
+    found = diagnose(build_model(data), {})[0]
+    assert found.kind == "missing-parameter" and "'K' explains" in found.message
+
+
+def test_a_prediction_beside_an_ignored_size_is_warned_of():
+    model = build_model(measured(LINE, lambda n: n[:, 0] * np.where(n[:, 0] == 4096, 20, 1)))
+    [warning] = predict(model, {"N": 4096}).warnings
+    assert warning.kind == "poor-fit" and "N=4096" in warning.message
+    assert not predict(model, {"N": 100}).warnings
 
 
 def test_devices_are_fitted_apart_and_their_crossing_is_found(project):

@@ -13,6 +13,7 @@ from benchbase.core.errors import BenchError
 from benchbase.core.tables import read_table
 from benchbase.suite.load import load_suite
 from benchbase.suite.sweep import Sweep
+from benchbase.tuning.importance import importance
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import space_of
@@ -25,6 +26,7 @@ APP = """
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--fast", action="store_true")
     parser.add_argument("--mapping", choices=["section", "spatial"])
+    parser.add_argument("--amp", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     open("launches", "a").write(" ".join(sys.argv[1:]) + "\\n")
@@ -76,6 +78,9 @@ def test_bad_trials_are_discarded_and_the_winner_is_stored_applied_and_goes_stal
     assert set(project.json("history")["series"]) == {"a", "a #2"}
     project.bench("tune", "--export", "best.json")
     assert len(project.json("tune", "--import", "best.json", "--base", "other")["entries"]) == 2
+    project.bench("tune", "--export", "a/best.json")
+    project.write("a/other.yaml", "b: {definition: .}")
+    assert "stale" not in project.bench("run", "--tuned", "--dry-run").err
     project.write("a/main.py", APP + "# edited")
     ran = project.bench("run", "--tuned")
     assert "stale" in ran.err and "4.000" in ran.out
@@ -110,19 +115,19 @@ def test_an_interrupted_search_resumes_and_concurrent_ones_keep_the_best(project
         max_duration=5,
     )
     project.add("b", APP, sweep={"parameters": {"--fast": "bool"}})
-    command, other = project.start("tune", "a", "--run", "r"), project.start("tune", "b", *QUICK)
+    command, other = (
+        project.start("tune", "a", "--run", "r", *QUICK),
+        project.start("tune", "b", *QUICK),
+    )
     launches = project.base / "code" / "a" / "launches"
     wait_until(lambda: launches.exists() and "32" in launches.read_text())
     command.send_signal(signal.SIGINT)
     assert command.wait() == 130
-    assert len(project.json("tune", "--resume", "r", *QUICK)["trials"]) == 3
+    resumed = project.json("tune", "--resume", "r")
+    assert (len(resumed["trials"]), len(resumed["confirmation"]["values"]["default"])) == (3, 2)
     assert launches.read_text().splitlines()[:4] == [f"--batch-size {n}" for n in (9, 32, 32, 10)]
     assert other.wait() == 0
-    stored = {
-        e["benchmark"]: e["settings"]
-        for e in project.json("tune", "--list")["entries"]
-        if e["scope"] == "parameters"
-    }
+    stored = {e["benchmark"]: e["settings"] for e in project.json("tune", "--list")["entries"]}
     assert stored == {"a": {"--batch-size": "10"}, "b": {"--fast": True}}
 
 
@@ -199,6 +204,7 @@ def test_suggest(project):
         "--batch-size": [2, 4, 8, 16, 32],
         "--fast": [False, True],
         "--mapping": ["section", "spatial"],
+        "--no-amp": [False, True],
     }
 
 
@@ -261,6 +267,19 @@ def test_replay(project):
         project.json(*words, "--warm-start", "space.csv")["trials"][0]["value"]
         == tuned["best"]["value"]
     )
+
+
+def test_the_best_so_far_is_among_good_trials_and_ends_with_the_winner(project):
+    project.write("space.csv", "x,ms\n1,\n2,5\n3,7\n4,2\n")
+    shown = project.bench("tune", "--replay", "space.csv", "--method", "grid").out
+    assert "Best so far, by trial: 2: 5.000, 4: 2.000\n" in shown
+
+
+def test_importance_is_each_parameters_share_of_the_variance():
+    space = space_of(Sweep(parameters={f"--{name}": [0, 1, 2, 3] for name in "abc"}))
+    trials = search(space, "grid", lambda p: math.exp(2 * int(p["--a"]) + int(p["--b"])), 64)
+    trials.append(Outcome({"--a": "0", "--b": "0", "--c": "9"}, "failed", None))
+    assert importance(trials) == pytest.approx({"--a": 0.8, "--b": 0.2, "--c": 0}, abs=0.02)
 
 
 def test_the_model_beats_random_search_on_a_recorded_kernel():
