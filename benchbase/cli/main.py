@@ -121,6 +121,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return interrupt.exit_code
     finally:
         _drop_dead_streams()
+        gc.freeze()  # or Python searches every module for cycles on its way out
 
 
 def _drop_dead_streams() -> None:

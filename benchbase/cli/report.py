@@ -71,7 +71,6 @@ def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
     from benchbase.views import exports
     from benchbase.views.documents import one_or_many, report_document
     from benchbase.views.report import report_page
-    from benchbase.views.report_html import report_html
 
     def priced(summary: "Summary") -> dict[str, float | None]:
         price = getattr(arguments, "price", None)
@@ -82,6 +81,11 @@ def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
         made.remarks.extend(f"price / score: {number(n)}" for n in priced(summary).values())
         return made
 
+    def html() -> str:
+        from benchbase.views.report_html import report_html
+
+        return report_html(summaries)
+
     _warn(arguments, summaries)
     show(
         arguments,
@@ -89,7 +93,7 @@ def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
         lambda: one_or_many([report_document(summary) | priced(summary) for summary in summaries]),
         csv=lambda: exports.report_csv(summaries),
         junit=lambda: exports.report_junit(summaries),
-        html=lambda: report_html(summaries),
+        html=html,
     )
 
 

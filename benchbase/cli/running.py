@@ -16,7 +16,6 @@ from benchbase.cli.report import show_summaries
 from benchbase.core.errors import BenchError
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.secrets import MASK
-from benchbase.dispatch.preview import preview
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.run import remaining_trials, resume_run, start_run
 from benchbase.dispatch.workspace import Workspace
@@ -26,7 +25,6 @@ from benchbase.store.reader import find_run, latest_ordinary_run, list_runs, ope
 from benchbase.store.writer import new_run_path, refuse_existing
 from benchbase.suite.model import Benchmark
 from benchbase.views.page import Page
-from benchbase.views.plans import dry_run_page
 
 
 def execute_run(arguments: Namespace) -> int:
@@ -122,6 +120,9 @@ def _on_slurm(
 
 
 def _dry_run(arguments: Namespace, request: Request, resumed: Path | None) -> int:
+    from benchbase.dispatch.preview import preview
+    from benchbase.views.plans import dry_run_page
+
     workspace, selected = open_workspace(arguments, request)
     path = resumed or new_run_path(workspace.base.runs, arguments.run)
     if request.on == "slurm":

@@ -1,5 +1,6 @@
 """Find out what this machine has."""
 
+import ctypes
 import os
 import re
 from collections.abc import Sequence
@@ -10,10 +11,20 @@ from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
 from benchbase.hardware.amd import open_amd
 from benchbase.hardware.declared import open_declared
-from benchbase.hardware.nvidia import open_nvidia
 from benchbase.hardware.vendor import Vendor, matching
 
-VENDORS = (open_nvidia, open_amd, open_declared)
+
+def _open_nvidia() -> Vendor | None:
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:  # so that machines without the driver do not import its large bindings
+        return None
+    from benchbase.hardware.nvidia import open_nvidia
+
+    return open_nvidia()
+
+
+VENDORS = (_open_nvidia, open_amd, open_declared)
 
 
 @dataclass(frozen=True)
