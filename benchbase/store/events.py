@@ -13,7 +13,7 @@ from benchbase.core.jobs import Event
 from benchbase.core.lines import TOO_LONG, LineSplitter
 from benchbase.core.text import shorten
 
-_CHUNK_BYTES = 256 * 1024
+_CHUNK_BYTES = 48 * 1024  # a batch of events then stays in the CPU's cache
 _NAMED_DAMAGES = 3
 # Only the dispatcher may write these: a job cannot declare its own end.
 _RESERVED = ("config", "meta", "start", "end", "metric", "data")
