@@ -13,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchbase.core.embedded import PACKAGE
 from benchbase.stats.intervals import mean_interval
 
 
@@ -37,6 +38,7 @@ def main() -> None:
     [job] = json.loads(output_of([*run, "--dry-run"]))["jobs"]
     script = [job["command"][0], *job["command"][job["command"].index("main.py") :]]
     env = {**os.environ, **job["env"], "BENCHBASE_DIR_DATA": f"{os.environ['BENCHBASE_BASE']}/data"}
+    env["PYTHONPATH"] = str(PACKAGE / "guest")  # for benchtune, which does nothing here
 
     def instrumented() -> str:
         return Path(json.loads(output_of(run))["path"], "resnet18.0.stdout").read_text()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import resource
 import statistics
 import time
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 _SAMPLE_S = 0.02
+_MOST_WARM_UPS = 8
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
@@ -128,4 +130,12 @@ def time_ratios(original: Step, candidate: Step, rounds: int) -> list[float]:
 
 def _calls_per_sample(step: Step) -> int:
     step.seconds(3 if step.call.device.type != "cpu" else 1)  # autotuning and CUDA graphs
-    return math.ceil(_SAMPLE_S / step.seconds())
+    for _ in range(_MOST_WARM_UPS):  # a heap that keeps its memory grows for a few slow passes
+        peak_kb, seconds = _peak_kb(), step.seconds()
+        if _peak_kb() < peak_kb + 4096:
+            break
+    return math.ceil(_SAMPLE_S / seconds)
+
+
+def _peak_kb() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
