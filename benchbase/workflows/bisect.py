@@ -252,8 +252,14 @@ class Bisection:
             "python": f"Python {self._good.python} -> {self._bad.python}",
         }
         parts = [wording[other] for other in others]
-        parts += [f"{c.package} {c.good or 'absent'} -> {c.bad or 'absent'}" for c in culprits]
-        message = f"The cause is {' together with '.join(parts)}."
+        added = [c for c in culprits if not c.good] if any(c.good for c in culprits) else []
+        parts += [
+            f"{c.package} {c.good or 'absent'} -> {c.bad or 'absent'}"
+            for c in culprits
+            if c not in added
+        ]
+        brought = f", with the new {', '.join(c.package for c in added)}" if added else ""
+        message = f"The cause is {' together with '.join(parts)}{brought}."
         if share < _EXPLAINED:
             message += f" That explains only {share:.0%} of the difference."
         if self._is_unsure:
