@@ -181,7 +181,7 @@ def tuning_html(tuning: Tuning) -> str:
             "lines",
         ),
     ]
-    values = [trial.value or 0 for trial in good]
+    values = [trial.value or 0 for trial in with_a_cost(trials)]
     is_wide = bool(values) and max(values) > 10 * min(values) > 0
     shares = importance(trials)
     charts = [
@@ -201,7 +201,7 @@ def tuning_html(tuning: Tuning) -> str:
         ),
     ]
     for name in good[0].parameters if good else ():
-        ordered = sorted(good, key=lambda trial: _order(trial.parameters[name]))
+        ordered = sorted(with_a_cost(trials), key=lambda trial: _order(trial.parameters[name]))
         trace = Trace(
             name,
             [_text(t.parameters[name]) for t in ordered],
