@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from harness import BENCH, ROOT
+from harness import BENCH, RATES, ROOT
 
 from benchbase.cli.commands import COMMANDS
 from benchbase.cli.main import command_parser
@@ -50,10 +50,11 @@ def test_the_docs_commands_run_in_order(project):
         gemm: {argv: {--seconds: 0.2}}
         memory: {enabled: false}
         disk: {enabled: false}
-        digits: {definition: ./own}
+        digits: {definition: ./digits}
         """
     project.write("brief.yaml", brief)
     project.env["BENCHBASE_CONFIG"] = "brief.yaml"
+    project.write("digits/main.py", RATES)
     project.add("own")
     for page in PAGES:
         for words in commands_in(page, "sh"):
