@@ -40,7 +40,8 @@ def execute(arguments: Namespace) -> int:
 
     base = base_of(arguments)
     ledger, paths = Ledger(base.nightly / "ledger.json"), list_runs(base.runs)
-    kept = ledger.needed_runs(readable_snapshots(paths, base.cache, warn=lambda _: None))
+    judged = paths if ledger.has_alarms else []  # a snapshot reads all of a run's events
+    kept = ledger.needed_runs(readable_snapshots(judged, base.cache, warn=lambda _: None))
     old = [
         run.path
         for run in map(open_run, paths[: -arguments.keep])

@@ -57,7 +57,7 @@ def for_the_cluster(arguments: Namespace, request: Request) -> Request:
     from benchbase.dispatch.submit import asks_for_gpus, plan_parts
 
     workspace, selected = open_workspace(arguments, request)
-    wants_gpus = asks_for_gpus(plan_parts(workspace, selected, request)[0])
+    wants_gpus = asks_for_gpus(plan_parts(workspace, selected, request, estimate=False)[0])
     if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
         return request
     arguments.progress.warn(

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,15 +40,20 @@ def installed_packages(prefix: Path) -> dict[str, str]:
     return found
 
 
+def _direct_packages(prefix: Path) -> Iterator[tuple[str, Path]]:
+    """The name and .dist-info folder of each package that did not come from an index."""
+    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
+        yield str(canonicalize_name(file.parent.name.partition("-")[0])), file.parent
+
+
 def direct_sources(prefix: Path) -> dict[str, str]:
     """The address of each package that did not come from an index."""
     found = {}
-    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
+    for name, info in _direct_packages(prefix):
         with suppress(ValueError, KeyError):
-            origin = json.loads(file.read_bytes())
+            origin = json.loads((info / "direct_url.json").read_bytes())
             vcs, inside = origin.get("vcs_info"), origin.get("subdirectory")
             url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
-            name = str(canonicalize_name(file.parent.name.partition("-")[0]))
             found[name] = f"{url}#subdirectory={inside}" if inside else url
     return found
 
@@ -56,11 +61,11 @@ def direct_sources(prefix: Path) -> dict[str, str]:
 def direct_builds(prefix: Path) -> dict[str, str]:
     """A digest of each such package's files: it can be built again under the same version."""
     found = {}
-    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
+    for name, info in _direct_packages(prefix):
         with suppress(OSError):
-            lines = file.with_name("RECORD").read_text(encoding="utf-8").splitlines()
+            lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
             own = sorted(line for line in lines if not _VARIES_BY_INSTALL.search(line))
-            found[str(canonicalize_name(file.parent.name.partition("-")[0]))] = digest(own)
+            found[name] = digest(own)
     return found
 
 

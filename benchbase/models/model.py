@@ -90,6 +90,8 @@ class Model:
         table, point = self.table, np.array([at], dtype=float)
         if self.fit is None:
             return self._look_up(point)
+        # Never narrower than its errors on sizes left out: few sizes can be fitted by luck.
+        left_out = (1.4826 * math.log1p(self.error or 0)) ** 2
         low, high = math.inf, 0.0
         for fit in (self.fit, *self.rivals):
             slopes, value = fit.slopes(table.sizes), float(fit(point)[0])
@@ -97,8 +99,6 @@ class Model:
             errors = np.log(table.typical / fit(table.sizes))
             misfit = float(np.minimum(errors**2, 36 * np.median(errors**2) + 1e-4).sum()) / degrees
             leverage = float(fits.leverages(slopes, fit.slopes(point))[0])
-            # Never narrower than its errors on sizes left out: few sizes can be fitted by luck.
-            left_out = (1.4826 * math.log1p(self.error or 0)) ** 2
             variance = max(misfit * (1 + leverage), left_out) + (table.noise or 0) ** 2
             half = min(50, float(stdtrit(degrees, 0.975)) * math.sqrt(variance))
             low, high = min(low, value * math.exp(-half)), max(high, value * math.exp(half))

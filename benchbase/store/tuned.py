@@ -37,8 +37,11 @@ class Tuned:
         return self.benchmark, self.scope, self.hardware, self.code
 
     @property
+    def is_batch_size(self) -> bool:
+        return self.scope in (AUTO_BATCH, LARGEST_BATCH)
+
+    @property
     def batch_size(self) -> int:
-        """Of an entry whose scope is a batch size."""
         [size] = self.settings.values()
         return int(size)
 
@@ -70,7 +73,7 @@ def _is_sound(entry: Tuned) -> bool:
         and isinstance(entry.settings, dict)
     ):
         return False
-    if entry.scope in (AUTO_BATCH, LARGEST_BATCH):
+    if entry.is_batch_size:
         return [str(size).isdecimal() for size in entry.settings.values()] == [True]
     return entry.scope != PARAMETERS or all(
         isinstance(v, str | bool | None) for v in entry.settings.values()

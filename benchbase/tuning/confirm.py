@@ -56,7 +56,7 @@ def confirm(
                 values[name].append(outcome.value)
                 sign = 1 if outcome.better == "higher" else -1
             # So is one that fails by chance: it must fail twice, and never have worked.
-            elif name not in (DEFAULT, STORED) or (number >= min(2, rounds) and not values[name]):
+            elif name not in (DEFAULT, STORED) or (number >= 2 and not values[name]):
                 dropped[name] = outcome.reason or outcome.status
                 del values[name]
         if not values.keys() - {DEFAULT, STORED}:

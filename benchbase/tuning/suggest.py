@@ -34,28 +34,32 @@ def suggest_parameters(folder: Path, argv: dict[str, Any]) -> tuple[dict[str, An
                 if isinstance(a, ast.Constant) and str(a.value).startswith("-")
             ]
             if names:
-                name = max(names, key=len)
-                values = None if _CHANGES_THE_WORK.search(name) else _values(call, argv.get(name))
-                if _is_on_unless_negated(call):
+                name, given = max(names, key=len), _keywords(call)
+                values = None if _CHANGES_THE_WORK.search(name) else _values(given, argv.get(name))
+                if _is_on_unless_negated(given):
                     name = f"--no-{name[2:]}"
                 proposed.update({name: values} if values else {})
                 left_out += [] if values else [name]
     return proposed, left_out
 
 
-def _is_on_unless_negated(call: ast.Call) -> bool:
-    given = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
-    return (
-        given.get("action", "").endswith("BooleanOptionalAction") and given.get("default") == "True"
-    )
-
-
-def _values(call: ast.Call, in_suite: Any) -> list[Any] | None:
+def _keywords(call: ast.Call) -> dict[str | None, Any]:
+    """Each one's value where it is a literal, and else its source."""
     given: dict[str | None, Any] = {}
     for keyword in call.keywords:
         given[keyword.arg] = ast.unparse(keyword.value)
         with suppress(ValueError, TypeError):
             given[keyword.arg] = ast.literal_eval(keyword.value)
+    return given
+
+
+def _is_on_unless_negated(given: dict[str | None, Any]) -> bool:
+    return (
+        str(given.get("action")).endswith("BooleanOptionalAction") and given.get("default") is True
+    )
+
+
+def _values(given: dict[str | None, Any], in_suite: Any) -> list[Any] | None:
     if isinstance(given.get("choices"), list | tuple):
         return list(given["choices"])
     if str(given.get("action")).endswith(("store_true", "store_false", "BooleanOptionalAction")):

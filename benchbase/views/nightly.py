@@ -12,7 +12,7 @@ from benchbase.views.page import Page
 from benchbase.workflows.nightly import Finding, raises_alarm
 
 
-def short_summary(run: str, findings: dict[str, Finding], options: Sequence[str] = ()) -> str:
+def short_summary(run: str, findings: dict[str, Finding], options: Sequence[str]) -> str:
     """`options` are added to the commands that it suggests."""
     alarms = {name: finding for name, finding in findings.items() if finding.is_alarm}
     counts = ", ".join(

@@ -219,7 +219,7 @@ def tuning_html(tuning: Tuning) -> str:
 
 def _stored_settings(entry: Tuned) -> str:
     settings = entry.settings
-    if entry.scope.endswith("-batch"):
+    if entry.is_batch_size:
         return str(entry.batch_size)
     if entry.scope == "gradient":
         return f"{len(settings.get('bucket_bytes', ()))} buckets"
@@ -236,7 +236,7 @@ def store_page(entries: Sequence[Tuned]) -> Page:
             entry.benchmark,
             entry.scope,
             shorten(_stored_settings(entry), 70),
-            "-" if entry.scope.endswith("-batch") else f"{entry.gain:.3f}",
+            "-" if entry.is_batch_size else f"{entry.gain:.3f}",
             entry.hardware,
             time.strftime("%Y-%m-%d", time.localtime(entry.time)),
         ]

@@ -41,6 +41,10 @@ class Ledger:
     def accepted(self) -> list[dict[str, Any]]:
         return list(self._content["accepted"])
 
+    @property
+    def has_alarms(self) -> bool:
+        return any(self._content["alarms"].values())
+
     def record_alarm(self, run: str, benchmarks: list[str]) -> None:
         self._content["alarms"][run] = benchmarks
         replace_file(self._path, json.dumps(self._content, indent=1))
