@@ -100,9 +100,15 @@ def resolve_with_uv(prefix: Path, files: list[str], index: str | None) -> Comman
     return _uv(["compile", *_interpreter(prefix), "--quiet", *files], index)
 
 
+def _with_patch(python: str) -> str:
+    """Resolvers take 3.11 for 3.11.0, which a package that runs here may not support."""
+    host = "{}.{}.{}".format(*sys.version_info)
+    return host if host.startswith(f"{python}.") else python
+
+
 def resolve_for(python: str, files: list[str], index: str | None) -> Command:
     """For a version of Python that need not be installed."""
-    target = ["--python", sys.executable, "--python-version", python]
+    target = ["--python", sys.executable, "--python-version", _with_patch(python)]
     return _uv(["compile", *target, "--quiet", "--no-header", "--no-annotate", *files], index)
 
 
@@ -118,7 +124,7 @@ def list_releases(name: str, python: str, options: list[str], index: str | None)
     ]
     words = [word for line in options for word in shlex.split(line)]
     env = {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)}
-    return Command([*pip, f"--python-version={python}", *words, "--", name], env)
+    return Command([*pip, f"--python-version={_with_patch(python)}", *words, "--", name], env)
 
 
 def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> Command:
