@@ -168,6 +168,7 @@ def store_run(project, name, benchmarks, cpu="Test CPU", packages=None, **entry)
             "entry": entry,
             "arguments": arguments,
             "environment": "e",
+            "code": {"hash": "0"},
         }
         for number, rates in enumerate(jobs):
             verdict = {"status": "ok"} if rates else {"status": "failed", "message": "raised Oops"}

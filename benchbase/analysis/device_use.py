@@ -33,7 +33,7 @@ def device_metrics(jobs: list[JobResult], estimate: Estimate | None) -> dict[str
     if heat := [use.peak_temperature_c for use in uses if use.peak_temperature_c is not None]:
         metrics["gpu_peak_temperature"] = Estimate(max(heat), None, "C", "lower")
     if loads := [use.load_while_measuring for use in uses if use.load_while_measuring.count]:
-        load = sum(moments.reduced("mean") for moments in loads) / len(loads)
+        load = sum(moments.mean for moments in loads) / len(loads)
         metrics["gpu_load"] = Estimate(100 * load, None, "%", None)
     devices = _by_device(good)
     if devices and all(use.energy_j is not None for use in devices):
@@ -42,7 +42,7 @@ def device_metrics(jobs: list[JobResult], estimate: Estimate | None) -> dict[str
     powers = [use.power_while_measuring for use in devices]
     is_rate = estimate and estimate.better == "higher" and estimate.units.endswith("/s")
     if estimate and is_rate and powers and all(power.total for power in powers):
-        work = sum(job.value or 0 for job in good) / sum(power.reduced("mean") for power in powers)
+        work = sum(job.value or 0 for job in good) / sum(power.mean for power in powers)
         metrics["work_per_joule"] = Estimate(work, None, f"{estimate.units[:-2]}/J", "higher")
     return metrics
 
@@ -52,7 +52,7 @@ def device_warnings(good: list[JobResult]) -> list[str]:
     for job in good:
         for name, use in own_devices(job).items():
             load = use.load_while_measuring
-            if load.count >= 3 and (mean := load.reduced("mean")) < _IDLE_LOAD:
+            if load.count >= 3 and (mean := load.mean) < _IDLE_LOAD:
                 found[job.stored.host, name, "idle"] = (
                     f"GPU {name} was nearly idle during {job.stored.id} ({mean:.0%} load)"
                 )

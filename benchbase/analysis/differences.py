@@ -4,6 +4,54 @@ from typing import Any
 
 from benchbase.core.text import shorten
 
+_WIDTH = 300
+# Any other key of an entry could bear on its result, since a benchmark can read them all.
+_CANNOT_MATTER = (
+    *("name", "enabled", "group", "tags", "weight", "install_group"),  # names and selection
+    *("expect", "thresholds", "fail_on", "known_errors", "validations", "validation"),  # judging
+    *("requires", "requires_capabilities", "retries", "max_duration"),
+    *("sweep", "aoe", "dataset_samples", "max_batch_size"),
+    *("argv", "command", "modes", "definition", "libraries", "tuned"),  # compared by their effect
+    *(
+        "tag",
+        "job-number",
+        "repeat",
+        "device",
+        "devices",
+    ),  # of one job, in a run without a manifest
+    *("run_name", "config_base", "config_file", "hash"),
+)
+_SLURM_BOOKKEEPING = ("account", "time", "job-name", "comment", "mail-user", "mail-type", "begin")
+
+
+def _without(mapping: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def settings_that_matter(entry: dict[str, Any]) -> dict[str, Any]:
+    settings = _without(entry, _CANNOT_MATTER)
+    if isinstance(slurm := settings.get("slurm"), dict):
+        settings["slurm"] = _without(slurm, _SLURM_BOOKKEEPING)
+    return settings
+
+
+def options_that_matter(request: dict[str, Any]) -> dict[str, Any]:
+    """Those of the command line that leave no mark on the entries."""
+    options = {key: request.get(key) for key in ("mode", "use_current_env", "device", "array")}
+    options["slurm"] = _without(request.get("slurm") or {}, _SLURM_BOOKKEEPING)
+    options["on"] = request.get("on") != "local" and request.get("on")
+    return {key: value for key, value in options.items() if value}
+
+
+def changed_circumstances(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """What one of the runs did not record is not a change."""
+    unknown: list[str] = []
+    if not (old["packages"] and new["packages"]):  # it never got as far as an environment
+        unknown += ["packages", "python"]
+    if old["inherited"] is None or new["inherited"] is None:
+        unknown.append("inherited")
+    return changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
+
 
 def changed_values(old: Any, new: Any, *, path: str = "") -> list[str]:
     """Lines such as `packages.numpy: 2.1.0 -> 2.2.0`."""
@@ -16,15 +64,19 @@ def changed_values(old: Any, new: Any, *, path: str = "") -> list[str]:
                 old.get(key), new.get(key), path=f"{path}.{key}".lstrip(".")
             )
         ]
-    return [] if old == new else [f"{path}: {_shown(old)} -> {_shown(new)}"]
+    if old == new:
+        return []
+    texts = [_shown(old), _shown(new)]
+    alike = next(
+        (at for at, pair in enumerate(zip(*texts, strict=False)) if pair[0] != pair[1]),
+        min(map(len, texts)),
+    )
+    if alike > _WIDTH // 2:  # or both would be cut before they differ
+        texts = [f"...{text[alike - 40 :]}" for text in texts]
+    return [f"{path}: {shorten(texts[0], _WIDTH)} -> {shorten(texts[1], _WIDTH)}"]
 
 
 def _shown(value: Any) -> str:
-    text = (
-        " ".join(map(str, value))
-        if isinstance(value, list)
-        else ""
-        if value is None
-        else str(value)
-    )
-    return shorten(text, 300) or "none"
+    if value is None or value == []:
+        return "none"
+    return (" ".join(map(str, value)) if isinstance(value, list) else str(value)) or '""'

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from benchbase.analysis.differences import changed_values
+from benchbase.analysis.alignment import aligned
+from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
 from benchbase.core.tables import Table
@@ -32,6 +33,8 @@ class Series:
     units: str = ""
     hardware: str = ""
     arguments: str = ""
+    corrected: list[int] = field(default_factory=list)  # for what the first release did not measure
+    metrics: dict[str, "Series"] = field(default_factory=dict)  # others that have a direction
 
 
 def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Series]:
@@ -39,7 +42,7 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Se
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
     latest: dict[tuple[str, str, str], str] = {}
-    for run in (run for run in runs if not run.is_recheck):
+    for run in aligned([run for run in runs if not run.is_recheck]):
         for name, measured in run.benchmarks.items():
             setting = (name, run.hardware, repr(measured.workload["arguments"]))
             if measured.values:
@@ -58,9 +61,24 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Se
 
 
 def _series(name: str, runs: list[Snapshot], min_effect: float) -> Series:
-    values = [run.benchmarks[name].value for run in runs]
     first = runs[0].benchmarks[name]
-    found = find_changes(values, min_effect)
+    others = dict.fromkeys(key for run in runs for key in run.benchmarks[name].other_metrics)
+    sizes = [f"{key}={value}" for key, value in first.workload["sizes"].items()]
+    at_once = [f"({first.jobs_at_once} jobs at once)"] if first.jobs_at_once > 1 else []
+    return replace(
+        _of_metric(name, first.workload["metric"], runs, min_effect, 1),
+        hardware=runs[0].hardware,
+        arguments=" ".join([*first.workload["arguments"], *sizes, *at_once]),
+        metrics={key: _of_metric(name, key, runs, min_effect, len(others)) for key in others},
+    )
+
+
+def _of_metric(name: str, key: str, runs: list[Snapshot], min_effect: float, family: int) -> Series:
+    """`family` series share one chance of a false change."""
+    metrics = [run.benchmarks[name].metrics.get(key) for run in runs]
+    last = next(metric for metric in reversed(metrics) if metric)
+    values = [m.value if m and m.units == last.units else None for m in metrics]
+    found = find_changes(values, last.least_change(min_effect), family)
     steps = []
     for change in found.changes:
         previous = next(
@@ -70,32 +88,25 @@ def _series(name: str, runs: list[Snapshot], min_effect: float) -> Series:
         )
         around = (runs[i].circumstances(name) for i in (previous, change.index))
         rose = change.after > change.before
-        verdict = "better" if rose == (first.better == "higher") else "worse"
-        ratio = change.after / change.before if change.before else None
         steps.append(
             Step(
                 change.index,
                 runs[change.index].name,
-                ratio,
+                change.after / change.before if change.before else None,
                 change.before,
                 change.after,
-                verdict,
-                changed_values(*around),
+                "better" if rose == (last.better == "higher") else "worse",
+                changed_circumstances(*around),
             )
         )
-    sizes = [f"{key}={value}" for key, value in first.workload["sizes"].items()]
-    at_once = [f"({first.jobs_at_once} jobs at once)"] if first.jobs_at_once > 1 else []
-    arguments = " ".join([*first.workload["arguments"], *sizes, *at_once])
-    names = [run.name for run in runs]
     return Series(
-        names,
+        [run.name for run in runs],
         values,
         steps,
         found.outliers,
         found.unconfirmed,
-        first.units,
-        runs[0].hardware,
-        arguments,
+        last.units,
+        corrected=[at for at, metric in enumerate(metrics) if metric and metric.correction != 1],
     )
 
 

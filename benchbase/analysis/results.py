@@ -6,7 +6,8 @@ from typing import Any
 
 from benchbase.core.jobs import Status
 from benchbase.metrics.tally import Tally
-from benchbase.metrics.values import Better, JobValues
+from benchbase.metrics.units import Better
+from benchbase.metrics.values import JobValues
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 
 
@@ -25,6 +26,12 @@ class JobResult:
     def value(self) -> float | None:
         """Only a job that succeeded has one."""
         return self.values.value.value if self.status == "ok" and self.values.value else None
+
+    @property
+    def variables(self) -> dict[str, str] | None:
+        """Those that it inherited and that affect speed. None where they were not recorded."""
+        found = self.tally.start.get("variables")
+        return found if isinstance(found, dict) else None
 
     @property
     def log(self) -> Path:

@@ -10,39 +10,57 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from benchbase.analysis.differences import options_that_matter, settings_that_matter
+from benchbase.analysis.metrics import Metric, directed_metrics
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
 from benchbase.core.version import VERSION
+from benchbase.store.runs import is_in_the_future
 
 # Raise it when a change to reading or judging runs could alter a snapshot.
-_CACHE_FORMAT = 2
+_CACHE_FORMAT = 3
 RECHECK = ".recheck"  # ends the name of a nightly's second look
-_COMPARED_SETTINGS = ("env", "plan", "voir", "container", "num_machines", "install_variant")
 
 
 @dataclass(frozen=True)
 class Measured:
     status: str
     problem: str | None
-    values: list[float]  # one for each good job
+    metrics: dict[str, Metric]  # those that have a direction; none without a value
     total: float | None
     jobs_at_once: int
     wall_s: float | None
-    better: str
     weight: float
     workload: dict[str, Any]  # runs that differ in this measured different things
     context: dict[str, Any]  # what could explain a change: code and settings
     software: str  # a key of Snapshot.software
+    variables: str | None = None  # a key of Snapshot.variables
+
+    @property
+    def headline(self) -> Metric | None:
+        return self.metrics.get(self.workload["metric"])
+
+    @property
+    def other_metrics(self) -> dict[str, Metric]:
+        return {name: m for name, m in self.metrics.items() if name != self.workload["metric"]}
+
+    @property
+    def values(self) -> list[float]:
+        return self.headline.values if self.headline else []
 
     @property
     def value(self) -> float | None:
-        return sum(self.values) / len(self.values) if self.values else None
+        return self.headline.value if self.headline else None
 
     @property
     def units(self) -> str:
-        return str(self.workload["units"])
+        return self.headline.units if self.headline else ""
+
+    @property
+    def better(self) -> str:
+        return self.headline.better if self.headline else "higher"
 
 
 @dataclass(frozen=True)
@@ -55,6 +73,7 @@ class Snapshot:
     system: dict[str, Any]
     score: float | None
     software: dict[str, dict[str, Any]]
+    variables: dict[str, dict[str, str]]
     benchmarks: dict[str, Measured]
     warnings: list[str]
     is_reproduction: bool = False  # of old software, so no part of a series
@@ -72,6 +91,7 @@ class Snapshot:
             **self.system,
             **self.software[measured.software],
             **measured.context,
+            "inherited": self.variables.get(measured.variables or ""),
         }
 
     def series_key(self, name: str) -> str:
@@ -83,10 +103,12 @@ class Snapshot:
 def snapshot_of(summary: Summary) -> Snapshot:
     run = summary.stored
     software: dict[str, dict[str, Any]] = {}
+    variables: dict[str, dict[str, str]] = {}
+    started = run.started or run.path.stat().st_mtime
     return Snapshot(
         name=run.name,
         path=str(run.path),
-        started=run.started or run.path.stat().st_mtime,
+        started=started,
         complete=summary.complete,
         hardware=run.machine.describe(),
         system={
@@ -96,19 +118,31 @@ def snapshot_of(summary: Summary) -> Snapshot:
         },
         score=summary.score,
         benchmarks={
-            name: _measured(result, software)
+            name: _measured(result, run.request, started, software, variables)
             for name, result in summary.benchmarks.items()
             if "@variant" not in result.stored.entry
         },
         software=software,
+        variables=variables,
         warnings=summary.warnings,
         is_reproduction=bool(run.request.get("reproduces")),
         overridden=[text.partition("=")[0] for text in run.request.get("override") or ()],
     )
 
 
-def _measured(result: BenchmarkResult, software: dict[str, dict[str, Any]]) -> Measured:
-    stored, estimate, first = result.stored, result.estimate, result.jobs[0].stored
+def _measured(
+    result: BenchmarkResult,
+    request: dict[str, Any],
+    started: float,
+    software: dict[str, dict[str, Any]],
+    variables: dict[str, dict[str, str]],
+) -> Measured:
+    """Adds to `software` and `variables`, which benchmarks mostly share."""
+    stored, first = result.stored, result.jobs[0].stored
+    metrics = directed_metrics(result, started)
+    headline = metrics.get(result.headline)
+    if (inherited := result.jobs[0].variables) is not None:
+        variables[digest(inherited)] = inherited
     installed: dict[str, Any] = {
         "python": stored.python,
         "packages": stored.packages,
@@ -120,28 +154,28 @@ def _measured(result: BenchmarkResult, software: dict[str, dict[str, Any]]) -> M
     return Measured(
         status=result.status,
         problem=next(iter(problems), None),
-        values=result.values if estimate else [],
+        metrics=metrics,
         total=result.total,
         jobs_at_once=sum(
             (j.stored.repeat, j.stored.host) == (first.repeat, first.host) for j in result.jobs
         ),
         wall_s=result.metrics["wall_time"].value if "wall_time" in result.metrics else None,
-        better=(estimate.better if estimate else None) or "higher",
         weight=result.weight,
         workload={
             "arguments": in_a_fixed_order(stored.arguments),
             "sizes": dict(sorted(result.sizes.items())),
             "metric": result.headline,
-            "units": estimate.units if estimate else "",
+            "units": headline.units if headline and not headline.units_as_printed else "",
         },
         context={
             "code": {key: stored.code.get(key) for key in ("hash", "commit")},
-            "settings": {
-                key: stored.entry[key] for key in _COMPARED_SETTINGS if key in stored.entry
-            },
+            "settings": settings_that_matter(stored.entry),
+            "options": options_that_matter(request),
+            "data": (stored.dataset or {}).get("fingerprint"),
             "tuned": stored.entry.get("tuned"),
         },
         software=key,
+        variables=None if inherited is None else digest(inherited),
     )
 
 
@@ -174,6 +208,11 @@ def readable_snapshots(
     return [run for run in found if not run.is_reproduction]
 
 
+def _revived(fields: dict[str, Any]) -> Measured:
+    metrics = {name: Metric(**own) for name, own in fields["metrics"].items()}
+    return Measured(**{**fields, "metrics": metrics})
+
+
 def _load(path: Path, cache: Path) -> Snapshot:
     files = (entry for entry in os.scandir(path) if entry.name.endswith((".data", ".json")))
     versions = sorted((entry.name, (s := entry.stat()).st_size, s.st_mtime_ns) for entry in files)
@@ -182,11 +221,12 @@ def _load(path: Path, cache: Path) -> Snapshot:
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         cached = from_json(file.read_bytes())
         if cached.pop("key") == key:
-            benchmarks = {name: Measured(**fields) for name, fields in cached["benchmarks"].items()}
+            benchmarks = {name: _revived(fields) for name, fields in cached["benchmarks"].items()}
             return Snapshot(**{**cached, "benchmarks": benchmarks})
     summary = summarize(path)
     snapshot = snapshot_of(summary)
-    if cache.parent.is_dir() and summary.stored.state != "running":
+    is_lasting = summary.stored.state != "running" and not is_in_the_future(snapshot.started)
+    if cache.parent.is_dir() and is_lasting:
         with suppress(OSError):
             replace_file(file, json.dumps({"key": key, **vars(snapshot)}, default=vars))
     return snapshot

@@ -1,23 +1,28 @@
 """From a stored run to its results. The independent unit is a job, never a step."""
 
 import statistics
+import time
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from benchbase.analysis import milabench_figures
 from benchbase.analysis.device_use import device_metrics, device_warnings
 from benchbase.analysis.job_results import read_job
+from benchbase.analysis.metrics import unusable_thresholds
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.validations import validate
 from benchbase.core.errors import suggest
 from benchbase.core.jobs import Status
 from benchbase.core.text import breach
-from benchbase.metrics.values import Measure
+from benchbase.metrics.units import converted
+from benchbase.metrics.values import RESOURCES, Measure
 from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
 from benchbase.stats.robust import lagging
 from benchbase.store.reader import open_run
-from benchbase.store.runs import StoredBenchmark, StoredRun
+from benchbase.store.runs import StoredBenchmark, StoredRun, is_in_the_future
 
 _WORST_FIRST: tuple[Status, ...] = ("failed", "timeout", "interrupted", "ok", "skipped")
 
@@ -28,6 +33,12 @@ def summarize(path: Path) -> Summary:
 
 def summarize_stored(run: StoredRun) -> Summary:
     warnings = list(run.warnings)
+    if is_in_the_future(run.started):
+        days = ((run.started or 0) - time.time()) / 86400
+        warnings.append(
+            f"{run.name} is dated {days:,.1f} days in the future, so it passes for the latest run. "
+            "Check the clock of this machine and of the one that ran it"
+        )
     jobs: dict[str, list[JobResult]] = defaultdict(list)
     for job in run.jobs:
         jobs[job.benchmark].append(read_job(run, job, warnings.append))
@@ -50,11 +61,14 @@ def summarize_stored(run: StoredRun) -> Summary:
 def summarize_benchmark(
     name: str, stored: StoredBenchmark, jobs: list[JobResult]
 ) -> BenchmarkResult:
+    jobs = _in_like_units(jobs)
     good = [job for job in jobs if job.status == "ok"]
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
     warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good)]
     missed = _missed(stored.entry, good, warnings) + validate(stored.entry, good, warnings)
+    if changed := _changed_variables(good):
+        warnings.append(f"its jobs inherited different values of {', '.join(changed)}")
     if (
         len({(job.values.value.units, str(job.tally.sizes)) for job in good if job.values.value})
         > 1
@@ -63,6 +77,9 @@ def summarize_benchmark(
         del metrics[headline]
     estimate = metrics.get(headline) if any(job.value is not None for job in good) else None
     total = _total(jobs, estimate, warnings)
+    metrics |= device_metrics(jobs, estimate)
+    if good:
+        warnings += unusable_thresholds(stored.entry, (n for n, m in metrics.items() if m.better))
     statuses = {job.status for job in jobs} | ({"failed"} if missed else set())
     weight = stored.entry.get("weight", 1.0)
     return BenchmarkResult(
@@ -74,7 +91,7 @@ def summarize_benchmark(
         estimate=estimate,
         total=total,
         weight=float(weight) if isinstance(weight, int | float) else 1.0,
-        metrics={**metrics, **device_metrics(jobs, estimate)},
+        metrics=metrics,
         missed=missed,
         laggards=_laggards(good, estimate),
         warnings=warnings,
@@ -82,12 +99,41 @@ def summarize_benchmark(
     )
 
 
+def _in_like_units(jobs: list[JobResult]) -> list[JobResult]:
+    """A tool may print 950 us in one job and 1.02 ms in the next."""
+    units: dict[str, str] = {}
+    alike = []
+    for job in jobs:
+        changed = {}
+        for name, measure in job.values.metrics.items() if job.status == "ok" else ():
+            wanted = units.setdefault(name, measure.units)
+            if wanted != measure.units and name in job.tally.extracted:
+                value = converted(measure.value, measure.units, wanted)
+                changed[name] = (
+                    measure if value is None else replace(measure, value=value, units=wanted)
+                )
+        values = replace(job.values, metrics=job.values.metrics | changed) if changed else None
+        alike.append(replace(job, values=values) if values else job)
+    return alike
+
+
+def _changed_variables(good: list[JobResult]) -> list[str]:
+    """Between the jobs of one machine, as after --resume in another shell."""
+    first: dict[str, dict[str, str]] = {}
+    changed: set[str] = set()
+    for job in good:
+        if job.variables is not None:
+            usual = first.setdefault(job.stored.host, job.variables)
+            changed |= {name for name, _ in usual.items() ^ job.variables.items()}
+    return sorted(changed)
+
+
 def _metrics(good: list[JobResult], jobs: list[JobResult]) -> dict[str, Estimate]:
     measures: dict[str, list[Measure]] = defaultdict(list)
     for job in good or jobs:
         for name, measure in job.values.metrics.items():
             # What failed jobs cost is worth knowing; what they measured is not.
-            if good or name in ("wall_time", "cpu_time", "peak_memory"):
+            if good or name in RESOURCES:
                 measures[name].append(measure)
     estimates = {}
     for name, found in measures.items():
@@ -113,13 +159,19 @@ def _total(jobs: list[JobResult], estimate: Estimate | None, warnings: list[str]
 
 
 def _score(benchmarks: list[BenchmarkResult]) -> float | None:
+    return score_of(
+        (b.total, b.estimate.better if b.estimate else None, b.weight) for b in benchmarks
+    )
+
+
+def score_of(totals: Iterable[tuple[float | None, str | None, float]]) -> float | None:
+    """From each benchmark's total, direction and weight."""
     terms = []
-    for benchmark in benchmarks:
-        if benchmark.weight > 0:
-            if not benchmark.estimate or not benchmark.total or benchmark.total < 0:
+    for total, better, weight in totals:
+        if weight > 0:
+            if not total or total < 0:
                 return None
-            lower = benchmark.estimate.better == "lower"
-            terms.append((1 / benchmark.total if lower else benchmark.total, benchmark.weight))
+            terms.append((1 / total if better == "lower" else total, weight))
     return weighted_geometric_mean(terms) if terms else None
 
 

@@ -13,10 +13,8 @@ def validate(entry: dict[str, Any], good: list[JobResult], warnings: list[str]) 
         name, loss = job.stored.id, job.tally.values.get("loss")
         if "loss" in asked and not loss:
             warnings.append(f"{name} gave no loss")
-        elif "loss" in asked and loss and loss.reduced("last") > loss.reduced("first"):
-            warnings.append(
-                f"{name}: its loss rose from {loss.reduced('first'):.4g} to {loss.reduced('last'):.4g}"
-            )
+        elif "loss" in asked and loss and loss.last > loss.first:
+            warnings.append(f"{name}: its loss rose from {loss.first:.4g} to {loss.last:.4g}")
         if "planning" in asked and not loss and any("loss" in j.tally.values for j in good):
             failures.append(f"{name} gave no loss, though the other jobs of its plan did")
         if "usage" in asked:
@@ -38,7 +36,7 @@ def _usage(entry: dict[str, Any], job: JobResult, warnings: list[str]) -> list[s
     failures = []
     for device, use in uses.items():
         measuring = use.load_while_measuring
-        load = measuring.reduced("mean") if measuring.count else use.load.mean(0)
+        load = measuring.mean if measuring.count else use.load.mean(0)
         subject = f"{job.stored.id} has, on GPU {device},"
         if load < least_load:
             failures.append(f"{subject} a load of {load:.0%}; expected at least {least_load:.0%}")

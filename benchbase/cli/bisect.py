@@ -30,19 +30,29 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_output(parser, ("table", "json", "markdown", "html"))
 
 
-def _most_changed(base: "Base", paths: list[Path], names: list[str]) -> str:
-    """The one that slowed down most; one that newly fails comes first."""
+def _most_changed(
+    base: "Base", paths: list[Path], names: list[str], min_effect: float
+) -> tuple[str, str | None]:
+    """The one that slowed down most; one that newly fails comes first.
+
+    Where no headline is worse but another metric fails the gate, that metric too.
+    """
+    from benchbase.analysis.compare import compare_with_first
     from benchbase.analysis.snapshots import load_snapshots
 
-    good, bad = load_snapshots(paths, base.cache)
+    [comparison] = compare_with_first(load_snapshots(paths, base.cache), [], min_effect)
+    changes = {name: comparison.benchmarks[name] for name in names}
+    failing = [(name, key) for name, change in changes.items() for key in change.failing_metrics]
+    if failing and not any(change.verdict == "worse" for change in changes.values()):
+        return min(failing, key=lambda found: changes[found[0]].metrics[found[1]].speed or 0)
 
     def speed(name: str) -> float:
-        old, new = good.benchmarks[name], bad.benchmarks[name]
-        if not old.value or not new.value:
-            return 0 if old.value else float("inf")
-        return new.value / old.value if new.better == "higher" else old.value / new.value
+        old, new = changes[name].base, changes[name].new
+        if not old or not new:
+            return 0 if old else float("inf")
+        return new / old if changes[name].better == "higher" else old / new
 
-    return min(names, key=speed)
+    return min(names, key=speed), None
 
 
 def _unbuildable(runs: "list[StoredRun]", name: str) -> list[str]:
@@ -92,13 +102,14 @@ def execute(arguments: Namespace) -> int:
     base, budget = base_of(arguments), experiments.budget_of(arguments)
     runs = [open_run(find_run(base.runs, name)) for name in (arguments.good, arguments.bad)]
     names, home = experiments.chosen_names(arguments, runs), experiments.bare_workspace(arguments)
-    name = _most_changed(base, [run.path for run in runs], names)
-    if names[1:]:
+    name, metric = _most_changed(base, [run.path for run in runs], names, budget.min_effect)
+    followed = f"{name}: {metric}" if metric else name
+    if names[1:] or metric:
         arguments.progress.note(
-            f"Following {name}, which slowed down most. --select picks another."
+            f"Following {followed}, which slowed down most. --select picks another."
         )
     subject = digest(
-        [name, asdict(budget), home.hardware.machine.describe(), *(r.started for r in runs)]
+        [followed, asdict(budget), home.hardware.machine.describe(), *(r.started for r in runs)]
     )
     if is_elsewhere := runs[1].machine.describe() != home.hardware.machine.describe():
         arguments.progress.warn(
@@ -113,10 +124,12 @@ def execute(arguments: Namespace) -> int:
                 arguments.progress.note(f"Resuming {path.name}")
             else:
                 bench.save_record(RECORD, {"subject": subject, "comparisons": {}})
-            found = Bisection(bench, good, bad, budget, scratch, arguments.same_data).diagnose()
+            search = Bisection(bench, good, bad, budget, scratch, arguments.same_data, metric)
+            found = search.diagnose()
             bench.save_record(RECORD, {**load_record(path / RECORD), "diagnosis": asdict(found)})
     elsewhere = [f"this changed: {note}" for note in unlike_machine(runs[0], runs[1].machine)]
     doubts = [f"{what} changed, which cannot be rebuilt" for what in _unbuildable(runs, name)]
+    doubts += experiments.unrestorable_variables(base, runs, name)
     doubts += [note for note in (*lacking, *more) if WITHDRAWN in note or PROGRAM in note]
     if good.code != bad.code:
         doubts += [note for note in (*lacking, *more) if NOT_KEPT in note]
@@ -127,8 +140,7 @@ def execute(arguments: Namespace) -> int:
         found.message += f" Not covered: {'; '.join(notes)}."
     found.message = arguments.secrets.hide(found.message)
     found.skipped = arguments.secrets.hide(found.skipped)
-    page = bisect_page(found, f"{name}: {runs[1].name} against {runs[0].name}", elsewhere)
-    show(
-        arguments, lambda: [page], lambda: {"run": path.name, **asdict(found), "machine": elsewhere}
-    )
+    page = bisect_page(found, f"{followed}: {runs[1].name} against {runs[0].name}", elsewhere)
+    document = {"run": path.name, **asdict(found), "metric": metric, "machine": elsewhere}
+    show(arguments, lambda: [page], lambda: document)
     return int(found.cause == "undecided")

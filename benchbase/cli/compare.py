@@ -7,8 +7,12 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchbase.cli import options
+
+if TYPE_CHECKING:
+    from benchbase.analysis.compare import Comparison
 
 USAGE = "BASE NEW [RUN...] [options]"
 EXAMPLE = "bench compare before after --fail-on-regression"
@@ -26,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fail-on-regression",
         action="store_true",
-        help="exit 1 if a benchmark is worse or newly fails",
+        help="exit 1 if a benchmark is worse or newly fails, or nothing could be compared",
     )
     parser.add_argument(
         "--no-history", action="store_true", help="ignore earlier runs' night-to-night noise"
@@ -36,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.analysis.compare import compare
+    from benchbase.analysis.compare import compare_with_first
     from benchbase.analysis.snapshots import RECHECK, load_snapshots, readable_snapshots
     from benchbase.cli.output import base_of, show
     from benchbase.core.errors import BenchError
@@ -59,22 +63,14 @@ def execute(arguments: Namespace) -> int:
         raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
     if arguments.stat == "median":
         arguments.progress.warn("--stat median is not supported: these values are means.")
-    first, *others = load_snapshots(paths, base.cache)
-    if empty := [run.name for run in (first, *others) if not run.benchmarks]:
+    runs = load_snapshots(paths, base.cache)
+    if empty := [run.name for run in runs if not run.benchmarks]:
         raise BenchError(f"{empty[0]} holds only an experiment's trials. Name ordinary runs.")
-    for warning in (warning for run in (first, *others) for warning in run.warnings):
+    for warning in (warning for run in runs for warning in run.warnings):
         arguments.progress.warn(warning)
     stored = [] if arguments.no_history else list_runs(base.runs)
     known = readable_snapshots(stored, base.cache, arguments.progress.warn)
-    comparisons = [
-        compare(
-            first,
-            new,
-            [run for run in known if run.started < max(first.started, new.started)],
-            arguments.min_effect,
-        )
-        for new in others
-    ]
+    comparisons = compare_with_first(runs, known, arguments.min_effect)
     show(
         arguments,
         lambda: views.pages(comparisons),
@@ -82,16 +78,16 @@ def execute(arguments: Namespace) -> int:
         csv=lambda: views.comparisons_csv(comparisons),
         html=lambda: views.comparisons_html(comparisons),
     )
-    regressed = [name for comparison in comparisons for name in comparison.regressions]
-    undecided = ("inconclusive", "not-comparable")
-    unchecked = [
-        n for c in comparisons for n, change in c.benchmarks.items() if change.verdict in undecided
-    ]
-    if arguments.fail_on_regression and unchecked:
-        arguments.progress.warn(
-            f"The gate could not decide on {', '.join(dict.fromkeys(unchecked))}."
-        )
-    if arguments.fail_on_regression and regressed:
-        arguments.progress.note(f"Regression in {', '.join(dict.fromkeys(regressed))}")
-        return 1
-    return 0
+    return _gate(arguments, comparisons) if arguments.fail_on_regression else 0
+
+
+def _gate(arguments: Namespace, comparisons: "list[Comparison]") -> int:
+    from benchbase.views.compare import regressions, undecided
+
+    if unchecked := dict.fromkeys(name for one in comparisons for name in undecided(one)):
+        arguments.progress.warn(f"The gate could not decide on {', '.join(unchecked)}.")
+    if regressed := dict.fromkeys(name for one in comparisons for name in regressions(one)):
+        arguments.progress.note(f"Regression in {', '.join(regressed)}")
+    if unjudged := [one.new.name for one in comparisons if one.judged_nothing]:
+        arguments.progress.note(f"error: The gate could compare nothing in {', '.join(unjudged)}.")
+    return int(bool(regressed or unjudged))

@@ -17,6 +17,7 @@ from benchbase.hardware.inventory import detect
 from benchbase.planning.selection import select
 from benchbase.planning.trials import holds
 from benchbase.suite.load import check_folders, find_suite, load_suite
+from benchbase.suite.mistakes import doubtful_keys
 from benchbase.suite.model import Benchmark
 from benchbase.suite.system import load_system
 from benchbase.suite.words import with_arguments
@@ -57,6 +58,8 @@ def open_workspace(
     fetch_definitions(suite, arguments.progress, getattr(arguments, "update", False))
     selected = select(suite, request.select, request.exclude)
     selected = [b for b in selected if not request.only or b.name in request.only]
+    for doubt in dict.fromkeys(d for b in selected for d in doubtful_keys(b.name, suite.written)):
+        arguments.progress.warn(doubt)
     if request.mode:
         selected = _in_mode(selected, request.mode, arguments)
     workspace = Workspace(suite, base, hardware, arguments.progress, arguments.secrets)

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from benchbase.analysis.snapshots import load_snapshots
 from benchbase.cli.output import base_of
 from benchbase.core.errors import BenchError, suggest
 from benchbase.dispatch.workspace import Workspace
 from benchbase.hardware.inventory import detect
+from benchbase.store.base import Base
 from benchbase.store.runs import StoredRun
 from benchbase.workflows.ab import Budget
 from benchbase.workflows.packages import installable
@@ -69,3 +71,13 @@ def rebuilt(
     for note in notes:
         workspace.progress.warn(f"Not restored from {run.name}: {note}.")
     return recipe, notes
+
+
+def unrestorable_variables(base: Base, runs: Sequence[StoredRun], name: str) -> list[str]:
+    """A rebuilt run inherits today's variables, so a difference in the runs' own cannot show."""
+    snapshots = load_snapshots([run.path for run in runs], base.cache)
+    old, new = (run.circumstances(name)["inherited"] for run in snapshots)
+    if old is None or new is None:
+        return []
+    changed = sorted({variable for variable, _ in old.items() ^ new.items()})
+    return [f"the inherited {', '.join(changed)} changed, which is not rebuilt"] if changed else []

@@ -18,6 +18,7 @@ from benchbase.dispatch.submit import plan_parts
 from benchbase.store.base import Base
 from benchbase.store.locks import Lock
 from benchbase.store.reader import find_run, latest_ordinary_run, list_runs
+from benchbase.store.runs import is_in_the_future
 from benchbase.views.history import history_html
 from benchbase.views.html import Section
 from benchbase.views.nightly import nightly_junit, nightly_page, short_summary
@@ -74,6 +75,8 @@ def _base_option(base: Base) -> list[str]:
 def _night(arguments: Namespace, base: Base) -> tuple[str, dict[str, Finding]]:
     ledger, request = Ledger(base.nightly / "ledger.json"), request_of(arguments)
     earlier = readable_snapshots(list_runs(base.runs), base.cache, arguments.progress.warn)
+    for warning in (w for run in earlier if is_in_the_future(run.started) for w in run.warnings):
+        arguments.progress.warn(warning)
     path = carry_out(arguments, request, NAME_PREFIX + "{time}", make_unique=True)
     [run] = load_snapshots([path], base.cache)
     findings = judge(run, earlier, ledger, arguments.min_effect)

@@ -1,10 +1,8 @@
 """What `bench ab` does, apart from its options."""
 
-import statistics
 from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.experiments import (
@@ -12,18 +10,18 @@ from benchbase.cli.experiments import (
     budget_of,
     chosen_names,
     rebuilt,
+    unrestorable_variables,
 )
 from benchbase.cli.output import base_of, format_of, show
 from benchbase.core.errors import BenchError, suggest
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.workspace import Workspace
 from benchbase.envs.pins import read_pinned
-from benchbase.stats.sequential import verdict
 from benchbase.store.reader import find_run, open_run
 from benchbase.store.runs import StoredRun
 from benchbase.store.writer import unused_run_path
-from benchbase.views.experiments import ab_page
-from benchbase.workflows.ab import ALPHA, Paired, measure_pairs
+from benchbase.views.experiments import ab_outcome, ab_page
+from benchbase.workflows.ab import ALPHA, Pairs, measure_pairs
 from benchbase.workflows.recipes import from_suite
 from benchbase.workflows.staging import Side, scratch_folder, staged_overrides, staged_recipe
 from benchbase.workflows.variants import open_bench
@@ -87,24 +85,6 @@ def _side(
     return staged_recipe(home, recipe, scratch, arguments.same_data)
 
 
-def _outcome(paired: Paired, alpha: float, min_effect: float) -> dict[str, Any]:
-    decided = "not-comparable" if paired.failed else verdict(paired.gains, alpha, min_effect)
-    is_open = decided == "inconclusive"
-    return {
-        "ratio": paired.ratio,
-        "ci": paired.ratio_interval(alpha),
-        "verdict": decided,
-        "reason": "the budget ended; raise --max-pairs, --budget or --min-effect"
-        if is_open
-        else paired.reason,
-        "pairs": len(paired.a),
-        "a": statistics.fmean(paired.a) if paired.a else None,
-        "b": statistics.fmean(paired.b) if paired.b else None,
-        "units": paired.units,
-        "better": paired.better,
-    }
-
-
 def execute_ab(arguments: Namespace) -> int:
     format_of(arguments)
     variants, budget = _variants(arguments), budget_of(arguments)
@@ -120,10 +100,14 @@ def execute_ab(arguments: Namespace) -> int:
                 f"{runs[0].name} has none of the selection.{suggest('', runs[0].benchmarks)}"
             )
         home.base.create(arguments.progress)
-    path, alpha, outcomes = unused_run_path(home.base.runs, arguments.run), ALPHA / len(names), {}
+    for name in names if runs[1:] else ():
+        for doubt in unrestorable_variables(home.base, runs, name):
+            arguments.progress.warn(f"{name}: {doubt}. Both sides get today's.")
+    path, alpha = unused_run_path(home.base.runs, arguments.run), ALPHA / len(names)
+    changes, counts = {}, {}
 
-    def is_settled(gains: list[float]) -> bool:
-        return verdict(gains, alpha, budget.min_effect) != "inconclusive"
+    def is_settled(pairs: Pairs) -> bool:
+        return pairs.is_settled(alpha, budget.min_effect)
 
     with scratch_folder(home.base) as scratch:
         sides = {
@@ -131,11 +115,14 @@ def execute_ab(arguments: Namespace) -> int:
         }
         with open_bench(home, path, request) as bench:
             for name, pair in sides.items():
-                paired = measure_pairs(bench, pair, "ab", budget, is_settled)
-                outcomes[name] = _outcome(paired, alpha, budget.min_effect)
+                pairs = measure_pairs(bench, pair, "ab", budget, is_settled)
+                changes[name] = pairs.change(alpha, budget.min_effect)
+                counts[name] = len(pairs.followed.a)
             titles = {"a": variants[0].title, "b": variants[1].title}
+            outcomes = {name: ab_outcome(changes[name], counts[name]) for name in names}
             document = {"run": path.name, **titles, "benchmarks": outcomes}
             bench.save_record("ab.json", document)
-    show(arguments, lambda: [ab_page(document)], lambda: document)
-    failing = {"not-comparable", *["worse"] * arguments.fail_on_regression}
-    return int(any(outcome["verdict"] in failing for outcome in outcomes.values()))
+    show(arguments, lambda: [ab_page(titles, changes, counts)], lambda: document)
+    if arguments.fail_on_regression and any(one.is_regression for one in changes.values()):
+        return 1
+    return int(any(change.verdict == "not-comparable" for change in changes.values()))

@@ -87,6 +87,11 @@ def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
         return report_html(summaries)
 
     _warn(arguments, summaries)
+    scored = (summary.benchmarks.values() for summary in summaries if summary.score)
+    if len({frozenset((b.name, b.weight) for b in own if b.weight) for own in scored}) > 1:
+        arguments.progress.warn(
+            "These scores cover different benchmarks. `bench compare` scores those that all share."
+        )
     show(
         arguments,
         lambda: list(map(page, summaries)),

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.analysis.compare import compare
+    from benchbase.analysis.compare import compare_with_first
     from benchbase.analysis.snapshots import load_snapshots
     from benchbase.cli.experiments import bare_workspace, chosen_names, rebuilt
     from benchbase.cli.output import base_of, format_of, show
@@ -58,7 +58,7 @@ def execute(arguments: Namespace) -> int:
         reproduce.run_again(original, sides, arguments.repeat, path)
     old, new = load_snapshots([original.path, path], home.base.cache)
     old = reproduce.only(old, names)
-    comparison = compare(old, new, [], arguments.min_effect)
+    [comparison] = compare_with_first([old, new], [], arguments.min_effect)
     page = views.comparison_page(comparison)
     page.remarks.extend(remarks)
     show(

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from benchbase.cli.experiments import budget_of
 from benchbase.core.errors import BenchError
+from benchbase.core.text import percent
 from benchbase.dispatch.pin import PinnedText
 from benchbase.dispatch.request import Request
 from benchbase.dispatch.workspace import Workspace
@@ -79,12 +80,12 @@ def _objection(
     if paired.failed in ("a", "both"):
         return f"{name} cannot be measured with its current pins: {paired.reason}."
     if not paired.failed and is_harmless(paired.gains):
-        print(f"{name}: no regression (ratio {paired.ratio:.3f}, {len(paired.a)} pairs)")
+        print(f"{name}: no regression ({percent(paired.ratio)}, {len(paired.a)} pairs)")
         return None
     if not paired.failed and not is_worse(paired.gains):
         return (
-            f"{name}: a slowdown of {budget.min_effect:.0%} could not be ruled out (ratio "
-            f"{paired.ratio:.3f}). "
+            f"{name}: a slowdown of {budget.min_effect:.0%} could not be ruled out "
+            f"({percent(paired.ratio)}). "
             "Raise --max-pairs or --min-effect."
         )
     found = bisection.diagnose()
@@ -94,5 +95,5 @@ def _objection(
         if c.good and c.bad
     ]
     advice = f" Hold it back with {' or '.join(limits)} in requirements.in." if limits else ""
-    problem = "fails" if paired.failed else f"regresses (ratio {paired.ratio:.3f})"
+    problem = "fails" if paired.failed else f"regresses ({percent(paired.ratio)})"
     return f"{name} {problem}. {found.message}{advice}"

@@ -35,3 +35,6 @@ class Ending:
     cpu_time_s: float | None = None
     peak_memory_bytes: int | None = None
     launched: float | None = None  # when its process was made
+    # From then until its program began. The times above leave these out.
+    start_up_s: float = 0
+    start_up_cpu_s: float = 0

@@ -88,6 +88,11 @@ class Table:
             )
         return [values.get(cell) for cell in cells]
 
+    def units(self, column: int) -> str:
+        """What is written after each of its numbers."""
+        cells = (cell for cell in self.texts(column) if cell.lower() not in _MISSING)
+        return _bare(next(cells, ""))[1]
+
     def _decimal_mark(self, column: int, texts: list[str]) -> str:
         marked = [text for text in texts if "," in text or "." in text]
         if not marked or (self.separator == "," and not any("," in text for text in marked)):

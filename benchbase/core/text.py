@@ -45,6 +45,13 @@ def number(value: float | None) -> str:
     return f"{value:,.{decimals}f}"
 
 
+def percent(ratio: float | None) -> str:
+    """A ratio as a change."""
+    if ratio is None:
+        return "-"
+    return f"{ratio - 1:+,.{1 if ratio < 2 else 0}%}".replace("-0.0%", "+0.0%")
+
+
 def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"

@@ -1,5 +1,6 @@
 """One attempt at one job: its .data file as it goes, and its verdict at the end."""
 
+import os
 import time
 from typing import Any
 
@@ -7,13 +8,14 @@ from benchbase.core.files import read_tail
 from benchbase.core.jobs import Ending, Event, Job, Status
 from benchbase.core.progress import JobProgress
 from benchbase.dispatch.prepare import own_causes
-from benchbase.metrics import rules
+from benchbase.metrics import rules, sources
 from benchbase.metrics.causes import find_cause
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.values import job_values
-from benchbase.metrics.verdict import judge
+from benchbase.metrics.verdict import impossible_headline, judge
 from benchbase.planning.launch import job_entry
 from benchbase.planning.trials import Slot, Trial
+from benchbase.planning.variables import inherited_variables
 from benchbase.store import events
 from benchbase.store.writer import RunWriter
 
@@ -36,7 +38,7 @@ class Recording:
         self._entry = job_entry(trial, slot)
         self._context = {**context, "attempt": self._record["attempt"]}
         self._path = writer.file(slot.id, "data")
-        self._files_before = rules.snapshot(job.cwd, trial.benchmark.metrics)
+        self._files_before = sources.snapshot(job.cwd, trial.benchmark.metrics)
         self.tally = Tally()
         self.verdict: dict[str, Any] = {}
         self.value: float | None = None
@@ -76,7 +78,9 @@ class Recording:
         self._append(b"".join(map(events.encode, batch)))
 
     def started(self) -> None:
-        self._write_own(("start", {"command": self.job.argv, "time": time.time(), **self._context}))
+        start = {"command": self.job.argv, "time": time.time(), **self._context}
+        start["variables"] = inherited_variables(os.environ, self.job.env, self._benchmark.env)
+        self._write_own(("start", start))
 
     def received(self, rank: int, records: list[bytes]) -> None:
         batch, lines = events.from_records(records, rank, time.time())
@@ -101,6 +105,7 @@ class Recording:
             "wall_time": ending.wall_time_s,
             "cpu_time": ending.cpu_time_s,
             "peak_memory": ending.peak_memory_bytes,
+            "start_up": {"wall_time": ending.start_up_s, "cpu_time": ending.start_up_cpu_s},
         }
         if self.job.remote:
             usage |= {"cpu_time": None, "peak_memory": None, **self.tally.own_usage}
@@ -109,9 +114,12 @@ class Recording:
         status, message = judge(self.tally, values, ending, self.job.timeout_s)
         if status == "ok" and (message := self._apply_rules()):
             status = "failed"
+        values = job_values(self.tally, self._entry)
+        if status == "ok" and (message := impossible_headline(values)):
+            status = "failed"
         verdict: dict[str, Any] = {"status": status, "message": message}
         if status == "ok":
-            measure = job_values(self.tally, self._entry).value
+            measure = values.value
             self.value, self.units = (measure.value, measure.units) if measure else (None, "")
             verdict["has_value"] = measure is not None
         elif status in ("failed", "timeout"):
@@ -123,17 +131,23 @@ class Recording:
         self._close(verdict, usage)
 
     def _apply_rules(self) -> str | None:
-        """Record what the `metrics` rules find. Returns why the job fails, if one makes it."""
-        benchmark, mode = self._benchmark, self._context.get("mode")
-        logs = {"stdout": self.job.stdout, "stderr": self.job.stderr}
-        problems: dict[str, rules.RuleError] = {}
+        """Record what the `metrics` rules find. Returns why the job fails, if a rule makes it."""
+        benchmark, job, mode = self._benchmark, self.job, self._context.get("mode")
+        output = rules.Output(
+            self.tally,
+            job.stdout,
+            job.stderr,
+            job.cwd,
+            self._files_before,
+            lambda: events.read_events(self._path, warn=lambda _: None),
+        )
+        if forbidden := rules.forbidden_text(benchmark.fail_on, output):
+            return forbidden
+        problems: dict[str, sources.RuleError] = {}
         for name, rule in benchmark.metrics.items():
             try:
-                value = rules.apply_rule(
-                    name, rule, logs, self.job.cwd, self._files_before, self.tally
-                )
-                self._write_own(("metric", {"name": name, "value": value}))
-            except rules.RuleError as error:
+                self._write_own(("metric", rules.apply_rule(name, rule, output).as_event(name)))
+            except sources.RuleError as error:
                 problems[name] = error
         failures = []
         for name, problem in problems.items():

@@ -10,8 +10,10 @@ it ended. SIGTERM asks it to stop the job; SIGHUP, also sent when the dispatcher
 
 import ctypes
 import marshal
+import mmap
 import os
 import resource
+import select
 import signal
 import sys
 import time
@@ -19,6 +21,7 @@ import time
 GRACE_S = 3.0
 _STRAY_GRACE_S = 0.5
 _UNKILLABLE_S = 10.0
+_LONGEST_EXEC_S = 0.001
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _WATCHED = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1}
@@ -76,7 +79,10 @@ def _signal_descendants(number: int) -> None:
             continue
 
 
-def _become_job(argv: list[str], env: dict[str, str], cwd: str, spool: str | None) -> None:
+def _become_job(
+    argv: list[str], env: dict[str, str], cwd: str, spool: str | None, clocks: "memoryview[float]"
+) -> None:
+    """Leaves in `clocks` when the program began, and the CPU time that was used before it."""
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -89,7 +95,13 @@ def _become_job(argv: list[str], env: dict[str, str], cwd: str, spool: str | Non
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         os.chdir(cwd)
-        os.execvpe(argv[0], argv, env)
+        paths = [os.path.join(folder, argv[0]) for folder in os.get_exec_path(env)]
+        found = (path for path in paths if os.access(path, os.X_OK) and not os.path.isdir(path))
+        program = argv[0] if "/" in argv[0] else next(found, None)
+        clocks[0], clocks[1] = time.monotonic(), time.process_time()
+        if program:
+            os.execve(program, argv, env)
+        os.execvpe(argv[0], argv, env)  # fails, with the right error
     except (OSError, ValueError) as error:
         print(f"Cannot start {argv[0]}: {getattr(error, 'strerror', error)}", file=sys.stderr)
     finally:
@@ -116,26 +128,36 @@ def main() -> None:
     prctl(_PR_SET_PDEATHSIG, int(signal.SIGHUP), 0, 0, 0)
     os.write(0, b"!")
     argv, env, cwd, spool, timeout_s, cleanup = marshal.loads(sys.stdin.buffer.read())
-    began = time.monotonic()
+    clocks = memoryview(mmap.mmap(-1, 16)).cast("d")  # shared with the child
+    replaced, replacing = os.pipe()  # closes once exec has cleared Python out of the child
+    began = clocks[0] = time.monotonic()
     leader = os.fork()
     if not leader:
         prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
-        _become_job(argv, env, cwd, spool)
+        _become_job(argv, env, cwd, spool, clocks)
     launched = time.time()
+    os.close(replacing)
+    select.select([replaced], [], [], 0.1)
+    exec_s = time.monotonic() - clocks[0]
     flock = _Flock(leader)
     ended_by = _watch(flock, began + (timeout_s or 1e8))
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    wall_s = (flock.ended_at or time.monotonic()) - clocks[0]
+    # A busy machine may wake us late, which must not shorten the job by much.
+    exec_s = max(0.0, min(exec_s, _LONGEST_EXEC_S, wall_s / 10))
     report = (
         -int(signal.SIGKILL) if flock.return_code is None else flock.return_code,
         ended_by,
-        (flock.ended_at or time.monotonic()) - began,
-        usage.ru_utime + usage.ru_stime,
+        wall_s - exec_s,
+        max(0.0, usage.ru_utime + usage.ru_stime - clocks[1]),
         usage.ru_maxrss * 1024,
         launched,
+        clocks[0] + exec_s - began,
+        clocks[1],
     )
     if cleanup and ended_by != "itself":
         if not os.fork():
-            _become_job(list(cleanup), env, cwd, None)
+            _become_job(list(cleanup), env, cwd, None, clocks)
         os.wait()
     os.write(0, marshal.dumps(report))
 

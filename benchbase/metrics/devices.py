@@ -37,7 +37,7 @@ class DeviceUse:
         self._rates_seen = rates_seen
         time, memory = _number(time), reading.get("memory")
         if (load := _number(reading.get("load"))) is not None:
-            self.load.extend([load], [time])
+            self.load.extend([load], [] if time is None else [time])
             self._load_since_rate.extend([load])
         if isinstance(memory, list) and memory and (used := _number(memory[0])) is not None:
             self.peak_memory_mib = max(used, self.peak_memory_mib or 0)

@@ -1,160 +1,164 @@
-"""`metrics` rules: numbers out of any program's logs and output files."""
+"""`metrics` and `fail_on` rules: numbers and failures out of any program's output."""
 
-import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import limits
-from benchbase.core.errors import BenchError, suggest
-from benchbase.core.files import read_text
-from benchbase.core.lines import LineSplitter
-from benchbase.core.secrets import MASK
-from benchbase.core.tables import read_table
-from benchbase.core.text import printable
-from benchbase.metrics.tally import Tally
-from benchbase.stats.series import Moments
+from benchbase.core.errors import suggest
+from benchbase.core.jobs import Event
+from benchbase.core.text import number, shorten
+from benchbase.metrics import sources
+from benchbase.metrics.numbers import Printed
+from benchbase.metrics.sources import EmptyFile, RuleError
+from benchbase.metrics.tally import Tally, given_values
+from benchbase.metrics.units import converted, parse_unit
+from benchbase.metrics.values import rule_nature
+from benchbase.metrics.warmup import find_warmup
+from benchbase.stats.percentiles import percentile
+from benchbase.stats.series import Series
 from benchbase.suite.model import MetricRule
 
-Snapshot = dict[Path, tuple[int, int]]
-
-
-class RuleError(Exception):
-    pass
+_BATCH = 4096
+_OVERSTATED = 1.05
 
 
 class NoMatch(RuleError):
     pass
 
 
-def snapshot(folder: Path, rules: dict[str, MetricRule]) -> Snapshot:
-    """The files that the rules could match, so that those a job wrote can be told apart."""
-    paths = {path for rule in rules.values() if rule.file for path in _glob(folder, rule.file)}
-    return {path: _version(path) for path in paths}
+@dataclass(frozen=True)
+class Output:
+    """What a job left."""
+
+    tally: Tally
+    stdout: Path
+    stderr: Path
+    cwd: Path
+    files_before: sources.Snapshot
+    events: Callable[[], Iterable[list[Event]]]  # reads them again
 
 
-def _glob(folder: Path, pattern: str) -> list[Path]:
-    # Python accepts ** only as a whole part of the path.
-    pattern = re.sub(r"\*\*+(?=[^/*])", "**/*", pattern)
-    pattern = re.sub(r"(?<=[^/*])\*\*+", "*", pattern)
-    return sorted(path for path in folder.glob(pattern) if path.is_file())
+@dataclass
+class Found:
+    value: float = math.nan
+    units: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def as_event(self, name: str) -> dict[str, Any]:
+        return {"name": name, **vars(self)}
 
 
-def _version(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_mtime_ns, status.st_size
+def forbidden_text(patterns: Sequence[str], output: Output) -> str | None:
+    """Why `fail_on` fails the job, if it does."""
+    for pattern in patterns:
+        compiled = re.compile(pattern, re.MULTILINE)
+        for log in (output.stdout, output.stderr):
+            for line in sources.lines_matching(log, compiled):
+                return f"printed '{shorten(line.strip(), 200)}', which fail_on forbids"
+    return None
 
 
-def apply_rule(
-    name: str, rule: MetricRule, logs: dict[str, Path], cwd: Path, before: Snapshot, tally: Tally
-) -> float:
-    found = Moments()
-    if rule.given in tally.invalid_values:
-        raise RuleError(f"got a '{rule.given}' that is not a finite number")
+def apply_rule(name: str, rule: MetricRule, output: Output) -> Found:
     if rule.given:
-        found = tally.values.get(rule.given, found)
-        source = f"the script gave no '{rule.given}'.{suggest(rule.given, tally.values)}"
-    elif rule.file:
-        files = [path for path in _glob(cwd, rule.file) if before.get(path) != _version(path)]
-        for path in files:
-            found.extend(_in_file(path, rule.key or name))
-        named = ", ".join(str(path.relative_to(cwd)) for path in files[:5])
+        return _given(name, rule.given, rule, output)
+    found = Found()
+    if rule.file:
+        files = sources.new_files(output.cwd, rule.file, output.files_before)
+        named = ", ".join(str(path.relative_to(output.cwd)) for path in files[:5])
         source = f"'{rule.key or name}' in {named}" if files else f"a new file {rule.file}"
+        printed = _in_files(files, rule.key or name, rule, output.cwd, found)
     else:
-        stream, pattern = ("stdout", rule.stdout) if rule.stdout else ("stderr", rule.stderr or "")
-        for value in _in_log(logs[stream], re.compile(pattern, re.MULTILINE)):
-            found.extend([value])
-        source = f"'{pattern}' in {stream}"
-    if not found.count:
-        raise NoMatch(f"matched nothing: {source if rule.given else f'looked for {source}'}")
-    if not rule.reduce and not rule.given and found.low != found.high:
+        log, pattern = (output.stdout, rule.stdout) if rule.stdout else (output.stderr, rule.stderr)
+        source = f"'{pattern}' in {log.suffix[1:]}"
+        printed = sources.in_log(log, pattern or "", rule)
+    values = _in_one_unit(printed, found)
+    if (first := next(values, None)) is None:
+        raise NoMatch("; ".join([f"matched nothing: looked for {source}", *found.warnings]))
+    values = chain([first], values)
+    if rule.percent is not None:
+        found.value = percentile(values, rule.percent)
+        return found
+    series = Series()
+    while batch := list(islice(values, _BATCH)):
+        series.extend(batch)
+    if not rule.reduce and (low := min(series.lows)) != (high := max(series.highs)):
         raise RuleError(
-            f"is ambiguous: {source} gave {found.count} values, from {found.low:g} to "
-            f"{found.high:g}. Narrow the rule, or set reduce to first, last, mean, min, max or sum"
+            f"is ambiguous: {source} gave {series.count} values, from {low:g} to {high:g}. Narrow "
+            "the rule, or set reduce to first, last, mean, median, min, max, sum or one such as p99"
         )
-    return found.reduced(rule.reduce or ("mean" if rule.given else "last"))
+    _reduce(name, rule, series, 0, found)
+    return found
 
 
-def _in_log(path: Path, pattern: re.Pattern[str]) -> Iterator[float]:
-    splitter = LineSplitter()
-    with path.open("rb") as file:
-        at_end = False
-        while not at_end:
-            chunk = file.read(2**20)
-            at_end = not chunk
-            lines = b"\n".join(splitter.feed(chunk) if chunk else splitter.finish())
-            text = printable(
-                lines.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-            )
-            for line in text.split("\n") if pattern.search(text) else ():
-                for match in pattern.finditer(line):
-                    end = match.end(pattern.groups)
-                    if line.startswith(MASK, end):
-                        raise RuleError(f"found a number in {path.name} with a secret masked in it")
-                    yield _number(match[pattern.groups], path.name)
+def _in_files(
+    files: list[Path], key: str, rule: MetricRule, cwd: Path, found: Found
+) -> Iterator[Printed]:
+    for path in files:
+        try:
+            yield from sources.in_file(path, key, rule)
+        except EmptyFile:
+            problem = f"{path.relative_to(cwd)} is empty"
+            if rule.reduce and files[1:]:
+                raise RuleError(f"lacks a part of its {rule.reduce}: {problem}") from None
+            found.warnings.append(problem)
 
 
-def _number(value: Any, where: str) -> float:
-    text = str(value).strip()
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+\.\d*|[-+]?[1-9]\d{0,2}(,\d{3}){2,}", text):
-        text = text.replace(",", "")
-    if re.fullmatch(r"[-+]?\d+,\d+", text):
-        raise RuleError(
-            f"is ambiguous: the comma of '{text}' in {where} could mean decimals or thousands"
+def _in_one_unit(printed: Iterable[Printed], found: Found) -> Iterator[float]:
+    """That of the first that has one, which `found` then holds."""
+    for value, units, _ in printed:
+        found.units = found.units or units
+        yield _converted(value, units, found.units) if units not in ("", found.units) else value
+
+
+def _converted(value: float, units: str, wanted: str) -> float:
+    if (result := converted(value, units, wanted)) is None:
+        raise RuleError(f"came in {units}, which cannot be converted to {wanted}")
+    return result
+
+
+def _given(name: str, key: str, rule: MetricRule, output: Output) -> Found:
+    tally = output.tally
+    if key in tally.invalid_values:
+        raise RuleError(f"got a '{key}' that is not a finite number")
+    if (series := tally.values.get(key)) is None:
+        raise NoMatch(f"matched nothing: the script gave no '{key}'.{suggest(key, tally.values)}")
+    warmup, units = find_warmup(tally), tally.units.get(key, "")
+    is_known = key not in tally.shared_units and parse_unit(units).is_scaled
+    found = Found(units=units if is_known else rule.units)
+    if rule.percent is not None:
+        values = given_values(output.events(), key, warmup.end_for(series))
+        found.value = percentile(values, rule.percent)
+    else:
+        _reduce(name, rule, series, warmup.buckets_of(series), found)
+    if rule.units:
+        found.value, found.units = _converted(found.value, found.units, rule.units), rule.units
+    return found
+
+
+def _reduce(name: str, rule: MetricRule, series: Series, skipped: int, found: Found) -> None:
+    """`skipped` buckets are warm-up, which a first value and a sum include."""
+    is_rate = rule_nature(name, rule.model_dump(), found.units) == "rate"
+    is_negative = min(series.lows) < 0
+    usual = "last" if not rule.given else "harmonic" if is_rate and not is_negative else "mean"
+    how = rule.reduce or usual
+    if how == "harmonic" and is_negative:
+        raise RuleError("found a value below zero, so there is no harmonic mean")
+    harmonic = math.nan if is_negative else series.harmonic_mean(skipped)
+    found.value = {
+        "first": series.first,
+        "last": series.last,
+        "min": min(series.lows[skipped:]),
+        "max": max(series.highs[skipped:]),
+        "sum": math.fsum(series.totals),
+        "mean": series.mean(skipped),
+        "harmonic": harmonic,
+    }[how]
+    if how == "mean" and is_rate and found.value > _OVERSTATED * harmonic:
+        found.warnings.append(
+            f"it is a mean of rates; if each stands for equal work, the speed was "
+            f"{number(harmonic)}, which `reduce: harmonic` gives"
         )
-    try:
-        number = float(text.rstrip(".%"))  # a full stop after it often falls inside the pattern
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise RuleError(f"found '{text[:60]}' in {where}, which is not a finite number")
-    return number
-
-
-def _in_file(path: Path, key: str) -> list[float]:
-    try:
-        if path.suffix.lower() in (".csv", ".tsv"):
-            table = read_table(path, a_title=key)
-            column = table.find(key)
-            if "nan" in map(str.lower, table.texts(column)):
-                raise RuleError(f"found NaN in {path.name}, which is not a finite number")
-            return [value for value in table.numbers(column) if value is not None]
-        text = read_text(path, limits.CSV_FILE_BYTES)
-        lines = text.splitlines() if path.suffix.lower() == ".jsonl" else [text]
-        documents = [json.loads(line) for line in lines if line.strip()]
-        found = [value for document in documents for value in _find(document, key)]
-    except BenchError as error:
-        raise RuleError(f"cannot be read: {str(error).rstrip('.')}") from None
-    except (ValueError, RecursionError) as error:
-        raise RuleError(f"cannot be read: {path.name} is not JSON ({error})") from None
-    values = [item for value in found for item in (value if isinstance(value, list) else [value])]
-    return [_number(value, path.name) for value in values]
-
-
-def _find(document: Any, key: str) -> list[Any]:
-    """A dotted path from the top, if there is one; else the key or path at any depth."""
-    return ("." in key and _follow(document, key)) or [
-        value for node in _nodes(document) for value in _follow(node, key)
-    ]
-
-
-def _follow(node: Any, path: str) -> list[Any]:
-    children = dict(enumerate(node)) if isinstance(node, list) and path[:1].isdigit() else node
-    if not isinstance(children, dict):
-        return []
-    if path in children:
-        return [children[path]]
-    head, _, rest = path.partition(".")
-    step = int(head) if isinstance(node, list) and head.isdecimal() else head
-    if step not in children:
-        return []
-    return _follow(children[step], rest) if rest else [children[step]]
-
-
-def _nodes(node: Any) -> Iterator[Any]:
-    if isinstance(node, dict | list):
-        yield node
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _nodes(child)

@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from benchbase.core import limits
 from benchbase.core.jobs import Event
 from benchbase.core.text import printable, shorten
 from benchbase.metrics.devices import DeviceUse
+from benchbase.metrics.units import converted
 from benchbase.stats.series import Moments, Series
 
 _NUMBERS = (float, int)
 _LARGEST = 1e150  # its square is still finite
+_INSTANT_S = 1e-9
 _RATE_KEYS = frozenset(["task", "rate", "units", "time", "timed_by"])
 _NOT_METRICS = _RATE_KEYS | {"progress", "warmup_rate", "step", "epoch", "$queued"}
 
@@ -20,6 +23,15 @@ class Stream(NamedTuple):
     task: str
     units: str
     timed_by: bool  # by our instrument, from voir.iterate
+
+
+class _Batch(NamedTuple):
+    """What one batch of events adds. A position is an event's number within the job."""
+
+    rates: dict[
+        tuple[str, str, bool], list[tuple[float, float, int, float]]
+    ]  # as Series takes them
+    values: dict[str, list[tuple[float, int]]]  # with their positions
 
 
 class Tally:
@@ -39,9 +51,11 @@ class Tally:
         self.rates: dict[Stream, Series] = {}
         self.invalid_rates = self.invalid_train_rates = 0
         self.invalid_values: set[str] = set()
-        self.values: dict[str, Moments] = {}
+        self.values: dict[str, Series] = {}
         self.units: dict[str, str] = {}
-        self.extracted: dict[str, float] = {}
+        self.shared_units: set[str] = set()  # metrics whose units came with several numbers
+        self.skipped_rates: list[int] = []  # the first and last position of voir.options.skip's
+        self.extracted: dict[str, dict[str, Any]] = {}  # the `metric` events
         self.sizes: dict[str, Any] = {}
         self.tuning: dict[str, Any] | None = None  # what a search inside the model found
         self.devices: dict[str, DeviceUse] = defaultdict(DeviceUse)
@@ -50,18 +64,37 @@ class Tally:
         # As milabench counts: every rate of the task "train", and whether a loss was NaN.
         self.train_rates = Moments()
         self.nan_loss = False
+        self.finished = False  # voir got to its last phase
+        self._events = 0
 
     def add(self, events: list[Event]) -> None:
-        rates: dict[Any, tuple[list[float], list[float | None]]] = {}
-        values: dict[str, list[float]] = defaultdict(list)
-        train_rates = []
-        for event in events:
+        batch = self._read(events)
+        for key, samples in batch.rates.items():
+            stream = Stream(*key)
+            if stream in self.rates or len(self.rates) < limits.JOB_METRICS:
+                self.rates[stream] = series = self.rates.get(stream) or Series()
+                series.extend(*zip(*samples, strict=True))
+            if stream == self.main_stream():
+                self.latest_rate = (samples[-1][0], stream.units)
+        for name, pairs in batch.values.items():
+            if name in self.values or len(self.values) < limits.JOB_METRICS:
+                numbers, positions = zip(*pairs, strict=True)
+                self.values[name] = series = self.values.get(name) or Series()
+                series.extend(numbers, positions=positions)
+
+    def _read(self, events: list[Event]) -> _Batch:
+        batch, train_rates = _Batch(defaultdict(list), defaultdict(list)), []
+        rates, nan = batch.rates, math.nan
+        for position, event in enumerate(events, self._events):
             data = event.get("data")
             if event["event"] != "data":
                 self._note(event["event"], data if type(data) is dict else {})
                 continue
             if type(data) is not dict:
                 continue
+            seconds = nan
+            if "seconds" in data and "work" in data:
+                data, seconds = _as_rate(data)
             if "rate" in data:
                 rate, task = data["rate"], data.get("task")
                 is_number = type(rate) in _NUMBERS
@@ -72,37 +105,33 @@ class Tally:
                     pass
                 elif is_number and 0 <= rate < _LARGEST:
                     key = (str(task or ""), str(data.get("units") or ""), "timed_by" in data)
-                    if key not in rates:
-                        rates[key] = ([], [])
-                    numbers, times = rates[key]
-                    numbers.append(rate)
-                    times.append(event.get("time") or data.get("time"))
+                    time = event.get("time") or data.get("time")
+                    rates[key].append(
+                        (rate, time if type(time) is float else nan, position, seconds)
+                    )
                 else:
                     self.invalid_rates += 1
                     self.invalid_train_rates += task == "train"
                 if _RATE_KEYS.issuperset(data):
                     continue
-            self._other_data(data, values, rates, is_main="rank" not in event)
+            self._other_data(data, position, batch, is_main="rank" not in event)
+        self._events += len(events)
         self.train_rates.extend(train_rates)
-        self._fold(rates, values)
+        return batch
 
-    def _fold(self, rates: dict[Any, Any], values: dict[str, list[float]]) -> None:
-        for key, (numbers, times) in rates.items():
-            stream = Stream(*key)
-            if stream in self.rates or len(self.rates) < limits.JOB_METRICS:
-                self.rates.setdefault(stream, Series()).extend(numbers, times)
-            if stream == self.main_stream():
-                self.latest_rate = (numbers[-1], stream.units)
-        for name, numbers in values.items():
-            if name in self.values or len(self.values) < limits.JOB_METRICS:
-                self.values.setdefault(name, Moments()).extend(numbers)
+    def _in_its_first_units(self, name: str, value: float, data: dict[str, Any]) -> float:
+        units = str(data["units"])
+        if name not in self.units and len(self.units) < limits.JOB_METRICS:
+            self.units[name] = units
+            if sum(type(data[key]) in _NUMBERS for key in data.keys() - _NOT_METRICS) > 1:
+                self.shared_units.add(name)
+        if self.units.get(name, units) == units or name in self.shared_units:
+            return value
+        same = converted(value, units, self.units[name])
+        return value if same is None else same
 
     def _other_data(
-        self,
-        data: dict[str, Any],
-        values: dict[str, list[float]],
-        rates: dict[Any, Any],
-        is_main: bool,
+        self, data: dict[str, Any], position: int, batch: _Batch, is_main: bool
     ) -> None:
         for name, value in data.items():
             if type(value) in _NUMBERS and name not in _NOT_METRICS:
@@ -111,18 +140,16 @@ class Tally:
                     if len(self.invalid_values) < limits.JOB_METRICS or name.endswith("loss"):
                         self.invalid_values.add(name)
                 elif is_main:
-                    values[name].append(value)
-                    if (
-                        "units" in data
-                        and "rate" not in data
-                        and len(self.units) < limits.JOB_METRICS
-                    ):
-                        self.units.setdefault(name, str(data["units"]))
+                    if "units" in data and "rate" not in data and "warmup_rate" not in data:
+                        value = self._in_its_first_units(name, value, data)
+                    batch.values[name].append((value, position))
+            elif name == "warmup_rate" and is_main and not (self.rates or batch.rates):
+                self.skipped_rates = [*(self.skipped_rates[:1] or [position]), position]
             elif name == "progress" and is_main:
                 self._progress(value)
             elif name in ("gpudata", "devicedata") and type(value) is dict:
                 seen = sum(series.count for series in self.rates.values())
-                seen += sum(len(numbers) for numbers, _ in rates.values())
+                seen += sum(map(len, batch.rates.values()))
                 for device, reading in value.items():
                     if type(reading) is dict:
                         self.devices[device].add(reading, data.get("time"), seen)
@@ -167,9 +194,36 @@ class Tally:
         elif kind == "message" and len(self.messages) < 50:
             self.messages.append(text)
         elif kind == "metric" and type(data.get("value")) in _NUMBERS:
-            self.extracted[str(data.get("name"))] = data["value"]
+            self.extracted[str(data.get("name"))] = data
+        elif kind == "phase":
+            self.finished |= data.get("name") == "finalize"
 
     def main_stream(self) -> Stream | None:
         """The task "train", else the first; a rate that the script gave before one we timed."""
         candidates = [s for s in self.rates if s.task == "train" or not self.invalid_train_rates]
         return min(candidates, key=lambda s: (s.task != "train", s.timed_by), default=None)
+
+
+def _as_rate(data: dict[str, Any]) -> tuple[dict[str, Any], float]:
+    """A window's `work` and `seconds` as its rate and duration, unless they mean something else."""
+    work, seconds = data["work"], data["seconds"]
+    rate = math.nan
+    if all(type(part) in _NUMBERS and 0 <= part < _LARGEST for part in (work, seconds)):
+        seconds = max(seconds, _INSTANT_S)
+        rate = work / seconds
+    stated = data.get("rate", data.get("warmup_rate"))
+    if stated is None:
+        is_window = "task" in data
+    else:
+        is_window = type(stated) in _NUMBERS and 0.99 * rate <= stated <= 1.01 * rate
+    if not is_window:
+        return data, math.nan
+    rest = {key: value for key, value in data.items() if key not in ("work", "seconds")}
+    return (rest if "warmup_rate" in rest else {"rate": rate, **rest}), seconds
+
+
+def given_values(batches: Iterable[list[Event]], name: str, start: float) -> Iterator[float]:
+    """Each value of one metric from the position `start` on, from a second reading of a job."""
+    tally = Tally()
+    for events in batches:
+        yield from (value for value, at in tally._read(events).values[name] if at >= start)

@@ -1,15 +1,28 @@
 """One job, reduced to one number for each metric."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from benchbase.metrics.tally import Tally
-from benchbase.stats.robust import warmup_length
+from benchbase.core.text import duration
+from benchbase.metrics.tally import Stream, Tally
+from benchbase.metrics.throughput import throughput, warmup_buckets
+from benchbase.metrics.units import Better, Nature, direction_of, is_cost, nature_of, parse_unit
+from benchbase.metrics.warmup import WarmUp, find_warmup
 
-Better = Literal["higher", "lower"]
+RESOURCES = ("wall_time", "cpu_time", "peak_memory")
 # These converge, so their mean over a job says little.
 _CONVERGING = re.compile(r"(^|_)(loss|accuracy|acc|perplexity)$")
+
+
+class Rough(NamedTuple):
+    """What can be known of a value from only that which the first release stored.
+
+    The true value is off from it by some multiple of `lever`, which a later run of it can tell.
+    """
+
+    value: float
+    lever: float  # for a rate, its plain mean less its harmonic one; for a time, 1
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,8 @@ class Measure:
     value: float
     units: str = ""
     better: Better | None = None
+    nature: Nature | None = None
+    rough: Rough | None = None
 
 
 @dataclass(frozen=True)
@@ -26,53 +41,97 @@ class JobValues:
     samples: int = 0
     warmup_samples: int = 0
     by_rule: bool = False
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def value(self) -> Measure | None:
         return self.metrics.get(self.headline)
 
 
+def declared_rules(entry: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """milabench's entries may use the key for something else."""
+    rules = entry.get("metrics")
+    return rules if isinstance(rules, dict) and all(type(r) is dict for r in rules.values()) else {}
+
+
 def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
     """`entry` is the benchmark's suite entry as a run stores it."""
-    metrics = {}
-    samples = warmup_samples = 0
-    main = tally.main_stream()
+    warmup, main, rules = find_warmup(tally), tally.main_stream(), declared_rules(entry)
+    metrics: dict[str, Measure] = {}
+    doubts: list[str] = []
     for stream, series in tally.rates.items():
-        warmup = warmup_length(series.means)
-        measure = Measure(series.mean(warmup), stream.units, "higher")
         if stream == main:
-            metrics["rate"] = measure
-            samples, warmup_samples = series.count, warmup * series.width
-        else:
-            metrics.setdefault(f"{stream.task or 'other'}_rate", measure)
-    for name, moments in tally.values.items():
-        value = moments.reduced("last" if _CONVERGING.search(name) else "mean")
+            metrics["rate"], doubts = _rate(tally, stream, warmup.buckets)
+        else:  # another task may begin later, with a slow start of its own
+            skipped = max(warmup.buckets_of(series), warmup_buckets(series))
+            metrics.setdefault(f"{stream.task or 'other'}_rate", _rate(tally, stream, skipped)[0])
+    for name in tally.values:
         if name not in tally.invalid_values:  # its earlier values no longer describe the job
-            metrics.setdefault(name, Measure(value, tally.units.get(name, "")))
-    rules = entry.get("metrics") if isinstance(entry.get("metrics"), dict) else None
-    for name, rule in (rules or {}).items():
+            metrics.setdefault(name, _given(tally, name, warmup))
+    for name, rule in rules.items():
         metrics.pop(name, None)
         if name in tally.extracted:
-            better = rule.get("better", "higher")
-            metrics[name] = Measure(tally.extracted[name], rule.get("units", ""), better)
+            metrics[name] = _by_rule(name, rule, tally.extracted[name])
     metrics = {**_resources(tally), **metrics}
     if rules:
-        return JobValues(
-            next(iter(rules)), metrics, int(next(iter(rules)) in metrics), by_rule=True
-        )
+        first = next(iter(rules))
+        return JobValues(first, metrics, int(first in metrics), by_rule=True, doubts=doubts)
     if (entry.get("command") or "@search" in entry) and not tally.rates and not tally.invalid_rates:
         return JobValues("wall_time", metrics, 1)
-    return JobValues("rate", metrics, samples, warmup_samples)
+    if main is None:
+        return JobValues("rate", metrics)
+    rates = tally.rates[main]
+    return JobValues("rate", metrics, rates.count, warmup.buckets * rates.width, doubts=doubts)
+
+
+def _rate(tally: Tally, stream: Stream, skipped: int) -> tuple[Measure, list[str]]:
+    series = tally.rates[stream]
+    if parse_unit(stream.units).nature == "time":  # such as s/it
+        return Measure(series.mean(skipped), stream.units, "lower", "time"), []
+    found = throughput(series, skipped)
+    doubts, wall_s = found.doubts, tally.end.get("wall_time")
+    if isinstance(wall_s, float) and (timed_s := sum(series.seconds)) > 1.05 * wall_s:
+        doubts.append(
+            f"its windows add up to {duration(timed_s)}, which cannot be true of a job that ran "
+            f"for {duration(wall_s)}"
+        )
+    rough = Rough(found.at_equal_work, found.at_equal_time - found.at_equal_work)
+    return Measure(found.value, stream.units, "higher", "rate", rough), doubts
+
+
+def _given(tally: Tally, name: str, warmup: WarmUp) -> Measure:
+    series, units = tally.values[name], tally.units.get(name, "")
+    own_units = "" if name in tally.shared_units else units
+    nature, skipped = nature_of(name, own_units), warmup.buckets_of(series)
+    if _CONVERGING.search(name):
+        return Measure(series.last, units)
+    is_rate = nature == "rate" and min(series.lows) >= 0
+    value = series.harmonic_mean(skipped) if is_rate else series.mean(skipped)
+    return Measure(value, units, direction_of(name, own_units), nature)
+
+
+def rule_nature(name: str, rule: dict[str, Any], units: str) -> Nature | None:
+    return nature_of(name, units) or nature_of(rule.get("given") or rule.get("key") or "", units)
+
+
+def _by_rule(name: str, rule: dict[str, Any], found: dict[str, Any]) -> Measure:
+    units = str(found.get("units") or rule.get("units") or "")
+    source = rule.get("given") or rule.get("key") or ""
+    inferred = direction_of(name, units) or direction_of(source, units)
+    better = rule.get("better") or inferred or ("lower" if is_cost(name) else "higher")
+    return Measure(found["value"], units, better, rule_nature(name, rule, units))
 
 
 def _resources(tally: Tally) -> dict[str, Measure]:
-    end = dict(tally.end)
+    end, found = dict(tally.end), {}
     times = [end.get("time"), tally.start.get("time")]
     if "status" not in end and all(isinstance(time, int | float) for time in times):
         end["wall_time"] = end["time"] - tally.start["time"]  # milabench stores no duration
-    scales = {"wall_time": (1, "s"), "cpu_time": (1, "s"), "peak_memory": (2**20, "MiB")}
-    return {
-        name: Measure(end[name] / scale, units, "lower")
-        for name, (scale, units) in scales.items()
-        if isinstance(end.get(name), int | float)
-    }
+    start_up = end["start_up"] if isinstance(end.get("start_up"), dict) else {}
+    for name in ("wall_time", "cpu_time"):
+        if isinstance(end.get(name), int | float):
+            rough = Rough(end[name] + start_up.get(name, 0), 1)
+            found[name] = Measure(end[name], "s", "lower", "time", rough)
+    if isinstance(end.get("peak_memory"), int | float):
+        found["peak_memory"] = Measure(end["peak_memory"] / 2**20, "MiB", "lower")
+    return found

@@ -17,7 +17,7 @@ _NO_METRIC = (
 def judge(
     tally: Tally, values: JobValues, ending: Ending, limit_s: float | None
 ) -> tuple[Status, str | None]:
-    """`metrics` rules are judged by the caller, who knows which of them were owed."""
+    """`metrics` rules and the headline that they give are judged by the caller."""
     if ending.ended_by == "interrupt":
         return "interrupted", "was interrupted"
     if ending.ended_by == "timeout" and not tally.stopped:
@@ -46,11 +46,19 @@ def judge(
             "failed",
             f"gave one task's rates in both {' and '.join(units[:2])}. Use a task for each",
         )
-    if values.value is None:
-        return "failed", _NO_METRIC
-    if values.value.value == 0:
-        return "failed", "gave a rate of zero, so it did no work"
-    return "ok", None
+    return ("failed", _NO_METRIC) if values.value is None else ("ok", None)
+
+
+def impossible_headline(values: JobValues) -> str | None:
+    """A dead program often prints zeros and exits 0. A count, though, may be zero."""
+    measure = values.value
+    if measure is None or measure.value > 0 or measure.nature is None:
+        return None
+    if measure.nature == "rate" and measure.better == "lower" and measure.value == 0:
+        return None  # errors a second
+    amount = f"{measure.value:g}" if measure.value else "zero"
+    named = "" if values.headline == "rate" else f" for '{values.headline}'"
+    return f"gave a {measure.nature} of {amount}{named}, so it did no work"
 
 
 def invalid_rates(tally: Tally) -> str:

@@ -31,8 +31,11 @@ class Changes:
     unconfirmed: list[int]  # outliers at the very end, which may be the start of a change
 
 
-def find_changes(values: Sequence[float | None], min_effect: float) -> Changes:
-    """None stands for a run without a result, and keeps its place in the numbering."""
+def find_changes(values: Sequence[float | None], min_effect: float, family: int = 1) -> Changes:
+    """None stands for a run without a result, and keeps its place in the numbering.
+
+    `family` is the number of series that share one chance of a false change.
+    """
     places = np.array([i for i, value in enumerate(values) if value is not None], dtype=int)
     raw = np.array([value for value in values if value is not None], dtype=float)
     if len(raw) < SHORTEST_LEVEL + 2:
@@ -44,7 +47,7 @@ def find_changes(values: Sequence[float | None], min_effect: float) -> Changes:
     sigma = _noise(series)
     odd = _outliers(series, max(_OUTLIER_SIGMAS * sigma * (1 + 6 / len(series)), min_effect))
     kept, clean = np.flatnonzero(~odd), series[~odd]
-    edges = _edges(clean, sigma, min_effect)
+    edges = _edges(clean, sigma, min_effect, _ALPHA / family)
     levels = [float(np.median(raw[kept[start:end]])) for start, end in itertools.pairwise(edges)]
     changes = [
         Change(int(places[kept[edge]]), before, after)
@@ -78,23 +81,25 @@ def _outliers(series: Floats, threshold: float) -> NDArray[np.bool_]:
     return np.abs(series - level) > threshold  # type: ignore[no-any-return]
 
 
-def _edges(series: Floats, sigma: float, min_effect: float) -> list[int]:
+def _edges(series: Floats, sigma: float, min_effect: float, alpha: float) -> list[int]:
     """ruptures proposes generously; each proposal must then hold against the noise around it."""
-    if len(series) < 2 * SHORTEST_LEVEL:
+    if len(series) < 2 * SHORTEST_LEVEL or np.ptp(series) < math.log1p(min_effect):
         return [0, len(series)] if len(series) else []
     search = ruptures.KernelCPD(kernel="linear", min_size=SHORTEST_LEVEL)
     scaled = (series - np.median(series)) / sigma
     edges = [0, *map(int, search.fit(scaled).predict(pen=2.5 * math.log(len(series))))]
-    strengths = [_strength(series, edges, i, min_effect) for i in range(1, len(edges) - 1)]
+    strengths = [_strength(series, edges, i, min_effect, alpha) for i in range(1, len(edges) - 1)]
     while strengths and min(strengths) < 1:
         weakest = strengths.index(min(strengths))
         del strengths[weakest], edges[weakest + 1]
         for neighbour in range(max(1, weakest - 1), min(weakest + 3, len(edges) - 1)):
-            strengths[neighbour - 1] = _strength(series, edges, neighbour, min_effect)
+            strengths[neighbour - 1] = _strength(series, edges, neighbour, min_effect, alpha)
     return edges
 
 
-def _strength(series: Floats, edges: list[int], position: int, min_effect: float) -> float:
+def _strength(
+    series: Floats, edges: list[int], position: int, min_effect: float, alpha: float
+) -> float:
     """Above 1 where the step at this edge is both real and large enough."""
     start, edge, end = edges[position - 1 : position + 2]
     before, after = series[start:edge], series[edge:end]
@@ -114,6 +119,6 @@ def _strength(series: Floats, edges: list[int], position: int, min_effect: float
     likeness = min(0.8, max(0.0, likeness))
     variance *= (1 + likeness) / (1 - likeness)
     error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
-    needed = float(stdtrit(degrees, 1 - _ALPHA / len(series) / 2))  # any place could be picked
+    needed = float(stdtrit(degrees, 1 - alpha / len(series) / 2))  # any place could be picked
     shift = abs(float(after.mean() - before.mean()))
     return min(shift / error / needed, step / math.log1p(min_effect) if min_effect else math.inf)

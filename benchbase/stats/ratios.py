@@ -1,4 +1,7 @@
-"""The ratio between two sets of jobs, on the log scale, and how sure one can be of it."""
+"""The ratio between the means of two sets of jobs, and how sure one can be of it.
+
+Variances are relative: of a value over its mean. docs/statistics.md gives the reasons.
+"""
 
 import itertools
 import math
@@ -6,12 +9,22 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import stdtr, stdtrit
+from scipy.special import fdtri, stdtr, stdtrit
 
-# The promise is 5% of unchanged suites; the rest is room for noise that is not quite normal.
+# The promise is 5% of unchanged suites, for the metrics that gate and the rest together.
 FAMILY_ALPHA = 0.04
+SIDE_ALPHA = 0.01
+_FOR_WORSE = 0.8  # the part of that chance that regressions get
+_QUIET, _NOISY = 0.005, 0.025  # errors between which a test's share grows with its noise
 _MOST_JOBS = 1000
-_UNLIKE_NOISE = 25  # a ratio of variances
+_UNLIKE_SIDES = 25  # a ratio of variances
+_UNLIKE_EARLIER = 5  # the same
+_EARLIER_DEGREES = 16  # earlier runs say only so much of today's noise
+# The deviation allowed for a month's drift: so many times that of a job, up to a cap.
+_DRIFT_IN_JOBS, _DRIFT_CAP = 2, 0.015
+_DRIFT_DEGREES = 100
+_LEAST_DRIFT = 0.15  # of a month's
+_MONTH_H = 30 * 24
 
 
 @dataclass(frozen=True)
@@ -19,99 +32,146 @@ class Variance:
     value: float
     degrees: float
 
+    def half_width(self, alpha: float) -> float:
+        return min(float(stdtrit(self.degrees, 1 - alpha / 2)) * math.sqrt(self.value), 100)
+
 
 @dataclass(frozen=True)
-class NightNoise:
-    """Of log values, from earlier runs."""
+class Noise:
+    """What is known beyond the two runs' own jobs."""
 
-    between_runs: Variance  # what no number of jobs averages away
-    of_one_job: Variance  # how a run of a single job varies in all
+    drift: float = 0  # as a share of a month's
+    between_jobs: Variance | None = None
+    between_runs: Variance | None = None  # what no number of jobs averages away
 
 
 @dataclass(frozen=True)
 class LogRatio:
     mean: float
-    error: float
-    degrees: float
+    measured: Variance
+    with_drift: Variance
 
     @property
     def p_value(self) -> float:
-        if not self.error:
+        if not self.with_drift.value:
             return 0.0 if self.mean else 1.0
-        return float(2 * stdtr(self.degrees, -abs(self.mean) / self.error))
-
-    def half_width(self, alpha: float) -> float:
-        return float(stdtrit(self.degrees, 1 - alpha / 2)) * self.error
+        t = abs(self.mean) / math.sqrt(self.with_drift.value)
+        return float(2 * stdtr(self.with_drift.degrees, -t))
 
     def interval(self, alpha: float) -> tuple[float, float]:
-        half = min(self.half_width(alpha), 100)
+        return self._around(self.with_drift.half_width(alpha))
+
+    @property
+    def plain_interval(self) -> tuple[float, float]:
+        """At 95%, of how the two runs differed, whether by drift or not."""
+        return self._around(self.measured.half_width(0.05))
+
+    def _around(self, half: float) -> tuple[float, float]:
         return math.exp(self.mean - half), math.exp(self.mean + half)
 
 
-def _mean_and_variance(values: Sequence[float]) -> tuple[float, float]:
-    logs = [math.log(value) for value in values]
-    mean = statistics.fmean(logs)
-    return mean, sum((log - mean) ** 2 for log in logs) / max(1, len(logs) - 1)
+def _scatter(values: Sequence[float]) -> Variance:
+    mean, degrees = math.fsum(values) / len(values), len(values) - 1
+    squares = math.dist(values, [mean] * len(values)) ** 2 if min(values) < max(values) else 0
+    return Variance(squares / mean**2 / max(1, degrees), degrees)
 
 
-def geometric_ratio(base: Sequence[float], new: Sequence[float]) -> float:
-    return math.exp(_mean_and_variance(new)[0] - _mean_and_variance(base)[0])
+def _pooled(parts: Sequence[Variance]) -> Variance | None:
+    degrees = sum(part.degrees for part in parts)
+    return Variance(sum(p.value * p.degrees for p in parts) / degrees, degrees) if degrees else None
+
+
+def _summed(parts: Sequence[Variance]) -> Variance:
+    """With Satterthwaite's degrees of freedom."""
+    total = sum(part.value for part in parts)
+    spread = sum((part.value / total) ** 2 / part.degrees for part in parts) if total else 1
+    return Variance(total, 1 / spread)
 
 
 def log_ratio(
-    base: Sequence[float], new: Sequence[float], night: NightNoise | None, jobs: int | None = None
+    base: Sequence[float], new: Sequence[float], noise: Noise | None = None, jobs: int = 0
 ) -> LogRatio | None:
-    """A t interval; with `jobs`, as if each side had that many. None if noise is unknown."""
-    parts = []
-    shared_by = 0
-    for values in (base, new):
-        count = max(jobs or 0, len(values))
-        if len(values) > 1:
-            parts.append(Variance(_mean_and_variance(values)[1] / count, count - 1))
-            shared_by += 1
-        elif night is None:
-            return None
-    if len(base) == len(new) and parts:
-        # Equal counts make Student's pooled test safe and stronger, unless one side is far noisier.
-        low, high = sorted(part.value for part in parts)
-        if high <= _UNLIKE_NOISE * low:
-            parts = [Variance(low + high, 2 * parts[0].degrees)]
-    if night:
-        alone = 2 - shared_by
-        value = shared_by * night.between_runs.value + alone * night.of_one_job.value
-        parts.append(Variance(value, night.between_runs.degrees))
-    total = sum(part.value for part in parts)
-    spread = sum((part.value / total) ** 2 / part.degrees for part in parts) if total else 1
-    return LogRatio(math.log(geometric_ratio(base, new)), math.sqrt(total), 1 / spread)
-
-
-def night_noise(stretches: Sequence[Sequence[Sequence[float]]]) -> NightNoise | None:
-    """From stretches of successive runs with the same software, each run a list of job values."""
-    steps, explained, job_variances = [], [], []
-    for stretch in stretches:
-        runs = [(*_mean_and_variance(values), len(values)) for values in stretch]
-        steps += [(b[0] - a[0]) ** 2 / 2 for a, b in itertools.pairwise(runs)]
-        explained += [variance / count for _, variance, count in runs]
-        job_variances += [variance for _, variance, _ in runs]
-    if len(steps) < 3:
+    """A t interval; with `jobs`, as if each side had that many. None if the noise is unknown."""
+    noise = noise or Noise()
+    if not noise.between_runs and min(len(base), len(new)) == 1:
         return None
-    # A real change or a bad night is one or two huge steps, and is not noise. The largest step
-    # is kept where it is merely large: a few steps often have a tiny median by chance.
-    cut = (50 + 2000 / len(steps) ** 2) * max(statistics.median(steps), 1e-6)
+    sampling, job = _sampling(base, new, noise.between_jobs, jobs)
+    nights = Variance(0, 1)
+    if noise.between_runs:
+        nights = Variance(2 * noise.between_runs.value, noise.between_runs.degrees)
+    deviation = math.sqrt((job or nights).value)
+    drift = (noise.drift * min(_DRIFT_IN_JOBS * deviation, _DRIFT_CAP)) ** 2
+    return LogRatio(
+        math.log(statistics.fmean(new) / statistics.fmean(base)),
+        _summed([*sampling, nights]),
+        _summed([*sampling, nights if nights.value > drift else Variance(drift, _DRIFT_DEGREES)]),
+    )
+
+
+def _sampling(
+    base: Sequence[float], new: Sequence[float], usual: Variance | None, jobs: int
+) -> tuple[list[Variance], Variance | None]:
+    """What the scatter of jobs adds to the ratio's variance, and the variance of one job."""
+    counts = max(jobs, len(base)), max(jobs, len(new))
+    sides = [
+        Variance(_scatter(values).value, count - 1)
+        for values, count in zip((base, new), counts, strict=True)
+        if len(values) > 1
+    ]
+    job = _pooled(sides)
+    if usual and (job is None or job.value <= _UNLIKE_EARLIER * usual.value):
+        job = _pooled([*sides, usual])
+    elif len(sides) == 2:
+        # Equal counts make Student's pooled test safe and stronger, unless one side is far noisier.
+        low, high = sorted(side.value for side in sides)
+        by_chance = fdtri(sides[0].degrees, sides[0].degrees, 0.995)  # large, with few jobs
+        if counts[0] != counts[1] or high > max(_UNLIKE_SIDES, by_chance) * low:
+            return [Variance(side.value / (side.degrees + 1), side.degrees) for side in sides], job
+    return [Variance(job.value * sum(1 / n for n in counts), job.degrees)] if job else [], job
+
+
+def noise_of(stretches: Sequence[Sequence[Sequence[float]]], gap_s: float) -> Noise:
+    """From stretches of successive runs with the same software, each run a list of job values."""
+    drift = min(1, max(_LEAST_DRIFT, math.log1p(gap_s / 3600) / math.log1p(_MONTH_H)))
+    steps = [
+        math.log(statistics.fmean(later) / statistics.fmean(earlier)) ** 2 / 2
+        for stretch in stretches
+        for earlier, later in itertools.pairwise(stretch)
+    ]
+    if len(steps) < 3:
+        return Noise(drift)
+    scatters = [_scatter(values) for stretch in stretches for values in stretch]
+    cut = _outlying([scatter.value for scatter in scatters if scatter.degrees] or [0])
+    scatters = [scatter for scatter in scatters if scatter.value <= cut]
+    explained = statistics.fmean(scatter.value / (scatter.degrees + 1) for scatter in scatters)
+    cut = _outlying(steps)
     kept = [step for step in steps if step <= cut]
-    between = max(0.0, statistics.fmean(kept) - statistics.fmean(explained))
     degrees = 2 * len(kept) ** 2 / (3 * len(kept) - 1)  # successive steps share a run
-    one_job = between + statistics.fmean(job_variances)
-    return NightNoise(Variance(between, degrees), Variance(one_job, degrees))
+    between = Variance(max(0.0, statistics.fmean(kept) - explained), degrees)
+    job = _pooled(scatters)
+    return Noise(drift, job and Variance(job.value, min(job.degrees, _EARLIER_DEGREES)), between)
 
 
-def holm_levels(p_values: Sequence[float]) -> list[float]:
-    """The level at which each test is judged, so that the family errs at most FAMILY_ALPHA."""
-    levels = [0.0] * len(p_values)
-    left = len(p_values)
-    for position in sorted(range(len(p_values)), key=p_values.__getitem__):
-        levels[position] = FAMILY_ALPHA / left
-        left -= p_values[position] < levels[position]
+def _outlying(squares: list[float]) -> float:
+    """A real change or a bad night is one or two huge squares, and is not noise.
+
+    The largest is kept where it is merely large: a few often have a tiny median by chance.
+    """
+    return (50 + 2000 / len(squares) ** 2) * max(statistics.median(squares), 1e-6)
+
+
+def holm_levels(tests: Sequence[LogRatio], look_worse: Sequence[bool], alpha: float) -> list[float]:
+    """The level at which each test is judged, so that the family errs at most `alpha`.
+
+    The chance is spent where it finds the most: on regressions rather than gains, and on noisy
+    benchmarks rather than those in which a change is plain at any level.
+    """
+    weights = [min(max(test.measured.value, _QUIET**2), _NOISY**2) for test in tests]
+    sides = [2 * (_FOR_WORSE if is_worse else 1 - _FOR_WORSE) for is_worse in look_worse]
+    p_values, left, levels = [test.p_value for test in tests], sum(weights), [0.0] * len(tests)
+    for at in sorted(range(len(tests)), key=lambda at: p_values[at] / weights[at] / sides[at]):
+        levels[at] = alpha * sides[at] * weights[at] / left
+        left -= weights[at] * (p_values[at] < levels[at])
     return levels
 
 
@@ -120,24 +180,20 @@ def decide(ratio: LogRatio, alpha: float, min_effect: float) -> str:
     change = math.expm1(ratio.mean)
     if ratio.p_value < alpha and abs(change) >= min_effect:
         return "higher" if change > 0 else "lower"
-    low, high = ratio.interval(0.05)
+    low, high = ratio.plain_interval
     return "same" if 1 - min_effect <= low and high <= 1 + min_effect else "inconclusive"
 
 
 def jobs_to_decide(
-    base: Sequence[float],
-    new: Sequence[float],
-    night: NightNoise | None,
-    alpha: float,
-    min_effect: float,
+    base: Sequence[float], new: Sequence[float], noise: Noise, alpha: float, min_effect: float
 ) -> int | None:
     """Jobs a side at which this ratio and noise would get a verdict. None if no number would."""
     jobs = min(len(base), len(new))
-    if jobs == 1:
+    if jobs == 1 and not noise.between_jobs:
         return 5  # the noise between jobs is not known yet
     while jobs < _MOST_JOBS:
         jobs = max(jobs + 1, round(1.15 * jobs))
-        ratio = log_ratio(base, new, night, jobs)
+        ratio = log_ratio(base, new, noise, jobs)
         if ratio and decide(ratio, alpha, min_effect) != "inconclusive":
             return jobs
     return None

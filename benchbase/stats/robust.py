@@ -25,13 +25,20 @@ def warmup_length(rates: Sequence[float]) -> int:
     band = max(3 * spread, 0.02 * centre)
     # What recurs, such as the first step of each epoch, is not warm-up.
     low, _, *_, _, high = statistics.quantiles(rates[half:], n=10, method="inclusive")
-    low, high = min(low, centre - band), max(high, centre + band)
+    low, high = min(0.98 * low, centre - band), max(1.02 * high, centre + band)
     length = 0
     while length < half and not low <= rates[length] <= high:
         if rates[length] > high and length >= max(1, len(rates) // 10):
             break
         length += 1
-    return length
+    if length and abs((last := rates[length - 1]) - centre) > 0.2 * centre:
+        again = [at for at in range(length, len(rates)) if abs(rates[at] - last) <= 0.2 * last]
+        if len(again) >= 2 and again[-1] >= half:  # it recurs too, only more rarely
+            length -= 1
+    # Compilation often comes again at the second or third step.
+    early = max(2, len(rates) // 10)
+    slowest = min(rates[early:])
+    return max([length, *(at + 1 for at in range(early) if rates[at] < slowest / 2)])
 
 
 def lagging(values: Sequence[float]) -> dict[int, float]:

@@ -2,10 +2,12 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from array import array
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 _BUCKETS = 1024
+Merge = Callable[[Sequence[float]], float]
 
 
 @dataclass
@@ -15,61 +17,111 @@ class Moments:
     squares: float = 0.0
     low: float = math.inf
     high: float = -math.inf
-    first: float = math.nan
-    last: float = math.nan
 
     def extend(self, values: Sequence[float]) -> None:
         if values:
             squares = sum(map(operator.mul, values, values))
-            self.merge(
-                Moments(
-                    len(values),
-                    sum(values),
-                    squares,
-                    min(values),
-                    max(values),
-                    values[0],
-                    values[-1],
-                )
-            )
+            self.merge(Moments(len(values), sum(values), squares, min(values), max(values)))
 
     def merge(self, other: "Moments") -> None:
-        self.first = self.first if self.count else other.first
-        self.last = other.last if other.count else self.last
         self.count += other.count
         self.total += other.total
         self.squares += other.squares
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
 
-    def reduced(self, how: str) -> float:
-        ends = {"first": self.first, "last": self.last, "min": self.low, "max": self.high}
-        return {**ends, "sum": self.total, "mean": self.total / self.count}[how]
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
+
+def _sum_of_inverses(values: Sequence[float]) -> float:
+    return sum([1 / value for value in values if value])
+
+
+def _zeros(values: Sequence[float]) -> float:
+    return values.count(0)
+
+
+_FIRST: Merge = operator.itemgetter(0)
+_LAST: Merge = operator.itemgetter(-1)
 
 
 class Series:
-    """Samples in order, as the means of buckets that double in width whenever there are too many."""
+    """Samples in order, in buckets that double in width whenever there are too many.
+
+    Each attribute that is an array has one number for each bucket.
+    """
 
     def __init__(self) -> None:
         self.count = 0
         self.width = 1
-        self.means: list[float] = []
-        self.times: list[float | None] = []  # of each bucket's last sample
-        self._rest_total, self._rest_count = 0.0, 0
+        self.first = self.last = math.nan
+        self.last_position = 0.0
+        self.counts, self.totals, self.inverses, self.zeros = (array("d") for _ in range(4))
+        self.lows, self.highs = array("d"), array("d")
+        self.work, self.seconds = array("d"), array("d")  # NaN where a sample came without
+        self.times = array("d")  # of the last sample; NaN if unknown
+        self.positions = array("d")  # of the first sample, among all of a job's records
 
-    def extend(self, values: Sequence[float], times: Sequence[float | None]) -> None:
-        self.count += len(values)
-        position = 0
-        while (end := position + self.width - self._rest_count) <= len(values):
-            self.means.append((self._rest_total + sum(values[position:end])) / self.width)
-            self.times.append(times[end - 1])
-            position, self._rest_total, self._rest_count = end, 0.0, 0
-            if len(self.means) == _BUCKETS:
-                pairs = zip(self.means[::2], self.means[1::2], strict=True)
-                self.means, self.times = [(a + b) / 2 for a, b in pairs], self.times[1::2]
+    def extend(
+        self,
+        values: Sequence[float],
+        times: Sequence[float] = (),
+        positions: Sequence[float] = (),
+        seconds: Sequence[float] = (),
+    ) -> None:
+        """`seconds` are the durations of the windows of which the values are the rates."""
+        if not values:
+            return
+        work = list(map(operator.mul, values, seconds))
+        # A column, its source, how samples make a bucket, and how buckets make a wider one.
+        columns: list[tuple[array[float], Sequence[float], Merge, Merge]] = [
+            (self.counts, values, len, sum),
+            (self.totals, values, sum, sum),
+            (self.inverses, values, _sum_of_inverses, sum),
+            (self.zeros, values, _zeros, sum),
+            (self.lows, values, min, min),
+            (self.highs, values, max, max),
+            (self.work, work, sum, sum),
+            (self.seconds, seconds, sum, sum),
+            (self.times, times, _LAST, _LAST),
+            (self.positions, positions, _FIRST, _FIRST),
+        ]
+        start = 0
+        while start < len(values):
+            if room := self.width - int(self.counts[-1]) if self.counts else 0:
+                for column, source, make, merge in columns:
+                    part = make(source[start : start + room]) if source else math.nan
+                    column[-1] = merge((column[-1], part))
+            elif room := (_BUCKETS - len(self.counts)) * self.width:
+                starts = range(start, min(len(values), start + room), self.width)
+                for column, source, make, _ in columns:
+                    if not source:
+                        column.extend([math.nan] * len(starts))
+                    elif self.width == 1 and make not in (len, _sum_of_inverses, _zeros):
+                        column.extend(source[start : start + room])
+                    else:
+                        column.extend([make(source[at : at + self.width]) for at in starts])
+            else:
+                for column, _, _, merge in columns:
+                    column[:] = array("d", map(merge, zip(column[::2], column[1::2], strict=True)))
                 self.width *= 2
-        self._rest_total += sum(values[position:])
-        self._rest_count += len(values) - position
+            start += room
+        self.first = self.first if self.count else values[0]
+        self.last, self.last_position = values[-1], positions[-1] if positions else 0
+        self.count += len(values)
+
+    @property
+    def means(self) -> list[float]:
+        return list(map(operator.truediv, self.totals, self.counts))
 
     def mean(self, skipped_buckets: int = 0) -> float:
-        total = math.fsum(self.means[skipped_buckets:]) * self.width + self._rest_total
-        return total / (self.count - skipped_buckets * self.width)
+        return math.fsum(self.totals[skipped_buckets:]) / sum(self.counts[skipped_buckets:])
+
+    def harmonic_mean(self, start: int = 0, end: int | None = None) -> float:
+        """Of those buckets. A zero counts as a pause as long as the average sample."""
+        count, inverse = sum(self.counts[start:end]), sum(self.inverses[start:end])
+        if (low := min(self.lows[start:end])) == max(self.highs[start:end]):
+            return low  # exactly, which two divisions would spoil
+        working = count - sum(self.zeros[start:end])
+        return working / inverse * working / count

@@ -1,6 +1,7 @@
 """The lines of a .data file: written from a job's records, and read back."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +18,9 @@ _CHUNK_BYTES = 48 * 1024  # a batch of events then stays in the CPU's cache
 _NAMED_DAMAGES = 3
 # Only the dispatcher may write these: a job cannot declare its own end.
 _RESERVED = ("config", "meta", "start", "end", "metric", "data")
+_OPENING = b'{"event": "data", "data": '
+# Our instrument ends a bare rate with the time at which it was given.
+_OWN_TIME = re.compile(rb', "\$at": ([\d.]+)}$')
 
 
 def encode(event: Event) -> bytes:
@@ -25,8 +29,9 @@ def encode(event: Event) -> bytes:
 
 def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Event], bytes]:
     """voir's records as events, and as the lines to store."""
-    stamp: Event = {"pipe": "data", "time": round(now, 3), **({"rank": rank} if rank else {})}
+    stamp: Event = {"pipe": "data", **({"rank": rank} if rank else {}), "time": round(now, 3)}
     closing = b", " + encode(stamp)[1:]
+    untimed = closing[: closing.rindex(b" ") + 1]
     events, lines = [], []
     for record in records:
         try:
@@ -35,7 +40,12 @@ def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Even
             payload = None
         if type(payload) is dict and "$event" not in payload:
             events.append({"event": "data", "data": payload, **stamp})
-            lines.append(b'{"event": "data", "data": ' + record.strip() + closing)
+            if "$at" in payload and (timed := _OWN_TIME.search(record)):
+                events[-1]["time"] = payload.pop("$at")
+                rest = b"}" + untimed + timed[1] + b"}\n"
+                lines.append(_OPENING + record[: timed.start()] + rest)
+            else:
+                lines.append(_OPENING + record.strip() + closing)
         else:
             unusual = [{**event, **stamp} for event in _unusual(record)]
             events += unusual

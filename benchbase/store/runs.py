@@ -1,10 +1,17 @@
 """A stored run as its readers see it, whoever wrote it."""
 
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from benchbase.core.machine import Machine
+
+_CLOCK_SKEW_S = 600
+
+
+def is_in_the_future(started: float | None) -> bool:
+    return started is not None and started > time.time() + _CLOCK_SKEW_S
 
 
 @dataclass(frozen=True)

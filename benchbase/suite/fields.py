@@ -36,6 +36,23 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _not_everything(pattern: str) -> str:
+    if re.search(pattern, ""):
+        raise ValueError("matches an empty line, and so would fail every job")
+    return pattern
+
+
+def _share(value: Any) -> float:
+    """A stored one is a number. A typed 10 is refused: it could mean 10% or ten times."""
+    if isinstance(value, int | float):
+        return value
+    found = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(value).strip())
+    share = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else None
+    if not found or share is None or (share >= 1 and not found[2]):
+        raise ValueError(f"should be a share such as 10% or 0.1, not '{str(value)[:60]}'")
+    return share
+
+
 def _word(text: str) -> str:
     if "\0" in text:
         raise ValueError("holds a NUL character, which no program can be given")
@@ -71,6 +88,14 @@ Name = Annotated[str, AfterValidator(_file_name), _SCALAR]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many), TEXTS_SCHEMA]
 Folder = Annotated[str, AfterValidator(_inside_base)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
+Patterns = Annotated[
+    tuple[Annotated[Pattern, AfterValidator(_not_everything)], ...],
+    BeforeValidator(_one_or_many),
+    TEXTS_SCHEMA,
+]
+Share = Annotated[
+    float, BeforeValidator(_share), WithJsonSchema({"type": ["string", "number"], "minimum": 0})
+]
 Keyword = BeforeValidator(_keyword)
 Argv = dict[str, bool | Word | list[Word] | None] | list[Word]
 

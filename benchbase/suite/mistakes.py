@@ -12,6 +12,8 @@ from benchbase.suite import model
 from benchbase.suite.tree import Tree, is_null
 
 _KEYS = (*model.Benchmark.model_fields, "inherits", "matrix")
+# Suites that were valid before these keys came may hold the like, so a slip is only a warning.
+_LATER_KEYS = ("fail_on", "thresholds")
 _VOIR_VALUES = {
     "stop": (r"\d+", "a whole number"),
     "skip": (r"\d+", "a whole number"),
@@ -34,6 +36,7 @@ _SHAPES = {
     "argv": "must be a list of words, or a mapping such as {--size: 512, --fast: true}; "
     "put a value that starts with { in quotes",
     "plan": "must be a mapping, such as {method: njobs, n: 2} or {method: per_gpu}",
+    "thresholds": "must be a mapping of metrics to shares, such as {p99: 10%}",
     "definition": "must be the path of a folder, or {git: URL, branch: main}",
 }
 
@@ -42,7 +45,8 @@ def misspelt_keys(name: str, written: Tree) -> list[str]:
     """Unknown keys pass to the benchmark, unless they nearly spell one of ours."""
     entry = written[name]
     found: list[tuple[tuple[str, ...], str | None]]
-    found = [((key,), _SYNONYMS.get(key) or _intended(key, _KEYS)) for key in entry]
+    known = tuple(key for key in _KEYS if key not in _LATER_KEYS)
+    found = [((key,), _SYNONYMS.get(key) or _intended(key, known)) for key in entry]
     voir = entry.get("voir")
     if isinstance(voir, Tree):
         found += [(("voir", key), _intended(key, ("options",))) for key in voir]
@@ -56,6 +60,16 @@ def misspelt_keys(name: str, written: Tree) -> list[str]:
         for path, intended in found
         if intended
     ] + _bad_voir_values(entry)
+
+
+def doubtful_keys(name: str, written: Tree) -> list[str]:
+    return [
+        f"{written.place_of(name, key)}: '{key}' is passed on to the benchmark. "
+        f"Did you mean '{intended}'?"
+        for key, value in written[name].items()
+        if (intended := _intended(key, _LATER_KEYS))
+        and (intended != "thresholds" or isinstance(value, Tree))
+    ]
 
 
 def _bad_voir_values(entry: Tree) -> list[str]:

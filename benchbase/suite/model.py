@@ -25,7 +25,9 @@ from benchbase.suite.fields import (
     Keyword,
     Name,
     Pattern,
+    Patterns,
     Settings,
+    Share,
     Texts,
     Word,
     command_words,
@@ -57,16 +59,39 @@ class KnownError(Settings):
     remedy: str = ""
 
 
+_REDUCTIONS = ("first", "last", "mean", "harmonic", "median", "min", "max", "sum")
+
+
+def _reduction(word: str) -> str:
+    if word in _REDUCTIONS or (re.fullmatch(r"p\d+(\.\d+)?", word) and float(word[1:]) <= 100):
+        return word
+    raise ValueError(
+        f"should be {', '.join(_REDUCTIONS)} or a percentile such as p99.9, not '{word[:60]}'"
+    )
+
+
 class MetricRule(Settings):
     stdout: Pattern | None = Field(None, description="A regular expression with one group.")
     stderr: Pattern | None = None
     file: str | None = Field(None, description="A glob for JSON or CSV files that the job writes.")
     key: str | None = Field(None, description="A key at any depth, a dotted path, or a column.")
     given: str | None = Field(None, description="A key that the script passes to give().")
-    reduce: Annotated[Literal["first", "last", "mean", "min", "max", "sum"], Keyword] | None = None
-    units: str = ""
-    better: Annotated[Literal["higher", "lower"], Keyword] = "higher"
+    reduce: Annotated[str, Keyword, AfterValidator(_reduction)] | None = Field(
+        None, description=f"{', '.join(_REDUCTIONS)}, or a percentile such as p99."
+    )
+    units: str = Field("", description="A number in other units is converted to these.")
+    better: Annotated[Literal["higher", "lower"], Keyword] | None = Field(
+        None, description="The default is lower for a time, memory or errors, and else higher."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="Settles what 1,234 means.")
     modes: Texts = Field((), description="The modes that must give it.")
+
+    @property
+    def percent(self) -> float | None:
+        """Of the percentile that `reduce` names."""
+        if self.reduce == "median":
+            return 50
+        return float(self.reduce[1:]) if self.reduce and self.reduce not in _REDUCTIONS else None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "MetricRule":
@@ -152,6 +177,8 @@ class Benchmark(Settings):
     modes: dict[str, Argv] = Field({}, description="Arguments that `--mode NAME` adds.")
     metrics: dict[str, MetricRule] = Field({}, description="The first is the headline value.")
     expect: dict[str, Expectation] = Field({}, description="Limits that fail the run.")
+    fail_on: Patterns = Field((), description="Text in its logs that fails a job.")
+    thresholds: dict[str, Share] = Field({}, description="Each metric's least change that counts.")
     sweep: Sweep | None = None
     aoe: Aoe | None = Field(None, description="For tuning inside the model.")
     dataset: str | None = Field(None, description="A path to measure after prepare.")

@@ -69,12 +69,12 @@ def confirm(
     if min(value for found in values.values() for value in found) <= 0:
         return Confirmation(values, dropped, winner, None, False, "a gain needs values above zero")
     gain = (
-        ratios.geometric_ratio(values[DEFAULT], values[winner]) ** sign
+        (statistics.fmean(values[winner]) / statistics.fmean(values[DEFAULT])) ** sign
         if DEFAULT in values
         else None
     )
     for rival in (name for name in (DEFAULT, STORED) if name in values):
-        test = ratios.log_ratio(values[rival], values[winner], None)
+        test = ratios.log_ratio(values[rival], values[winner])
         if not test or ratios.decide(test, 0.05 / len(finalists), min_effect) != (
             "higher" if sign > 0 else "lower"
         ):

@@ -60,8 +60,8 @@ def _trace(trace: Trace, position: int) -> dict[str, Any]:
     if trace.intervals:
         pairs = list(zip(trace.y, trace.intervals, strict=True))
         figure["error_y"] = {
-            "array": [ci[1] - y if ci and y else 0 for y, ci in pairs],
-            "arrayminus": [y - ci[0] if ci and y else 0 for y, ci in pairs],
+            "array": [ci[1] - y if ci and y is not None else 0 for y, ci in pairs],
+            "arrayminus": [y - ci[0] if ci and y is not None else 0 for y, ci in pairs],
             "thickness": 1,
         }
     return figure

@@ -1,87 +1,167 @@
 """Comparisons as tables and documents."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
-from benchbase.analysis.compare import Change, Comparison
-from benchbase.core.text import number, shorten
+from benchbase.analysis.changes import PRACTICAL_REPEATS, Change
+from benchbase.analysis.compare import Comparison, changed_workload, score_over, shared_weights
+from benchbase.core.text import number, percent, shorten
+from benchbase.views.changes import (
+    change_document,
+    interval_cell,
+    one_line_answer,
+    outside_the_gate,
+    rows_of,
+    verdict_cell,
+)
 from benchbase.views.charts import Chart, Trace
 from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page, as_csv
 
 
-def _ratio(change: Change) -> str:
-    return "-" if change.ratio is None else f"{change.ratio:.3f}"
+def _listed(names: Sequence[str]) -> str:
+    return shorten(", ".join(names), 1000)
+
+
+def regressions(comparison: Comparison) -> list[str]:
+    rows = rows_of(comparison.benchmarks)
+    return [label for label, change in rows if change.gates and change.verdict == "worse"]
+
+
+def undecided(comparison: Comparison) -> list[str]:
+    rows, verdicts = rows_of(comparison.benchmarks), ("inconclusive", "not-comparable")
+    return [label for label, change in rows if change.gates and change.verdict in verdicts]
 
 
 def comparison_page(comparison: Comparison) -> Page:
-    rows = [
+    rows = rows_of(comparison.benchmarks)
+    cells = [
         [
-            name,
-            number(change.base),
-            number(change.new),
-            change.units,
-            _ratio(change),
-            f"{change.ci[0]:.3f} to {change.ci[1]:.3f}"
-            if change.ci and change.ci[1] < 1000
-            else "-",
-            change.verdict,
+            *(label, number(change.base), number(change.new), change.units),
+            *(percent(change.ratio), interval_cell(change), verdict_cell(change)),
         ]
-        for name, change in comparison.benchmarks.items()
+        for label, change in rows
     ]
     remarks = [
-        f"{name}: {change.reason}"
-        for name, change in comparison.benchmarks.items()
-        if change.reason
+        f"{label}: {change.reason}"
+        for label, change in rows
+        if change.reason and change.verdict != "inconclusive"
     ]
+    remarks += [*outside_the_gate(rows), *_advice(comparison), *_corrections([comparison])]
     remarks += [""] if remarks else []
-    if comparison.overall is None:
-        remarks.append("Overall: no benchmark can be compared.")
-    else:
-        remarks.append(
-            f"Overall: {comparison.overall:.3f} times the base's speed (weighted geometric mean)"
-        )
+    if comparison.overall is not None:
+        remarks.append(f"Overall speed: {percent(comparison.overall)} (weighted geometric mean)")
         if comparison.left_out:
-            remarks.append(f"Left out of that: {shorten(', '.join(comparison.left_out), 1000)}")
-    if comparison.differences:
-        remarks += ["What differs:", *(f"  {line}" for line in comparison.differences)]
+            remarks.append(f"Left out of that: {_listed(comparison.left_out)}")
+    title = f"{comparison.new.name} against {comparison.base.name}"
+    return Page(
+        ["benchmark", "base", "new", "units", "change", "interval", "verdict"],
+        cells,
+        [*remarks, *_differences(comparison)],
+        f"{title}: {one_line_answer(comparison.benchmarks)}",
+    )
+
+
+def _advice(comparison: Comparison) -> list[str]:
+    base, new = comparison.base, comparison.new
+    rows = [row for row in rows_of(comparison.benchmarks) if row.change.gates]
+    needed = {
+        label: change.repeats_needed or PRACTICAL_REPEATS + 1
+        for label, change in rows
+        if change.verdict == "inconclusive"
+    }
+    few = {label: repeats for label, repeats in needed.items() if repeats <= PRACTICAL_REPEATS}
+    lines = []
+    if few:
+        lines.append(
+            f"Running both with --repeat {max(few.values())} should decide {_listed([*few])}."
+        )
+    has_code = all(
+        any(m.context["code"]["hash"] for m in r.benchmarks.values()) for r in (base, new)
+    )
+    if len(few) < len(needed) and base.hardware == new.hardware and has_code:  # so ab can rebuild
+        command = shlex.join(["bench", "ab", base.name, new.name])
+        lines.append(
+            f"To narrow {'the rest' if few else 'these'} down, measure in pairs: {command}"
+        )
+    return lines
+
+
+def _corrections(comparisons: Sequence[Comparison]) -> list[str]:
+    runs = [comparisons[0].base, *(comparison.new for comparison in comparisons)]
+    return [
+        f"{name}: its value in {run.name} is corrected by {percent(measured.headline.correction)}, "
+        "for what the first release did not measure"
+        for run in runs
+        for name, measured in run.benchmarks.items()
+        if measured.headline and measured.headline.correction != 1
+    ]
+
+
+def _differences(comparison: Comparison) -> list[str]:
+    unrecorded = [run.name for run in (comparison.base, comparison.new) if not run.variables]
+    caveat = [f"Inherited variables were not recorded in {' and '.join(unrecorded)}."]
+    changed = [*comparison.differences, *_changed_workloads(comparison)]
+    if changed:
+        lines = ["What differs:", *(f"  {line}" for line in changed)]
     else:
-        other = "other " * any(
-            c.verdict == "not-comparable" for c in comparison.benchmarks.values()
-        )
-        remarks.append(
-            f"No {other}difference is recorded in hardware, driver, packages, code or settings."
-        )
-    header = ["benchmark", "base", "new", "units", "ratio", "interval", "verdict"]
-    return Page(header, rows, remarks, f"{comparison.new.name} against {comparison.base.name}")
+        last = " or settings" if unrecorded else ", settings or inherited variables"
+        lines = [f"No difference is recorded in hardware, driver, packages, code{last}."]
+    return lines + caveat if unrecorded else lines
+
+
+def _changed_workloads(comparison: Comparison) -> list[str]:
+    old, new = comparison.base.benchmarks, comparison.new.benchmarks
+    lines = [
+        f"{line} ({name})"
+        for name in old
+        if name in new
+        for line in changed_workload(old[name], new[name])
+    ]
+    return lines + (["which benchmarks ran"] if old.keys() != new.keys() else [])
+
+
+def _cell(value: float | None, change: Change | None) -> str:
+    if change is None or change.new is None or change.base is None:
+        return number(value)
+    parts = [percent(change.ratio)] if change.ratio else []
+    return f"{number(value)} ({', '.join([*parts, verdict_cell(change)])})"
 
 
 def side_by_side_page(comparisons: Sequence[Comparison]) -> Page:
     """Every run against the first."""
     base = comparisons[0].base
     runs = [base, *(comparison.new for comparison in comparisons)]
+    names = list(dict.fromkeys(name for run in runs for name in run.benchmarks))
     rows = []
-    for name in dict.fromkeys(name for run in runs for name in run.benchmarks):
+    for name in names:
         found = [run.benchmarks.get(name) for run in runs]
+        changes = [None, *(comparison.benchmarks.get(name) for comparison in comparisons)]
         cells = [
-            "-" if m is None else number(m.value) if m.status == "ok" else m.status for m in found
+            "-" if m is None else _cell(m.value, change) if m.status == "ok" else m.status
+            for m, change in zip(found, changes, strict=True)
         ]
-        for column, comparison in enumerate(comparisons, start=1):
-            change = comparison.benchmarks.get(name)
-            if change and change.new is not None and change.base is not None:
-                cells[column] += (
-                    f" ({f'{_ratio(change)}, ' if change.ratio else ''}{change.verdict})"
-                )
         rows.append([name, next((m.units for m in found if m and m.values), ""), *cells])
-    overall = ["-" if c.overall is None else f"{c.overall:.3f}" for c in comparisons]
+        moved = {key: m for c in changes if c for key, m in c.metrics.items() if m.has_moved}
+        for key, one in moved.items():
+            values = [m.metrics[key].value if m and key in m.metrics else None for m in found]
+            own = [change.metrics.get(key) if change else None for change in changes]
+            rows.append([f"{name}: {key}", one.units, *map(_cell, values, own)])
+    weights = shared_weights(comparisons)
     rows += [
-        ["overall ratio", "", "1.000", *overall],
-        ["score", "", *(number(run.score) for run in runs)],
+        ["overall speed", "", "", *(percent(c.speed_over(weights)) for c in comparisons)],
+        ["score", "", *(number(score_over(run, weights)) for run in runs)],
     ]
     remarks = [f"{run.name}: {run.hardware}" for run in runs]
-    title = f"Value of one job, with its ratio to {base.name}"
-    return Page(["benchmark", "units", *(run.name for run in runs)], rows, remarks, title)
+    if left_out := [name for name in names if name not in weights]:
+        remarks.append(f"Left out of every overall speed and score: {_listed(left_out)}")
+    if any(len({run.benchmarks[name].jobs_at_once for run in runs}) > 1 for name in weights):
+        remarks.append("A score adds up the jobs that ran at once, and their number differs here.")
+    title = f"Value of one job, with its change from {base.name}"
+    header = ["benchmark", "units", *(run.name for run in runs)]
+    return Page(header, rows, remarks + _corrections(comparisons), title)
 
 
 def pages(comparisons: Sequence[Comparison]) -> list[Page]:
@@ -92,7 +172,9 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
     return {
         "base": comparison.base.name,
         "new": comparison.new.name,
-        "benchmarks": {name: asdict(change) for name, change in comparison.benchmarks.items()},
+        "benchmarks": {
+            name: change_document(change) for name, change in comparison.benchmarks.items()
+        },
         "overall": {"ratio": comparison.overall, "left_out": comparison.left_out},
         "regressions": comparison.regressions,
         "differences": comparison.differences,
@@ -104,8 +186,13 @@ def document(comparisons: Sequence[Comparison]) -> dict[str, Any]:
         return comparison_document(comparisons[0])
     runs = [comparisons[0].base, *(comparison.new for comparison in comparisons)]
     names = dict.fromkeys(name for run in runs for name in run.benchmarks)
+    weights = shared_weights(comparisons)
     return {
-        "runs": [{"run": run.name, "hardware": run.hardware, "score": run.score} for run in runs],
+        "runs": [
+            {"run": run.name, "hardware": run.hardware, "score": score_over(run, weights)}
+            for run in runs
+        ],
+        "scored": list(weights),
         "benchmarks": {
             name: {"values": [m.value if (m := run.benchmarks.get(name)) else None for run in runs]}
             for name in names
@@ -138,23 +225,36 @@ def comparisons_csv(comparisons: Sequence[Comparison]) -> str:
             *(x.ci or (None, None)),
             x.verdict,
             x.reason,
+            "; ".join(
+                f"{key} {percent(m.ratio)} {m.verdict}"
+                for key, m in x.metrics.items()
+                if m.has_moved
+            ),
         ]
         for c in comparisons
         for name, x in c.benchmarks.items()
     ]
-    return as_csv([*header, "verdict", "reason"], rows)
+    return as_csv([*header, "verdict", "reason", "metrics_that_moved"], rows)
 
 
 def comparisons_html(comparisons: Sequence[Comparison]) -> str:
     traces = []
     for comparison in comparisons:
-        known = {name: change for name, change in comparison.benchmarks.items() if change.ratio}
-        ratios = [change.ratio for change in known.values()]
-        intervals = [c.ci if c.ci and c.ci[1] < 10 * c.ci[0] else None for c in known.values()]
+        rows = rows_of(comparison.benchmarks)
+        known = {label: c for label, c in rows if c.speed and label in comparison.benchmarks}
+        gains = [100 * (change.speed or 1) - 100 for change in known.values()]
+        intervals = [_gain_interval(change) for change in known.values()]
         traces.append(
-            Trace(comparison.new.name, list(known), ratios, "markers", intervals=intervals)
+            Trace(comparison.new.name, list(known), gains, "markers", intervals=intervals)
         )
-    chart = Chart(
-        "Ratio to the base run", "", "new / base", traces, level=1, wide=True, from_zero=False
-    )
-    return as_html("Comparison", [Section("", pages(comparisons), [chart])])
+    title = "Change in speed: below the line is worse"
+    chart = Chart(title, "", "%", traces, level=0, wide=True, from_zero=False)
+    [page] = pages(comparisons)
+    return as_html("Comparison", [Section(page.title, [replace(page, title="")], [chart])])
+
+
+def _gain_interval(change: Change) -> tuple[float, float] | None:
+    if not change.ci or change.ci[1] > 10 * change.ci[0]:
+        return None
+    low, high = sorted(100 / end if change.better == "lower" else 100 * end for end in change.ci)
+    return low - 100, high - 100

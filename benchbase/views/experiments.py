@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from benchbase.core.text import counted, number, shorten
+from benchbase.analysis.changes import Change
+from benchbase.core.text import counted, number, percent, shorten
+from benchbase.views.changes import (
+    interval_cell,
+    one_line_answer,
+    outside_the_gate,
+    rows_of,
+    verdict_cell,
+)
 from benchbase.views.page import Page
 from benchbase.workflows.bisect import Diagnosis
 
@@ -11,19 +19,28 @@ def _ratio(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.3f}"
 
 
-def ab_page(document: dict[str, Any]) -> Page:
-    outcomes = document["benchmarks"]
-    rows = [
+def ab_outcome(change: Change, pairs: int) -> dict[str, Any]:
+    def fields(one: Change) -> dict[str, Any]:
+        kept = ("ratio", "ci", "verdict", "reason", "units", "better", "gates", "min_effect")
+        return {**{key: getattr(one, key) for key in kept}, "a": one.base, "b": one.new}
+
+    metrics = {name: fields(one) for name, one in change.metrics.items()}
+    return {**fields(change), "pairs": pairs, "metrics": metrics}
+
+
+def ab_page(titles: dict[str, str], changes: dict[str, Change], pairs: dict[str, int]) -> Page:
+    rows = rows_of(changes)
+    cells = [
         [
-            *(name, number(one["a"]), number(one["b"]), one["units"], _ratio(one["ratio"])),
-            " to ".join(map(_ratio, one["ci"])) if one["ci"] else "-",
-            *(str(one["pairs"]), one["verdict"]),
+            *(label, number(one.base), number(one.new), one.units, percent(one.ratio)),
+            *(interval_cell(one), str(pairs.get(label, "")), verdict_cell(one)),
         ]
-        for name, one in outcomes.items()
+        for label, one in rows
     ]
-    remarks = [f"{name}: {one['reason']}" for name, one in outcomes.items() if one["reason"]]
-    header = ["benchmark", "A", "B", "units", "ratio", "interval", "pairs", "verdict"]
-    return Page(header, rows, remarks, f"B ({document['b']}) against A ({document['a']})")
+    remarks = [f"{label}: {one.reason}" for label, one in rows if one.reason and one.gates]
+    header = ["benchmark", "A", "B", "units", "change", "interval", "pairs", "verdict"]
+    title = f"B ({titles['b']}) against A ({titles['a']}): {one_line_answer(changes)}"
+    return Page(header, cells, remarks + outside_the_gate(rows), title)
 
 
 def bisect_page(found: Diagnosis, title: str, elsewhere: list[str]) -> Page:

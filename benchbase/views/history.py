@@ -30,6 +30,10 @@ def _remarks(series: Series) -> list[str]:
         lines += [f"  and {len(step.differences) - 12} more"] if len(step.differences) > 12 else []
     if settled := [index for index in series.outliers if index not in series.unconfirmed]:
         lines.append(f"outliers: {shorten(', '.join(map(run, settled)), 400)}")
+    if series.corrected:
+        lines.append(
+            f"{counted(len(series.corrected), 'value')} corrected for what the first release did not measure"
+        )
     if series.unconfirmed:
         lines.append(
             f"too recent to tell an outlier from a change: {', '.join(map(run, series.unconfirmed))}"
@@ -37,14 +41,26 @@ def _remarks(series: Series) -> list[str]:
     return lines
 
 
+def _with_moved_metrics(all_series: dict[str, Series]) -> dict[str, Series]:
+    shown = {}
+    for name, series in all_series.items():
+        shown[name] = series
+        shown |= {f"{name}: {key}": one for key, one in series.metrics.items() if one.changes}
+    return shown
+
+
 def history_page(all_series: dict[str, Series]) -> Page:
     rows, remarks = [], []
-    for name, series in all_series.items():
+    for name, series in _with_moved_metrics(all_series).items():
         values = [value for value in series.values if value is not None]
         counts = [len(values), len(series.changes), len(series.outliers)]
         rows.append([name, number(values[-1]), series.units, *map(str, counts)])
         is_split = f"{name} #2" in all_series or name.rpartition(" #")[0] in all_series
-        lines = [f"on {series.hardware}; {series.arguments or 'no arguments'}"] if is_split else []
+        lines = (
+            [f"on {series.hardware}; {series.arguments or 'no arguments'}"]
+            if is_split and series.hardware
+            else []
+        )
         lines += _remarks(series)
         remarks += [f"{name}:", *(f"  {line}" for line in lines)] if lines else []
     if short := sum(len(series.values) < _FEWEST_RUNS for series in all_series.values()):
@@ -55,10 +71,17 @@ def history_page(all_series: dict[str, Series]) -> Page:
 
 
 def history_document(all_series: dict[str, Series]) -> dict[str, Any]:
+    def fields(series: Series) -> dict[str, Any]:
+        return {**vars(series), "changes": [asdict(step) for step in series.changes]}
+
+    def of_metric(series: Series) -> dict[str, Any]:
+        shared = ("runs", "hardware", "arguments", "metrics")
+        return {key: value for key, value in fields(series).items() if key not in shared}
+
     return {
         "series": {
-            name: {**vars(series), "changes": [asdict(step) for step in series.changes]}
-            for name, series in all_series.items()
+            name: {**fields(one), "metrics": {key: of_metric(m) for key, m in one.metrics.items()}}
+            for name, one in all_series.items()
         }
     }
 
@@ -91,7 +114,7 @@ def _chart(series: Series) -> Chart:
 
 def history_html(all_series: dict[str, Series], first: list[Section] | None = None) -> str:
     sections = [*(first or []), Section("", [replace(history_page(all_series), remarks=[])])]
-    for name, series in all_series.items():
+    for name, series in _with_moved_metrics(all_series).items():
         about = "; ".join(filter(None, [series.hardware, series.arguments]))
         remarks = _remarks(series) or [f"No change in {counted(len(series.values), 'run')}."]
         sections.append(Section(name, [Page([], [], remarks, about)], [_chart(series)]))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from benchbase.core.text import shorten
+from benchbase.core.text import percent, shorten
 from benchbase.views.exports import Case, as_junit
 from benchbase.views.page import Page
 from benchbase.workflows.nightly import Finding, raises_alarm
@@ -26,6 +26,12 @@ def short_summary(run: str, findings: dict[str, Finding], options: Sequence[str]
         if finding.baseline:
             words = ["bench", "bisect", finding.baseline, run, "--select", name, *options]
             lines.append(f"  To find the cause: {shlex.join(words)}")
+    lines += [
+        f"{name}: {key} is worse by {percent(one.ratio)}, which is no alarm without a threshold"
+        for name, finding in findings.items()
+        for key, one in finding.metrics.items()
+        if one.verdict == "worse" and not one.gates and not finding.is_alarm
+    ][:10]
     if any(finding.verdict != "failed" for finding in alarms.values()):
         words = ["bench", "nightly", "--accept", run, "--note", "WHY", *options]
         lines.append(f"If this is intended: {shlex.join(words)}")

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Summary
 from benchbase.core.text import number, shorten
+from benchbase.metrics.values import RESOURCES
 from benchbase.views.page import Page
 
-_RESOURCES = ("wall_time", "cpu_time", "peak_memory")
 _MOST_REMARKS = 10
 
 
@@ -50,7 +50,7 @@ def report_page(summary: Summary) -> Page:
 
 
 def _other_metrics(result: BenchmarkResult) -> str:
-    names = sorted(result.metrics.keys() - {result.headline}, key=lambda n: (n in _RESOURCES, n))
+    names = sorted(result.metrics.keys() - {result.headline}, key=lambda n: (n in RESOURCES, n))
     shown = [
         f"{n} {number(result.metrics[n].value)} {result.metrics[n].units}".strip()
         for n in names[:40]

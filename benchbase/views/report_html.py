@@ -62,7 +62,7 @@ def _benchmark(result: BenchmarkResult) -> Section:
 def _over_time(name: str, series: Series, job: JobResult, timed: bool) -> Trace:
     began = job.tally.start.get("time", 0)
     x = (
-        [round((t or 0) - began, 2) for t in series.times]
+        [round(t - began, 2) for t in series.times]
         if timed
         else range(1, series.count + 1, series.width)
     )
@@ -74,7 +74,7 @@ def _over_time(name: str, series: Series, job: JobResult, timed: bool) -> Trace:
 def _is_timed(series: Series, job: JobResult) -> bool:
     """Records that arrived in a few bursts say more by their order than by their times."""
     times = [*series.times, job.tally.start.get("time")]
-    return all(isinstance(t, int | float) for t in times) and len(set(times)) > min(
+    return all(isinstance(t, int | float) and t >= 0 for t in times) and len(set(times)) > min(
         8, len(times) / 2
     )
 

@@ -48,7 +48,10 @@ class Bisection:
         budget: Budget,
         scratch: Path,
         same_data: bool = False,
+        metric: str | None = None,
     ) -> None:
+        """It follows `metric`, or else the headline."""
+        self._metric = metric
         self._bench, self._good, self._bad, self._budget = bench, good, bad, budget
         self._scratch, self._same_data = scratch, same_data
         path = bench.path / RECORD
@@ -69,7 +72,15 @@ class Bisection:
                 for side in (self._good, recipe)
             ]
             labels = ["good", f"c{number}-{recipe.key[:4]}"]
-            known[key] = asdict(measure_pairs(bench, sides, labels, self._budget, is_settled))
+            pairs = measure_pairs(
+                bench,
+                sides,
+                labels,
+                self._budget,
+                lambda p: is_settled(p.followed.gains),
+                self._metric,
+            )
+            known[key] = asdict(pairs.followed)
             bench.save_record(RECORD, self._record)
             if recipe.software_key != self._good.software_key:
                 shutil.rmtree(scratch / "venv" / recipe.software_key, ignore_errors=True)

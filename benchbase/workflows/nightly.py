@@ -3,16 +3,19 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from benchbase.analysis.compare import Change, compare, differences
+from benchbase.analysis.alignment import aligned
+from benchbase.analysis.changes import Change
+from benchbase.analysis.compare import compare, differences
 from benchbase.analysis.differences import changed_values
+from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
-from benchbase.core.text import number
+from benchbase.core.text import number, percent
 
 FORMAT = 1
 NAME_PREFIX = "nightly."
@@ -105,6 +108,7 @@ class Finding:
     baseline: str | None = None
     differences: Sequence[str] = ()
     suspect: bool = False
+    metrics: dict[str, Change] = field(default_factory=dict)  # other than the headline
 
     @property
     def is_alarm(self) -> bool:
@@ -115,18 +119,23 @@ def judge(
     run: Snapshot, earlier: Sequence[Snapshot], ledger: Ledger, min_effect: float
 ) -> dict[str, Finding]:
     """Each benchmark against its median good night, so that small steps cannot creep past."""
+    *earlier, run = aligned([*earlier, run])
     baselines, references = {}, {}
     for name, measured in run.benchmarks.items():
         if measured.status == "ok" and (nights := ledger.good_nights(name, run, earlier)):
             baselines[name] = sorted(nights, key=lambda n: n.benchmarks[name].value or 0)[
                 len(nights) // 2
             ]
-            reference = baselines[name].benchmarks[name]
-            if len(reference.values) < 2:  # the nights themselves are then the launches
-                reference = replace(
-                    reference, values=[v for n in nights for v in n.benchmarks[name].values]
+            usual = {
+                key: reference
+                for key, metric in measured.metrics.items()
+                if (
+                    reference := _usual(
+                        metric, [n.benchmarks[name].metrics.get(key) for n in nights]
+                    )
                 )
-            references[name] = reference
+            }
+            references[name] = replace(baselines[name].benchmarks[name], metrics=usual)
     software = {key: value for night in baselines.values() for key, value in night.software.items()}
     composite = replace(run, benchmarks=references, software=software)
     steady = [night for night in earlier if not night.is_recheck]
@@ -148,6 +157,18 @@ def judge(
             changed = differences(replace(night, benchmarks={name: night.benchmarks[name]}), run)
             findings[name] = _finding(changes[name], night.name, changed)
     return findings
+
+
+def _usual(tonight: Metric, nights: list[Metric | None]) -> Metric | None:
+    """The median night of one metric. Only tonight's entry says whether it gates."""
+    alike = [metric for metric in nights if metric and metric.units == tonight.units]
+    if not alike:
+        return None
+    median = sorted(alike, key=lambda metric: metric.value)[len(alike) // 2]
+    values = median.values
+    if len(values) < 2:  # the nights themselves are then the launches
+        values = [value for metric in alike for value in metric.values]
+    return replace(median, values=values, rough=(), gates=False, threshold=None)
 
 
 def _skipped(run: Snapshot, worked: Sequence[Snapshot], accepted_at: float) -> Finding:
@@ -173,12 +194,30 @@ def _new(name: str, run: Snapshot, last: Snapshot | None) -> Finding:
 
 
 def _finding(change: Change, baseline: str, changed: list[str]) -> Finding:
-    ratio = change.ratio or 1
-    slower = ratio < 1 - _SUSPICIOUS if change.better == "higher" else ratio > 1 + _SUSPICIOUS
-    detail = f"{number(change.base)} -> {number(change.new)} {change.units}"
-    detail += f" ({ratio - 1:+.1%})" if change.ratio else ""
-    suspect = change.verdict == "worse" or (change.verdict == "inconclusive" and slower)
-    return Finding(change.verdict, detail, baseline, changed, suspect)
+    moved = [
+        f"{key} {_from_to(one)}, {one.verdict}"
+        for key, one in sorted(change.metrics.items(), key=lambda item: not item[1].gates)
+        if one.has_moved and one.verdict != "not-comparable"
+    ]
+    parts = (
+        [*moved, f"value {_from_to(change)}"]
+        if change.failing_metrics
+        else [_from_to(change), *moved]
+    )
+    gating = [change, *(one for one in change.metrics.values() if one.gates)]
+    suspect = change.is_regression or any(map(_looks_worse, gating))
+    verdict = "worse" if change.is_regression else change.verdict
+    return Finding(verdict, "; ".join(parts), baseline, changed, suspect, change.metrics)
+
+
+def _from_to(change: Change) -> str:
+    values = f"{number(change.base)} -> {number(change.new)} {change.units}"
+    return f"{values} ({percent(change.ratio)})" if change.ratio else values
+
+
+def _looks_worse(change: Change) -> bool:
+    is_large = abs((change.ratio or 1) - 1) > max(_SUSPICIOUS, change.min_effect or 0)
+    return change.verdict == "inconclusive" and is_large and (change.speed or 1) < 1
 
 
 def raises_alarm(findings: dict[str, Finding]) -> bool:

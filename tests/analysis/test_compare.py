@@ -50,7 +50,7 @@ def test_another_workload_is_not_comparable(project, change):
     store_run(
         project, "new", {"a": around(50)}, **{"arguments": ["--n", "1", "--m", "1"], **change}
     )
-    document = project.json("compare", "base", "new", "--fail-on-regression")
+    document = project.json("compare", "base", "new", "--fail-on-regression", expect=1)
     assert (
         document["benchmarks"]["a"]["verdict"] == "not-comparable"
         and document["overall"]["ratio"] is None
@@ -88,7 +88,7 @@ def test_machines_side_by_side(project):
     for name, level in (("x", 100), ("y", 200), ("z", 300)):
         store_run(project, name, {"a": around(level)}, cpu=f"CPU {name}")
     table = project.bench("compare", "x", "y", "z").out
-    assert "300.0 (3.000, better)" in table and "y: 2 x CPU y" in table
+    assert "300.0 (+200%, better)" in table and "y: 2 x CPU y" in table
     assert project.json("compare", "x", "y", "z")["benchmarks"]["a"]["values"] == pytest.approx(
         [100, 200, 300]
     )

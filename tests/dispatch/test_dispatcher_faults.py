@@ -146,6 +146,19 @@ def test_a_full_disk_stops_the_run_with_that_cause(project, filler):
         subprocess.run(["umount", "--lazy", project.base], check=True)
 
 
+def test_a_file_cut_at_the_end_of_a_line_is_named_and_gives_no_value(project):
+    project.add("a")
+    project.results()
+    lines = project.file("a.0.data").read_text().splitlines(keepends=True)
+    project.file("a.0.data").write_text("".join(lines[:9]))
+    report = project.json("report")
+    assert "a.0.data: the file is cut short" in report["warnings"][0]
+    assert (report["benchmarks"]["a"]["status"], report["benchmarks"]["a"]["value"]) == (
+        "failed",
+        None,
+    )
+
+
 def test_damaged_files_cost_only_what_is_damaged(project):
     project.add("a", plan={"n": 3})
     project.results()

@@ -73,6 +73,34 @@ def test_the_cerebras_example_fills_in_its_sheet(project):
         ("echo '{' > o.json", {"file": "*.json", "key": "x"}, "is not JSON"),
         (r"printf 'Title\nstep;Time\n1;2,5\n' > o.csv", {"file": "**/*.csv", "key": "time"}, 2.5),
         ("""echo '{"score": 4}' >&$DATA_FD""", {"given": "score"}, 4),
+        (
+            """echo '{"t": 2, "units": "ms"}{"t": 4000, "units": "us"}' >&$DATA_FD""",
+            {"given": "t", "units": "s"},
+            0.003,
+        ),
+        (
+            """echo '{"speed": 10}{"speed": 40}' >&$DATA_FD""",
+            {"given": "speed", "units": "req/s"},
+            16,
+        ),
+        ("echo 1.25 ms", {"stdout": r"\d+", "units": "us"}, 1250),
+        ("echo 1,234", {"stdout": r"\d+", "decimal": "."}, 1234),
+        ("echo 950 us; echo 1.25 ms", {"stdout": r"[\d.]+", "reduce": "max"}, 1250),
+        ("echo 9 ms; echo 1 MB", {"stdout": r"\d+", "reduce": "max"}, "cannot be converted"),
+        ("""echo '{"m": "1.25 ms"}' > o.json""", {"file": "o.json", "units": "us"}, 1250),
+        (r"printf 'm,n\n1.25 ms,1\n' > o.csv", {"file": "o.csv", "units": "us"}, 1250),
+        ("seq 101", {"stdout": r"\d+", "reduce": "Median"}, 51),
+        ("seq 0 1000", {"stdout": r"\d+", "reduce": "p99.5"}, 995),
+        ("echo 10; echo 40", {"stdout": r"\d+", "reduce": "harmonic"}, 16),
+        (
+            """echo '{"m": 1}' > a.json; : > b.json""",
+            {"file": "*.json", "reduce": "sum"},
+            "b.json is empty",
+        ),
+        ("echo m > a.csv", {"file": "*.csv"}, "a.csv is empty"),
+        ("echo 0.00", {"stdout": r"\S+", "units": "ms"}, "a time of zero"),
+        ("echo -3 MB/s", {"stdout": r"\d+"}, "a rate of -3"),
+        ("echo 0", {"stdout": r"\d+", "units": "errors", "better": "lower"}, 0),
     ],
 )
 def test_rules(project, script, rule, expected):
@@ -96,3 +124,47 @@ def test_until_precision_repeats_only_the_imprecise_within_the_budget(project):
     results = project.results("--until-precision", "2%", "--max-repeats", 8)
     assert (results["steady"]["jobs"], results["wild"]["jobs"]) == (5, 8)
     assert "budget ended" in results["wild"]["warnings"][0]
+
+
+def test_text_fails_a_job_that_exits_0(project):
+    project.set("out", command=["echo", "Failed Validation on a[]"], fail_on="Failed Validation")
+    project.set(
+        "err", command=["sh", "-c", "echo 3 errors >&2"], fail_on=["x", r"^[1-9]\d* errors"]
+    )
+    project.set("fine", command=["echo", "0 errors"], fail_on=[r"^[1-9]\d* errors"])
+    results = project.results(expect=1)
+    assert [results[name]["status"] for name in results] == ["failed", "failed", "ok"]
+    assert "'Failed Validation on a[]'" in results["out"]["job_results"][0]["message"]
+
+
+def test_doubtful_results_are_pointed_out(project):
+    write = """echo '{"m": 1}' > a.json; echo '{}' > b.json"""
+    project.set("empty", command=["sh", "-c", write], metrics={"m": {"file": "*.json"}})
+    mean = {"m": {"stdout": r"\d+", "reduce": "mean", "units": "req/s"}}
+    project.set("rates", command=["echo", "10 40"], metrics=mean, thresholds={"peak_memroy": "9%"})
+    results = project.results()
+    assert any("b.json is empty" in warning for warning in results["empty"]["warnings"])
+    warnings = " ".join(results["rates"]["warnings"])
+    assert "the speed was 16.00" in warnings and "Did you mean 'peak_memory'" in warnings
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"fail_on": ["error|"]}, "would fail every job"),
+        ({"fail_on": ["("]}, "is not a regular expression"),
+        ({"thresholds": {"p99": 10}}, "a share such as 10%"),
+        ({"thresholds": ["10%"]}, "a mapping of metrics to shares"),
+        ({"metrics": {"m": {"stdout": "x", "reduce": "p999"}}}, "a percentile such as p99.9"),
+    ],
+)
+def test_mistakes_in_the_rules_are_placed(project, entry, message):
+    project.set("a", command=["true"], **entry)
+    error = project.bench("run", expect=2).err
+    assert message in error and "suite.yaml:" in error
+
+
+def test_a_benchmarks_own_key_may_resemble_a_later_one_of_ours(project):
+    project.set("a", command=["true"], threshold=0.5, failon="x")
+    warnings = project.bench("run").err
+    assert "Did you mean 'fail_on'" in warnings and "thresholds" not in warnings

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from benchbase.dispatch.run import FEWEST_JOBS_FOR_PRECISION
 from benchbase.stats.intervals import mean_interval, relative_half_width, t_975
+from benchbase.stats.percentiles import ACCURACY, EXACT_UP_TO, percentile
 from benchbase.stats.robust import lagging, warmup_length
 from benchbase.stats.series import Series
 
@@ -44,10 +45,24 @@ def test_stopping_at_a_precision_costs_little_coverage(noise):
 def test_a_series_keeps_its_mean_in_bounded_memory_however_it_arrives(pattern, copies, batch):
     values, series = pattern * copies, Series()
     for start in range(0, len(values), batch):
-        part = values[start : start + batch]
-        series.extend(part, [None] * len(part))
-    assert len(series.means) < 1024
-    assert series.mean(1) == pytest.approx(statistics.fmean(values[series.width :]))
+        series.extend(values[start : start + batch])
+    assert len(series.means) <= 1024
+    kept = values[series.width :]
+    assert series.mean(1) == pytest.approx(statistics.fmean(kept))
+    assert series.harmonic_mean(1) == pytest.approx(scipy.stats.hmean(kept))
+    assert (min(series.lows[1:]), max(series.highs[1:])) == (min(kept), max(kept))
+
+
+@given(rates, st.floats(0, 100))
+def test_a_percentile_is_numpys(values, percent):
+    assert percentile(values, percent) == pytest.approx(np.percentile(values, percent))
+
+
+@pytest.mark.parametrize("percent", [50, 99.9])
+def test_a_percentile_of_more_values_than_are_kept_is_close(percent):
+    values = np.random.default_rng(0).lognormal(0, 2, 2 * EXACT_UP_TO)
+    expected = np.percentile(values, percent, method="lower")
+    assert percentile(iter(values.tolist()), percent) == pytest.approx(expected, rel=ACCURACY)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +75,9 @@ def test_a_series_keeps_its_mean_in_bounded_memory_however_it_arrives(pattern, c
         ([20, 100, 100, 100] * 5, 0),  # the slow first step of each epoch is part of the work
         ([100] * 10 + [50] * 10, 2),  # and so is a GPU that throttles
         ([1, 100], 0),
+        (([10] + [100] * 19) * 3, 0),  # a stall that is rarer than one step in ten
+        ([100, 2] + [100] * 18, 2),  # compiled again at the second step
+        ([100] * 10 + [2] + [100] * 9, 0),
     ],
 )
 def test_warmup(values, length):

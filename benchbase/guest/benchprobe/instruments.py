@@ -57,6 +57,10 @@ class _Recorder:
     def _store(self, record: Record | None) -> None:
         if not record:
             return
+        if "rate" not in record and _is_window(record):
+            record = {**record, "rate": record["work"] / record["seconds"]}
+        elif "rate" in record and "seconds" not in record:
+            record = {**record, "$at": time.time()}  # tells what its windows have in common
         if "rate" not in record or not (self._skip or self._stop):
             self._log(record)
             return
@@ -108,9 +112,15 @@ class _StepTimer:
     def close_window(self) -> Record | None:
         if not self._steps:
             return None
-        rate = self._items / (self._seconds + _wait_for_gpu())
+        work, seconds = self._items, self._seconds + _wait_for_gpu()
         self._steps, self._items, self._seconds = 0, 0.0, 0.0
-        return {"task": self._task, "rate": rate, "units": "items/s", "timed_by": "iterate"}
+        rate = {"task": self._task, "rate": work / seconds, "units": "items/s"}
+        return {**rate, "work": work, "seconds": seconds, "timed_by": "iterate"}
+
+
+def _is_window(record: Record) -> bool:
+    parts = (record.get("work"), record.get("seconds"))
+    return "task" in record and all(type(p) in (int, float) for p in parts) and parts[1] != 0
 
 
 def _wait_for_gpu() -> float:

@@ -1,0 +1,154 @@
+"""The verdict on each of a family of metrics, between two runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from benchbase.analysis.differences import changed_values
+from benchbase.analysis.metrics import Metric
+from benchbase.stats import ratios
+
+Verdict = Literal["better", "worse", "same", "inconclusive", "not-comparable"]
+PRACTICAL_REPEATS = 20
+# Changes that are shown even while undecided: in a metric that gates, and in another.
+_NOTABLE, _NOTABLE_ASIDE = 1.2, 1.5
+_FIRST_REPEATS = 5
+
+
+@dataclass(frozen=True)
+class Change:
+    verdict: Verdict
+    reason: str | None = None
+    ratio: float | None = None
+    ci: tuple[float, float] | None = None
+    repeats_needed: int | None = None
+    night_noise: float | None = None  # a standard deviation, as a share
+    base: float | None = None
+    new: float | None = None
+    units: str = ""
+    better: str = "higher"
+    gates: bool = True
+    min_effect: float | None = None
+    metrics: dict[str, "Change"] = field(default_factory=dict)  # other than the headline
+
+    @property
+    def speed(self) -> float | None:
+        """Above 1 is better, whichever way the metric points."""
+        return 1 / self.ratio if self.ratio and self.better == "lower" else self.ratio
+
+    @property
+    def bound(self) -> float | None:
+        """The largest change, either way, that is not ruled out."""
+        return max(1 - self.ci[0], self.ci[1] - 1) if self.ci else None
+
+    @property
+    def was_judged(self) -> bool:
+        return self.ci is not None or self.verdict in ("better", "worse", "same")
+
+    @property
+    def has_moved(self) -> bool:
+        if self.verdict == "inconclusive" and self.ratio:
+            notable = max(_NOTABLE if self.gates else _NOTABLE_ASIDE, 1 + (self.min_effect or 0))
+            return max(self.ratio, 1 / self.ratio) >= notable
+        return self.verdict in ("better", "worse") or (self.gates and self.verdict != "same")
+
+    @property
+    def failing_metrics(self) -> list[str]:
+        return [name for name, one in self.metrics.items() if one.gates and one.verdict == "worse"]
+
+    @property
+    def is_regression(self) -> bool:
+        return self.verdict == "worse" or bool(self.failing_metrics)
+
+
+@dataclass(frozen=True)
+class Question:
+    old: Metric
+    new: Metric
+    min_effect: float
+    earlier: Sequence[Sequence[Sequence[float]]] = ()  # stretches of runs with the same software
+    jobs_at_once: int = 1
+
+
+def answer(questions: Sequence[Question], alpha: float) -> list[Change]:
+    """`alpha` is the chance of any false alarm among them."""
+    changes = {at: found for at, one in enumerate(questions) if (found := _without_a_ratio(one))}
+    noises, tests = {}, {}
+    for at, question in enumerate(questions):
+        if at in changes:
+            continue
+        old, new = question.old, question.new
+        noises[at] = ratios.noise_of(question.earlier, abs(new.when - old.when))
+        if test := ratios.log_ratio(old.values, new.values, noises[at]):
+            tests[at] = test
+        else:
+            needed = math.ceil(_FIRST_REPEATS / question.jobs_at_once)
+            reason = f"one job says nothing of the noise: run both with --repeat {needed}"
+            changes[at] = Change("inconclusive", reason, new.value / old.value, None, needed)
+    look_worse = [(t.mean < 0) == (questions[at].new.better == "higher") for at, t in tests.items()]
+    levels = ratios.holm_levels(list(tests.values()), look_worse, alpha)
+    for (at, test), level in zip(tests.items(), levels, strict=True):
+        changes[at] = _tested(questions[at], test, noises[at], level)
+    return [
+        replace(described(changes[at], one.old, one.new), min_effect=one.min_effect)
+        for at, one in enumerate(questions)
+    ]
+
+
+def described(change: Change, old: Metric | None, new: Metric | None) -> Change:
+    if (known := new or old) is None:
+        return change
+    base, now = (metric.value if metric else None for metric in (old, new))
+    return replace(
+        change, base=base, new=now, units=known.units, better=known.better, gates=known.gates
+    )
+
+
+def _without_a_ratio(question: Question) -> Change | None:
+    old, new = question.old, question.new
+    kinds = ({"units": metric.units, "better": metric.better} for metric in (old, new))
+    if changed := changed_values(*kinds):
+        return Change("not-comparable", "; ".join(changed))
+    both = old.values + new.values
+    if min(both) >= 0 and old.value > 0 and new.value > 0:
+        return None
+    if min(both) == max(both):
+        return Change("same")
+    if new.is_impossible or old.is_impossible:
+        return Change("not-comparable", "a time of zero or below was not measured")
+    rose, fell = min(new.values) > max(old.values), max(new.values) < min(old.values)
+    if (rose or fell) and (min(old.values) > 0) != (min(new.values) > 0):
+        verdict: Verdict = "better" if rose == (new.better == "higher") else "worse"
+        return Change(verdict, "it crossed zero, so there is no ratio")
+    return Change("not-comparable", "a ratio needs values above zero")
+
+
+def _tested(question: Question, test: ratios.LogRatio, noise: ratios.Noise, alpha: float) -> Change:
+    old, new, min_effect = question.old, question.new, question.min_effect
+    decision = ratios.decide(test, alpha, min_effect)
+    change = Change(
+        "same" if decision == "same" else "better" if decision == new.better else "worse",
+        ratio=new.value / old.value,
+        ci=test.plain_interval if decision == "same" else test.interval(alpha),
+        night_noise=math.sqrt(noise.between_runs.value) if noise.between_runs else None,
+    )
+    if decision != "inconclusive":
+        return change
+    jobs = new.gates and ratios.jobs_to_decide(old.values, new.values, noise, alpha, min_effect)
+    repeats = math.ceil(jobs / question.jobs_at_once) if jobs else None
+    advice = "`bench ab` measures in pairs, which cancels drift"
+    if repeats and repeats <= PRACTICAL_REPEATS:
+        advice = f"about {repeats} repeats a side would decide it"
+    elif change.night_noise:
+        advice = f"runs differ by {change.night_noise:.1%} from night to night; {advice}"
+    reason = f"{ruled_out(change.bound or 0)}; {advice}"
+    return replace(change, verdict="inconclusive", reason=reason, repeats_needed=repeats)
+
+
+def ruled_out(bound: float) -> str:
+    """Rounded up, so that it stays true."""
+    if bound >= 1:
+        return "too noisy to tell"
+    percent = math.ceil(1000 * bound) / 10 if bound < 0.03 else math.ceil(100 * bound)
+    return f"no change beyond {percent:g}%"

@@ -1,0 +1,160 @@
+"""A number as a program printed it: whole, with its suffix and its unit, wherever a pattern stops."""
+
+import functools
+import math
+import re
+from typing import NamedTuple
+
+from benchbase.core.secrets import MASK
+from benchbase.metrics.units import converted, multiplier, parse_unit
+
+_NEARBY = 60
+_GROUPING = "_'\u2019\xa0\u202f\u2009"
+_STARTS_AS_A_NUMBER = re.compile(r"\s*[-+\u2212]?\.?(?=\d)")
+_SIGN = re.compile(r"(?<![\w.)\]-])[-\u2212]\Z")
+_WORD = r"[^\W\d_]+"
+# In `12 min 10` and `12 M=4096`, the word is the next value's name.
+_SUFFIX = re.compile(r"([kKMGT]i?)(?![^\W_])| ([kMGT])(?![^\W_]|\s*[=:\d])")
+_UNIT = re.compile(
+    r"[ \t\xa0]*(?!(?i:min|h|iops|[qrtf]ps)\s+[-+.\d])"
+    rf"((?:{_WORD})?(?:(?:/| per ){_WORD})+|{_WORD})(?![\w-])"
+    r"(?:(?<=[mnu\u00b5\u03bc]s)|(?!\s*[=:]\s*[-+.\d]))"
+)
+_UNIT_IN_A_LABEL = re.compile(r"[(\[]\s*([^\W\d_][^\s\d()\[\]]{0,20})[)\]]([\s:=]*)")
+
+
+class UnreadableNumber(ValueError):
+    """Its text goes on from "found '1,234' in FILE, which"."""
+
+    def __init__(self, text: str, problem: str) -> None:
+        super().__init__(problem)
+        self.text = text[:60]
+
+
+class Printed(NamedTuple):
+    value: float
+    units: str  # the rule's, if it has any; else those that were printed
+    end: int  # where the number ends in its line
+
+
+@functools.cache
+def _tokens(separators: str) -> re.Pattern[str]:
+    """Durations in parts, clocks and numbers. `separators` are known to lie between numbers."""
+    marks, grouping = (
+        "".join(mark for mark in kind if mark not in separators) for kind in (".,", _GROUPING)
+    )
+    clock = "(?!)" if ":" in separators else r"(?<![\w:])\d+(?::[0-5]\d){1,2}(?:\.\d+)?(?![\d:])"
+    parts = r"(?:\d+ ?(?:h|min|m) ?)+\d+(?:[.,]\d+)? ?s(?:ec)?\b|\d+h ?\d+m(?:in)?\b"
+    number = rf"(?:(?<![\w.])\.)?\d+(?:[{marks}]\d+|[{grouping}]\d{{3}}(?!\d))*"
+    exponent = r"(?:\.?(?:[eE][-+]?|[dD][-+])\d+)?"
+    return re.compile(
+        rf"(?P<parts>{parts})|(?P<clock>{clock})|(?P<hex>\b0x[\da-fA-F]+)|{number}{exponent}"
+    )
+
+
+def in_match(match: re.Match[str], units: str, decimal: str | None) -> Printed:
+    """The number that a pattern's group is, or is a part of."""
+    line, (start, end), pattern = match.string, match.span(match.re.groups), match.re.pattern
+    beside = line[max(match.start(), start - 1) : start] + line[end : min(match.end(), end + 1)]
+    separators = "".join(
+        mark
+        for mark in ",:_'"
+        if mark not in line[start:end]
+        and (f"[^{mark}" in pattern or (mark in beside and mark in pattern.replace("(?:", "")))
+    )
+    return _read(line, max(start, 0), max(end, 0), units, decimal, separators)
+
+
+def in_text(text: str, units: str, decimal: str | None) -> Printed:
+    return _read(text, 0, len(text), units, decimal, "")
+
+
+def _read(
+    line: str, start: int, end: int, units: str, decimal: str | None, separators: str
+) -> Printed:
+    captured = line[start:end]
+    if not (lead := _STARTS_AS_A_NUMBER.match(captured)):
+        raise UnreadableNumber(captured, "is not a finite number")
+    digit = start + lead.end()
+    tokens = _tokens(separators).finditer(line, max(0, digit - _NEARBY))
+    token = next(token for token in tokens if token.end() > digit)
+    if line.startswith(MASK, token.end()) or line.endswith(MASK, 0, token.start()):
+        raise UnreadableNumber(token[0], "has a secret masked in it")
+    if token["parts"] or token["clock"]:
+        value, printed, rest = _seconds(token[0]), "s", token.end()
+    else:
+        value, printed, rest = _with_suffixes(token, units, decimal)
+    if any(map(str.isalnum, line[rest:end])) or not math.isfinite(value):
+        raise UnreadableNumber(captured, "is not a finite number")
+    if _SIGN.search(line, max(0, token.start() - 1), token.start()) or lead[0].strip()[:1] == "-":
+        value = -value
+    printed = printed or _from_label(line[max(0, token.start() - 200) : token.start()], units)
+    if printed and units:
+        value = convert(value, printed, units, line[token.start() : rest])
+    return Printed(value, units or printed, token.end())
+
+
+def convert(value: float, printed: str, units: str, text: str) -> float:
+    if (result := converted(value, printed, units)) is None:
+        raise UnreadableNumber(
+            text, f"cannot be converted from {printed} to {units}. Correct the pattern or its units"
+        )
+    return result
+
+
+def _seconds(text: str) -> float:
+    if ":" in text:
+        return sum(float(part) * 60**place for place, part in enumerate(text.split(":")[::-1]))
+    parts = re.findall(r"([\d.]+) ?([hms])", text.replace(",", "."))
+    return sum(float(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in parts)
+
+
+def _with_suffixes(token: re.Match[str], units: str, decimal: str | None) -> tuple[float, str, int]:
+    """The value, the unit that follows it, and where they end."""
+    line, rest = token.string, token.end()
+    value, prefix, printed = _plain(token[0], decimal), "", ""
+    if suffix := _SUFFIX.match(line, rest):
+        prefix, rest = suffix[1] or suffix[2], suffix.end()
+    if unit := _UNIT.match(line, rest):
+        if unit[0] == "m" and parse_unit(units).of == "time":
+            printed, rest = "min", unit.end()
+        elif unit[0] in ("m", "g", "t") and unit[0] != units:
+            raise UnreadableNumber(
+                token[0] + unit[0], "ends in a suffix with several meanings. Give the rule units"
+            )
+        elif unit[1].startswith("/"):
+            rest = unit.end()
+        elif parse_unit(unit[1]).is_scaled and not re.fullmatch("[kKMGT]i?", unit[1]):
+            printed, rest = unit[1], unit.end()
+    if prefix and printed:
+        value *= multiplier(prefix)
+    elif prefix and (prefix[1:] or prefix.lower() != units[:1].lower() or units[:1] in "mgt"):
+        value *= multiplier(prefix) / parse_unit(units).prefix
+    return float(f"{value:.15g}") if prefix else value, printed, rest
+
+
+def _plain(token: str, decimal: str | None) -> float:
+    text = re.sub(f"[{_GROUPING}]", "", token).lower().replace("d", "e")
+    if not decimal and re.fullmatch(r"\d+,\d+(e.*)?", text):
+        raise UnreadableNumber(
+            token,
+            "is ambiguous: its comma could mean decimals, thousands or another field. "
+            "Set the rule's decimal to '.' or ',', or write the comma into the pattern",
+        )
+    if decimal == "," or (not decimal and re.fullmatch(r"\d{1,3}(\.\d{3})+,\d+", text)):
+        text = text.translate(str.maketrans(".,", ",."))
+    if not re.fullmatch(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?(e[-+]?\d+)?", text):
+        raise UnreadableNumber(
+            token, "is not one number. Write what lies between the numbers into the pattern"
+        )
+    return float(text.replace(",", ""))
+
+
+def _from_label(before: str, units: str) -> str:
+    """As in `Mean TTFT (ms): 12`, or further back in `clat (usec): min=3, avg=9`."""
+    for label in list(_UNIT_IN_A_LABEL.finditer(before))[-1:]:
+        unit = parse_unit(label[1])
+        fits = unit.of == parse_unit(units).of if units else label.end() == len(before)
+        if fits and unit.is_scaled:
+            return label[1]
+    return ""

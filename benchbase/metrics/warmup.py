@@ -1,0 +1,45 @@
+"""One warm-up for a whole job: it is found in the main rates, and cut from every metric."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from benchbase.metrics.tally import Tally
+from benchbase.metrics.throughput import warmup_buckets
+from benchbase.stats.series import Series
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """Its rates, by their positions among the job's events."""
+
+    buckets: int = 0  # of the main rates
+    first: float = 0
+    last: float = -1
+    next: float = 0  # the first rate that counts
+    final: float = 0  # the job's last rate
+
+    def end_for(self, metric: Series) -> float:
+        """The position from which a metric counts. One that is given only at the start is whole."""
+        comes_before_its_rate = (
+            metric.positions[0] < self.first and metric.last_position < self.final
+        )
+        end = self.last + 1 if comes_before_its_rate else self.next
+        return end if end <= metric.last_position else 0
+
+    def buckets_of(self, metric: Series) -> int:
+        return min(bisect_left(metric.positions, self.end_for(metric)), len(metric.positions) - 1)
+
+
+def find_warmup(tally: Tally) -> WarmUp:
+    if (main := tally.main_stream()) is None:
+        return WarmUp()
+    rates, skipped = tally.rates[main], tally.skipped_rates
+    buckets, positions = warmup_buckets(rates), rates.positions
+    if not buckets and not skipped:
+        return WarmUp()
+    first = skipped[0] if skipped else positions[0]
+    if not buckets:
+        last: float = skipped[-1]
+    else:
+        last = positions[buckets - 1] if rates.width == 1 else positions[buckets] - 1
+    return WarmUp(buckets, first, last, positions[buckets], rates.last_position)

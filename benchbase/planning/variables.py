@@ -1,0 +1,40 @@
+"""The variables that a job inherits and that are known to affect speed."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from benchbase.core.secrets import MASK
+
+_FAMILIES = (
+    "NCCL RCCL GLOO UCX UCC FI PSM2 PSM3 NVSHMEM SHARP HCOLL MLX5 CCL HOROVOD",  # networks
+    "OMPI_MCA PMIX_MCA I_MPI MPICH MPIR_CVAR MV2",
+    "OMP GOMP KMP MKL OPENBLAS GOTO BLIS VECLIB TBB DNNL ONEDNN ATEN NUMEXPR NUMBA NPY",  # CPUs
+    "CUDA CUBLAS CUBLASLT CUDNN CUFILE NVIDIA NVTE HIP HIPBLASLT HSA ROCR ROCM ROCBLAS MIOPEN",
+    "GPU AMD ZE SYCL PT_HPU",
+    "TORCH TORCHINDUCTOR TORCHDYNAMO PYTORCH TRITON XLA JAX TF VLLM SGLANG ACCELERATE TOKENIZERS",
+    "LD GLIBC MALLOC TCMALLOC MIMALLOC HUGETLB ASAN LC",  # the loader, allocators and locale
+)
+_SINGLE = (
+    "PATH TMPDIR LANG LOADEDMODULES PYTHON_GIL PYTHON_JIT GOMAXPROCS GOGC GOMEMLIMIT GODEBUG "
+    "JAVA_HOME JAVA_OPTS JAVA_TOOL_OPTIONS _JAVA_OPTIONS NODE_OPTIONS SLURM_CPU_BIND_TYPE "
+    "PYTHON(PATH|HOME|OPTIMIZE|MALLOC|HASHSEED|DEVMODE|TRACEMALLOC|DONTWRITEBYTECODE|ASYNCIODEBUG)"
+)
+_AFFECTS_SPEED = re.compile(
+    rf"(?!TF_(VAR|TOKEN|CLI)_|LC_TERMINAL)({'|'.join(' '.join(_FAMILIES).split())})_.*"
+    rf"|.*_THREADS|{'|'.join(_SINGLE.split())}"
+)
+# Wider than the rule for secrets in logs, since masking too much costs nothing here.
+_MAY_BE_SECRET = re.compile(r"(KEYS?|TOKEN|SECRETS?|PASS|PASSW(OR)?D|PWD|AUTH|CREDENTIALS?)(_|$)")
+
+
+def inherited_variables(
+    caller: Mapping[str, str], job: Mapping[str, str], set_by_entry: Collection[str]
+) -> dict[str, str]:
+    """The caller's value of each that reaches the job, though perhaps behind a folder of ours."""
+    return {
+        name: MASK if _MAY_BE_SECRET.search(name) else value
+        for name, value in sorted(caller.items())
+        if _AFFECTS_SPEED.fullmatch(name)
+        and name not in set_by_entry
+        and (job.get(name) == value or job.get(name, "").endswith(f":{value}"))
+    }

@@ -1,0 +1,60 @@
+"""Runs that lack what later releases measure put no step in a history, and raise no alarm."""
+
+import json
+
+import pytest
+
+BATCHES = """
+    import os, time, voir
+    now = 0.0
+    time.perf_counter = lambda: now
+    for size in voir.iterate("train", [1, 1, 1, 200] * 8, report_batch=True, batch_size=int):
+        now += (0.02 + size * 0.0005) * float(os.environ.get("SLOWER", 1))
+    """
+TRUTH = 203 / (0.08 + 203 * 0.0005)
+
+
+def as_the_first_release_stored_it(run):
+    for file in run.glob("*.data"):
+        events = [json.loads(line) for line in file.read_text().splitlines()]
+        for event in events:
+            data = event["data"]
+            for key in ("work", "seconds", "variables"):
+                data.pop(key, None)
+            if event["event"] == "metric":
+                event["data"] = {"name": data["name"], "value": 28.8}
+            if event["event"] == "end":
+                data["wall_time"] += data.pop("start_up")["wall_time"]
+        file.write_text("".join(json.dumps(event) + "\n" for event in events))
+
+
+def test_the_upgrade_is_no_change_and_hides_none(project):
+    project.add("batches", BATCHES)
+    project.set("fio", command=["echo", "IOPS=28.8k"], metrics={"v": {"stdout": r"=([\d.]+)"}})
+    for name in ("old0", "old1", "old2"):
+        project.bench("run", "--run", name, "--repeat", 2)
+        as_the_first_release_stored_it(project.file("", name))
+    stored = project.json("report", "old0")["benchmarks"]
+    assert stored["fio"]["value"] == 28_800 and stored["batches"]["value"] < TRUTH / 2
+    for _ in range(3):
+        night = project.json("nightly", "--repeat", 2)["benchmarks"]
+        assert [found["verdict"] for found in night.values()] == ["same", "same"]
+    series = project.json("history")["series"]
+    assert series["batches"]["values"] == pytest.approx([TRUTH] * 6)
+    assert (series["batches"]["corrected"], series["fio"]["changes"]) == ([0, 1, 2], [])
+    project.env["SLOWER"] = "2"
+    project.bench("run", "--run", "slow", "--repeat", 2)
+    change = project.json("compare", "old0", "slow", "--no-history")["benchmarks"]["batches"]
+    assert (change["ratio"], change["verdict"]) == (pytest.approx(0.5), "worse")
+
+
+def test_our_start_up_is_taken_out_of_a_stored_wall_time(project):
+    project.set("a", command=["sleep", "0.01"])
+    true = project.results()["a"]["value"]
+    copy = project.file("", "old")
+    copy.mkdir()
+    for name in ("manifest.json", "a.0.data"):
+        (copy / name).write_bytes(project.file(name).read_bytes())
+    as_the_first_release_stored_it(copy)
+    assert project.json("report", "old")["benchmarks"]["a"]["value"] > true
+    assert project.json("compare", "old", "r")["benchmarks"]["a"]["base"] == pytest.approx(true)
