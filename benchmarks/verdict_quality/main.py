@@ -1,0 +1,84 @@
+"""How often `bench compare` is wrong on real machines, and how often it finds a slowdown.
+
+The CSV has the columns vm, day (as 2024-01-31) and job, then one for each benchmark, which did not
+change and in which higher is better. A day is a run. Each is compared with the run some days before
+it, and then again with one benchmark at a time made slower.
+"""
+
+import argparse
+import csv
+import datetime
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from benchbase.analysis.changes import Question, answer
+from benchbase.analysis.metrics import Metric
+from benchbase.stats.ratios import FAMILY_ALPHA
+
+Days = dict[int, dict[str, list[float]]]
+EARLIER_RUNS = 30
+
+
+def machines(path: Path) -> dict[str, Days]:
+    found = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    with path.open() as file:
+        for row in csv.DictReader(file):
+            day = datetime.date.fromisoformat(row.pop("day")).toordinal()
+            run = found[row.pop("vm")][day]
+            del row["job"]
+            for name, value in row.items():
+                run[name].append(float(value))
+    return found
+
+
+def questions(days: Days, day: int, gap: int, with_history: bool) -> list[Question]:
+    earlier = sorted(other for other in days if other < day)[-EARLIER_RUNS:] if with_history else []
+    return [
+        Question(
+            *(Metric(days[when][name], "", "higher", when * 86400) for when in (day - gap, day)),
+            min_effect=0.01,
+            earlier=[[days[other][name] for other in earlier]],
+        )
+        for name in days[day]
+    ]
+
+
+def rates(
+    fleet: dict[str, Days], gap: int, with_history: bool, slowdown: float
+) -> dict[str, float]:
+    counts: Counter[str] = Counter()
+    for days in fleet.values():
+        for day in (day for day in sorted(days) if day - gap in days):
+            asked = questions(days, day, gap, with_history)
+            verdicts = [change.verdict for change in answer(asked, FAMILY_ALPHA)]
+            counts.update(suites=1, rows=len(asked), undecided=verdicts.count("inconclusive"))
+            counts.update(worse="worse" in verdicts, either=bool({"worse", "better"} & {*verdicts}))
+            for at, one in enumerate(asked if slowdown else ()):
+                slower = replace(one.new, values=[v * (1 - slowdown) for v in one.new.values])
+                changed = [*asked[:at], replace(one, new=slower), *asked[at + 1 :]]
+                counts.update(found=answer(changed, FAMILY_ALPHA)[at].verdict == "worse")
+    per_suite = {name: counts[name] / counts["suites"] for name in ("worse", "either")}
+    return per_suite | {name: counts[name] / counts["rows"] for name in ("found", "undecided")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("csv", type=Path)
+    parser.add_argument("--gaps", type=int, nargs="+", default=[1, 7, 14, 30], metavar="DAYS")
+    parser.add_argument("--slowdown", type=float, default=0.1)
+    args = parser.parse_args()
+    fleet = machines(args.csv)
+    print(
+        "| Days apart | Earlier runs | False `worse` | Or false `better` | Found | Undecided rows |"
+    )
+    print("|---" * 6 + "|")
+    for with_history in (False, True):
+        for gap in args.gaps:
+            shares = rates(fleet, gap, with_history, args.slowdown).values()
+            cells = [str(gap), "yes" if with_history else "no", *(f"{s:.1%}" for s in shares)]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
