@@ -29,6 +29,9 @@ def warmup_length(rates: Sequence[float]) -> int:
     length = 0
     while length < half and not low <= rates[length] <= high:
         if rates[length] > high and length >= max(1, len(rates) // 10):
+            level = rates[length]
+            while length and high < rates[length - 1] <= 1.2 * level:
+                length -= 1
             break
         length += 1
     if length and abs((last := rates[length - 1]) - centre) > 0.2 * centre:

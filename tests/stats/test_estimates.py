@@ -73,7 +73,8 @@ def test_a_percentile_of_more_values_than_are_kept_is_close(percent):
         ([100] * 20, 0),
         ([90, 110] * 10 + [90], 0),
         ([20, 100, 100, 100] * 5, 0),  # the slow first step of each epoch is part of the work
-        ([100] * 10 + [50] * 10, 2),  # and so is a GPU that throttles
+        ([100] * 10 + [50] * 10, 0),  # and so is a GPU that throttles
+        ([900] + [100] * 9 + [50] * 10, 1),
         ([1, 100], 0),
         (([10] + [100] * 19) * 3, 0),  # a stall that is rarer than one step in ten
         ([100, 2] + [100] * 18, 2),  # compiled again at the second step
