@@ -71,8 +71,8 @@ def _unbuildable(runs: "list[StoredRun]", name: str) -> list[str]:
 
 
 def _unfinished(base: "Base", subject: str) -> Path | None:
-    from benchbase.workflows.bisect import RECORD
-    from benchbase.workflows.variants import load_record
+    from benchbase.experiments.bench import load_record
+    from benchbase.experiments.bisect import RECORD
 
     for file in base.runs.glob(f"*/{RECORD}"):
         record = load_record(file)
@@ -87,16 +87,16 @@ def execute(arguments: Namespace) -> int:
     from benchbase.cli import experiments
     from benchbase.cli.output import base_of, format_of, show
     from benchbase.core.files import digest
-    from benchbase.dispatch.request import Request
+    from benchbase.experiments.bench import load_record, open_bench
+    from benchbase.experiments.bisect import RECORD, Bisection
+    from benchbase.experiments.packages import WITHDRAWN
+    from benchbase.experiments.recipes import NOT_KEPT, PROGRAM
+    from benchbase.experiments.reproduce import unlike_machine
+    from benchbase.experiments.staging import scratch_folder
     from benchbase.store.reader import find_run, open_run
+    from benchbase.store.request import Request
     from benchbase.store.writer import unused_run_path
     from benchbase.views.experiments import bisect_page
-    from benchbase.workflows.bisect import RECORD, Bisection
-    from benchbase.workflows.packages import WITHDRAWN
-    from benchbase.workflows.recipes import NOT_KEPT, PROGRAM
-    from benchbase.workflows.reproduce import unlike_machine
-    from benchbase.workflows.staging import scratch_folder
-    from benchbase.workflows.variants import load_record, open_bench
 
     format_of(arguments)
     base, budget = base_of(arguments), experiments.budget_of(arguments)

@@ -18,12 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    from benchbase.backends.slurm.schedule import Schedule
+    from benchbase.backends.slurm.watch import cancel
     from benchbase.cli.output import base_of
     from benchbase.core.errors import BenchError
-    from benchbase.dispatch.watch import cancel
     from benchbase.store import parts
     from benchbase.store.reader import find_run, list_runs, open_run
-    from benchbase.workflows.schedule import Schedule
 
     base = base_of(arguments)
     schedule, names = Schedule(base.nightly), arguments.run

@@ -9,13 +9,13 @@ from typing import Any
 from benchbase.cli.output import base_of
 from benchbase.compat.checkouts import fetch_definitions
 from benchbase.core.errors import BenchError, suggest
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.tuned import apply_stored
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.tuned import apply_stored
+from benchbase.engine.workspace import Workspace
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect
 from benchbase.planning.selection import select
 from benchbase.planning.trials import holds
+from benchbase.store.request import Request
 from benchbase.suite.load import check_folders, find_suite, load_suite
 from benchbase.suite.mistakes import doubtful_keys
 from benchbase.suite.model import Benchmark

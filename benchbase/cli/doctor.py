@@ -15,10 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from dataclasses import asdict
 
+    from benchbase.api import doctor
     from benchbase.cli.context import open_workspace, request_of
     from benchbase.cli.output import base_of, show
     from benchbase.core.errors import BenchError
-    from benchbase.dispatch import doctor
     from benchbase.hardware.inventory import detect
     from benchbase.views.page import Page
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from benchbase.analysis.snapshots import load_snapshots
 from benchbase.cli.output import base_of
 from benchbase.core.errors import BenchError, suggest
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.workspace import Workspace
+from benchbase.experiments.ab import Budget
+from benchbase.experiments.packages import installable
+from benchbase.experiments.recipes import Recipe, from_run
+from benchbase.experiments.staging import suite_of
 from benchbase.hardware.inventory import detect
 from benchbase.store.base import Base
 from benchbase.store.runs import StoredRun
-from benchbase.workflows.ab import Budget
-from benchbase.workflows.packages import installable
-from benchbase.workflows.recipes import Recipe, from_run
-from benchbase.workflows.staging import suite_of
 
 
 def budget_of(arguments: Namespace) -> Budget:

@@ -21,11 +21,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace, prepare: bool = False) -> int:
     from benchbase.cli.context import open_workspace, request_of
     from benchbase.core.errors import PhaseError
-    from benchbase.dispatch.setup import Setup
+    from benchbase.engine.setup import Setup
 
     workspace, selected = open_workspace(arguments, request_of(arguments))
     if arguments.dry_run:
-        from benchbase.dispatch.preview import pending_setup
+        from benchbase.engine.preview import pending_setup
 
         print("\n".join(pending_setup(workspace, selected, prepare)) or "Nothing to do.")
         return 0

@@ -9,20 +9,14 @@ from pathlib import Path
 
 from benchbase.analysis.history import history_of_runs
 from benchbase.analysis.snapshots import RECHECK, load_snapshots, readable_snapshots
+from benchbase.backends.slurm.schedule import Schedule
+from benchbase.backends.slurm.submit import plan_parts
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.output import base_of, format_of, show
 from benchbase.cli.running import carry_out, execute_run, for_the_cluster
 from benchbase.core.errors import BenchError, PhaseError, suggest
 from benchbase.core.files import replace_file
-from benchbase.dispatch.submit import plan_parts
-from benchbase.store.base import Base
-from benchbase.store.locks import Lock
-from benchbase.store.reader import find_run, latest_ordinary_run, list_runs
-from benchbase.store.runs import is_in_the_future
-from benchbase.views.history import history_html
-from benchbase.views.html import Section
-from benchbase.views.nightly import nightly_junit, nightly_page, short_summary
-from benchbase.workflows.nightly import (
+from benchbase.experiments.nightly import (
     NAME_PREFIX,
     Finding,
     Ledger,
@@ -30,7 +24,13 @@ from benchbase.workflows.nightly import (
     judge,
     raises_alarm,
 )
-from benchbase.workflows.schedule import Schedule
+from benchbase.store.base import Base
+from benchbase.store.locks import Lock
+from benchbase.store.reader import find_run, latest_ordinary_run, list_runs
+from benchbase.store.runs import is_in_the_future
+from benchbase.views.history import history_html
+from benchbase.views.html import Section
+from benchbase.views.nightly import nightly_junit, nightly_page, short_summary
 
 _REPEATS, _RECHECK_REPEATS = 3, 5
 _NOTIFY_TIMEOUT_S = 120

@@ -14,17 +14,17 @@ from benchbase.cli.experiments import (
 )
 from benchbase.cli.output import base_of, format_of, show
 from benchbase.core.errors import BenchError, suggest
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.workspace import Workspace
 from benchbase.envs.pins import read_pinned
+from benchbase.experiments.ab import ALPHA, Pairs, measure_pairs
+from benchbase.experiments.bench import open_bench
+from benchbase.experiments.recipes import from_suite
+from benchbase.experiments.staging import Side, scratch_folder, staged_overrides, staged_recipe
 from benchbase.store.reader import find_run, open_run
+from benchbase.store.request import Request
 from benchbase.store.runs import StoredRun
 from benchbase.store.writer import unused_run_path
 from benchbase.views.experiments import ab_outcome, ab_page
-from benchbase.workflows.ab import ALPHA, Pairs, measure_pairs
-from benchbase.workflows.recipes import from_suite
-from benchbase.workflows.staging import Side, scratch_folder, staged_overrides, staged_recipe
-from benchbase.workflows.variants import open_bench
 
 
 @dataclass(frozen=True)

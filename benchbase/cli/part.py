@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.dispatch.part import run_part
+    from benchbase.backends.slurm.part import run_part
 
     return (
         0 if run_part(arguments.run, arguments.part, arguments.progress, arguments.secrets) else 1

@@ -58,7 +58,7 @@ def execute(arguments: Namespace) -> int:
     from benchbase.cli.context import open_workspace, request_of
     from benchbase.core.errors import PhaseError
     from benchbase.core.text import shorten
-    from benchbase.dispatch.pin import PinOptions, pin_groups, resolve_group, write_pins
+    from benchbase.engine.pin import PinOptions, pin_groups, resolve_group, write_pins
     from benchbase.envs.requirements import read_constraints
 
     workspace, selected = open_workspace(arguments, request_of(arguments))

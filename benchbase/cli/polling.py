@@ -12,7 +12,7 @@ def poll_once(arguments: Namespace, run: Path) -> dict[str, dict[str, Any]]:
     """The run's parts; none for a local run. A run stays readable where Slurm is out of reach."""
     if not (run / parts.FOLDER).is_dir():
         return {}
-    from benchbase.dispatch.watch import refresh
+    from benchbase.backends.slurm.watch import refresh
 
     try:
         return refresh(run, arguments.progress, arguments.secrets)

@@ -35,8 +35,8 @@ def execute(arguments: Namespace) -> int:
 
     from benchbase.analysis.snapshots import readable_snapshots
     from benchbase.cli.output import base_of
+    from benchbase.experiments.nightly import Ledger
     from benchbase.store.reader import list_runs, open_run
-    from benchbase.workflows.nightly import Ledger
 
     base = base_of(arguments)
     ledger, paths = Ledger(base.nightly / "ledger.json"), list_runs(base.runs)

@@ -27,12 +27,12 @@ def execute(arguments: Namespace) -> int:
     from benchbase.analysis.snapshots import load_snapshots
     from benchbase.cli.experiments import bare_workspace, chosen_names, rebuilt
     from benchbase.cli.output import base_of, format_of, show
+    from benchbase.experiments import reproduce
+    from benchbase.experiments.staging import scratch_folder, staged_recipe
     from benchbase.store.reader import find_run, open_run
     from benchbase.store.writer import unused_run_path
     from benchbase.views import compare as views
     from benchbase.views.page import Page
-    from benchbase.workflows import reproduce
-    from benchbase.workflows.staging import scratch_folder, staged_recipe
 
     format_of(arguments)
     original = open_run(find_run(base_of(arguments).runs, arguments.original))

@@ -16,12 +16,12 @@ from benchbase.cli.report import show_summaries
 from benchbase.core.errors import BenchError
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.secrets import MASK
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.run import remaining_trials, resume_run, start_run
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.run import remaining_trials, resume_run, start_run
+from benchbase.engine.workspace import Workspace
 from benchbase.planning.trials import plan_trials
 from benchbase.store.manifest import MANIFEST, load_manifest
 from benchbase.store.reader import find_run, latest_ordinary_run, list_runs, open_run
+from benchbase.store.request import Request
 from benchbase.store.writer import new_run_path, refuse_existing
 from benchbase.suite.model import Benchmark
 from benchbase.views.page import Page
@@ -54,7 +54,7 @@ def for_the_cluster(arguments: Namespace, request: Request) -> Request:
         if request.slurm or request.array or request.each_node or arguments.detach:
             raise BenchError("Those options are for Slurm. Add --on slurm.")
         return request
-    from benchbase.dispatch.submit import asks_for_gpus, plan_parts
+    from benchbase.backends.slurm.submit import asks_for_gpus, plan_parts
 
     workspace, selected = open_workspace(arguments, request)
     wants_gpus = asks_for_gpus(plan_parts(workspace, selected, request, estimate=False)[0])
@@ -104,7 +104,7 @@ def _on_slurm(
     request: Request,
     path: Path,
 ) -> None:
-    from benchbase.dispatch import submit, watch
+    from benchbase.backends.slurm import submit, watch
 
     poll_once(arguments, path)
     try:
@@ -120,13 +120,13 @@ def _on_slurm(
 
 
 def _dry_run(arguments: Namespace, request: Request, resumed: Path | None) -> int:
-    from benchbase.dispatch.preview import preview
+    from benchbase.engine.preview import preview
     from benchbase.views.plans import dry_run_page
 
     workspace, selected = open_workspace(arguments, request)
     path = resumed or new_run_path(workspace.base.runs, arguments.run)
     if request.on == "slurm":
-        from benchbase.dispatch.submit import plan_parts, submissions
+        from benchbase.backends.slurm.submit import plan_parts, submissions
 
         calls = submissions(path, plan_parts(workspace, selected, request)[0])
         plan = {"scripts": arguments.secrets.hide([script for _, _, script in calls])}

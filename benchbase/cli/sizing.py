@@ -55,12 +55,12 @@ def fit_scaling(arguments: Namespace) -> int:
 
 def largest_batch(arguments: Namespace) -> int:
     from benchbase.cli.subject import open_benchmark
-    from benchbase.dispatch.tuned import with_auto_batch
+    from benchbase.engine.tuned import with_auto_batch
+    from benchbase.experiments.bench import variant
     from benchbase.store.tuned import AUTO_BATCH, LARGEST_BATCH
     from benchbase.suite.words import AUTO_BATCH_CALL, render_argv
     from benchbase.tuning.judging import outcome_of
     from benchbase.tuning.remembering import remember
-    from benchbase.workflows.variants import variant
 
     try:
         capacity = mebibytes(arguments.capacity) if arguments.capacity else None

@@ -17,11 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.analysis.summary import summarize
+    from benchbase.backends.slurm.schedule import Schedule
     from benchbase.cli.output import base_of, show
     from benchbase.cli.polling import poll_once
     from benchbase.store.reader import find_run, list_runs, open_run
     from benchbase.views.status import status_document, status_page
-    from benchbase.workflows.schedule import Schedule
 
     base = base_of(arguments)
     stored = list_runs(base.runs)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from benchbase.cli.context import open_workspace, request_of
 from benchbase.cli.running import for_the_cluster
 from benchbase.core.errors import BenchError, suggest
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.workspace import Workspace
+from benchbase.experiments.bench import Bench, open_bench
+from benchbase.store.request import Request
 from benchbase.store.writer import unused_run_path
 from benchbase.suite.model import Benchmark
-from benchbase.workflows.variants import Bench, open_bench
 
 
 def the_benchmark(

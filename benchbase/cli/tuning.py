@@ -15,6 +15,7 @@ from benchbase.cli.tuning_inside import scope_for, tune_model
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.tables import read_table
+from benchbase.experiments.bench import load_record, open_bench
 from benchbase.store.tuned import TunedStore, as_text, parse_entries
 from benchbase.store.writer import unused_run_path
 from benchbase.tuning.parameters import RECORD, ParameterTuner, Tuning
@@ -26,7 +27,6 @@ from benchbase.tuning.suggest import suggest_parameters
 from benchbase.tuning.trials import Outcome, observed, ranked, search_loop
 from benchbase.views.page import Page
 from benchbase.views.tuning import store_page, tuning_document, tuning_html, tuning_pages
-from benchbase.workflows.variants import load_record, open_bench
 
 _REPLAYED_TRIALS = 100
 _KEPT_OPTIONS = ("method", "iterations", "batch", "seed", "confirm", "min_effect")

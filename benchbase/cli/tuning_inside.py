@@ -10,9 +10,10 @@ from typing import Any
 from benchbase.cli.output import show
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.workspace import Workspace
+from benchbase.experiments.bench import open_bench
 from benchbase.hardware.inventory import detect
+from benchbase.store.request import Request
 from benchbase.store.writer import unused_run_path
 from benchbase.suite.aoe import Aoe, SearchOptions, checked_options, read_config_file, scope_of
 from benchbase.suite.model import Benchmark
@@ -21,7 +22,6 @@ from benchbase.tuning.remembering import Effort
 from benchbase.views.documents import as_json
 from benchbase.views.inside import inside_pages
 from benchbase.views.page import Page
-from benchbase.workflows.variants import open_bench
 
 
 def scope_for(arguments: Namespace, benchmark: Benchmark) -> str:

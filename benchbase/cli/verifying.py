@@ -11,19 +11,19 @@ from packaging.version import Version
 from benchbase.cli.experiments import budget_of
 from benchbase.core.errors import BenchError
 from benchbase.core.text import percent
-from benchbase.dispatch.pin import PinnedText
-from benchbase.dispatch.request import Request
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.pin import PinnedText
+from benchbase.engine.workspace import Workspace
 from benchbase.envs.pins import parse_compiled
+from benchbase.experiments.ab import ALPHA
+from benchbase.experiments.bench import Bench, open_bench
+from benchbase.experiments.bisect import Bisection
+from benchbase.experiments.recipes import from_suite
+from benchbase.experiments.staging import scratch_folder
 from benchbase.planning.trials import plan_trial
 from benchbase.stats.sequential import anytime_interval, verdict
+from benchbase.store.request import Request
 from benchbase.store.writer import unused_run_path
 from benchbase.suite.model import Benchmark
-from benchbase.workflows.ab import ALPHA
-from benchbase.workflows.bisect import Bisection
-from benchbase.workflows.recipes import from_suite
-from benchbase.workflows.staging import scratch_folder
-from benchbase.workflows.variants import Bench, open_bench
 
 
 def objections(

@@ -8,10 +8,10 @@ import numpy as np
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.machine import Device
-from benchbase.dispatch.tuned import with_parameters
+from benchbase.engine.tuned import with_parameters
+from benchbase.experiments.bench import Bench, variant
 from benchbase.models.model import Model
 from benchbase.suite.model import Benchmark
-from benchbase.workflows.variants import Bench, variant
 
 Results = list[tuple[str, BenchmarkResult]]
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchbase.analysis.results import BenchmarkResult
+from benchbase.experiments.bench import Bench, variant
 from benchbase.stats import ratios
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.trials import Outcome
-from benchbase.workflows.variants import Bench, variant
 
 DEFAULT, STORED = "default", "stored"
 

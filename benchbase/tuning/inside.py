@@ -6,13 +6,14 @@ from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, PhaseError, suggest
-from benchbase.dispatch.tuned import (
+from benchbase.engine.tuned import (
     applied_layers,
     apply_layers,
     foundation,
     stored_for,
     with_layer,
 )
+from benchbase.experiments.bench import Bench, variant
 from benchbase.store.tuned import LAYERS
 from benchbase.suite.aoe import SearchOptions
 from benchbase.suite.model import Benchmark, Plan
@@ -20,7 +21,6 @@ from benchbase.tuning.confirm import DEFAULT, STORED, confirm
 from benchbase.tuning.judging import outcome_of
 from benchbase.tuning.remembering import Effort, on_bench, remember
 from benchbase.tuning.trials import Outcome
-from benchbase.workflows.variants import Bench, variant
 
 _TUNED = "tuned"
 _LONGEST_SEARCH_S = 12 * 3600

@@ -10,7 +10,8 @@ from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import digest
 from benchbase.core.machine import Machine
 from benchbase.core.text import shorten
-from benchbase.dispatch.tuned import code_key, context_of, stored_for, with_parameters
+from benchbase.engine.tuned import code_key, context_of, stored_for, with_parameters
+from benchbase.experiments.bench import Bench, load_record, variant
 from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS
 from benchbase.suite.model import Benchmark
 from benchbase.suite.sweep import Sweep
@@ -20,7 +21,6 @@ from benchbase.tuning.remembering import Effort, on_bench, remember
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import Space
 from benchbase.tuning.trials import Outcome, Parameters, observed, ranked, search_loop
-from benchbase.workflows.variants import Bench, load_record, variant
 
 RECORD = "tuning.json"
 _FINALISTS = 3

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchbase.dispatch.tuned import code_key, context_of
-from benchbase.dispatch.workspace import Workspace
+from benchbase.engine.tuned import code_key, context_of
+from benchbase.engine.workspace import Workspace
+from benchbase.experiments.bench import Bench
 from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.trials import Outcome
-from benchbase.workflows.variants import Bench
 
 
 @dataclass(frozen=True)

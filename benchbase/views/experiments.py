@@ -4,6 +4,7 @@ from typing import Any
 
 from benchbase.analysis.changes import Change
 from benchbase.core.text import counted, number, percent, shorten
+from benchbase.experiments.bisect import Diagnosis
 from benchbase.views.changes import (
     interval_cell,
     one_line_answer,
@@ -12,7 +13,6 @@ from benchbase.views.changes import (
     verdict_cell,
 )
 from benchbase.views.page import Page
-from benchbase.workflows.bisect import Diagnosis
 
 
 def _ratio(ratio: float | None) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchbase.core.text import percent, shorten
+from benchbase.experiments.nightly import Finding, raises_alarm
 from benchbase.views.exports import Case, as_junit
 from benchbase.views.page import Page
-from benchbase.workflows.nightly import Finding, raises_alarm
 
 
 def short_summary(run: str, findings: dict[str, Finding], options: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchbase.analysis.results import Summary
-from benchbase.dispatch.watch import describe
+from benchbase.backends.slurm.watch import describe
 from benchbase.views.page import Page
 
 

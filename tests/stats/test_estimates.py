@@ -6,7 +6,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchbase.dispatch.run import FEWEST_JOBS_FOR_PRECISION
+from benchbase.engine.run import FEWEST_JOBS_FOR_PRECISION
 from benchbase.stats.intervals import mean_interval, relative_half_width, t_975
 from benchbase.stats.percentiles import ACCURACY, EXACT_UP_TO, percentile
 from benchbase.stats.robust import lagging, warmup_length

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchbase.experiments.narrowing import last_needed
 from benchbase.stats.sequential import verdict
-from benchbase.workflows.narrowing import last_needed
 
 NOISES = {
     "normal": lambda chance: chance.gauss(0, 0.03),

@@ -1,0 +1,120 @@
+"""Checks of the machine, the base and the suite. They look, and change nothing."""
+
+import importlib.util
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from benchbase.core.text import counted
+from benchbase.engine.workspace import Workspace
+from benchbase.envs import venv
+from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.images import runtime_of
+from benchbase.hardware.inventory import Hardware
+from benchbase.hardware.noise import cpu_governors, disturbances
+from benchbase.store.base import Base
+from benchbase.suite.model import Benchmark
+
+_ROOMY_BYTES = 10 * 2**30
+_CRAMPED_BYTES = 100 * 2**20
+_DRIVERS = {
+    "/proc/driver/nvidia/version": "NVIDIA's driver is loaded, but NVML finds no GPU. Try `nvidia-smi`.",
+    "/dev/kfd": "AMD's driver is loaded, but AMD SMI finds no GPU. Install amd-smi-lib, or set ROCM_PATH.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "warning", "error"]
+    detail: str
+
+
+def check_base(base: Base) -> Iterator[Finding]:
+    nearest = next(path for path in (base.root, *base.root.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        yield Finding("base", "error", f"{base.root} is not writable. Choose another --base.")
+        return
+    state = "is writable" if nearest == base.root else "will be made on first use"
+    yield Finding("base", "ok", f"{base.root} {state}")
+    free = shutil.disk_usage(nearest).free
+    detail = f"{free / 2**30:.1f} GiB free"
+    if free >= _ROOMY_BYTES:
+        yield Finding("disk space", "ok", detail)
+    else:
+        detail += ". A PyTorch environment for GPUs takes about 6 GiB."
+        yield Finding("disk space", "warning" if free >= _CRAMPED_BYTES else "error", detail)
+
+
+def check_machine(hardware: Hardware) -> Iterator[Finding]:
+    machine = hardware.machine
+    driver = f", driver {machine.driver}" if machine.driver else ""
+    yield Finding("devices", "ok", f"{machine.describe()}{driver}; variant {machine.arch}")
+    for path, problem in _DRIVERS.items():
+        if hardware.vendor is None and Path(path).exists():
+            yield Finding("GPU driver", "warning", problem)
+    if busy := disturbances(hardware, machine.devices):
+        yield Finding("load", "warning", f"{'; '.join(busy)}. Results will be slower and noisier.")
+    else:
+        yield Finding("load", "ok", "nothing else is using the CPUs or GPUs")
+    governors = cpu_governors()
+    if varying := governors - {"performance"}:
+        remedy = "`cpupower frequency-set -g performance` holds it steady"
+        yield Finding(
+            "CPU governor", "warning", f"{', '.join(sorted(varying))} varies the clock. {remedy}."
+        )
+    else:
+        yield Finding(
+            "CPU governor", "ok", "performance" if governors else "not exposed on this machine"
+        )
+
+
+def check_own_tools() -> Iterator[Finding]:
+    modules = {"virtualenv": "virtualenv", "uv": "uv", "pip": "pip", "pip-tools": "piptools"}
+    if missing := [
+        name for name, module in modules.items() if not importlib.util.find_spec(module)
+    ]:
+        yield Finding("tools", "error", f"{', '.join(missing)} missing. Install benchbase again.")
+    else:
+        yield Finding("tools", "ok", f"Python {HOST_PYTHON}, {', '.join(modules)}")
+
+
+def check_suite(workspace: Workspace, benchmarks: Sequence[Benchmark]) -> Iterator[Finding]:
+    yield Finding("suite", "ok", f"{workspace.suite.path}: {counted(len(benchmarks), 'benchmark')}")
+    for program in dict.fromkeys(name for benchmark in benchmarks for name in _programs(benchmark)):
+        path = shutil.which(program)
+        yield Finding(
+            f"tool {program}", "ok" if path else "error", path or "is not on PATH. Install it."
+        )
+    environments = {found.path: found for found in map(workspace.environment, benchmarks) if found}
+    for environment in () if workspace.current_env else environments.values():
+        outdated = venv.outdated_because(environment)
+        python = (
+            (environment.python or HOST_PYTHON)
+            if outdated
+            else venv.minor_version(environment.path)
+        )
+        for member in environment.members:
+            # An interpreter given by its path tells its version only once it is installed.
+            version = (
+                python if python[0].isdigit() else member.pinned.python if member.pinned else None
+            )
+            minor = ".".join((version or HOST_PYTHON).split(".")[:2])
+            if stale := member.stale_because(environment.constraints.constraints, minor):
+                yield Finding(f"pins of {member.name}", "warning", f"{stale}. Run `bench pin`.")
+            else:
+                yield Finding(f"pins of {member.name}", "ok", "current")
+        detail = (
+            f"{outdated}. `bench install` or the next run builds it." if outdated else "up to date"
+        )
+        yield Finding(f"environment {environment.name}", "warning" if outdated else "ok", detail)
+
+
+def _programs(benchmark: Benchmark) -> list[str]:
+    """What it needs from the machine, as opposed to from its environment."""
+    if benchmark.container:
+        return [runtime_of(benchmark.container)]
+    return list(benchmark.command[:1]) if benchmark.definition is None else []

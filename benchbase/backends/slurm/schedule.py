@@ -1,0 +1,57 @@
+"""A nightly that keeps itself in Slurm's queue."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchbase.backends.slurm import allocations
+from benchbase.backends.slurm.submit import submit_script
+from benchbase.core.files import digest, replace_file
+from benchbase.execution import slurm
+
+
+class Schedule:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._script = folder / "nightly.sbatch"
+        self.job_name = f"bench-nightly-{digest(str(folder))[:8]}"
+
+    def script(
+        self, at: str, options: Sequence[str], command: Sequence[str], cwd: Path
+    ) -> tuple[list[str], str]:
+        own = [f"--begin={at}", "--dependency=singleton", *options]
+        all_options = allocations.job_options(self.job_name, self._folder, "nightly.log", own)
+        again = shlex.join(["sbatch", *all_options, str(self._script)])
+        queued = shlex.join(["squeue", "-h", "-t", "PENDING", f"--name={self.job_name}"])
+        body = [
+            f"[[ -f {shlex.quote(str(self._script))} ]] || exit 0  # it was cancelled",
+            "# Tomorrow comes first, so that nothing that goes wrong tonight can stop it.",
+            "for attempt in {1..30}; do",
+            f"    [[ $({queued}) ]] || {again} && break",
+            "    sleep 30",
+            "done",
+            f"cd {shlex.quote(str(cwd))} && exec {shlex.join(command)}",
+        ]
+        return all_options, allocations.batch_script(all_options, body)
+
+    def start(self, options: Sequence[str], script: str) -> str:
+        """Replaces an earlier schedule of this base."""
+        earlier = [job for job, found in self.jobs().items() if found.state == "PENDING"]
+        job_id = submit_script(script, options, {})
+        replace_file(self._script, script)
+        slurm.cancel(earlier)
+        return job_id
+
+    @property
+    def exists(self) -> bool:
+        return self._script.exists()
+
+    def jobs(self) -> dict[str, slurm.JobState]:
+        found = slurm.queue(self.job_name).items()
+        return {
+            job: state for job, state in found if state.state in ("PENDING", "RUNNING", "SUSPENDED")
+        }
+
+    def cancel(self) -> None:
+        self._script.unlink(missing_ok=True)
+        slurm.cancel(list(self.jobs()))

@@ -1,0 +1,48 @@
+"""Put a benchmark's process into its container."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from benchbase.core.jobs import Job
+from benchbase.engine.workspace import Workspace
+from benchbase.envs.images import packages_for_image, runtime_of
+from benchbase.planning.wrappers import ContainerCall
+from benchbase.suite.model import Benchmark
+from benchbase.suite.words import fill
+
+
+def contained(workspace: Workspace, benchmark: Benchmark, job: Job) -> Job:
+    if benchmark.container is None:
+        return job
+    launch = workspace.launch(benchmark)
+    dirs, runtime = launch.dirs, runtime_of(benchmark.container)
+    needed = [dirs.base, *vars(dirs).values(), job.stdout.parent]
+    if benchmark.definition and not packages_for_image(dirs.venv):
+        # The image has no Python, so the host's goes in with the environment.
+        needed.append(Path(os.path.realpath(launch.python)).parent.parent)
+    outside = (p for p in needed if dirs.base not in p.parents and p.exists() and len(p.parts) > 2)
+    binds = [
+        str(path) for path in dict.fromkeys([dirs.base, *outside]) if str(path) != "/usr/local"
+    ]
+    own = {*benchmark.env, *workspace.hardware.selection(())}
+    call = ContainerCall(
+        runtime=runtime,
+        image=benchmark.container.image,
+        binds=binds + [fill(bind, launch.placeholders()) for bind in benchmark.container.bind],
+        cwd=str(job.cwd),
+        env={
+            k: v for k, v in job.env.items() if k != "PATH" and (k in own or os.environ.get(k) != v)
+        },
+        path_prefix=str(dirs.venv / "bin") if benchmark.definition else None,
+        arch=workspace.hardware.machine.arch,
+        name=f"bench-{os.urandom(6).hex()}",
+    )
+    wrapped = call.wrap(list(job.argv))
+    return replace(
+        job,
+        argv=tuple(wrapped.argv),
+        env={**job.env, **wrapped.env},
+        cleanup=wrapped.cleanup,
+        remote=bool(wrapped.cleanup),
+    )

@@ -1,0 +1,173 @@
+"""The install phase: make an environment hold what its benchmarks have pinned."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from benchbase.core.errors import PhaseError
+from benchbase.engine.containers import contained
+from benchbase.engine.steps import Step
+from benchbase.engine.workspace import Workspace
+from benchbase.envs import images, tools, venv
+from benchbase.envs.environment import HOST_PYTHON, Environment
+from benchbase.envs.pins import LAUNCHER, Pin, parse_compiled
+from benchbase.envs.requirements import parsed
+
+
+def staged(folder: str, name: str, lines: Iterable[str]) -> str:
+    """Write a file for a tool. It may hold a password, so it lives only as long as the step."""
+    path = Path(folder, name)
+    path.write_text("".join(f"{line}\n" for line in dict.fromkeys(lines)), encoding="utf-8")
+    return str(path)
+
+
+def build_environment(workspace: Workspace, environment: Environment) -> None:
+    """From nothing, so that no removed package and no trace of a cut-off install remains."""
+    with (
+        Step(workspace, "install", environment.name) as step,
+        tempfile.TemporaryDirectory() as work,
+    ):
+        venv.clear(environment.path, workspace.base.root)
+        _make_venv(workspace, environment, step)
+        wanted = [*(member.requirements for member in environment.members), environment.constraints]
+        pinned = [member.pinned for member in environment.members if member.pinned]
+        options = environment.options
+        direct = [line for requirements in wanted for line in requirements.direct]
+        if _pins_are_usable(workspace, environment):
+            lines = _pinned_lines(environment)
+            direct += [line for pins in pinned for line in pins.content.direct]
+        else:
+            lines = _resolved_lines(workspace, environment, step, work, options + direct)
+        files = ["-r", staged(work, "requirements.txt", [*options, *lines, *direct])]
+        if limits := _constraint_lines(environment):
+            files += ["-c", staged(work, "constraints.txt", limits)]
+        step.with_index(
+            lambda index: tools.install(
+                environment.installer,
+                environment.path,
+                files,
+                index,
+                any("file://" in line for line in direct),
+            ),
+            environment.index,
+        )
+        venv.stamp(environment, [Path(path) for path in tools.site_constraints()])
+    named = {canonicalize_name(parsed(line).name) for line in lines}
+    unpinned = sorted(venv.installed_packages(environment.path).keys() - named)
+    if unpinned and not direct and len(pinned) == len(environment.members):
+        workspace.progress.warn(
+            f"The pins of {environment.name} need packages that they do not list: "
+            f"{', '.join(unpinned)}. Installed those unpinned; `bench pin` adds them."
+        )
+
+
+def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> None:
+    """For the image's Python where there is an image that has one; else for the host's."""
+    description = environment.path / "image-python.json"
+    if environment.image and not environment.python:
+        script = 'if command -v python3 >/dev/null; then python3 -I -c "$0" "$1"; fi'
+        job = step.job(
+            ["sh", "-c", script, images.DESCRIBE_PYTHON, str(description)],
+            os.environ,
+            environment.path,
+        )
+        step.run(contained(workspace, workspace.sharing[environment.path][0], job))
+    if description.exists():
+        images.make_venv_for_image(environment.path, description)
+    else:
+        step.tool(tools.make_venv(environment.path, environment.python))
+
+
+def _constraint_lines(environment: Environment) -> list[str]:
+    sources = [environment.constraints, *(member.requirements for member in environment.members)]
+    return [line for source in sources for line in source.constraints]
+
+
+def _pins_are_usable(workspace: Workspace, environment: Environment) -> bool:
+    python = venv.minor_version(environment.path)
+    usable = True
+    for member in environment.members:
+        if member.pinned is None:
+            lacking = member.pinned_path.name if member.pinned_path else "variant to pin for"
+            workspace.progress.note(
+                f"{member.name} is not pinned (no {lacking}): installing from requirements.in. "
+                "`bench pin` pins it."
+            )
+        elif reason := member.stale_because(environment.constraints.constraints, python):
+            workspace.progress.warn(
+                f"{member.name}: {reason}. Resolving again with the pins as preferences; "
+                "`bench pin` updates them."
+            )
+            usable = False
+    return usable
+
+
+def _pinned_lines(environment: Environment) -> list[str]:
+    lines = []
+    seen: dict[str, tuple[str, Pin]] = {}
+    for member in environment.members:
+        if member.pinned is None:
+            lines += member.requirements.named
+            continue
+        lines += member.pinned.content.named
+        for pin in member.pinned.pins.values():
+            owner, first = seen.setdefault(pin.name, (member.name, pin))
+            if first.version != pin.version:
+                raise PhaseError(
+                    f"{owner} and {member.name} share the environment {environment.name}, but pin "
+                    f"{pin.name} to {first.version} and {pin.version}. Run `bench pin` to resolve "
+                    "them together, or give one its own install_group."
+                )
+    return lines if "voir" in seen else [*lines, LAUNCHER]
+
+
+def _resolved_lines(
+    workspace: Workspace, environment: Environment, step: Step, work: str, extra: list[str]
+) -> list[str]:
+    members = environment.members
+    named = [line for member in members for line in member.requirements.named]
+    preferred = {name: pin for m in members if m.pinned for name, pin in m.pinned.pins.items()}
+    output = staged(work, "resolved.txt", (f"{p.name}=={p.version}" for p in preferred.values()))
+    files = [
+        staged(work, "requirements.in", [*extra, *named, LAUNCHER]),
+        f"--constraint={staged(work, 'limits.txt', _constraint_lines(environment))}",
+        f"--output-file={output}",
+    ]
+    if environment.installer == "uv":
+        step.with_index(
+            lambda i: tools.resolve_with_uv(environment.path, files, i), environment.index
+        )
+    else:
+        python = pip_tools_python(environment, step, work)[0]
+        step.with_index(lambda i: tools.resolve_with_pip_tools(python, files, i), environment.index)
+    return [pin.line for pin in parse_compiled(Path(output).read_text()) if pin.line]
+
+
+def pip_tools_python(environment: Environment, step: Step, work: str) -> tuple[str, str]:
+    """An interpreter with pip-tools, and its version. pip resolves only for the one it runs in."""
+    if environment.python in (None, HOST_PYTHON):
+        return sys.executable, HOST_PYTHON
+    prefix = Path(work, "pip-tools")
+    step.tool(tools.make_venv(prefix, environment.python))
+    step.with_index(lambda i: tools.install(environment.installer, prefix, ["pip-tools"], i), None)
+    return str(prefix / "bin" / "python"), venv.minor_version(prefix)
+
+
+def add_to_current_env(workspace: Workspace, environment: Environment, lines: list[str]) -> None:
+    """Install what is missing. Nothing of the user's is removed."""
+    prefix = workspace.current_env
+    assert prefix is not None
+    workspace.progress.note(f"Installing {', '.join(lines)} into {prefix}")
+    with (
+        Step(workspace, "install", environment.name) as step,
+        tempfile.TemporaryDirectory() as work,
+    ):
+        files = ["-r", staged(work, "requirements.txt", [*environment.options, *lines])]
+        step.with_index(
+            lambda index: tools.install(environment.installer, prefix, files, index),
+            environment.index,
+        )

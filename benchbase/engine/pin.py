@@ -1,0 +1,156 @@
+"""The pin phase: resolve each install group jointly, and give each benchmark its share."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchbase.core import embedded
+from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.files import replace_file
+from benchbase.engine.install import pip_tools_python, staged
+from benchbase.engine.steps import Step, StepError
+from benchbase.engine.workspace import Workspace
+from benchbase.envs import tools
+from benchbase.envs.environment import Environment
+from benchbase.envs.pins import LAUNCHER, Needs, Pin, parse_compiled, render_pinned, share_of
+from benchbase.suite.model import Benchmark
+
+
+@dataclass(frozen=True)
+class PinOptions:
+    constraints: list[str] = field(default_factory=list)
+    upgrade: bool = False
+    upgrade_packages: Sequence[str] = ()
+    hashes: bool | None = None  # None keeps what the pinned files have
+    further: Sequence[str] = ()  # for pip-compile
+
+
+@dataclass(frozen=True)
+class PinnedText:
+    needs: Needs
+    path: Path
+    text: str
+    changes: list[str]  # empty if the file says the same already
+
+
+def pin_groups(workspace: Workspace, selected: Sequence[Benchmark]) -> list[Environment]:
+    """What must be resolved together: an install group, or groups that share a venv or a folder."""
+    groups: list[tuple[set[object], list[Benchmark]]] = []
+    for path, members in workspace.sharing.items():
+        ties: set[object] = {path, *((b.definition, b.install_variant) for b in members)}
+        ties |= {member.install_group for member in members}
+        joined = list(members)
+        for other in [group for group in groups if group[0] & ties]:
+            groups.remove(other)
+            ties, joined = ties | other[0], other[1] + joined
+        groups.append((ties, joined))
+    names = {benchmark.name for benchmark in selected}
+    return [
+        workspace.describe(members, workspace.dirs(members[0]).venv)
+        for _, members in groups
+        if any(member.name in names for member in members)
+    ]
+
+
+def resolve_group(
+    workspace: Workspace, group: Environment, options: PinOptions
+) -> list[PinnedText]:
+    """The new text of each member's pinned file. Writes none of them."""
+    if group.variant == "unpinned":
+        raise BenchError("The variant 'unpinned' has no pins. Choose one with --variant.")
+    for member in group.members:
+        workspace.secrets.learn_words(member.requirements.options + member.requirements.direct)
+    with Step(workspace, "pin", group.name) as step, tempfile.TemporaryDirectory() as work:
+        python, version = pip_tools_python(group, step, work)
+        resolver = _Resolver(group, options, step, work, python)
+        try:
+            pins = resolver.resolve(group.members)
+        except StepError as error:
+            raise PhaseError(f"{resolver.blame(error)}\n{error}") from None
+    texts = []
+    for position, member in enumerate(group.members):
+        assert member.pinned_path is not None
+        share = share_of(pins, f"{position}.in")
+        text = render_pinned(share, version, member.inputs)
+        texts.append(PinnedText(member, member.pinned_path, text, _changes(member, share, version)))
+    return texts
+
+
+def write_pins(pinned: PinnedText) -> None:
+    if embedded.IN_WHEEL and embedded.ROOT in pinned.path.parents:
+        raise BenchError(
+            f"{pinned.path} is inside the installed package. To pin the embedded suites, copy "
+            f"{embedded.ROOT} elsewhere and pass --config COPY/config/NAME.yaml."
+        )
+    replace_file(pinned.path, pinned.text)
+
+
+def _changes(member: Needs, pins: list[Pin], python: str) -> list[str]:
+    if member.pinned is None:
+        return ["it has no pinned file"]
+    old, new = member.pinned.pins, {pin.name: pin for pin in pins}
+    changes = list(filter(None, [member.stale_because((), python)]))
+    for name in sorted(old.keys() | new.keys()):
+        before, after = (found[name].version if name in found else "none" for found in (old, new))
+        if before != after:
+            changes.append(f"{name} {before} -> {after}")
+    if member.pinned.has_hashes != any("--hash" in pin.line for pin in pins):
+        changes.append("hashes differ")
+    return changes
+
+
+@dataclass(frozen=True)
+class _Resolver:
+    group: Environment
+    options: PinOptions
+    step: Step
+    work: str
+    python: str
+
+    def resolve(self, members: Sequence[Needs]) -> list[Pin]:
+        options, work = self.options, self.work
+        wanted = [member.requirements for member in members]
+        pinned = [member.pinned for member in members if member.pinned]
+        kept = {name: pin.line for file in pinned for name, pin in file.pins.items()}
+        output = staged(work, "joint.txt", kept.values())
+        limits = [line for r in (self.group.constraints, *wanted) for line in r.constraints]
+        files = [
+            staged(
+                work,
+                f"{position}.in",
+                [*self.group.constraints.options, *r.options, *r.named, *r.direct, LAUNCHER],
+            )
+            for position, r in enumerate(wanted)
+        ]
+        files.append(
+            f"--constraint={staged(work, 'constraints.txt', limits + options.constraints)}"
+        )
+        files += [f"--output-file={output}", *(["--upgrade"] if options.upgrade else [])]
+        files += options.further
+        files += [f"--upgrade-package={name}" for name in options.upgrade_packages]
+        if any(file.has_hashes for file in pinned) if options.hashes is None else options.hashes:
+            files.append("--generate-hashes")
+        self.step.with_index(
+            lambda index: tools.resolve_with_pip_tools(self.python, files, index), self.group.index
+        )
+        return parse_compiled(Path(output).read_text())
+
+    def blame(self, error: StepError) -> str:
+        """Name the fewest benchmarks that still fail together."""
+        culprits = list(self.group.members)
+        if "ResolutionImpossible" in error.output or "DistributionNotFound" in error.output:
+            for member in self.group.members:
+                if rest := [other for other in culprits if other is not member]:
+                    try:
+                        self.resolve(rest)
+                    except StepError:
+                        culprits = rest
+            if len(culprits) > 1:
+                return (
+                    f"The requirements of {' and '.join(m.name for m in culprits)} clash in the "
+                    f"install group {self.group.name}. Loosen one, or give it its own install_group."
+                )
+        return (
+            f"Cannot pin {', '.join(member.name for member in culprits)}; its pins are unchanged."
+        )

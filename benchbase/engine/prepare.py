@@ -1,0 +1,101 @@
+"""The prepare phase: run prepare.py once into the shared data folder."""
+
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from benchbase.compat.benchfile import FILE, Benchfile, Planned
+from benchbase.core.files import digest
+from benchbase.engine.containers import contained
+from benchbase.engine.steps import Step
+from benchbase.engine.workspace import Workspace
+from benchbase.envs.stamps import read_stamp, write_stamp
+from benchbase.metrics.causes import Cause
+from benchbase.suite.model import Benchmark
+from benchbase.suite.words import render_argv
+
+
+def own_causes(benchmark: Benchmark) -> tuple[Cause, ...]:
+    return tuple(Cause(known.match, known.cause, known.remedy) for known in benchmark.known_errors)
+
+
+class Preparation:
+    def __init__(
+        self,
+        workspace: Workspace,
+        benchmark: Benchmark,
+        code: dict[str, str],
+        packages: dict[str, str],
+    ) -> None:
+        # The entry as the suite has it: a mode or a tuning trial reuses the same data.
+        benchmark = workspace.suite.benchmarks[benchmark.name]
+        self._workspace, self._benchmark = workspace, benchmark
+        self._launch = workspace.launch(benchmark)
+        self._benchfile = workspace.benchfile(benchmark)
+        self._planned = (
+            Planned(self._launch.prepare_command(), self._launch.dirs.code, {})
+            if "prepare.py" in code
+            else None
+        )
+        if self._benchfile:
+            self._planned = self._benchfile.planned("prepare")
+        self._has_hook = bool(self._benchfile and "prepare" in self._benchfile.hooks)
+        self.has_script = bool(self._planned or self._has_hook)
+        # Inside the data folder, so that deleting the data also forgets it was prepared.
+        self._stamp = self._launch.dirs.data / ".prepared" / f"{benchmark.name}.json"
+        script = (benchmark.definition or Path()) / "prepare.py"
+        text = script.read_text(errors="replace") if self.has_script and script.exists() else ""
+        imported = {f"{name}.py" for name in re.findall(r"(?:from|import) +(\w+)", text)}
+        imported |= {Path(word).name for word in self._planned.argv[:2]} if self._planned else set()
+        unrelated = {benchmark.main, "voirfile.py", *benchmark.command} - imported
+        helpers = {
+            name: content
+            for name, content in code.items()
+            if name.endswith((".py", ".sh")) and name not in unrelated
+        }
+        self.method = digest([helpers, render_argv(benchmark.argv), benchmark.env])
+        self._inputs = {"method": self.method, "packages": digest(packages)}
+
+    def is_done(self) -> bool:
+        """An experiment's `@data` says how much of the stamp has to match."""
+        matched = (self._benchmark.model_extra or {}).get("@data", self._inputs)
+        stamp = read_stamp(self._stamp)
+        is_stamped = bool(stamp) and all(stamp.get(key) == self._inputs[key] for key in matched)
+        return is_stamped or not self.has_script
+
+    def run(self) -> None:
+        launch = self._launch
+        self._stamp.unlink(missing_ok=True)
+        with Step(self._workspace, "prepare", self._benchmark.name) as step:
+            planned = self._planned or Planned([], launch.dirs.code, {})
+            job = step.job(planned.argv, launch.environment(planned.env), planned.cwd)
+            job = contained(self._workspace, self._benchmark, job) if planned.argv else job
+            if self._benchfile and self._has_hook:
+                hook = self._benchfile.hook("prepare", replace(planned, argv=list(job.argv)))
+                env = {**launch.environment(hook.env), **job.env}
+                job = replace(job, argv=tuple(hook.argv), env=env, cwd=hook.cwd)
+            with tempfile.TemporaryDirectory() as unread:  # its plan may use voir
+                job = replace(job, env={**job.env, "BENCHBASE_SPOOL": unread})
+                step.run(job, own_causes(self._benchmark))
+            write_stamp(self._stamp, self._inputs)
+
+
+class InstallHook:
+    """A benchfile's own install(), which mostly clones a repository beside the code."""
+
+    def __init__(
+        self, workspace: Workspace, benchmark: Benchmark, benchfile: Benchfile, code: dict[str, str]
+    ) -> None:
+        self._workspace, self._hook = workspace, benchfile.hook("install")
+        self._launch, self._inputs = workspace.launch(benchmark), code[FILE]
+        self._stamp = self._launch.dirs.code / ".benchbase-hook.json"
+
+    def is_done(self) -> bool:
+        return read_stamp(self._stamp).get("inputs") == self._inputs
+
+    def run(self) -> None:
+        hook = self._hook
+        with Step(self._workspace, "install", self._launch.benchmark.name) as step:
+            step.run(step.job(hook.argv, self._launch.environment(hook.env), hook.cwd))
+            write_stamp(self._stamp, {"inputs": self._inputs})

@@ -1,0 +1,162 @@
+"""Bring a benchmark's environment, code and data up to date, and hold them still while it runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchbase.core.errors import PhaseError
+from benchbase.core.files import digest
+from benchbase.engine.install import add_to_current_env, build_environment
+from benchbase.engine.prepare import InstallHook, Preparation
+from benchbase.engine.workspace import Workspace
+from benchbase.envs import venv
+from benchbase.envs.code import install_guest
+from benchbase.envs.environment import Environment
+from benchbase.envs.images import image_digest
+from benchbase.envs.pins import LAUNCHER
+from benchbase.store.locks import Lock, built
+from benchbase.suite.model import Benchmark
+
+
+@dataclass(frozen=True)
+class Software:
+    code: dict[str, str]  # each file's digest
+    python: str | None
+    packages: dict[str, str]
+    image: str | None  # a digest
+
+
+class Setup:
+    """Locks are always taken in the order environment, code, data, so no two commands deadlock."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        redo_install: bool = False,
+        redo_prepare: bool = False,
+        failed: dict[str, str] | None = None,
+    ) -> None:
+        self._workspace = workspace
+        self._redo_install, self._redo_prepare = redo_install, redo_prepare
+        self._settled: set[object] = set()
+        self._failures: dict[object, PhaseError] = {
+            name: PhaseError(why) for name, why in (failed or {}).items()
+        }
+        self._code: dict[str, dict[str, str]] = {}
+
+    @contextmanager
+    def ready(self, benchmark: Benchmark, prepare: bool = True) -> Iterator[Software]:
+        workspace = self._workspace
+        if benchmark.name in self._failures:
+            raise self._failures[benchmark.name]
+        image = (
+            image_digest(benchmark.container, workspace.base.cache) if benchmark.container else None
+        )
+        dirs = workspace.dirs(benchmark)
+        environment, code = workspace.environment(benchmark), workspace.code(benchmark)
+        for folder in (dirs.code, dirs.data, dirs.extra, dirs.cache):
+            folder.mkdir(parents=True, exist_ok=True)
+        if environment is None or code is None:
+            yield Software({}, None, {}, image)
+            return
+        install_guest(workspace.base.root)
+        with ExitStack() as held:
+            if workspace.current_env:
+                self._complete_current_env(benchmark, environment)
+            else:
+                held.enter_context(self._environment(environment))
+
+            def is_current() -> bool:
+                # An edit made while a run is under way waits for the next run.
+                return self._code.get(benchmark.name) == code.digests() or code.is_current()
+
+            held.enter_context(
+                self._built(dirs.code, f"the code of {benchmark.name}", is_current, code.update)
+            )
+            self._code[benchmark.name] = code.digests()
+            packages = venv.installed_packages(dirs.venv)
+            software = Software(
+                self._code[benchmark.name], venv.python_version(dirs.venv), packages, image
+            )
+            if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:
+                hook = InstallHook(workspace, benchmark, benchfile, software.code)
+                what = f"the install hook of {benchmark.name}"
+                held.enter_context(self._built((dirs.code, "hook"), what, hook.is_done, hook.run))
+            if prepare:
+                held.enter_context(self._data(benchmark, software))
+            yield software
+
+    def _lock_path(self, key: object) -> Path:
+        return self._workspace.base.locks / f"{digest(str(key))}.lock"
+
+    def _built(
+        self, key: object, what: str, is_current: Callable[[], bool], build: Callable[[], None]
+    ) -> AbstractContextManager[None]:
+        return built(
+            self._lock_path(key),
+            what,
+            is_current,
+            lambda: self._once(key, build),
+            self._workspace.progress,
+        )
+
+    def _once(self, key: object, build: Callable[[], None]) -> None:
+        """What has failed is not tried again for each benchmark that needs it."""
+        if key in self._failures:
+            raise self._failures[key]
+        try:
+            build()
+        except PhaseError as error:
+            self._failures[key] = error
+            raise
+        self._settled.add(key)
+
+    def _environment(self, environment: Environment) -> AbstractContextManager[None]:
+        def is_current() -> bool:
+            forced = self._redo_install and environment.path not in self._settled
+            return not forced and venv.outdated_because(environment) is None
+
+        def build() -> None:
+            if venv.stamped_inputs(environment) and (reason := venv.outdated_because(environment)):
+                self._workspace.progress.note(
+                    f"Updating the environment {environment.name}: {reason}"
+                )
+            build_environment(self._workspace, environment)
+
+        return self._built(
+            environment.path, f"the environment {environment.name}", is_current, build
+        )
+
+    def _complete_current_env(self, benchmark: Benchmark, environment: Environment) -> None:
+        prefix = self._workspace.current_env
+        assert prefix is not None
+        key = (prefix, benchmark.definition)
+        if key in self._settled:
+            return
+        wanted = environment.needs[benchmark.definition].requirements
+        lines = [*wanted.named, *([] if benchmark.command else [LAUNCHER])]
+        with Lock(self._lock_path(prefix), self._workspace.progress) as lock:
+            lock.take(str(prefix))
+            present = venv.installed_packages(prefix)
+            projects = [p for p in environment.constraints.direct if Path(p).name not in present]
+            if missing := venv.unsatisfied(prefix, lines) + wanted.direct + projects:
+                self._once(key, lambda: add_to_current_env(self._workspace, environment, missing))
+        self._settled.add(key)
+
+    def _data(self, benchmark: Benchmark, software: Software) -> AbstractContextManager[None]:
+        workspace = self._workspace
+        preparation = Preparation(workspace, benchmark, software.code, software.packages)
+        data = workspace.dirs(benchmark).data
+        key = (data, benchmark.name)
+
+        def is_current() -> bool:
+            forced = self._redo_prepare and preparation.has_script and key not in self._settled
+            return not forced and preparation.is_done()
+
+        def build() -> None:
+            with Lock(self._lock_path(data), workspace.progress) as lock:
+                lock.take(f"the data in {data}")  # benchmarks may share what they prepare
+                preparation.run()
+
+        return self._built(key, f"the data of {benchmark.name}", is_current, build)

@@ -1,0 +1,81 @@
+"""Run the tools of pin, install and prepare, under the same supervisor as benchmarks."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchbase.core.errors import PhaseError
+from benchbase.core.files import read_tail
+from benchbase.core.jobs import Job
+from benchbase.core.text import last_lines
+from benchbase.engine.workspace import Workspace
+from benchbase.envs.tools import Command, pip_settings
+from benchbase.execution.supervisor import supervise
+from benchbase.metrics.causes import Cause, find_cause
+from benchbase.metrics.verdict import describe_exit
+
+
+class StepError(PhaseError):
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+class Step:
+    """One activity of one or more processes, which share a log under the base."""
+
+    def __init__(self, workspace: Workspace, phase: str, name: str) -> None:
+        self._workspace = workspace
+        self._title = f"{phase} {name}"
+        self.log = workspace.base.logs / f"{phase}.{name}.{time.strftime('%Y-%m-%d_%H-%M-%S')}.log"
+
+    def __enter__(self) -> "Step":
+        self._workspace.progress.begin(self._title)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        failure = "failed" if kind and issubclass(kind, Exception) else "interrupted"
+        self._workspace.progress.end(failure if kind else "done")
+
+    def job(self, argv: list[str], env: Mapping[str, str], cwd: Path) -> Job:
+        return Job(self._title, tuple(argv), env, cwd, stdout=self.log, stderr=self.log)
+
+    def run(self, job: Job, causes: tuple[Cause, ...] = ()) -> None:
+        workspace = self._workspace
+        offset = self.log.stat().st_size if self.log.exists() else 0
+        [ending] = supervise([(job, None)], workspace.secrets, workspace.progress.update)
+        if ending.return_code:
+            output = read_tail(self.log, min(64 * 1024, self.log.stat().st_size - offset))
+            known = find_cause(output, causes)
+            lines = [
+                f"{self._title} failed: it {describe_exit(ending.return_code)}.",
+                *([f"Cause: {known.cause}. {known.remedy}"] if known else []),
+                *(f"  | {line}" for line in last_lines(_without_tool_traceback(output))),
+                f"Log: {self.log}",
+            ]
+            raise StepError("\n".join(lines), output)
+
+    def tool(self, command: Command) -> None:
+        self.run(self.job(command.argv, {**os.environ, **command.env}, Path.cwd()))
+
+    def with_index(self, command: Callable[[str | None], Command], index: str | None) -> None:
+        """Run a tool that reads package indexes. A variant's own index may be out of reach."""
+        self._workspace.secrets.learn(pip_settings())
+        try:
+            self.tool(command(index))
+        except StepError as error:
+            host = urlsplit(index or "").hostname
+            if not host or host not in error.output or "Failed to fetch" not in error.output:
+                raise
+            self._workspace.progress.warn(f"Cannot reach {host}; trying without that extra index.")
+            self.tool(command(None))
+
+
+def _without_tool_traceback(output: str) -> str:
+    """pip-compile follows its explanation with a traceback of its own, which helps no one."""
+    explanation, _, traceback = output.partition("Traceback (most recent call last):")
+    if "piptools" not in traceback:
+        return output
+    return explanation + traceback.strip().rpartition("\n")[2]

@@ -1,0 +1,142 @@
+"""A benchmark's settings, code and packages as one value, which can be built anywhere."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchbase.core.errors import BenchError, suggest
+from benchbase.core.files import digest
+from benchbase.core.secrets import MASK
+from benchbase.engine.workspace import Workspace
+from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.stamps import file_digest
+from benchbase.planning.launch import stored_entry
+from benchbase.store.code import restore_code
+from benchbase.store.runs import StoredRun
+from benchbase.suite.model import Benchmark
+
+PROGRAM = "the program that its command names"
+NOT_KEPT = "which the run did not keep"
+# Where things lay, and what does not bear on one measurement.
+_NOT_SETTINGS = (
+    *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
+    *("slurm", "sweep", "aoe"),
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    settings: dict[str, Any]
+    code: Path | None  # a folder named after its digest; None for a bare `command`
+    python: str = HOST_PYTHON
+    packages: dict[str, str] = field(default_factory=dict)  # a version, or `VERSION @ ADDRESS`
+    options: list[str] = field(default_factory=list)  # such as --find-links
+
+    @property
+    def index(self) -> str | None:
+        variant = self.settings["install_variant"]
+        own: str | None = self.settings.get("indexes", {}).get(variant)
+        return os.environ.get(f"BENCHBASE_INDEX_{variant.upper()}", own) or None
+
+    @property
+    def software_key(self) -> str:
+        return digest(
+            [self.python, self.packages, self.options, self.index, self.settings.get("container")]
+        )
+
+    @property
+    def key(self) -> str:
+        return digest([self.settings, self.code and self.code.name, self.software_key])
+
+
+def requirement(name: str, package: str) -> str:
+    version, _, address = package.partition(" @ ")
+    return f"{name} @ {address}" if address else f"{name}=={version}"
+
+
+def _settings(entry: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in entry.items() if key not in _NOT_SETTINGS}
+    data = kept.pop("dirs", {}).get("data")
+    return {**kept, "dirs": {"data": data}} if data else kept
+
+
+def _without_password(text: str) -> str:
+    """The run has only its mask. pip's settings or .netrc can still supply it."""
+    return re.sub(rf"://[^/@]*{re.escape(MASK)}@", "://", text)
+
+
+def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[str]]:
+    """Also what the run does not hold."""
+    if name not in run.benchmarks:
+        raise BenchError(f"{run.name} has no benchmark '{name}'.{suggest(name, run.benchmarks)}")
+    stored = run.benchmarks[name]
+    if run.state == "unknown":
+        raise BenchError(
+            f"{run.name} is a run of milabench, which stores neither code nor packages."
+        )
+    if not stored.code:
+        raise BenchError(f"{name} never started in {run.name}, so its software was not recorded.")
+    settings, lacking = _settings(stored.entry), []
+    for variable, value in settings.get("env", {}).items():
+        if value and MASK in value and variable in os.environ:
+            settings["env"] = {**settings["env"], variable: os.environ[variable]}
+    if masked := [key for key, value in settings.items() if MASK in str(value)]:
+        lacking.append(f"a secret in its {' and '.join(masked)}, since none is ever stored")
+    if not stored.entry.get("definition"):
+        return Recipe(name, settings, None), [*lacking, PROGRAM]
+    folder = scratch / "source" / digest(stored.code["files"])
+    restore_code(run.path, stored.code["hash"], folder)
+    missing = []
+    for file, wanted in stored.code["files"].items():
+        copy, original = folder / file, Path(stored.entry["definition"], file)
+        if ".." in Path(file).parts or Path(file).is_absolute() or file_digest(copy) == wanted:
+            continue
+        if file_digest(original) == wanted:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(original, copy)
+        else:
+            missing.append(file)
+    if missing:
+        lacking.append(f"{len(missing)} of its files, {NOT_KEPT}: {', '.join(missing[:5])}")
+    packages = dict(stored.packages)
+    for package, address in stored.sources.items():
+        packages[package] += f" @ {_without_password(address)}"
+        if address.startswith("file:"):
+            lacking.append(f"{package} as it was then: it came from {address}")
+    python = ".".join((stored.python or HOST_PYTHON).split(".")[:2])
+    options = list(map(_without_password, stored.index_options))
+    return Recipe(name, settings, folder, python, packages, options), lacking
+
+
+def _version_of(python: str | None) -> str:
+    """An entry may name an interpreter, where a resolver needs a version."""
+    if not python or re.fullmatch(r"[\d.]+", python):
+        return python or HOST_PYTHON
+    script = "import sys; print('%d.%d' % sys.version_info[:2])"
+    return subprocess.run([python, "-c", script], stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def from_suite(
+    workspace: Workspace, benchmark: Benchmark, versions: Mapping[str, str], scratch: Path
+) -> Recipe:
+    """Today's code and settings, with these versions."""
+    code, environment = workspace.code(benchmark), workspace.environment(benchmark)
+    if code is None or environment is None:
+        raise BenchError(f"{benchmark.name} has no definition, so it has no packages to vary.")
+    folder = scratch / "source" / digest(code.source_digests())
+    code.copy_sources(folder)
+    direct = [line for member in environment.members for line in member.requirements.direct]
+    return Recipe(
+        benchmark.name,
+        _settings(stored_entry(benchmark)),
+        folder,
+        _version_of(environment.python),
+        dict(versions),
+        [*environment.options, *direct, *environment.constraints.direct],
+    )

@@ -1,0 +1,107 @@
+"""Workspaces for experiments. They live in a scratch folder, and change nothing of the user's."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from benchbase.core.errors import BenchError
+from benchbase.core.files import digest, replace_file
+from benchbase.engine.prepare import Preparation
+from benchbase.engine.workspace import Workspace
+from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.venv import outdated_because
+from benchbase.experiments.recipes import Recipe, requirement
+from benchbase.store.base import Base
+from benchbase.suite.model import Benchmark, Suite
+from benchbase.suite.tree import Place, Tree
+
+
+@dataclass(frozen=True)
+class Side:
+    workspace: Workspace
+    benchmark: Benchmark
+
+
+@contextmanager
+def scratch_folder(base: Base) -> Iterator[Path]:
+    """Under the base, so that uv can link packages from its cache."""
+    (parent := base.root / "experiments").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
+
+
+def suite_of(benchmarks: Sequence[Benchmark], scratch: Path) -> Suite:
+    """Nothing lies beside its path, so today's constraints have no say."""
+    path, written = scratch / "suite" / "stored", Tree()
+    for benchmark in benchmarks:
+        written.put(benchmark.name, Tree(), Place("the stored settings", None, path.parent))
+    return Suite(path, {benchmark.name: benchmark for benchmark in benchmarks}, (), written)
+
+
+def _with(side: Side, dirs: dict[str, Any], **changes: Any) -> Side:
+    folders = side.benchmark.dirs.model_copy(update={key: str(path) for key, path in dirs.items()})
+    benchmark = side.benchmark.model_copy(update={"dirs": folders, **changes})
+    suite = side.workspace.suite
+    changed = replace(suite, benchmarks={**suite.benchmarks, benchmark.name: benchmark})
+    return Side(replace(side.workspace, suite=changed), benchmark)
+
+
+def _with_data(side: Side, scratch: Path, same_data: bool) -> Side:
+    """The base's data where it was prepared by the same means; else a folder of its own."""
+    side = _with(side, {}, **{"@data": [] if same_data else ["method"]})
+    if (code := side.workspace.code(side.benchmark)) is None:
+        return side
+    preparation = Preparation(side.workspace, side.benchmark, code.source_digests(), {})
+    if preparation.is_done() or same_data:
+        return side
+    return _with(side, {"data": scratch / "data" / preparation.method})
+
+
+def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: bool) -> Side:
+    entry = {**recipe.settings, "name": recipe.name, "install_group": recipe.name}
+    entry["install_variant"] = entry["install_variant"].replace("unpinned", "exact")
+    if recipe.code:
+        entry["definition"] = folder = scratch / "definition" / recipe.key
+        shutil.copytree(recipe.code, folder, dirs_exist_ok=True)
+        if recipe.python != HOST_PYTHON and not entry.get("container"):
+            entry["python"] = recipe.python
+    try:
+        benchmark = Benchmark.model_validate(entry)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BenchError(
+            f"The stored settings of {recipe.name} cannot be read: {problem['loc']}: {problem['msg']}."
+        ) from None
+    workspace = replace(home, suite=suite_of([benchmark], scratch), current_env=None)
+    lines = [*recipe.options, *(requirement(*item) for item in sorted(recipe.packages.items()))]
+    environment = workspace.environment(benchmark)
+    for member in environment.members if environment else ():  # a benchfile names its own files
+        assert member.pinned_path
+        for source in member.requirements.files[:1]:
+            source.unlink()
+        replace_file(member.pinned_path, "".join(f"{line}\n" for line in lines))
+    dirs = {"venv": scratch / "venv" / recipe.software_key, "code": scratch / "code" / recipe.key}
+    return _with_data(_with(Side(workspace, benchmark), dirs), scratch, same_data)
+
+
+def staged_overrides(plain: Side, side: Side, scratch: Path, same_data: bool) -> Side:
+    """`side` is `plain` with overrides. It keeps the usual environment if that needs no rebuilding."""
+    usual, own = (s.workspace.environment(s.benchmark) for s in (plain, side))
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    is_usual = usual and own and usual.inputs == own.inputs
+    is_usual = is_usual and own and not (own.path.exists() and outdated_because(own))
+    if own and not side.workspace.current_env and not is_usual:
+        benchmark = side.benchmark
+        for member in side.workspace.sharing[own.path]:
+            moved = _with(
+                Side(side.workspace, member), {"venv": scratch / "venv" / digest(own.inputs)}
+            )
+            benchmark = moved.benchmark if member.name == benchmark.name else benchmark
+            side = Side(moved.workspace, benchmark)
+    return _with_data(_with(side, {"code": folder / "code"}), scratch, same_data)
