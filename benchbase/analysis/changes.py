@@ -3,22 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.metrics import Metric
+from benchbase.core.verdicts import Reason, Verdict
 from benchbase.stats import ratios
 
-Verdict = Literal["better", "worse", "same", "inconclusive", "not-comparable"]
 PRACTICAL_REPEATS = 20
 # Changes that are shown even while undecided: in a metric that gates, and in another.
 _NOTABLE, _NOTABLE_ASIDE = 1.2, 1.5
 _FIRST_REPEATS = 5
+_MOVED = (Verdict.BETTER, Verdict.WORSE)
 
 
 @dataclass(frozen=True)
 class Change:
     verdict: Verdict
+    reason_code: Reason | None = None
     reason: str | None = None
     ratio: float | None = None
     ci: tuple[float, float] | None = None
@@ -44,22 +45,24 @@ class Change:
 
     @property
     def was_judged(self) -> bool:
-        return self.ci is not None or self.verdict in ("better", "worse", "same")
+        return self.ci is not None or self.verdict in (*_MOVED, Verdict.SAME)
 
     @property
     def has_moved(self) -> bool:
-        if self.verdict == "inconclusive" and self.ratio:
+        if self.verdict is Verdict.INCONCLUSIVE and self.ratio:
             notable = max(_NOTABLE if self.gates else _NOTABLE_ASIDE, 1 + (self.min_effect or 0))
             return max(self.ratio, 1 / self.ratio) >= notable
-        return self.verdict in ("better", "worse") or (self.gates and self.verdict != "same")
+        return self.verdict in _MOVED or (self.gates and self.verdict is not Verdict.SAME)
 
     @property
     def failing_metrics(self) -> list[str]:
-        return [name for name, one in self.metrics.items() if one.gates and one.verdict == "worse"]
+        return [
+            name for name, one in self.metrics.items() if one.gates and one.verdict is Verdict.WORSE
+        ]
 
     @property
     def is_regression(self) -> bool:
-        return self.verdict == "worse" or bool(self.failing_metrics)
+        return self.verdict is Verdict.WORSE or bool(self.failing_metrics)
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ def answer(questions: Sequence[Question], alpha: float) -> list[Change]:
         else:
             needed = math.ceil(_FIRST_REPEATS / question.jobs_at_once)
             reason = f"one job says nothing of the noise: run both with --repeat {needed}"
-            changes[at] = Change("inconclusive", reason, new.value / old.value, None, needed)
+            ratio = new.value / old.value
+            changes[at] = Change(Verdict.INCONCLUSIVE, Reason.ONE_JOB, reason, ratio, None, needed)
     look_worse = [(t.mean < 0) == (questions[at].new.better == "higher") for at, t in tests.items()]
     levels = ratios.holm_levels(list(tests.values()), look_worse, alpha)
     for (at, test), level in zip(tests.items(), levels, strict=True):
@@ -94,6 +98,10 @@ def answer(questions: Sequence[Question], alpha: float) -> list[Change]:
         replace(described(changes[at], one.old, one.new), min_effect=one.min_effect)
         for at, one in enumerate(questions)
     ]
+
+
+def incomparable(code: Reason, reason: str) -> Change:
+    return Change(Verdict.NOT_COMPARABLE, code, reason)
 
 
 def described(change: Change, old: Metric | None, new: Metric | None) -> Change:
@@ -109,31 +117,31 @@ def _without_a_ratio(question: Question) -> Change | None:
     old, new = question.old, question.new
     kinds = ({"units": metric.units, "better": metric.better} for metric in (old, new))
     if changed := changed_values(*kinds):
-        return Change("not-comparable", "; ".join(changed))
+        return incomparable(Reason.OTHER_WORKLOAD, "; ".join(changed))
     both = old.values + new.values
     if min(both) >= 0 and old.value > 0 and new.value > 0:
         return None
     if min(both) == max(both):
-        return Change("same")
+        return Change(Verdict.SAME)
     if new.is_impossible or old.is_impossible:
-        return Change("not-comparable", "a time of zero or below was not measured")
+        return incomparable(Reason.NO_RATIO, "a time of zero or below was not measured")
     rose, fell = min(new.values) > max(old.values), max(new.values) < min(old.values)
     if (rose or fell) and (min(old.values) > 0) != (min(new.values) > 0):
-        verdict: Verdict = "better" if rose == (new.better == "higher") else "worse"
-        return Change(verdict, "it crossed zero, so there is no ratio")
-    return Change("not-comparable", "a ratio needs values above zero")
+        verdict = Verdict.BETTER if rose == (new.better == "higher") else Verdict.WORSE
+        return Change(verdict, Reason.NO_RATIO, "it crossed zero, so there is no ratio")
+    return incomparable(Reason.NO_RATIO, "a ratio needs values above zero")
 
 
 def _tested(question: Question, test: ratios.LogRatio, noise: ratios.Noise, alpha: float) -> Change:
     old, new, min_effect = question.old, question.new, question.min_effect
-    decision = ratios.decide(test, alpha, min_effect)
+    verdict = ratios.decide(test, alpha, min_effect, new.better)
     change = Change(
-        "same" if decision == "same" else "better" if decision == new.better else "worse",
+        verdict,
         ratio=new.value / old.value,
-        ci=test.plain_interval if decision == "same" else test.interval(alpha),
+        ci=test.plain_interval if verdict is Verdict.SAME else test.interval(alpha),
         night_noise=math.sqrt(noise.between_runs.value) if noise.between_runs else None,
     )
-    if decision != "inconclusive":
+    if verdict is not Verdict.INCONCLUSIVE:
         return change
     jobs = new.gates and ratios.jobs_to_decide(old.values, new.values, noise, alpha, min_effect)
     repeats = math.ceil(jobs / question.jobs_at_once) if jobs else None
@@ -143,7 +151,7 @@ def _tested(question: Question, test: ratios.LogRatio, noise: ratios.Noise, alph
     elif change.night_noise:
         advice = f"runs differ by {change.night_noise:.1%} from night to night; {advice}"
     reason = f"{ruled_out(change.bound or 0)}; {advice}"
-    return replace(change, verdict="inconclusive", reason=reason, repeats_needed=repeats)
+    return replace(change, reason_code=Reason.NOISE, reason=reason, repeats_needed=repeats)
 
 
 def ruled_out(bound: float) -> str:

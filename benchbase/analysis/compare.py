@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from benchbase.analysis.alignment import aligned
-from benchbase.analysis.changes import Change, Question, answer, described
+from benchbase.analysis.changes import Change, Question, answer, described, incomparable
 from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.analysis.summary import score_of
+from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.stats.intervals import weighted_geometric_mean
 from benchbase.stats.ratios import FAMILY_ALPHA, SIDE_ALPHA
 
@@ -28,6 +29,10 @@ class Comparison:
         return [name for name, change in self.benchmarks.items() if change.is_regression]
 
     @property
+    def fails_gate(self) -> bool:
+        return bool(self.regressions) or self.judged_nothing
+
+    @property
     def judged_nothing(self) -> bool:
         changes = self.benchmarks.values()
         gating = [*changes, *(m for change in changes for m in change.metrics.values() if m.gates)]
@@ -37,7 +42,7 @@ class Comparison:
     def counted(self) -> list[str]:
         """Those that both runs passed, and that have a ratio."""
         changes, base = self.benchmarks.items(), self.base.benchmarks
-        return [name for name, change in changes if change.ratio and base[name].status == "ok"]
+        return [name for name, change in changes if change.ratio and base[name].status is Status.OK]
 
     @property
     def left_out(self) -> list[str]:
@@ -121,22 +126,21 @@ def compare(
 
 
 def _only_in(is_new: bool) -> Change:
-    return Change("not-comparable", f"it is only in the {'new' if is_new else 'base'} run")
+    return incomparable(Reason.NO_RESULT, f"it is only in the {'new' if is_new else 'base'} run")
 
 
 def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None:
     if old is None or now is None:
         return _only_in(now is not None)
-    if now.status not in ("ok", "skipped") and old.status == "ok":
-        return Change("worse", f"it newly fails: {now.problem}")
-    if not old.values or now.status != "ok":
-        return Change(
-            "not-comparable", f"it is {old.status} in the base run and {now.status} in the new"
-        )
+    if now.status not in (Status.OK, Status.SKIPPED) and old.status is Status.OK:
+        return Change(Verdict.WORSE, Reason.NEWLY_FAILS, f"it newly fails: {now.problem}")
+    if not old.values or now.status is not Status.OK:
+        reason = f"it is {old.status} in the base run and {now.status} in the new"
+        return incomparable(Reason.NO_RESULT, reason)
     if not now.values:
-        return Change("not-comparable", "it has no value")
+        return incomparable(Reason.NO_RESULT, "it has no value")
     changed = changed_workload(old, now)
-    return Change("not-comparable", "; ".join(changed)) if changed else None
+    return incomparable(Reason.OTHER_WORKLOAD, "; ".join(changed)) if changed else None
 
 
 def changed_workload(old: Measured, now: Measured) -> list[str]:
@@ -153,7 +157,7 @@ def _stretches(name: str, new: Snapshot, earlier: Sequence[Snapshot]) -> list[li
         run.benchmarks[name]
         for run in earlier
         if name in run.benchmarks
-        and run.benchmarks[name].status == "ok"
+        and run.benchmarks[name].status is Status.OK
         and run.series_key(name) == key
     ]
     stretches = defaultdict(list)

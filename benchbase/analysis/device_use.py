@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from benchbase.analysis.results import Estimate, JobResult
+from benchbase.core.verdicts import Status
 from benchbase.metrics.devices import DeviceUse
 
 _IDLE_LOAD = 0.1
@@ -25,7 +26,7 @@ def _by_device(jobs: list[JobResult]) -> list[DeviceUse]:
 
 
 def device_metrics(jobs: list[JobResult], estimate: Estimate | None) -> dict[str, Estimate]:
-    good = [job for job in jobs if job.status == "ok"]
+    good = [job for job in jobs if job.status is Status.OK]
     uses = [use for job in good for use in own_devices(job).values()]
     metrics = {}
     if memory := [use.peak_memory_mib for use in uses if use.peak_memory_mib is not None]:

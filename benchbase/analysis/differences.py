@@ -3,6 +3,7 @@
 from typing import Any
 
 from benchbase.core.text import shorten
+from benchbase.store.request import Request
 
 _WIDTH = 300
 # Any other key of an entry could bear on its result, since a benchmark can read them all.
@@ -12,13 +13,7 @@ _CANNOT_MATTER = (
     *("requires", "requires_capabilities", "retries", "max_duration"),
     *("sweep", "aoe", "dataset_samples", "max_batch_size"),
     *("argv", "command", "modes", "definition", "libraries", "tuned"),  # compared by their effect
-    *(
-        "tag",
-        "job-number",
-        "repeat",
-        "device",
-        "devices",
-    ),  # of one job, in a run without a manifest
+    *("tag", "job-number", "repeat", "device", "devices"),  # of one job of milabench's
     *("run_name", "config_base", "config_file", "hash"),
 )
 _SLURM_BOOKKEEPING = ("account", "time", "job-name", "comment", "mail-user", "mail-type", "begin")
@@ -35,11 +30,11 @@ def settings_that_matter(entry: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def options_that_matter(request: dict[str, Any]) -> dict[str, Any]:
+def options_that_matter(request: Request) -> dict[str, Any]:
     """Those of the command line that leave no mark on the entries."""
-    options = {key: request.get(key) for key in ("mode", "use_current_env", "device", "array")}
-    options["slurm"] = _without(request.get("slurm") or {}, _SLURM_BOOKKEEPING)
-    options["on"] = request.get("on") != "local" and request.get("on")
+    options = {key: getattr(request, key) for key in ("mode", "use_current_env", "device", "array")}
+    options["slurm"] = _without(request.slurm, _SLURM_BOOKKEEPING)
+    options["on"] = request.on != "local" and request.on
     return {key: value for key, value in options.items() if value}
 
 

@@ -9,7 +9,9 @@ from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
 from benchbase.core.tables import Table
+from benchbase.core.verdicts import Verdict
 from benchbase.stats.changes import find_changes
+from benchbase.store.request import Kind
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Step:
     ratio: float | None
     before: float
     after: float
-    verdict: str | None  # better or worse, where the direction is known
+    verdict: Verdict | None  # where the direction is known
     differences: list[str]
 
 
@@ -31,6 +33,7 @@ class Series:
     outliers: list[int]
     unconfirmed: list[int]
     units: str = ""
+    benchmark: str = ""
     hardware: str = ""
     arguments: str = ""
     corrected: list[int] = field(default_factory=list)  # for what the first release did not measure
@@ -42,7 +45,7 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Se
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
     latest: dict[tuple[str, str, str], str] = {}
-    for run in aligned([run for run in runs if not run.is_recheck]):
+    for run in aligned([run for run in runs if run.request.kind is not Kind.RECHECK]):
         for name, measured in run.benchmarks.items():
             setting = (name, run.hardware, repr(measured.workload["arguments"]))
             if measured.values:
@@ -67,6 +70,7 @@ def _series(name: str, runs: list[Snapshot], min_effect: float) -> Series:
     at_once = [f"({first.jobs_at_once} jobs at once)"] if first.jobs_at_once > 1 else []
     return replace(
         _of_metric(name, first.workload["metric"], runs, min_effect, 1),
+        benchmark=name,
         hardware=runs[0].hardware,
         arguments=" ".join([*first.workload["arguments"], *sizes, *at_once]),
         metrics={key: _of_metric(name, key, runs, min_effect, len(others)) for key in others},
@@ -95,7 +99,7 @@ def _of_metric(name: str, key: str, runs: list[Snapshot], min_effect: float, fam
                 change.after / change.before if change.before else None,
                 change.before,
                 change.after,
-                "better" if rose == (last.better == "higher") else "worse",
+                Verdict.BETTER if rose == (last.better == "higher") else Verdict.WORSE,
                 changed_circumstances(*around),
             )
         )

@@ -9,6 +9,7 @@ from typing import Any
 from benchbase.analysis.device_use import device_metrics
 from benchbase.analysis.results import BenchmarkResult, JobResult
 from benchbase.core.errors import suggest
+from benchbase.core.verdicts import Status
 from benchbase.metrics.units import Better
 from benchbase.metrics.values import declared_rules
 
@@ -56,7 +57,7 @@ def _thresholds(entry: dict[str, Any]) -> dict[str, float]:
 
 
 def directed_metrics(result: BenchmarkResult, when: float = 0) -> dict[str, Metric]:
-    good = [job for job in result.jobs if job.status == "ok"]
+    good = [job for job in result.jobs if job.status is Status.OK]
     if not good or not result.estimate:
         return {}
     rules, thresholds = declared_rules(result.stored.entry), _thresholds(result.stored.entry)

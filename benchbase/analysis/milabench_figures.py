@@ -22,7 +22,7 @@ def _trimmed(samples: Moments) -> tuple[int, float, float]:
 def _succeeded(job: JobResult) -> bool:
     tally = job.tally
     clean = tally.end.get("return_code") == 0 and not tally.nan_loss and tally.train_rates.count > 0
-    return tally.stopped or bool(job.stored.record.get("worker")) or clean
+    return tally.stopped or job.stored.is_worker or clean
 
 
 def of_benchmark(jobs: list[JobResult]) -> dict[str, float | None]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchbase.core.jobs import Status
+from benchbase.core.verdicts import JobVerdict, Reason, Status
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
 from benchbase.metrics.values import JobValues
@@ -14,18 +14,19 @@ from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 @dataclass(frozen=True)
 class JobResult:
     stored: StoredJob
-    status: Status
-    message: str | None
-    cause: str | None
-    remedy: str | None
+    verdict: JobVerdict
     values: JobValues
     warnings: list[str]
     tally: Tally
 
     @property
+    def status(self) -> Status:
+        return self.verdict.status
+
+    @property
     def value(self) -> float | None:
         """Only a job that succeeded has one."""
-        return self.values.value.value if self.status == "ok" and self.values.value else None
+        return self.values.value.value if self.status is Status.OK and self.values.value else None
 
     @property
     def variables(self) -> dict[str, str] | None:
@@ -79,20 +80,30 @@ class BenchmarkResult:
 
     @property
     def counted_jobs(self) -> list[JobResult]:
-        return [job for job in self.jobs if job.status != "skipped"]
+        return [job for job in self.jobs if job.status is not Status.SKIPPED]
 
     @property
     def failures(self) -> list[JobResult]:
-        return [job for job in self.counted_jobs if job.status != "ok"]
+        return [job for job in self.counted_jobs if job.status is not Status.OK]
+
+    @property
+    def problem(self) -> str | None:
+        """The first thing that went wrong."""
+        failures = (f"{job.stored.id} {job.verdict.message}" for job in self.failures)
+        return next(iter([*failures, *self.missed]), None)
+
+    @property
+    def was_set_up(self) -> bool:
+        return all(job.verdict.reason_code is not Reason.NOT_SET_UP for job in self.jobs)
 
     @property
     def sizes(self) -> dict[str, Any]:
         """What the benchmark chose for itself on this machine."""
-        return next((job.tally.sizes for job in self.jobs if job.status == "ok"), {})
+        return next((job.tally.sizes for job in self.jobs if job.status is Status.OK), {})
 
     @property
     def samples(self) -> int:
-        return sum(job.values.samples for job in self.jobs if job.status == "ok")
+        return sum(job.values.samples for job in self.jobs if job.status is Status.OK)
 
 
 @dataclass(frozen=True)
@@ -105,6 +116,10 @@ class Summary:
     warnings: list[str]
 
     @property
+    def skipped(self) -> list[str]:
+        return [name for name, one in self.benchmarks.items() if one.status is Status.SKIPPED]
+
+    @property
     def succeeded(self) -> bool:
         statuses = {benchmark.status for benchmark in self.benchmarks.values()}
-        return self.complete and "ok" in statuses and statuses <= {"ok", "skipped"}
+        return self.complete and statuses - {Status.SKIPPED} == {Status.OK}

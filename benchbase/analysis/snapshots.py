@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
+import msgspec
 
 from benchbase.analysis.differences import options_that_matter, settings_that_matter
 from benchbase.analysis.metrics import Metric, directed_metrics
@@ -16,17 +16,19 @@ from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
+from benchbase.core.verdicts import Status
 from benchbase.core.version import VERSION
+from benchbase.store.manifest import Code, State
+from benchbase.store.request import Kind, Request
 from benchbase.store.runs import is_in_the_future
 
 # Raise it when a change to reading or judging runs could alter a snapshot.
-_CACHE_FORMAT = 3
-RECHECK = ".recheck"  # ends the name of a nightly's second look
+_CACHE_FORMAT = 4
 
 
 @dataclass(frozen=True)
 class Measured:
-    status: str
+    status: Status
     problem: str | None
     metrics: dict[str, Metric]  # those that have a direction; none without a value
     total: float | None
@@ -76,12 +78,8 @@ class Snapshot:
     variables: dict[str, dict[str, str]]
     benchmarks: dict[str, Measured]
     warnings: list[str]
-    is_reproduction: bool = False  # of old software, so no part of a series
-    overridden: Sequence[str] = ()  # the keys that its command line set
-
-    @property
-    def is_recheck(self) -> bool:
-        return self.name.endswith(RECHECK)
+    request: Request
+    damage: str | None = None
 
     def circumstances(self, name: str) -> dict[str, Any]:
         """All that is known to bear on one benchmark's speed."""
@@ -120,19 +118,19 @@ def snapshot_of(summary: Summary) -> Snapshot:
         benchmarks={
             name: _measured(result, run.request, started, software, variables)
             for name, result in summary.benchmarks.items()
-            if "@variant" not in result.stored.entry
+            if not result.stored.is_variant
         },
         software=software,
         variables=variables,
         warnings=summary.warnings,
-        is_reproduction=bool(run.request.get("reproduces")),
-        overridden=[text.partition("=")[0] for text in run.request.get("override") or ()],
+        request=run.request,
+        damage=run.damage,
     )
 
 
 def _measured(
     result: BenchmarkResult,
-    request: dict[str, Any],
+    request: Request,
     started: float,
     software: dict[str, dict[str, Any]],
     variables: dict[str, dict[str, str]],
@@ -150,10 +148,10 @@ def _measured(
     }
     installed |= {"builds": stored.builds} if stored.builds else {}
     software[key := digest(installed)] = installed
-    problems = [f"{job.stored.id} {job.message}" for job in result.failures] + result.missed
+    code = stored.code or Code()
     return Measured(
         status=result.status,
-        problem=next(iter(problems), None),
+        problem=result.problem,
         metrics=metrics,
         total=result.total,
         jobs_at_once=sum(
@@ -168,10 +166,10 @@ def _measured(
             "units": headline.units if headline and not headline.units_as_printed else "",
         },
         context={
-            "code": {key: stored.code.get(key) for key in ("hash", "commit")},
+            "code": {"hash": code.hash, "commit": code.commit},
             "settings": settings_that_matter(stored.entry),
             "options": options_that_matter(request),
-            "data": (stored.dataset or {}).get("fingerprint"),
+            "data": stored.dataset and stored.dataset.fingerprint,
             "tuned": stored.entry.get("tuned"),
         },
         software=key,
@@ -190,43 +188,37 @@ def in_a_fixed_order(arguments: list[str]) -> list[str]:
     return [word for group in [groups[0], *options] for word in group]
 
 
-def load_snapshots(paths: Iterable[Path], cache: Path) -> list[Snapshot]:
-    """`cache` is used only where its parent, the base, exists; it can always be deleted."""
-    return [_load(path, cache) for path in paths]
-
-
-def readable_snapshots(
+def ordinary_snapshots(
     paths: Iterable[Path], cache: Path, warn: Callable[[str], None]
 ) -> list[Snapshot]:
-    """For a series, which one unreadable run must not spoil."""
+    """For a series, which neither an experiment nor one unusable run may spoil."""
     found = []
     for path in paths:
         try:
-            found.append(_load(path, cache))
+            found.append(load_snapshot(path, cache))
         except (BenchError, OSError) as error:
             warn(f"Left out {path.name}: {error}")
-    return [run for run in found if not run.is_reproduction]
+    for damage in filter(None, (run.damage for run in found)):
+        warn(damage)
+    return [run for run in found if not run.damage and run.request.kind is not Kind.EXPERIMENT]
 
 
-def _revived(fields: dict[str, Any]) -> Measured:
-    metrics = {name: Metric(**own) for name, own in fields["metrics"].items()}
-    return Measured(**{**fields, "metrics": metrics})
-
-
-def _load(path: Path, cache: Path) -> Snapshot:
+def load_snapshot(path: Path, cache: Path, may_write: bool = True) -> Snapshot:
+    """`cache` is used only where its parent, the base, exists; it can always be deleted."""
     files = (entry for entry in os.scandir(path) if entry.name.endswith((".data", ".json")))
-    versions = sorted((entry.name, (s := entry.stat()).st_size, s.st_mtime_ns) for entry in files)
+    versions = sorted((entry.name, (s := entry.stat()).st_size, s.st_ctime_ns) for entry in files)
     key = digest([_CACHE_FORMAT, VERSION, versions])
     file = cache / "summaries" / f"{digest(str(path))}.json"
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        cached = from_json(file.read_bytes())
-        if cached.pop("key") == key:
-            benchmarks = {name: _revived(fields) for name, fields in cached["benchmarks"].items()}
-            return Snapshot(**{**cached, "benchmarks": benchmarks})
+    with suppress(OSError, msgspec.DecodeError):
+        cached_key, snapshot = msgspec.json.decode(file.read_bytes(), type=tuple[str, Snapshot])
+        if cached_key == key:
+            return snapshot
     summary = summarize(path)
     snapshot = snapshot_of(summary)
-    is_lasting = summary.stored.state != "running" and not is_in_the_future(snapshot.started)
-    if cache.parent.is_dir() and is_lasting:
+    is_lasting = summary.stored.state is not State.RUNNING and not is_in_the_future(
+        snapshot.started
+    )
+    if may_write and cache.parent.is_dir() and is_lasting:
         with suppress(OSError):
-            replace_file(file, json.dumps({"key": key, **vars(snapshot)}, default=vars))
+            replace_file(file, json.dumps([key, snapshot], default=vars))
     return snapshot

@@ -15,16 +15,17 @@ from benchbase.analysis.metrics import unusable_thresholds
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.validations import validate
 from benchbase.core.errors import suggest
-from benchbase.core.jobs import Status
 from benchbase.core.text import breach
+from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
 from benchbase.metrics.values import RESOURCES, Measure
 from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
 from benchbase.stats.robust import lagging
+from benchbase.store.manifest import State
 from benchbase.store.reader import open_run
 from benchbase.store.runs import StoredBenchmark, StoredRun, is_in_the_future
 
-_WORST_FIRST: tuple[Status, ...] = ("failed", "timeout", "interrupted", "ok", "skipped")
+_WORST_FIRST = (Status.FAILED, Status.TIMEOUT, Status.INTERRUPTED, Status.OK, Status.SKIPPED)
 
 
 def summarize(path: Path) -> Summary:
@@ -47,10 +48,10 @@ def summarize_stored(run: StoredRun) -> Summary:
         for name, stored in run.benchmarks.items()
         if jobs[name]
     }
-    cut_off = any(job.status == "interrupted" for results in jobs.values() for job in results)
+    cut_off = any(job.status is Status.INTERRUPTED for results in jobs.values() for job in results)
     return Summary(
         stored=run,
-        complete=run.state in ("complete", "unknown") and not cut_off,
+        complete=run.state in (State.COMPLETE, State.UNKNOWN) and not cut_off,
         benchmarks=benchmarks,
         score=_score(list(benchmarks.values())),
         milabench=milabench_figures.of_run(list(benchmarks.values())),
@@ -62,7 +63,7 @@ def summarize_benchmark(
     name: str, stored: StoredBenchmark, jobs: list[JobResult]
 ) -> BenchmarkResult:
     jobs = _in_like_units(jobs)
-    good = [job for job in jobs if job.status == "ok"]
+    good = [job for job in jobs if job.status is Status.OK]
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
     warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good)]
@@ -80,7 +81,7 @@ def summarize_benchmark(
     metrics |= device_metrics(jobs, estimate)
     if good:
         warnings += unusable_thresholds(stored.entry, (n for n, m in metrics.items() if m.better))
-    statuses = {job.status for job in jobs} | ({"failed"} if missed else set())
+    statuses = {job.status for job in jobs} | ({Status.FAILED} if missed else set())
     weight = stored.entry.get("weight", 1.0)
     return BenchmarkResult(
         name=name,
@@ -105,7 +106,7 @@ def _in_like_units(jobs: list[JobResult]) -> list[JobResult]:
     alike = []
     for job in jobs:
         changed = {}
-        for name, measure in job.values.metrics.items() if job.status == "ok" else ():
+        for name, measure in job.values.metrics.items() if job.status is Status.OK else ():
             wanted = units.setdefault(name, measure.units)
             if wanted != measure.units and name in job.tally.extracted:
                 value = converted(measure.value, measure.units, wanted)
@@ -149,7 +150,7 @@ def _total(jobs: list[JobResult], estimate: Estimate | None, warnings: list[str]
         return estimate.value if estimate else None
     trials: dict[tuple[str, int], list[float | None]] = defaultdict(list)
     for job in jobs:
-        if job.status != "skipped":
+        if job.status is not Status.SKIPPED:
             trials[job.stored.host, job.stored.repeat].append(job.value)
     whole = [values for values in trials.values() if None not in values]
     if not whole:
@@ -210,27 +211,22 @@ def _laggards(good: list[JobResult], estimate: Estimate | None) -> list[Laggard]
         return []
     several_hosts = len({job.stored.host for job in good}) > 1
     several_devices = len({job.stored.device for job in good}) > 1
-    groupings = []
-    if several_hosts:
-        groupings.append([f"node {job.stored.host}" for job in good])
+    # Each job's peer, as its node and its own name.
+    groupings = [[(job.stored.host, "") for job in good]] if several_hosts else []
     if several_devices:
-        nodes = [f"node {job.stored.host} " if several_hosts else "" for job in good]
-        groupings.append(
-            [f"{n}GPU {job.stored.device}" for n, job in zip(nodes, good, strict=True)]
-        )
-    found: list[Laggard] = []
-    for names in groupings or [[f"job {job.stored.id}" for job in good]]:
-        peers: dict[str, list[float]] = defaultdict(list)
-        for name, job in zip(names, good, strict=True):
-            peers[name].append(job.value or 0)
+        groupings.append([(job.stored.host, f"GPU {job.stored.device}") for job in good])
+    found: dict[tuple[str, str], Laggard] = {}
+    for keys in groupings or [[("", f"job {job.stored.id}") for job in good]]:
+        peers: dict[tuple[str, str], list[float]] = defaultdict(list)
+        for key, job in zip(keys, good, strict=True):
+            peers[key].append(job.value or 0)
         # A node's better middle value, so that one slow GPU is blamed on itself.
         middle = statistics.median_low if estimate.better == "lower" else statistics.median_high
-        levels = [(name, middle(values)) for name, values in peers.items()]
+        levels = [(key, middle(values)) for key, values in peers.items()]
         speeds = [1 / level if estimate.better == "lower" else level for _, level in levels]
-        blamed = {laggard.name for laggard in found}
-        found += [
-            Laggard(*levels[position], shortfall)
-            for position, shortfall in lagging(speeds).items()
-            if levels[position][0].partition(" GPU")[0] not in blamed
-        ]
-    return found
+        for position, shortfall in lagging(speeds).items():
+            (node, own), level = levels[position]
+            if (node, "") not in found:
+                name = f"node {node} {own}".strip() if several_hosts else own
+                found[node, own] = Laggard(name, level, shortfall)
+    return list(found.values())

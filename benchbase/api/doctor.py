@@ -4,19 +4,29 @@ import importlib.util
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from benchbase.analysis.snapshots import load_snapshot
+from benchbase.core.errors import BenchError, explained
 from benchbase.core.text import counted
+from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.images import runtime_of
-from benchbase.hardware.inventory import Hardware
+from benchbase.experiments.diagnosis import load_search
+from benchbase.hardware.inventory import Hardware, detect
 from benchbase.hardware.noise import cpu_governors, disturbances
-from benchbase.store.base import Base
+from benchbase.store.base import Base, Context
+from benchbase.store.code import check_code
+from benchbase.store.ledger import open_ledger
+from benchbase.store.reader import list_runs
+from benchbase.store.tuned import TunedStore
 from benchbase.suite.model import Benchmark
+from benchbase.tuning.parameters import load_record
 
 _ROOMY_BYTES = 10 * 2**30
 _CRAMPED_BYTES = 100 * 2**20
@@ -31,6 +41,56 @@ class Finding:
     check: str
     status: Literal["ok", "warning", "error"]
     detail: str
+
+
+def doctor(context: Context, asked: Asked) -> tuple[list[Finding], int]:
+    """Also returns the exit status, which is that of bad input for a bad suite."""
+    findings = [*check_machine(detect()), *check_base(context.base), *check_own_tools()]
+    findings += check_stored(context)
+    try:
+        findings += check_suite(*open_workspace(context, request_of(asked)))
+    except BenchError as error:
+        return [
+            *findings,
+            Finding("suite", "error", context.secrets.hide(str(error))),
+        ], error.exit_code
+    return findings, int(any(finding.status == "error" for finding in findings))
+
+
+def check_stored(context: Context) -> list[Finding]:
+    """A damaged run is a warning, since commands go on without it."""
+    base, problems = context.base, list[str]()
+    for run in (runs := list_runs(base.runs, problems.append)):
+        with _noting(problems):
+            snapshot = load_snapshot(run, base.cache, may_write=False)
+            remedy = "Restore it from a copy, or measure again."
+            problems += (
+                [snapshot.damage]
+                if snapshot.damage
+                else [
+                    f"{run.name}: {warning.rstrip('.')}. {remedy}" for warning in snapshot.warnings
+                ]
+            )
+        readers = {"tuning.json": load_record, "bisect.json": load_search, "code/*.zip": check_code}
+        for pattern, read in readers.items():
+            for file in run.glob(pattern):
+                with _noting(problems):
+                    read(file)
+    errors: list[str] = []
+    for open_file in (lambda: open_ledger(base), TunedStore(context).entries):
+        with _noting(errors):
+            open_file()
+    found = [Finding("stored files", "error", text) for text in errors]
+    found += [Finding("stored files", "warning", text) for text in problems]
+    return found or [Finding("stored files", "ok", f"{counted(len(runs), 'run')}, none damaged")]
+
+
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (BenchError, OSError) as error:
+        problems.append(explained(error) if isinstance(error, OSError) else str(error))
 
 
 def check_base(base: Base) -> Iterator[Finding]:

@@ -6,7 +6,9 @@ as it is. With one variant, A is `current`.
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options, run
+from benchbase.cli import options
+from benchbase.cli.options import add_switch, asked_of, context_of, filled
+from benchbase.core.errors import BenchError
 
 USAGE = "[A] B [options]"
 EXAMPLE = """bench ab --select gemm gemm.env.OMP_NUM_THREADS=1
@@ -16,22 +18,30 @@ bench ab before after --select gemm"""
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("variants", metavar="A B", nargs="*")
     for side in "ab":
-        parser.add_argument(
-            f"--{side}",
-            metavar="VARIANT",
-            action="append",
-            default=[],
-            help=f"instead, a part of {side.upper()}; repeatable",
-        )
-    options.add_pairs(parser)
-    parser.add_argument("--fail-on-regression", action="store_true", help="exit 1 if B is worse")
-    options.add_run_name(parser)
-    run.add_device(parser)
+        help = f"instead, a part of {side.upper()}; repeatable"
+        parser.add_argument(f"--{side}", metavar="VARIANT", action="append", default=[], help=help)
+    add_switch(parser, "--fail-on-regression", "exit 1 if B is worse")
     options.add_suite(parser)
-    options.add_output(parser, ("table", "json", "markdown", "html"))
+    options.add_run_name(parser)
+    options.add_output(parser, options.PAGES)
+    options.add_pairs(parser)
+    options.add_device(parser)
+    options.add_cluster(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.cli.pairing import execute_ab
+    from benchbase.api.ab import Budget, ab
+    from benchbase.cli.output import format_of, show
+    from benchbase.views.experiments import ab_document, ab_page
 
-    return execute_ab(arguments)
+    given, flagged = arguments.variants, [arguments.a, arguments.b]
+    if len(given) > 2 or bool(given) == any(flagged):
+        raise BenchError(
+            "Give one or two variants, or use --a and --b. `bench ab --help` has examples."
+        )
+    format_of(arguments)
+    sides = [[], *([word] for word in given)][-2:] if given else flagged
+    budget = filled(Budget, arguments)
+    contest = ab(context_of(arguments), asked_of(arguments), sides, budget, arguments.run)
+    show(arguments, lambda: [ab_page(contest)], lambda: ab_document(contest))
+    return int(contest.fails(arguments.fail_on_regression))

@@ -1,17 +1,16 @@
 """The entry point: picks a command, and turns every error into a message and an exit status."""
 
 import argparse
-import errno
 import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from benchbase.cli.commands import COMMANDS
 from benchbase.cli.milabench import reworded
 from benchbase.core import interrupts
-from benchbase.core.errors import BenchError, suggest
+from benchbase.core.errors import BenchError, explained, suggest
 from benchbase.core.version import VERSION
 
 
@@ -26,6 +25,8 @@ def _overview() -> str:
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
+    from benchbase.cli.options import LATER_GROUPS
+
     command = importlib.import_module(f"benchbase.cli.{name}")
     parser = argparse.ArgumentParser(
         prog=f"bench {name}",
@@ -36,15 +37,24 @@ def command_parser(name: str) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     command.add_arguments(parser)
+    later = {title: position for position, title in enumerate(LATER_GROUPS, start=1)}
+    parser._action_groups.sort(key=lambda group: later.get(group.title or "", 0))
     parser.set_defaults(execute=command.execute)
     return parser
 
 
-def _respelt(word: str, parser: argparse.ArgumentParser) -> str:
-    """--run_name for --run-name."""
-    option, equals, value = word.partition("=")
-    dashed = option.replace("_", "-")
-    return dashed + equals + value if dashed in parser._option_string_actions else word
+def _respelt(words: Sequence[str], known: Container[str]) -> list[str]:
+    """--run_name for --run-name; and a benchmark's name may begin with a dash."""
+    result = [""]
+    for word in words:
+        option, equals, value = word.partition("=")
+        if (dashed := option.replace("_", "-")) in known:
+            result.append(dashed + equals + value)
+        elif result[-1] in ("--select", "--exclude", "--override", "--a", "--b"):
+            result[-1] += f"={word}"
+        else:
+            result.append(word)
+    return result[1:]
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
@@ -54,7 +64,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         )
     parser = command_parser(words[0])
     arguments, unknown = parser.parse_known_intermixed_args(
-        [_respelt(word, parser) for word in words[1:]]
+        _respelt(words[1:], parser._option_string_actions)
     )
     if unknown:
         options = (option for option in parser._option_string_actions if option[1] == "-")
@@ -87,18 +97,8 @@ def _execute(words: Sequence[str]) -> int:
     except BrokenPipeError:
         return 128 + 13
     except OSError as error:
-        progress.note(f"error: {_explain(error)}")
+        progress.note(f"error: {explained(error)}")
         return 1
-
-
-def _explain(error: OSError) -> str:
-    problem = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return (
-            f"The disk is full. {problem} What was measured is kept: free some space, then use "
-            "`bench run --resume`."
-        )
-    return f"{problem} `bench doctor` checks the base directory and the machine."
 
 
 def main(argv: Sequence[str] | None = None) -> int:

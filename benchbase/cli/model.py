@@ -10,7 +10,9 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from benchbase.cli import options, run
+from benchbase.cli import options
+from benchbase.cli.options import asked_of, context_of, filled
+from benchbase.core.errors import BenchError
 
 USAGE = "fit|predict [RUN...] | calibrate|batch BENCHMARK [options]"
 EXAMPLE = """bench model calibrate gemm --sizes size=256,384,512,768,1024,1536,2048
@@ -36,61 +38,47 @@ def _sizes(text: str) -> tuple[str, list[str]]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=["fit", "predict", "calibrate", "batch"])
-    parser.add_argument("subjects", metavar="RUN", nargs="*")
-    source = parser.add_mutually_exclusive_group()
-    options.add_csv(parser, source, "a table of measurements")
-    source.add_argument("--runs", metavar="DIR", type=Path, help="every run in this folder")
+    add = parser.add_argument
+    add("action", choices=["fit", "predict", "calibrate", "batch"])
+    add("subjects", metavar="RUN", nargs="*")
+    source = options.add_runs_or_csv(parser, "a table of measurements")
     source.add_argument(
         "--scaling", metavar="FILE", type=Path, help="milabench's file of memory by batch size"
     )
-    parser.add_argument(
-        "--target", metavar="NAME", help="the column or metric to predict (of runs: their cost)"
-    )
-    parser.add_argument(
+    add("--target", metavar="NAME", help="the column or metric to predict (of runs: their cost)")
+    add("--at", metavar="M=12,N=8", type=_point, help="the size to predict at")
+    options.add_suite(parser)
+    options.add_output(parser, options.PAGES)
+    add("--image", metavar="FILE.png", type=Path, help="also draw the plots, as PNG or SVG")
+    add = (fitting := options.group(parser, "the model")).add_argument
+    add(
         "--size",
         metavar="M,N",
         help="the sizes, or one expression such as 2*M*N*K (default: all that vary)",
     )
-    parser.add_argument("--terms", metavar='"M^2*N, M*N"', help="default: search for them")
-    parser.add_argument(
-        "--kind", choices=["history", "linear", "non-linear", "multiple"], help="default: the best"
-    )
-    parser.add_argument(
+    add("--terms", metavar='"M^2*N, M*N"', help="default: search for them")
+    add("--kind", choices=["history", "linear", "non-linear", "multiple"], help="default: the best")
+    add(
         "--by",
         metavar="COLUMN",
         type=options.comma_list,
         help="one model for each value (default: device)",
     )
-    parser.add_argument("--at", metavar="M=12,N=8", type=_point, help="the size to predict at")
-    parser.add_argument(
-        "--image", metavar="FILE.png", type=Path, help="also draw the plots, as PNG or SVG"
-    )
-    measuring = parser.add_argument_group("calibrate and batch")
-    measuring.add_argument(
+    options.add_decimal(fitting)
+    add = (measuring := options.group(parser, "calibrate and batch")).add_argument
+    add(
         "--sizes",
         metavar="OPTION=A,B,C",
         type=_sizes,
         action="append",
-        help="the values of one option; repeatable",
+        help="its values; repeatable",
     )
-    measuring.add_argument(
-        "--passes",
-        metavar="N",
-        type=options.positive_int,
-        default=6,
-        help="the most over the sizes (6)",
-    )
-    measuring.add_argument(
-        "--tolerance",
-        metavar="5%",
-        type=options.share,
-        default=0.05,
-        help="stop when a pass moves no prediction by more",
-    )
-    measuring.add_argument("--seed", type=int, default=0)
-    measuring.add_argument("--capacity", metavar="80GiB", help="default: the device's memory")
-    measuring.add_argument(
+    add("--passes", metavar="N", type=options.count, default=6, help="the most over the sizes (6)")
+    help = "stop when a pass moves no prediction by more"
+    add("--tolerance", metavar="5%", type=options.share, default=0.05, help=help)
+    add("--seed", type=int, default=0)
+    add("--capacity", metavar="80GiB", help="default: the device's memory")
+    add(
         "--headroom",
         metavar="10%",
         type=options.share,
@@ -98,13 +86,43 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="of the capacity, left free",
     )
     options.add_run_name(measuring)
-    run.add_device(parser)
-    options.add_suite(parser)
-    options.add_output(parser, ("table", "json", "markdown", "html"))
-    parser.set_defaults(detach=False)
+    options.add_device(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.cli import modelling
+    from benchbase.api import sizing
+    from benchbase.api.model import ModelFlags, model
+    from benchbase.cli.output import format_of, show
+    from benchbase.views import models as views
+    from benchbase.views.charts import save_image
+    from benchbase.views.html import Section, as_html
 
-    return modelling.execute(arguments)
+    if Path(arguments.output or "").suffix.lower() in (".png", ".svg"):
+        arguments.image, arguments.output = Path(arguments.output), None
+    if arguments.image and arguments.image.suffix.lower() not in (".png", ".svg"):
+        raise BenchError(f"--image writes .png or .svg, not {arguments.image}.")
+    format_of(arguments)
+    context, asked = context_of(arguments), asked_of(arguments)
+    if arguments.action == "batch":
+        room = arguments.capacity, arguments.headroom, arguments.scaling
+        largest = sizing.largest_batch(context, asked, arguments.subjects, arguments.run, *room)
+        show(arguments, lambda: [views.batch_page(largest)], lambda: largest, "Largest batch")
+        return 0
+    if arguments.scaling:
+        lines = sizing.fit_scaling(arguments.scaling)
+        show(arguments, lambda: [views.scaling_page(lines)], lambda: lines, "Memory by batch size")
+        return 0
+    fitted = model(context, asked, filled(ModelFlags, arguments))
+    document, charts = views.models_document(fitted), views.model_charts(fitted)
+    pages = views.models_pages(document)
+    sections = [Section("", pages, charts)]
+    show(
+        arguments,
+        lambda: pages,
+        lambda: document,
+        html=lambda: as_html("Performance model", sections),
+    )
+    if arguments.image:
+        save_image(charts, arguments.image)
+        arguments.progress.note(f"Wrote {arguments.image}")
+    return int(bool(fitted.failed))

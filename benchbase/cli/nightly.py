@@ -7,7 +7,8 @@ to nightly/ under the base.
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 
-from benchbase.cli import options, run
+from benchbase.cli import options
+from benchbase.cli.options import asked_of, context_of
 
 EXAMPLE = """bench nightly --notify 'mail -s nightly me'
 bench nightly --on slurm --at 02:00
@@ -22,35 +23,61 @@ def _time_of_day(text: str) -> str:
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_suite(parser)
-    run.add_measuring(parser)
+    options.add_measuring(parser)
     options.add_min_effect(parser)
-    parser.add_argument(
-        "--notify", metavar="COMMAND", help="a shell command; it gets a summary on standard input"
-    )
-    parser.add_argument(
-        "--at",
-        metavar="HH:MM",
-        type=_time_of_day,
-        help="with --on slurm: every day, until cancelled",
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("--notify", metavar="COMMAND", help="a shell command; it gets a summary on standard input")
+    add(
         "--accept",
         metavar="RUN",
         nargs="?",
         const="",
         help="make this run, or the latest, the baseline",
     )
-    parser.add_argument("--note", help="why the change is accepted")
-    parser.add_argument("--in-place", action="store_true", help=SUPPRESS)
-    run.add_cluster(parser)
+    add("--note", help="why the change is accepted")
+    add("--in-place", action="store_true", help=SUPPRESS)
     options.add_dry_run(parser)
     options.add_output(parser, ("table", "json", "markdown"))
-    parser.set_defaults(run=None, resume=None, detach=False)
+    options.add_cluster(parser, can_spread=True)
+    add = options.group(parser, options.SLURM).add_argument
+    add("--at", metavar="HH:MM", type=_time_of_day, help="run every day, until cancelled")
+    parser.set_defaults(repeat=3)
+
+
+def _without_scheduling(words: list[str]) -> list[str]:
+    kept = (word for before, word in zip(["", *words], words, strict=False) if before != "--at")
+    return [word for word in kept if word.partition("=")[0] not in ("--at", "--dry-run")]
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.cli.nights import accept, schedule, tonight
+    from benchbase.api import nightly
+    from benchbase.api.run import dry_run
+    from benchbase.cli.output import format_of, say, show
+    from benchbase.views.nightly import nightly_page
+    from benchbase.views.plans import dry_run_lines
 
+    if arguments.in_place:  # this is the scheduled job, which has the allocation already
+        arguments.on, arguments.slurm = "local", None
+    context, asked, is_dry = context_of(arguments), asked_of(arguments), arguments.dry_run
     if arguments.accept is not None:
-        return accept(arguments)
-    return schedule(arguments) if arguments.at else tonight(arguments)
+        print(
+            nightly.accept(
+                context, arguments.accept, arguments.select or [], arguments.note, is_dry
+            )
+        )
+    elif arguments.at:
+        print(
+            nightly.schedule(
+                context, asked, arguments.at, _without_scheduling(arguments.words), is_dry
+            )
+        )
+    elif is_dry:
+        say(arguments, dry_run_lines(plan := dry_run(context, asked, None, None)), plan)
+    else:
+        night, has_notified = nightly.tonight(
+            context, asked, arguments.min_effect, arguments.notify, lambda: format_of(arguments)
+        )
+        document = {"run": night.run, "alarm": night.alarm, "benchmarks": night.benchmarks}
+        show(arguments, lambda: [nightly_page(night, context.base.option)], lambda: document)
+        return int(night.alarm or not has_notified)
+    return 0

@@ -1,111 +1,110 @@
 """Options that several commands share. Imports nothing heavy, so that --help stays quick."""
 
-import argparse
-import math
 import os
-import re
-from collections.abc import Sequence
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from benchbase.core import amounts
+from benchbase.core.errors import BenchError
+
+if TYPE_CHECKING:
+    from benchbase.store.base import Context
+
+Value = TypeVar("Value")
+# In this order, after a command's everyday options and its own groups.
+MEASURING, SUITE, SLURM = LATER_GROUPS = ("how to measure", "the suite, in detail", "on Slurm")
+PAGES = ("table", "json", "markdown", "html")
 
 
-def comma_list(text: str) -> list[str]:
-    words = [word.strip() for word in text.split(",") if word.strip()]
-    if not words:
-        raise argparse.ArgumentTypeError("give at least one name")
-    return words
+def _checked(parse: Callable[[str], Value]) -> Callable[[str], Value]:
+    def for_argparse(text: str) -> Value:
+        try:
+            return parse(text)
+        except BenchError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    return for_argparse
 
 
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
+comma_list, count = _checked(amounts.comma_list), _checked(amounts.count)
+share, seconds = _checked(amounts.share), _checked(amounts.seconds)
 
 
-def share(text: str) -> float:
-    """2% or 0.02."""
-    try:
-        value = float(text.replace(",", ".").rstrip("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a share: write it like 2% or 0.02")
-    return value
+def context_of(arguments: Namespace) -> "Context":
+    from benchbase.api.context import open_context
+
+    system = getattr(arguments, "system", None)
+    return open_context(arguments.base, system, arguments.progress, arguments.secrets)
 
 
-def seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|)", text.lower())
-    if not found:
-        raise argparse.ArgumentTypeError(
-            f"'{text}' is not a duration: write it like 90s, 30m or 2h"
-        )
-    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+def asked_of(arguments: Namespace) -> dict[str, Any]:
+    """The flags that were given and that belong to a run's request."""
+    from benchbase.store.request import Request
+
+    names = Request.__dataclass_fields__.keys() - {"kind"}
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def add_base(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--base",
-        metavar="DIR",
-        help="where environments, data and runs go ($BENCHBASE_BASE; default: your data directory)",
-    )
+def filled(kind: type[Value], arguments: Namespace) -> Value:
+    """A record whose fields are named as the flags are."""
+    return kind(**{name: getattr(arguments, name) for name in vars(kind)["__dataclass_fields__"]})
 
 
-def add_config(parser: argparse.ArgumentParser, help: str = "") -> None:
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help=help
-        or "the suite, or the name of an embedded one ($BENCHBASE_CONFIG; default: quick)",
-    )
+def group(parser: ArgumentParser, title: str) -> _ActionsContainer:
+    known = (one for one in parser._action_groups if one.title == title)
+    return next(known, None) or parser.add_argument_group(title)
 
 
-def add_stored_runs(parser: argparse.ArgumentParser) -> None:
-    """For commands that only read runs. They take --config, so that one set of options fits all."""
-    add_base(parser)
-    add_config(parser, "not needed: a run holds its own settings")
+def add_switch(
+    parser: _ActionsContainer, flag: str, help: str, default: bool | None = False
+) -> None:
+    """With a default of None, --resume can tell that it was not given."""
+    parser.add_argument(flag, action="store_true", default=default, help=help)
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
+def add_base(
+    parser: ArgumentParser, config: str = "not needed: a run holds its own settings"
+) -> None:
+    """Commands that only read runs take --config too, so that one set of options fits all."""
+    parser.add_argument("--config", metavar="FILE", help=config)
+    help = "where environments, data and runs go ($BENCHBASE_BASE; default: your data directory)"
+    parser.add_argument("--base", metavar="DIR", help=help)
+
+
+def add_selection(parser: ArgumentParser) -> None:
     for option, verb in (("--select", "only"), ("--exclude", "leave out")):
-        parser.add_argument(
-            option,
-            metavar="A,B",
-            type=comma_list,
-            action="extend",
-            help=f"{verb} these names, groups, tags or globs",
-        )
+        help = f"{verb} these names, groups, tags or globs"
+        parser.add_argument(option, metavar="A,B", type=comma_list, action="extend", help=help)
 
 
-def add_suite(parser: argparse.ArgumentParser) -> None:
-    add_config(parser)
-    add_base(parser)
+def add_suite(parser: ArgumentParser) -> None:
+    add_base(
+        parser, "the suite, or the name of an embedded one ($BENCHBASE_CONFIG; default: quick)"
+    )
     add_selection(parser)
-    parser.add_argument(
+    detail = group(parser, SUITE)
+    add = detail.add_argument
+    add(
         "--override", metavar="NAME.KEY=VALUE", action="append", help="change a setting; repeatable"
     )
-    parser.add_argument(
+    add("--variant", help="which pins to use: cpu, cuda, rocm or unpinned (default: detected)")
+    help = "use the active Python environment; what it lacks is added, and nothing is removed"
+    add_switch(detail, "--use-current-env", help, None)
+    add(
         "--system",
         metavar="FILE",
         type=os.path.abspath,
         help="milabench's description of a machine",
     )
-    parser.add_argument(
-        "--variant", help="which pins to use: cpu, cuda, rocm or unpinned (default: detected)"
-    )
-    parser.add_argument(
-        "--use-current-env",
-        action="store_true",
-        default=None,
-        help="use the active Python environment; what it lacks is added, and nothing is removed",
-    )
 
 
-def add_dry_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--dry-run", action="store_true", help="show what would be done, and do nothing"
-    )
+def add_dry_run(parser: ArgumentParser) -> None:
+    add_switch(parser, "--dry-run", "show what would be done, and do nothing")
 
 
-def add_output(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table", "json")) -> None:
+def add_output(parser: ArgumentParser, formats: Sequence[str] = ("table", "json")) -> None:
     parser.add_argument(
         "--format",
         choices=formats,
@@ -118,49 +117,99 @@ def add_output(parser: argparse.ArgumentParser, formats: Sequence[str] = ("table
     parser.set_defaults(formats=formats)
 
 
-def add_min_effect(parser: argparse._ActionsContainer, default: str = "1%") -> None:
-    parser.add_argument(
-        "--min-effect",
-        metavar=default,
-        type=share,
-        default=default,
-        help="the smallest change that matters",
+def add_min_effect(parser: _ActionsContainer, default: str = "1%") -> None:
+    help = "the smallest change that matters"
+    parser.add_argument("--min-effect", metavar=default, type=share, default=default, help=help)
+
+
+def add_run_name(parser: _ActionsContainer) -> None:
+    help = "the run's name (default: word.DATE_TIME)"
+    parser.add_argument("--run", "--run-name", metavar="NAME", help=help)
+
+
+def add_pairs(parser: ArgumentParser, min_effect: str = "1%") -> None:
+    add_min_effect(measuring := group(parser, MEASURING), min_effect)
+    add = measuring.add_argument
+    add(
+        "--max-pairs",
+        dest="pairs",
+        metavar="N",
+        type=count,
+        default=40,
+        help="for one comparison (40)",
     )
-
-
-def add_run_name(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--run", "--run-name", metavar="NAME", help="the run's name (default: word.DATE_TIME)"
+    add(
+        "--budget", dest="seconds", metavar="TIME", type=seconds, default=3600, help="the same (1h)"
     )
+    add_switch(measuring, "--same-data", "never prepare separate data for a variant")
 
 
-def add_pairs(parser: argparse._ActionsContainer, min_effect: str = "1%") -> None:
-    add_min_effect(parser, min_effect)
-    parser.add_argument(
-        "--max-pairs", metavar="N", type=positive_int, default=40, help="for one comparison (40)"
-    )
-    parser.add_argument(
+def add_decimal(parser: _ActionsContainer) -> None:
+    help = "the CSV's decimal mark, where it is ambiguous"
+    parser.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=help)
+
+
+def add_runs_or_csv(parser: ArgumentParser, table: str) -> _ActionsContainer:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--runs", metavar="DIR", type=Path, help="every run in this folder")
+    source.add_argument("--csv", metavar="FILE", type=Path, help=table)
+    return source
+
+
+def add_device(parser: ArgumentParser) -> None:
+    add, help = group(parser, MEASURING).add_argument, "GPUs by index or UUID, or cpu"
+    add("--device", metavar="A,B", type=comma_list, action="extend", help=help)
+
+
+def add_measuring(parser: ArgumentParser) -> None:
+    parser.add_argument("--repeat", metavar="N", type=count, help="passes over the selection")
+    add = (measuring := group(parser, MEASURING)).add_argument
+    help = "repeat each benchmark until its 95%% interval is within this share of its value"
+    add("--until-precision", dest="precision", metavar="2%", type=share, help=help)
+    add("--max-repeats", metavar="N", type=count, help="the most passes for that (30)")
+    add(
         "--budget",
-        dest="pairs_budget_s",
+        dest="budget_s",
         metavar="TIME",
         type=seconds,
-        default=3600,
-        help="for one comparison (1h)",
+        help="the most time for that (1h)",
     )
-    parser.add_argument(
-        "--same-data", action="store_true", help="never prepare separate data for a variant"
+    add_device(parser)
+    add("--mode", metavar="NAME", help="add the arguments of one of the entries' modes")
+    add_switch(measuring, "--tuned", "apply what `bench tune` stored", None)
+    help = "further checks: usage, loss, planning or all"
+    add("--validations", metavar="A,B", type=_checked(amounts.validations), help=help)
+
+
+class _SlurmFlag(Action):
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None
+    ) -> None:
+        flags = dict(namespace.slurm or {})
+        flags[self.dest] = [*flags.get("options", []), value] if self.dest == "options" else value
+        namespace.slurm = flags
+
+
+def add_cluster(parser: ArgumentParser, can_spread: bool = False) -> None:
+    add = (cluster := group(parser, SLURM)).add_argument
+    add("--on", choices=["local", "slurm"], help="where to run (default: local)")
+    parser.set_defaults(slurm=None)
+    for flag in ("--account", "--partition", "--qos", "--time"):
+        add(flag, action=_SlurmFlag, help="as for sbatch")
+    add("--mem", "--memory", action=_SlurmFlag, help="on each node, such as 64G")
+    for flag in ("--cpus", "--gpus"):
+        add(flag, metavar="N", action=_SlurmFlag, help="on each node")
+    help = "any other sbatch option; repeatable"
+    add("--sbatch", dest="options", metavar="=--OPTION", action=_SlurmFlag, help=help)
+    add(
+        "--site",
+        metavar="FILE",
+        type=os.path.abspath,
+        help="the cluster's settings ($BENCHBASE_SITE)",
     )
-
-
-def add_csv(parser: argparse.ArgumentParser, source: argparse._ActionsContainer, help: str) -> None:
-    source.add_argument("--csv", metavar="FILE", type=Path, help=help)
-    add_decimal(parser)
-
-
-def add_decimal(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="the CSV's decimal mark, where it is ambiguous",
-    )
+    add("--setup", choices=["login", "job"], help="where to install and prepare (default: login)")
+    help = "stop waiting after this long in the queue (2d)"
+    add("--max-wait", dest="max_wait_s", metavar="TIME", type=seconds, help=help)
+    if can_spread:
+        add_switch(cluster, "--array", "one array task for each benchmark", None)
+        add_switch(cluster, "--each-node", "run on every node of the partition", None)

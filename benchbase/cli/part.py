@@ -12,8 +12,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.backends.slurm.part import run_part
+    from benchbase.api.run import run_part
 
-    return (
-        0 if run_part(arguments.run, arguments.part, arguments.progress, arguments.secrets) else 1
-    )
+    return int(not run_part(arguments.run, arguments.part, arguments.progress, arguments.secrets))

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from benchbase.cli import options
+from benchbase.cli.options import context_of
 
 USAGE = "--older-than AGE [options]"
 EXAMPLE = "bench prune --older-than 400d --dry-run"
@@ -19,39 +20,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--older-than", metavar="90d", type=_age, required=True, help="in s, m, h or d"
     )
     parser.add_argument(
-        "--keep",
-        metavar="N",
-        type=options.positive_int,
-        default=1,
-        help="always keep the latest N (1)",
+        "--keep", metavar="N", type=options.count, default=1, help="always keep the latest N (1)"
     )
     options.add_base(parser)
     options.add_dry_run(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    import shutil
-    import time
+    from benchbase.api.upkeep import prune
 
-    from benchbase.analysis.snapshots import readable_snapshots
-    from benchbase.cli.output import base_of
-    from benchbase.experiments.nightly import Ledger
-    from benchbase.store.reader import list_runs, open_run
-
-    base = base_of(arguments)
-    ledger, paths = Ledger(base.nightly / "ledger.json"), list_runs(base.runs)
-    judged = paths if ledger.has_alarms else []  # a snapshot reads all of a run's events
-    kept = ledger.needed_runs(readable_snapshots(judged, base.cache, warn=lambda _: None))
-    old = [
-        run.path
-        for run in map(open_run, paths[: -arguments.keep])
-        if run.started is not None and run.started < time.time() - arguments.older_than
-        if run.state != "running" and run.name not in kept and not run.path.is_symlink()
-    ]
-    for path in old:
+    path = None
+    for path in prune(
+        context_of(arguments), arguments.older_than, arguments.keep, arguments.dry_run
+    ):
         print(f"{'Would delete' if arguments.dry_run else 'Deleting'} {path}")
-        if not arguments.dry_run:
-            shutil.rmtree(path)
-    if not old:
+    if path is None:
         arguments.progress.note("Nothing to delete.")
     return 0

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchbase.cli import options
+from benchbase.cli.options import add_switch, context_of
+from benchbase.core.errors import BenchError
 
 if TYPE_CHECKING:
     from benchbase.analysis.results import Summary
-    from benchbase.views.page import Page
 
 USAGE = "[RUN...] [options]"
 EXAMPLE = "bench report --output report.html\nbench report --key-metrics --output sheet.csv"
@@ -16,8 +17,9 @@ FORMATS = ("table", "json", "csv", "markdown", "junit", "html")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", nargs="*", help="default: the latest")
-    parser.add_argument(
+    add = parser.add_argument
+    add("run", metavar="RUN", nargs="*", help="default: the latest")
+    add(
         "--runs",
         metavar="DIR",
         type=Path,
@@ -26,103 +28,51 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[],
         help="every run in this folder",
     )
-    parser.add_argument(
-        "--key-metrics",
-        action="store_true",
-        help="one row a benchmark: its metrics, dataset and largest batch",
+    add_switch(parser, "--latest", "only the newest of each --runs")
+    add_switch(
+        parser, "--key-metrics", "one row a benchmark: its metrics, dataset and largest batch"
     )
-    parser.add_argument("--latest", action="store_true", help="only the newest of each --runs")
-    parser.add_argument(
-        "--price", metavar="N", type=float, help="also give the price over the score"
-    )
-    options.add_stored_runs(parser)
+    add("--price", metavar="N", type=float, help="also give the price over the score")
+    options.add_base(parser)
     options.add_output(parser, FORMATS)
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.analysis.summary import summarize
-    from benchbase.cli.output import base_of
-    from benchbase.cli.polling import poll_once
-    from benchbase.store.reader import find_run, latest_run, runs_in
+    from benchbase.api.reading import summaries, with_largest_batches
+    from benchbase.cli.output import format_of, show
+    from benchbase.views import key_metrics
 
-    runs = base_of(arguments).runs
-    paths = [find_run(runs, name) for name in arguments.run]
-    paths += [path for folder in arguments.runs for path in runs_in(folder)[-arguments.latest :]]
-    paths = paths or [latest_run(runs)]
-    for path in paths:
-        poll_once(arguments, path)
-    summaries = list(map(summarize, paths))
-    if arguments.key_metrics:
-        _show_key_metrics(arguments, summaries)
-    else:
-        show_summaries(arguments, summaries)
+    context = context_of(arguments)
+    runs = summaries(context, arguments.run, arguments.runs, arguments.latest)
+    if not arguments.key_metrics:
+        show_reports(arguments, runs, arguments.price)
+        return 0
+    if format_of(arguments) == "junit":
+        raise BenchError("The key metrics are a sheet, not test results. Use --format csv.")
+    runs = with_largest_batches(context, runs)
+    show(
+        arguments,
+        lambda: [key_metrics.sheet_page(runs)],
+        lambda: key_metrics.sheets_document(runs),
+        "Key metrics",
+        csv=lambda: key_metrics.sheet_csv(runs),
+    )
     return 0
 
 
-def _warn(arguments: Namespace, summaries: "list[Summary]") -> None:
-    for summary in summaries:
-        for warning in summary.warnings:
-            arguments.progress.warn(warning)
-
-
-def show_summaries(arguments: Namespace, summaries: "list[Summary]") -> None:
+def show_reports(arguments: Namespace, runs: "list[Summary]", price: float | None = None) -> None:
     from benchbase.cli.output import show
-    from benchbase.core.text import number
-    from benchbase.views import exports
-    from benchbase.views.documents import one_or_many, report_document
-    from benchbase.views.report import report_page
+    from benchbase.views import exports, report, report_html
 
-    def priced(summary: "Summary") -> dict[str, float | None]:
-        price = getattr(arguments, "price", None)
-        return {"price_per_score": summary.score and price / summary.score} if price else {}
-
-    def page(summary: "Summary") -> "Page":
-        made = report_page(summary)
-        made.remarks.extend(f"price / score: {number(n)}" for n in priced(summary).values())
-        return made
-
-    def html() -> str:
-        from benchbase.views.report_html import report_html
-
-        return report_html(summaries)
-
-    _warn(arguments, summaries)
-    scored = (summary.benchmarks.values() for summary in summaries if summary.score)
-    if len({frozenset((b.name, b.weight) for b in own if b.weight) for own in scored}) > 1:
+    if report.scores_differ(runs):
         arguments.progress.warn(
             "These scores cover different benchmarks. `bench compare` scores those that all share."
         )
     show(
         arguments,
-        lambda: list(map(page, summaries)),
-        lambda: one_or_many([report_document(summary) | priced(summary) for summary in summaries]),
-        csv=lambda: exports.report_csv(summaries),
-        junit=lambda: exports.report_junit(summaries),
-        html=html,
-    )
-
-
-def _show_key_metrics(arguments: Namespace, summaries: "list[Summary]") -> None:
-    from benchbase.cli.output import base_of, format_of, show
-    from benchbase.core.errors import BenchError
-    from benchbase.store.tuned import TunedStore
-    from benchbase.views.documents import one_or_many
-    from benchbase.views.key_metrics import (
-        sheet_csv,
-        sheet_document,
-        sheet_page,
-        with_largest_batches,
-    )
-
-    if format_of(arguments) == "junit":
-        raise BenchError("The key metrics are a sheet, not test results. Use --format csv.")
-    _warn(arguments, summaries)
-    tuned = TunedStore(base_of(arguments), arguments.progress).entries()
-    summaries = [with_largest_batches(summary, tuned) for summary in summaries]
-    show(
-        arguments,
-        lambda: [sheet_page(summaries)],
-        lambda: one_or_many([sheet_document(summary) for summary in summaries]),
-        csv=lambda: sheet_csv(summaries),
-        title="Key metrics",
+        lambda: [report.report_page(run, price) for run in runs],
+        lambda: report.reports_document(runs, price),
+        csv=lambda: exports.report_csv(runs),
+        junit=lambda: exports.report_junit(runs),
+        html=lambda: report_html.report_html(runs),
     )

@@ -1,9 +1,10 @@
 """Search a benchmark's parameters or its model, confirm the best, and store it for `bench run --tuned`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from pathlib import Path
 
-from benchbase.cli import options, run
+from benchbase.cli import options
+from benchbase.cli.options import add_switch, asked_of, context_of, filled
 
 USAGE = "[BENCHMARK] [options]"
 EXAMPLE = (
@@ -13,113 +14,117 @@ EXAMPLE = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "benchmark", nargs="?", help="default: the one selected entry that has a sweep"
-    )
+    add = parser.add_argument
+    add("benchmark", nargs="?", help="default: the one selected entry that has a sweep")
     options.add_suite(parser)
-    parser.add_argument(
-        "--method",
-        choices=["grid", "random", "model"],
-        type=str.lower,
-        help="default: the sweep's, or model",
-    )
-    parser.add_argument(
-        "--iterations", metavar="N", type=options.positive_int, help="the most trials"
-    )
-    parser.add_argument(
+    add("--iterations", metavar="N", type=options.count, help="the most trials")
+    add(
         "--budget",
         dest="tuning_budget_s",
         metavar="TIME",
         type=options.seconds,
         help="start no trial after this long",
     )
-    parser.add_argument(
+    options.add_run_name(parser)
+    add("--resume", metavar="RUN", nargs="?", const="", help="go on with an interrupted search")
+    options.add_dry_run(parser)
+    options.add_output(parser, options.PAGES)
+
+    add = (search := options.group(parser, "the search")).add_argument
+    add(
+        "--method",
+        choices=["grid", "random", "model"],
+        type=str.lower,
+        help="default: the sweep's, or model",
+    )
+    add(
         "--batch",
         metavar="N",
-        type=options.positive_int,
+        type=options.count,
         help="trials at once, on separate devices or Slurm jobs",
     )
-    parser.add_argument("--seed", type=int, help="default: 0")
-    parser.add_argument(
-        "--confirm",
-        metavar="N",
-        type=options.positive_int,
-        help="rounds for the finalists (5)",
-    )
-    options.add_min_effect(parser)
-    parser.add_argument(
+    add("--confirm", metavar="N", type=options.count, help="rounds for the finalists (5)")
+    options.add_min_effect(search)
+    add(
         "--warm-start",
         metavar="FILE",
         type=Path,
         help="trials from other hardware: a tuning run, or a table",
     )
-    run.add_device(parser)
-    options.add_run_name(parser)
-    parser.add_argument(
-        "--resume", metavar="RUN", nargs="?", const="", help="go on with an interrupted search"
-    )
-    _add_inside(parser)
-    instead = parser.add_argument_group("instead of running").add_mutually_exclusive_group()
-    instead.add_argument(
-        "--suggest", action="store_true", help="propose a sweep from the script's argparse options"
-    )
-    instead.add_argument(
-        "--replay", metavar="FILE", type=Path, help="search a table: parameters, then a cost"
-    )
-    instead.add_argument("--list", action="store_true", help="show what is stored")
-    instead.add_argument("--export", metavar="FILE", type=Path, help="write the store to a file")
-    instead.add_argument(
+    options.add_decimal(search)
+    add("--seed", type=int, help="default: 0")
+    parser.set_defaults(min_effect=None)  # so that --resume can tell what was given
+
+    add = (
+        instead := options.group(parser, "instead of running").add_mutually_exclusive_group()
+    ).add_argument
+    add_switch(instead, "--suggest", "propose a sweep from the script's argparse options")
+    add("--replay", metavar="FILE", type=Path, help="search a table: parameters, then a cost")
+    add_switch(instead, "--list", "show what is stored")
+    add("--export", metavar="FILE", type=Path, help="write the store to a file")
+    add(
         "--import",
         dest="imported",
         metavar="FILE",
         type=Path,
         help="add an exported file to the store",
     )
-    options.add_decimal(parser)
-    run.add_cluster(parser)
-    options.add_dry_run(parser)
-    options.add_output(parser, ("table", "json", "markdown", "html"))
-    parser.set_defaults(detach=False, min_effect=None)  # so that --resume can tell what was given
+
+    _add_inside(options.group(parser, "inside a PyTorch model"))
+    options.add_device(parser)
+    options.add_cluster(parser, can_spread=True)
 
 
-def _add_inside(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("inside a PyTorch model")
-    mode = group.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--scope",
-        choices=["parameters", "graph", "operator", "gradient"],
-        type=str.lower,
-        help="default: the entry's aoe.mode, else $AOE_MODE, else parameters",
-    )
+def _add_inside(group: _ActionsContainer) -> None:
+    mode, add = group.add_mutually_exclusive_group(), group.add_argument
+    scopes = ["parameters", "graph", "operator", "gradient"]
+    help = "default: the entry's aoe.mode, else $AOE_MODE, else parameters"
+    mode.add_argument("--scope", choices=scopes, type=str.lower, help=help)
     mode.add_argument("--aoe-mode", metavar="1|2|4", help="graph, operator or gradient")
-    group.add_argument(
-        "--work-path", metavar="DIR", type=Path, help="for the result file (default: the run)"
-    )
-    group.add_argument(
-        "--config-file",
-        "--aoe-config-file",
-        metavar="FILE",
-        type=Path,
-        help="JSON with any of the four settings below",
-    )
-    for flag, help in (
-        ("--tune-ops-name", "only these operators"),
-        ("--tune-ops-type", "and those of these types"),
-        ("--feature", "deeper_opat for more candidates, op_format for tensor layouts"),
-    ):
-        group.add_argument(flag, metavar="A,B", action="append", help=help)
-    group.add_argument(
-        "--tune-optimization-level", metavar="O1|O2", help="O1 searches longer (default: O2)"
-    )
+    add("--work-path", metavar="DIR", type=Path, help="for the result file (default: the run)")
+    help = "JSON with any of the four settings below"
+    add("--config-file", "--aoe-config-file", metavar="FILE", type=Path, help=help)
+    add("--tune-ops-name", metavar="A,B", action="append", help="only these operators")
+    add("--tune-ops-type", metavar="A,B", action="append", help="and those of these types")
+    help = "deeper_opat for more candidates, op_format for tensor layouts"
+    add("--feature", metavar="A,B", action="append", help=help)
+    add("--tune-optimization-level", metavar="O1|O2", help="O1 searches longer (default: O2)")
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.cli import tuning
-    from benchbase.cli.output import format_of
+    from benchbase.api import tune
+    from benchbase.cli.output import format_of, say, show
+    from benchbase.views import tuning as views
+    from benchbase.views.inside import inside_pages
 
     format_of(arguments)
+    context, asked, flags = (
+        context_of(arguments),
+        asked_of(arguments),
+        filled(tune.TuneFlags, arguments),
+    )
     if arguments.list or arguments.export or arguments.imported:
-        return tuning.manage_store(arguments)
-    if arguments.replay:
-        return tuning.replay(arguments)
-    return tuning.suggest_sweep(arguments) if arguments.suggest else tuning.tune(arguments)
+        stored = tune.manage_store(context, arguments.export, arguments.imported, arguments.dry_run)
+        if stored is not None:
+            show(arguments, lambda: [views.store_page(stored)], lambda: {"entries": stored})
+        return 0
+    if arguments.suggest:
+        sweep = tune.suggest_sweep(context, asked, arguments.benchmark)
+        document = {"parameters": sweep.parameters, "left_out": sweep.left_out}
+        say(arguments, views.suggestion_lines(sweep), document)
+        return 0
+    match (
+        tune.replay(arguments.replay, flags)
+        if arguments.replay
+        else tune.tune(context, asked, flags)
+    ):
+        case tune.Intent(text, plan):
+            say(arguments, [text], plan)
+        case tune.InsideTuning() as inside:
+            title = f"{inside.benchmark}: {inside.scope} tuning"
+            show(arguments, lambda: inside_pages(inside), lambda: inside, title)
+        case tune.Tuning() as found:
+            pages, outcome = views.tuning_pages(found), views.tuning_document(found)
+            show(arguments, lambda: pages, lambda: outcome, html=lambda: views.tuning_html(found))
+            return 0 if found.best else 1
+    return 0

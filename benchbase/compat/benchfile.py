@@ -5,11 +5,11 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from benchbase.core import embedded
+from benchbase.core.caches import once_a_command
 from benchbase.core.errors import BenchError
 from benchbase.core.text import last_lines
 from benchbase.planning import wrappers
@@ -38,7 +38,7 @@ def benchmate_of(definition: Path) -> Path | None:
     return next((folder for folder in found if (folder / "pyproject.toml").is_file()), None)
 
 
-@cache
+@once_a_command
 def _described(request: str) -> dict[str, Any]:
     path = json.loads(request)["path"]
     try:

@@ -1,5 +1,6 @@
 """Errors that reach the user as a message, never as a traceback."""
 
+import errno
 from collections.abc import Iterable
 
 
@@ -26,3 +27,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return ""
     more = ", ..." if len(by_folded) > 12 else ""
     return f" Choose from: {', '.join(sorted(by_folded.values())[:12])}{more}."
+
+
+def explained(error: OSError) -> str:
+    problem = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full. {problem} What was measured is kept: free some space, then use "
+            "`bench run --resume`."
+        )
+    return f"{problem} `bench doctor` checks the base directory and the machine."

@@ -6,16 +6,18 @@ import os
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 
 
 def read_text(path: Path, limit_bytes: int = limits.INPUT_FILE_BYTES) -> str:
-    """Decode UTF-8, or what a byte-order mark declares. Other bytes become U+FFFD."""
-    text: str = webencodings.decode(read_bytes(path, limit_bytes), "utf-8")[0]
-    return text
+    """UTF-8, what a byte-order mark declares, or else Windows-1252, as Excel and Notepad save."""
+    content = read_bytes(path, limit_bytes)
+    if content.isascii():  # the import would be a fifth of a short command's time
+        return content.decode()
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:

@@ -1,13 +1,10 @@
 """Signals become one exception, raised where it cannot damage a run."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-
-_received: int | None = None
-_pending = False
-_deferrals = 0
 
 
 class Interrupted(BaseException):
@@ -16,38 +13,64 @@ class Interrupted(BaseException):
         self.exit_code = 128 + signal_number
 
 
+class _State(threading.local):
+    """Handlers run in the main thread, so a signal leaves other threads' runs alone."""
+
+    received: int | None = None
+    is_pending = False
+    deferrals = 0
+
+
+_state = _State()
+
+
 def catch_signals() -> None:
+    """For the rest of the process."""
     signal.signal(signal.SIGINT, _on_signal)
     signal.signal(signal.SIGTERM, _on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         signal.signal(signal.SIGHUP, _on_signal)
 
 
+@contextmanager
+def orderly_keyboard_interrupt() -> Iterator[None]:
+    """In someone else's process: jobs are stopped and recorded before KeyboardInterrupt is raised."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, _on_signal)
+        yield
+    except Interrupted:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _state.received, _state.is_pending = None, False
+
+
 def _on_signal(number: int, _frame: FrameType | None) -> None:
-    global _received, _pending
-    if _received is None:  # a second signal must not cut the clean-up short
-        _received, _pending = number, True
+    if _state.received is None:  # a second signal must not cut the clean-up short
+        _state.received, _state.is_pending = number, True
         _raise_if_due()
 
 
 def _raise_if_due() -> None:
-    global _pending
-    if _pending and _received and not _deferrals:
-        _pending = False
-        raise Interrupted(_received)
+    if _state.is_pending and _state.received and not _state.deferrals:
+        _state.is_pending = False
+        raise Interrupted(_state.received)
 
 
 def requested() -> bool:
-    return _received is not None
+    return _state.received is not None
 
 
 @contextmanager
 def deferred() -> Iterator[None]:
     """Hold `Interrupted` back until the block ends. The block watches `requested()`."""
-    global _deferrals
-    _deferrals += 1
+    _state.deferrals += 1
     try:
         yield
     finally:
-        _deferrals -= 1
+        _state.deferrals -= 1
     _raise_if_due()

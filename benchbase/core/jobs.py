@@ -9,7 +9,6 @@ from typing import Any, Literal
 # A plain dictionary, because a report reads millions of them.
 Event = dict[str, Any]
 
-Status = Literal["ok", "failed", "timeout", "interrupted", "skipped"]
 EndedBy = Literal["itself", "early-stop", "timeout", "interrupt"]
 
 

@@ -1,8 +1,7 @@
 """A machine's description, as stored with each run."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,6 @@ class Machine:
     driver: str | None = None
     devices: tuple[Device, ...] = ()
     nodes: int = 1  # of the Slurm allocation that it is the first of
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Machine":
-        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
-        devices = tuple(Device(**device) for device in stored.get("devices", ()))
-        return cls(**{**known, "devices": devices})
 
     def describe(self) -> str:
         """The hardware in a line. Like machines share it: host names and drivers are left out."""

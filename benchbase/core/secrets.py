@@ -1,16 +1,20 @@
 """Keeping passwords and tokens out of everything that is stored or shown."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from enum import Enum
 from typing import Any
 from urllib.parse import unquote
 
 MASK = "****"
+_PASSWORD = r"(?i:pass(word|wd|phrase))|(?<!WARD)_(PASS|PWD)|(SSH|PG|DB)PASS|CLI_AUTH"
 _SECRET_NAME = re.compile(
-    r"(^|[_-])(?<!pad.)(?<!eos.)(?<!bos.)(?<!unk.)(?<!mask.)(?<!stop.)(?<!sep.)(?<!cls.)(?<!per.)"
-    r"(token|secret|password|passwd|(api|access|secret|private|publish|license)[_-]?key)$",
-    re.IGNORECASE,
+    r"(?i:(^|[._-])(?<!pad.)(?<!eos.)(?<!bos.)(?<!unk.)(?<!mask.)(?<!stop.)(?<!sep.)(?<!cls.)"
+    r"(?<!per.)(token|secret|(api|access|secret|private|publish|license)[_-]?key))$"
+    rf"|({_PASSWORD}|[A-Z]TOKEN|[A-Z]SECRET|APIKEY|_PAT)$"
 )
+# Anywhere in a word, as in a shell command or a connection string.
+_ASSIGNED_PASSWORD = re.compile(rf"(?:{_PASSWORD})=(['\"]?)([^\s'\"$;&][^\s'\";&]*)")
 _URL_CREDENTIALS = re.compile(r"://([^\s/:@]*)(?::([^\s/]*))?@")
 # Shorter values also occur in ordinary output, which masking them everywhere would corrupt.
 _SHORTEST = 6
@@ -28,7 +32,7 @@ class Secrets:
             if isinstance(value, str):
                 if _SECRET_NAME.search(name):
                     self._add(value)
-                self.learn_words([value] if "://" in value else [])
+                self._learn_inside(value)
             elif isinstance(value, Mapping):
                 self.learn(value)
             elif isinstance(value, list | tuple):
@@ -43,41 +47,49 @@ class Secrets:
                 self._add(value)
             if previous.startswith("-") and _SECRET_NAME.search(previous) and word[:1] != "-":
                 self._add(word)
-            for user, password in _URL_CREDENTIALS.findall(word):
-                # A long user name without a password is a token.
-                secret = password or (user if len(user) >= 16 else "")
-                self._add(secret, context=("//" if not password else ":") + secret + "@")
-                self._add(unquote(secret))
+            self._learn_inside(word)
             previous = word
 
+    def _learn_inside(self, text: str) -> None:
+        for user, password in _URL_CREDENTIALS.findall(text):
+            # A long user name without a password is a token.
+            secret = password or (user if len(user) >= 16 else "")
+            self._add(secret, context=("//" if not password else ":") + secret + "@")
+            self._add(unquote(secret))
+        for found in _ASSIGNED_PASSWORD.finditer(text):
+            self._add(found[2], context=found[0])
+
     def _add(self, value: str, context: str = "") -> None:
-        secret = value if len(value) >= _SHORTEST else context if value else ""
-        if secret and secret not in self._values and not re.fullmatch(r"[\d.]+", secret):
+        """`context` is masked in place of a value that ordinary output could hold too."""
+        is_telling = len(value) >= _SHORTEST and not re.fullmatch(r"[\d.]+", value)
+        secret = value if is_telling else context if value else ""
+        if secret and secret not in self._values:
             self._values = sorted([*self._values, secret], key=len, reverse=True)
 
-    def hide(self, value: Any) -> Any:
-        """A copy of a JSON value with every secret masked."""
-        if isinstance(value, str):
+    def hide(self, value: Any, keep: Container[str] = ()) -> Any:
+        """A copy with every secret masked in its texts. Structure is never masked: keys,
+        enumerations, what is under `keep`, and the fields that a record lists as NEVER_SECRET.
+        """
+        if isinstance(value, str) and not isinstance(value, Enum):
             for secret in self._values:
                 value = value.replace(secret, MASK)
         elif isinstance(value, dict):
-            return {
-                key: MASK if _is_named_secret(key, item) else self.hide(item)
-                for key, item in value.items()
-            }
+            return {k: v if k in keep else self._hide_named(k, v) for k, v in value.items()}
         elif isinstance(value, list | tuple):
             return [self.hide(item) for item in value]
+        elif hasattr(value, "__dataclass_fields__"):
+            return type(value)(**self.hide(vars(value), getattr(value, "NEVER_SECRET", ())))
         return value
+
+    def _hide_named(self, name: Any, value: Any) -> Any:
+        is_secret = isinstance(value, str) and _SECRET_NAME.search(str(name))
+        return MASK if is_secret else self.hide(value)
 
     def occur_in(self, content: bytes) -> bool:
         return any(value.encode(errors="surrogateescape") in content for value in self._values)
 
     def stream(self) -> "MaskedStream":
         return MaskedStream([value.encode(errors="surrogateescape") for value in self._values])
-
-
-def _is_named_secret(name: Any, value: Any) -> bool:
-    return isinstance(value, str) and bool(_SECRET_NAME.search(str(name)))
 
 
 class MaskedStream:

@@ -4,14 +4,16 @@ import csv
 import io
 import math
 import re
+import statistics
 import unicodedata
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError, suggest
-from benchbase.core.files import read_bytes
+from benchbase.core.files import read_text
 
 _SEPARATORS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014"}
@@ -20,18 +22,16 @@ _NUMERIC = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
 _UNIT = re.compile(r"(?<=\d)( ?%| [^\W\d][^\s\d]{0,11}|[mnuμ]?s|[kKMG]i?B)$")
 _SWAP_MARKS = str.maketrans(".,", ",.")
-_SUMMARY_ROWS = {
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "average",
-    "avg",
-    "mean",
-    "median",
-    "stdev",
-    "std",
+_STATISTICS: dict[str, Sequence[Callable[[list[float]], float]]] = {
+    "sum": [math.fsum],
+    "median": [statistics.median],
+    **dict.fromkeys(["average", "avg", "mean"], (statistics.fmean,)),
+    **dict.fromkeys(["stdev", "std"], (statistics.pstdev, statistics.stdev)),
 }
+
+
+class AmbiguousDecimal(BenchError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Table:
         if mark or (self.separator != ";" and not any("," in text for text in marked)):
             return mark or "."
         line = self.lines[[_bare(c)[0] for c in self.texts(column)].index(marked[0])]
-        raise BenchError(
+        raise AmbiguousDecimal(
             f"{self.path}:{line}: '{marked[0]}' in column '{self.header[column]}' could hold a "
             "decimal mark or a thousands separator. Say which with --decimal , or --decimal ."
         )
@@ -142,10 +142,7 @@ def _evident_mark(texts: list[str]) -> str | None:
 
 def read_table(path: Path, decimal: str | None = None, a_title: str | None = None) -> Table:
     """`a_title` is a column that the header is known to have, in a file that a program wrote."""
-    from bs4 import UnicodeDammit  # Excel saves CSV in Windows-1252
-
-    content = read_bytes(path, limits.CSV_FILE_BYTES)
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = read_text(path, limits.CSV_FILE_BYTES)
     if "\0" in text:
         raise BenchError(f"{path} is not a text file. Save the sheet as CSV (UTF-8).")
     try:
@@ -166,8 +163,7 @@ def read_table(path: Path, decimal: str | None = None, a_title: str | None = Non
     if known is None and all(_looks_numeric(title) for title in header[1:] or header):
         raise BenchError(f"{path}:{header_line}: the first row holds numbers. Add column names.")
     body = body[1:] if body and _is_units(body[0][1]) else body
-    while len(body) > 1 and len(header) > 1 and _is_footnote(body[-1][1]):
-        body.pop()
+    body = _without_closing_rows(body) if len(header) > 1 else body
     body = [(line, row) for line, row in body if row != header]
     for line, row in body:
         if len(row) > len(header):
@@ -242,8 +238,46 @@ def _is_units(row: list[str]) -> bool:
     return has_words and not _has_number(row) and (row[0].lower() in _MISSING or row[-1][0] in "([")
 
 
+def _without_closing_rows(body: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """Less footnotes and statistics. An operator, say, may be named `mean` too, and is kept."""
+
+    def label(row: list[str]) -> str:
+        return row[0].lower().rstrip(":")
+
+    end = len(body)
+    while end > 1 and (_is_footnote(body[end - 1][1]) or label(body[end - 1][1]) in _STATISTICS):
+        end -= 1
+    counts, above = Counter(label(row) for _, row in body), [row for _, row in body[:end]]
+    kept = body[:end]
+    for line, row in (one for one in body[end:] if not _is_footnote(one[1])):
+        if counts[label(row)] > 1 or not _sums_up(row, above, _STATISTICS[label(row)]):
+            kept.append((line, row))
+            above.append(row)
+    return kept
+
+
 def _is_footnote(row: list[str]) -> bool:
     is_sentence = (
         len(row) == 1 and (row[0].count(" ") > 1 or ": " in row[0]) and not row[0][0].isdigit()
     )
-    return is_sentence or row[0].lower().rstrip(":") in _SUMMARY_ROWS
+    return is_sentence or row[0].lower().rstrip(":") in ("total", "totals", "grand total")
+
+
+def _sums_up(
+    row: list[str], above: list[list[str]], ways: Sequence[Callable[[list[float]], float]]
+) -> bool:
+    """It lacks cells or is the only word in its column, or each of its numbers is that statistic."""
+
+    def matches(column: int, mark: str) -> bool:
+        stated = _number(_bare(row[column])[0], mark)
+        cells = (_number(_bare(cell)[0], mark) for r in above for cell in r[column : column + 1])
+        values = [value for value in cells if value is not None]
+        if stated is None or len(values) < 2:
+            return False
+        rounding = 0.51 * 10 ** -len(row[column].partition(mark)[2])
+        return any(abs(way(values) - stated) <= max(rounding, 0.005 * abs(stated)) for way in ways)
+
+    if "" in row or len(row) < len(above[0]) or all(r[0][:1].isdigit() for r in above):
+        return True
+    numeric = [column for column, cell in enumerate(row) if _looks_numeric(cell)]
+    return all(matches(column, ".") or matches(column, ",") for column in numeric)

@@ -3,9 +3,9 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any
 
 from benchbase.engine.workspace import Workspace
+from benchbase.store.manifest import Dataset
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import fill
 
@@ -20,7 +20,7 @@ def dataset_path(workspace: Workspace, benchmark: Benchmark) -> Path | None:
     return launch.dirs.code / fill(benchmark.dataset, launch.placeholders())
 
 
-def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any] | None:
+def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> Dataset | None:
     """The fingerprint covers every name and size, and the start of the first files."""
     if (path := dataset_path(workspace, benchmark)) is None:
         return None
@@ -39,5 +39,4 @@ def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any
                 if files <= _SAMPLED_FILES and os.access(file, os.R_OK):
                     with file.open("rb") as stream:
                         fingerprint.update(stream.read(_SAMPLED_BYTES))
-    measured = {"path": str(path), "files": files, "bytes": size_bytes}
-    return {**measured, "fingerprint": fingerprint.hexdigest()[:16]}
+    return Dataset(str(path), files, size_bytes, fingerprint.hexdigest()[:16])

@@ -11,13 +11,13 @@ from benchbase.engine.containers import contained
 from benchbase.engine.steps import Step
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.stamps import read_stamp, write_stamp
-from benchbase.metrics.causes import Cause
+from benchbase.metrics.causes import Known
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import render_argv
 
 
-def own_causes(benchmark: Benchmark) -> tuple[Cause, ...]:
-    return tuple(Cause(known.match, known.cause, known.remedy) for known in benchmark.known_errors)
+def own_causes(benchmark: Benchmark) -> tuple[Known, ...]:
+    return tuple(Known(known.match, known.cause, known.remedy) for known in benchmark.known_errors)
 
 
 class Preparation:

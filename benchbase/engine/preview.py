@@ -7,7 +7,7 @@ from typing import Any
 from benchbase.engine.estimate import seconds_per_trial
 from benchbase.engine.jobs import make_job
 from benchbase.engine.prepare import Preparation
-from benchbase.engine.workspace import Workspace
+from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import venv
 from benchbase.planning.trials import Trial
 from benchbase.suite.model import Benchmark
@@ -41,29 +41,23 @@ def preview(workspace: Workspace, trials: Sequence[Trial], run: Path) -> dict[st
             benchfile = workspace.benchfile(trial.benchmark)
             planned = benchfile and benchfile.planned("run")
             own += [n for n in planned.env if not n.startswith("MILABENCH_DIR")] if planned else []
-            jobs.append(
-                {
-                    "id": job.id,
-                    "benchmark": trial.label,
-                    "repeat": trial.repeat,
-                    "command": job.argv,
-                    "cwd": str(job.cwd),
-                    "env": {name: job.env[name] for name in own if name in job.env},
-                    "max_duration": job.timeout_s,
-                    "skipped": trial.skip_reason,
-                }
-            )
+            shown = {
+                "id": job.id,
+                "benchmark": trial.label,
+                "repeat": trial.repeat,
+                "command": job.argv,
+                "cwd": str(job.cwd),
+                "env": {name: job.env[name] for name in own if name in job.env},
+                "max_duration": job.timeout_s,
+                "skipped": trial.skip_reason,
+            }
+            jobs.append(workspace.secrets.hide(shown, keep=("id", "benchmark", "cwd")))
     runnable = {trial.label: trial.benchmark for trial in trials if not trial.skip_reason}
-    plan: dict[str, Any] = {
-        "setup": pending_setup(workspace, list(runnable.values())),
-        "jobs": jobs,
-    }
-    known = seconds_per_trial(
-        workspace, list(runnable.values()), workspace.hardware.machine.describe()
-    )
-    plan["estimate"] = {
+    candidates = [Candidate(workspace, benchmark) for benchmark in runnable.values()]
+    known = seconds_per_trial(candidates, workspace.hardware.machine.describe()) if runnable else {}
+    estimate = {
         "seconds": sum(known.get(trial.label, 0) for trial in trials) if known else None,
         "without_history": [label for label in runnable if label not in known],
     }
-    hidden: dict[str, Any] = workspace.secrets.hide(plan)
-    return hidden
+    setup = pending_setup(workspace, list(runnable.values()))
+    return {"setup": setup, "jobs": jobs, "estimate": estimate}

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.results import JobResult, Summary
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
-from benchbase.engine.stored_plan import describe_benchmark
-from benchbase.engine.workspace import Workspace
+from benchbase.core.verdicts import Status
+from benchbase.engine.stored_plan import record_of
+from benchbase.engine.workspace import Candidate
+from benchbase.store.manifest import Manifest
 from benchbase.store.request import Request
-from benchbase.suite.model import Benchmark
 
 
 def finished_trials(summary: Summary) -> tuple[set[tuple[str, int]], dict[str, list[float]]]:
@@ -20,7 +20,7 @@ def finished_trials(summary: Summary) -> tuple[set[tuple[str, int]], dict[str, l
     for name, benchmark in summary.benchmarks.items():
         for job in benchmark.jobs:
             trials[name, job.stored.repeat].append(job)
-    finished = {key for key, jobs in trials.items() if all(job.status == "ok" for job in jobs)}
+    finished = {key for key, jobs in trials.items() if all(job.status is Status.OK for job in jobs)}
     values: dict[str, list[float]] = defaultdict(list)
     for key in finished:
         values[key[0]] += [job.value for job in trials[key] if job.value is not None]
@@ -28,46 +28,41 @@ def finished_trials(summary: Summary) -> tuple[set[tuple[str, int]], dict[str, l
 
 
 def refuse_changes(
-    workspace: Workspace,
-    benchmarks: Sequence[Benchmark],
+    candidates: Sequence[Candidate],
     request: Request,
-    manifest: dict[str, Any],
-    partly_done: Collection[str],
-    same_hardware: bool = True,
+    manifest: Manifest,
+    partly_done: Collection[str] = (),
+    machine: Machine | None = None,
 ) -> None:
-    stored, names = manifest["benchmarks"], [benchmark.name for benchmark in benchmarks]
+    """The hardware has to be the same only where `machine` is given."""
+    stored, names = manifest.benchmarks, [one.benchmark.name for one in candidates]
     changes = [f"{name} is no longer selected" for name in stored if name not in names]
-    for benchmark in benchmarks:
-        if benchmark.name not in stored:
-            changes.append(f"{benchmark.name} is new")
+    for name, one in zip(names, candidates, strict=True):
+        if name not in stored:
+            changes.append(f"{name} is new")
             continue
-        now = workspace.secrets.hide(describe_benchmark(workspace, benchmark))
-        del now["arguments"]  # follows from the entry
-        then = {key: stored[benchmark.name].get(key) for key in now}
-        changes += [
-            f"{benchmark.name}: {change.removeprefix('entry.')}"
-            for change in changed_values(then, now)
-        ]
-        code = workspace.code(benchmark)
-        if code and benchmark.name in partly_done:
-            old, new = stored[benchmark.name].get("code", {}).get("files"), code.source_digests()
-            edited = (
-                []
-                if old is None
-                else [name for name in old | new if old.get(name) != new.get(name)]
-            )
+        records = stored[name], one.workspace.secrets.hide(record_of(one))
+        inputs = (
+            {key: getattr(r, key) for key in ("requirements", "constraints", "pins")}
+            for r in records
+        )
+        found = changed_values(*(record.entry for record in records)) + changed_values(*inputs)
+        changes += [f"{name}: {change}" for change in found]
+        code, kept = one.workspace.code(one.benchmark), stored[name].code
+        if code and kept and name in partly_done:
+            edited = {file for file, _ in kept.files.items() ^ code.source_digests().items()}
             changes += [
-                f"{benchmark.name}: {name} changed after its first jobs ran" for name in edited
+                f"{name}: {file} changed after its first jobs ran" for file in sorted(edited)
             ]
-    asked = ("repeat", "mode", "use_current_env")
-    before = {key: manifest["request"].get(key) for key in asked}
-    changes += changed_values(before, {key: getattr(request, key) for key in asked})
-    if same_hardware:
-        hardware = Machine.from_json(manifest["machine"]).describe()
-        changes += changed_values(hardware, workspace.hardware.machine.describe(), path="hardware")
+    keys = ("repeat", "mode", "use_current_env")
+    changes += changed_values(
+        *({k: getattr(r, k) for k in keys} for r in (manifest.request, request))
+    )
+    if machine:
+        changes += changed_values(manifest.machine.describe(), machine.describe(), path="hardware")
     if changes:
         listed = "".join(f"\n  {change}" for change in changes[:20])
         raise BenchError(
-            f"Cannot resume {manifest['run']}: this has changed since it began.{listed}\n"
+            f"Cannot resume {manifest.run}: this has changed since it began.{listed}\n"
             "Put it back, or start a new run."
         )

@@ -1,30 +1,28 @@
 """Bring a benchmark's environment, code and data up to date, and hold them still while it runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.engine.install import add_to_current_env, build_environment
 from benchbase.engine.prepare import InstallHook, Preparation
-from benchbase.engine.workspace import Workspace
+from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import venv
 from benchbase.envs.code import install_guest
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import image_digest
 from benchbase.envs.pins import LAUNCHER
 from benchbase.store.locks import Lock, built
+from benchbase.store.manifest import Software
 from benchbase.suite.model import Benchmark
 
 
-@dataclass(frozen=True)
-class Software:
+class Ready(NamedTuple):
     code: dict[str, str]  # each file's digest
-    python: str | None
-    packages: dict[str, str]
-    image: str | None  # a digest
+    software: Software
 
 
 class Setup:
@@ -37,7 +35,7 @@ class Setup:
         redo_prepare: bool = False,
         failed: dict[str, str] | None = None,
     ) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._redo_install, self._redo_prepare = redo_install, redo_prepare
         self._settled: set[object] = set()
         self._failures: dict[object, PhaseError] = {
@@ -46,10 +44,10 @@ class Setup:
         self._code: dict[str, dict[str, str]] = {}
 
     @contextmanager
-    def ready(self, benchmark: Benchmark, prepare: bool = True) -> Iterator[Software]:
-        workspace = self._workspace
-        if benchmark.name in self._failures:
-            raise self._failures[benchmark.name]
+    def ready(self, benchmark: Benchmark, prepare: bool = True) -> Iterator[Ready]:
+        workspace = self.workspace
+        if benchmark.label in self._failures:
+            raise self._failures[benchmark.label]
         image = (
             image_digest(benchmark.container, workspace.base.cache) if benchmark.container else None
         )
@@ -58,7 +56,7 @@ class Setup:
         for folder in (dirs.code, dirs.data, dirs.extra, dirs.cache):
             folder.mkdir(parents=True, exist_ok=True)
         if environment is None or code is None:
-            yield Software({}, None, {}, image)
+            yield Ready({}, Software(image=image))
             return
         install_guest(workspace.base.root)
         with ExitStack() as held:
@@ -76,19 +74,18 @@ class Setup:
             )
             self._code[benchmark.name] = code.digests()
             packages = venv.installed_packages(dirs.venv)
-            software = Software(
-                self._code[benchmark.name], venv.python_version(dirs.venv), packages, image
-            )
+            software = Software(venv.python_version(dirs.venv), packages, image)
+            ready = Ready(self._code[benchmark.name], software)
             if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:
-                hook = InstallHook(workspace, benchmark, benchfile, software.code)
+                hook = InstallHook(workspace, benchmark, benchfile, ready.code)
                 what = f"the install hook of {benchmark.name}"
                 held.enter_context(self._built((dirs.code, "hook"), what, hook.is_done, hook.run))
             if prepare:
-                held.enter_context(self._data(benchmark, software))
-            yield software
+                held.enter_context(self._data(benchmark, ready))
+            yield ready
 
     def _lock_path(self, key: object) -> Path:
-        return self._workspace.base.locks / f"{digest(str(key))}.lock"
+        return self.workspace.base.locks / f"{digest(str(key))}.lock"
 
     def _built(
         self, key: object, what: str, is_current: Callable[[], bool], build: Callable[[], None]
@@ -98,7 +95,7 @@ class Setup:
             what,
             is_current,
             lambda: self._once(key, build),
-            self._workspace.progress,
+            self.workspace.progress,
         )
 
     def _once(self, key: object, build: Callable[[], None]) -> None:
@@ -119,34 +116,34 @@ class Setup:
 
         def build() -> None:
             if venv.stamped_inputs(environment) and (reason := venv.outdated_because(environment)):
-                self._workspace.progress.note(
+                self.workspace.progress.note(
                     f"Updating the environment {environment.name}: {reason}"
                 )
-            build_environment(self._workspace, environment)
+            build_environment(self.workspace, environment)
 
         return self._built(
             environment.path, f"the environment {environment.name}", is_current, build
         )
 
     def _complete_current_env(self, benchmark: Benchmark, environment: Environment) -> None:
-        prefix = self._workspace.current_env
+        prefix = self.workspace.current_env
         assert prefix is not None
         key = (prefix, benchmark.definition)
         if key in self._settled:
             return
         wanted = environment.needs[benchmark.definition].requirements
         lines = [*wanted.named, *([] if benchmark.command else [LAUNCHER])]
-        with Lock(self._lock_path(prefix), self._workspace.progress) as lock:
+        with Lock(self._lock_path(prefix), self.workspace.progress) as lock:
             lock.take(str(prefix))
             present = venv.installed_packages(prefix)
             projects = [p for p in environment.constraints.direct if Path(p).name not in present]
             if missing := venv.unsatisfied(prefix, lines) + wanted.direct + projects:
-                self._once(key, lambda: add_to_current_env(self._workspace, environment, missing))
+                self._once(key, lambda: add_to_current_env(self.workspace, environment, missing))
         self._settled.add(key)
 
-    def _data(self, benchmark: Benchmark, software: Software) -> AbstractContextManager[None]:
-        workspace = self._workspace
-        preparation = Preparation(workspace, benchmark, software.code, software.packages)
+    def _data(self, benchmark: Benchmark, ready: Ready) -> AbstractContextManager[None]:
+        workspace = self.workspace
+        preparation = Preparation(workspace, benchmark, ready.code, ready.software.packages)
         data = workspace.dirs(benchmark).data
         key = (data, benchmark.name)
 
@@ -160,3 +157,23 @@ class Setup:
                 preparation.run()
 
         return self._built(key, f"the data of {benchmark.name}", is_current, build)
+
+
+def set_up_all(
+    candidates: Sequence[Candidate],
+    prepare: bool = True,
+    redo_install: bool = False,
+    redo_prepare: bool = False,
+) -> dict[str, str]:
+    """Without running them. Returns, by label, why any could not be installed or prepared."""
+    failures: dict[str, str] = {}
+    setups = {id(w): Setup(w, redo_install, redo_prepare) for w, _ in candidates}
+    for workspace, benchmark in candidates:
+        try:
+            with setups[id(workspace)].ready(benchmark, prepare):
+                pass
+        except PhaseError as error:
+            if str(error) not in failures.values():
+                workspace.progress.note(f"error: {error}")
+            failures[benchmark.label] = str(error)
+    return failures

@@ -13,7 +13,7 @@ from benchbase.core.text import last_lines
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.tools import Command, pip_settings
 from benchbase.execution.supervisor import supervise
-from benchbase.metrics.causes import Cause, find_cause
+from benchbase.metrics.causes import Known, find_cause
 from benchbase.metrics.verdict import describe_exit
 
 
@@ -42,7 +42,7 @@ class Step:
     def job(self, argv: list[str], env: Mapping[str, str], cwd: Path) -> Job:
         return Job(self._title, tuple(argv), env, cwd, stdout=self.log, stderr=self.log)
 
-    def run(self, job: Job, causes: tuple[Cause, ...] = ()) -> None:
+    def run(self, job: Job, causes: tuple[Known, ...] = ()) -> None:
         workspace = self._workspace
         offset = self.log.stat().st_size if self.log.exists() else 0
         [ending] = supervise([(job, None)], workspace.secrets, workspace.progress.update)

@@ -1,42 +1,45 @@
 """The plan as a manifest holds it."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from benchbase.engine.workspace import Workspace
+from benchbase.core.verdicts import Status
+from benchbase.engine.workspace import Candidate
 from benchbase.planning.launch import stored_entry
 from benchbase.planning.trials import Trial
-from benchbase.suite.model import Benchmark
+from benchbase.store.manifest import IDENTITY, BenchmarkRecord, JobRecord, Manifest
 
 
-def stored_arguments(workspace: Workspace, benchmark: Benchmark) -> list[str]:
+def stored_arguments(candidate: Candidate) -> list[str]:
+    workspace, benchmark = candidate
     return [*benchmark.command, *workspace.launch(benchmark).portable_arguments()]
 
 
-def describe_benchmark(workspace: Workspace, benchmark: Benchmark) -> dict[str, Any]:
+def record_of(candidate: Candidate) -> BenchmarkRecord:
+    workspace, benchmark = candidate
     environment = workspace.environment(benchmark)
     needs = environment.needs[benchmark.definition] if environment else None
     pins = needs.pinned.pins.values() if needs and needs.pinned else ()
-    return {
-        "entry": stored_entry(benchmark),
-        "arguments": stored_arguments(workspace, benchmark),
-        "requirements": sorted(needs.requirements.portable) if needs else [],
-        "constraints": environment.constraints.constraints if environment else [],
-        "pins": {pin.name: pin.version for pin in pins},
-    }
+    return BenchmarkRecord(
+        entry=workspace.secrets.hide(stored_entry(benchmark), keep=IDENTITY),
+        arguments=stored_arguments(candidate),
+        requirements=sorted(needs.requirements.portable) if needs else [],
+        constraints=environment.constraints.constraints if environment else [],
+        pins={pin.name: pin.version for pin in pins},
+    )
 
 
 def add_to_manifest(
-    manifest: dict[str, Any], workspace: Workspace, trials: Sequence[Trial]
+    manifest: Manifest, candidates: Sequence[Candidate], trials: Sequence[Trial]
 ) -> None:
+    for candidate in candidates:
+        if candidate.benchmark.label not in manifest.benchmarks:
+            manifest.benchmarks[candidate.benchmark.label] = record_of(candidate)
     for trial in trials:
-        if trial.label not in manifest["benchmarks"]:
-            manifest["benchmarks"][trial.label] = describe_benchmark(workspace, trial.benchmark)
         for slot in trial.slots:
-            manifest["jobs"][slot.id] = {
-                "benchmark": trial.label,
-                "repeat": trial.repeat,
-                "device": trial.device_of(slot),
-                "host": workspace.hardware.machine.host,
-                "status": "pending",
-            }
+            manifest.jobs[slot.id] = JobRecord(
+                Status.PENDING,
+                benchmark=trial.label,
+                repeat=trial.repeat,
+                device=trial.device_of(slot),
+                host=candidates[0].workspace.hardware.machine.host,
+            )

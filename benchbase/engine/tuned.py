@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.core.files import digest
-from benchbase.engine.workspace import Workspace
+from benchbase.engine.workspace import Candidate, Workspace
+from benchbase.store.request import Kind, Request
 from benchbase.store.tuned import AUTO_BATCH, LAYERS, PARAMETERS, Tuned, TunedStore
 from benchbase.suite.model import Benchmark
 from benchbase.suite.sweep import Value, variable_of
@@ -57,11 +58,11 @@ def context_of(
 
 
 def stored_for(
-    workspace: Workspace, benchmark: Benchmark, scope: str, overrides: Sequence[str] = ()
+    workspace: Workspace, benchmark: Benchmark, scope: str, overridden: Collection[str] = ()
 ) -> tuple[Tuned | None, str | None]:
     """The entry that applies; else why those that are stored do not."""
     hardware, code = workspace.hardware.machine.describe(), code_key(workspace, benchmark)
-    entries = TunedStore(workspace.base, workspace.progress).entries()
+    entries = TunedStore(workspace).entries()
     own = [entry for entry in entries if (entry.benchmark, entry.scope) == (benchmark.name, scope)]
     here = [entry for entry in own if entry.hardware == hardware]
     if not here:
@@ -72,15 +73,9 @@ def stored_for(
     changed = [
         key
         for key in {**entry.context, **now}
-        if entry.context.get(key) != now.get(key) and not _overridden(key, benchmark, overrides)
+        if entry.context.get(key) != now.get(key) and key not in overridden
     ]
     return (None, f"its {', '.join(changed)} changed since") if changed else (entry, None)
-
-
-def _overridden(name: str, benchmark: Benchmark, overrides: Sequence[str]) -> bool:
-    mention = re.compile(rf"(?<![\w-]){re.escape(variable_of(name) or name)}\]?[=:]")
-    own = (text for text in overrides if benchmark.name in text or re.match(r"\W*[*_]", text))
-    return any(map(mention.search, own))
 
 
 def with_auto_batch(benchmark: Benchmark, size: int | str) -> Benchmark:
@@ -88,18 +83,24 @@ def with_auto_batch(benchmark: Benchmark, size: int | str) -> Benchmark:
     return benchmark.model_copy(update={"argv": argv})
 
 
-def apply_stored(
-    workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str], tuned: bool
-) -> Benchmark:
+def as_tuned(candidates: Sequence[Candidate], request: Request) -> list[Candidate]:
+    """On the machine that runs them. An experiment measures exactly what it chose."""
+    if request.kind is Kind.EXPERIMENT:
+        return list(candidates)
+    return [Candidate(w, _with_stored(w, benchmark, request.tuned)) for w, benchmark in candidates]
+
+
+def _with_stored(workspace: Workspace, benchmark: Benchmark, tuned: bool) -> Benchmark:
     """What `bench tune` stored, if `tuned`; and always the batch size that auto_batch asks for."""
-    applied = apply_layers(workspace, benchmark, overrides, LAYERS if tuned else ())
+    overridden = workspace.suite.overridden.get(benchmark.name, [])
+    applied = apply_layers(workspace, benchmark, LAYERS if tuned else (), overridden)
     if tuned and applied is benchmark:
         workspace.progress.note(
             f"{benchmark.name}: no tuned settings apply. `bench tune` finds some."
         )
     if not re.search(AUTO_BATCH_CALL, " ".join(render_argv(applied.argv))):
         return applied
-    entry, stale = stored_for(workspace, benchmark, AUTO_BATCH, overrides)
+    entry, stale = stored_for(workspace, benchmark, AUTO_BATCH, overridden)
     if stale:
         workspace.progress.warn(
             f"{benchmark.name}: its stored batch size is stale, and not applied: {stale}."
@@ -128,11 +129,14 @@ def foundation(benchmark: Benchmark) -> str:
 
 
 def apply_layers(
-    workspace: Workspace, benchmark: Benchmark, overrides: Sequence[str], scopes: Sequence[str]
+    workspace: Workspace,
+    benchmark: Benchmark,
+    scopes: Sequence[str],
+    overridden: Collection[str] = (),
 ) -> Benchmark:
     tuned = benchmark
     for scope in scopes:
-        entry, stale = stored_for(workspace, benchmark, scope, overrides)
+        entry, stale = stored_for(workspace, benchmark, scope, overridden)
         if entry and scope != PARAMETERS and entry.settings.get("foundation") != foundation(tuned):
             stale = "the tuned settings that they were measured with have changed since"
         if stale:
@@ -143,7 +147,7 @@ def apply_layers(
             settings := {
                 key: value
                 for key, value in entry.settings.items()
-                if scope != PARAMETERS or not _overridden(key, benchmark, overrides)
+                if scope != PARAMETERS or (variable_of(key) or key) not in overridden
             }
         ):
             tuned = with_layer(tuned, scope, settings, entry.run)

@@ -7,28 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from benchbase.compat.benchfile import Benchfile, benchmate_of, has_benchfile
 from benchbase.core.errors import BenchError
-from benchbase.core.progress import Progress
-from benchbase.core.secrets import Secrets
 from benchbase.envs.code import InstalledCode, guest_path
 from benchbase.envs.environment import Environment, describe_environment
 from benchbase.envs.venv import stamped_folders
 from benchbase.hardware.inventory import Hardware
 from benchbase.planning.launch import Launch
-from benchbase.store.base import Base
+from benchbase.store.base import Context
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.words import Dirs, dirs_of
 
 
 @dataclass
-class Workspace:
+class Workspace(Context):
     suite: Suite
-    base: Base
     hardware: Hardware
-    progress: Progress
-    secrets: Secrets
     current_env: Path | None = None
     selected: Collection[str] | None = None
     _environments: dict[Path, Environment] = field(default_factory=dict, init=False)
@@ -116,3 +112,10 @@ class Workspace:
                 self.secrets.learn_words(member.pinned.content.direct if member.pinned else ())
             self._environments[path] = environment
         return self._environments[path]
+
+
+class Candidate(NamedTuple):
+    """Something to measure. Those of an experiment differ in their environments and code."""
+
+    workspace: Workspace
+    benchmark: Benchmark

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.core import embedded, limits
+from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, replace_file
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
@@ -127,7 +128,7 @@ def _signature(path: Path) -> list[str | int] | None:
     return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-@cache
+@once_a_command
 def commit_of(folder: Path) -> dict[str, Any]:
     """The commit that the folder is checked out from, if git tracks it."""
 

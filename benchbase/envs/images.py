@@ -4,9 +4,9 @@ import json
 import os
 import shutil
 import subprocess
-from functools import cache
 from pathlib import Path
 
+from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
@@ -29,7 +29,7 @@ def runtime_of(container: Container) -> str:
     return next(filter(shutil.which, choices), choices[0])
 
 
-@cache
+@once_a_command
 def image_digest(container: Container, cache_folder: Path) -> str | None:
     """None for an address, which Apptainer fetches anew."""
     runtime, image = runtime_of(container), container.image

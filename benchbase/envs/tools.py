@@ -6,9 +6,9 @@ import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
+from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.envs.images import packages_for_image
 
@@ -34,7 +34,7 @@ class Command:
     env: dict[str, str]  # addresses go here: anyone can read a command line
 
 
-@cache
+@once_a_command
 def pip_settings() -> dict[str, str]:
     """What `pip install` would use here, from all of pip's files and variables."""
     asked = subprocess.run(

@@ -4,15 +4,17 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Literal
 
-from benchbase.analysis.changes import Change, Verdict
+from benchbase.analysis.changes import Change
 from benchbase.analysis.metrics import Metric, directed_metrics
 from benchbase.analysis.results import BenchmarkResult
-from benchbase.experiments.bench import Bench, variant
-from benchbase.experiments.staging import Side
+from benchbase.backends.backend import Batch
+from benchbase.core.verdicts import Reason, Status, Verdict
+from benchbase.engine.workspace import Candidate
+from benchbase.experiments.bench import Bench
 from benchbase.metrics.units import converted
 from benchbase.stats.ratios import SIDE_ALPHA
 from benchbase.stats.sequential import anytime_interval, verdict
@@ -25,6 +27,7 @@ class Budget:
     pairs: int
     seconds: float
     min_effect: float
+    same_data: bool  # never prepare separate data for a side
 
 
 @dataclass
@@ -35,7 +38,7 @@ class Paired:
     b: list[float] = field(default_factory=list)
     units: str = ""
     better: str = "higher"
-    failed: str | None = None  # "a" or "b"; "both" where they cannot be compared
+    failed: Literal["a", "b", "both"] | None = None  # both, where they cannot be compared
     reason: str | None = None
     never_started: bool = False  # its install or prepare failed
 
@@ -90,17 +93,25 @@ class Paired:
         )
 
     def change(self, alpha: float, min_effect: float) -> Change:
-        decided = "not-comparable" if self.failed else verdict(self._changes, alpha, min_effect)
+        decided = (
+            Verdict.NOT_COMPARABLE if self.failed else verdict(self._changes, alpha, min_effect)
+        )
         if self.better == "lower":  # that was a verdict on the rise
-            decided = {"better": "worse", "worse": "better"}.get(decided, decided)
+            decided = {Verdict.BETTER: Verdict.WORSE, Verdict.WORSE: Verdict.BETTER}.get(
+                decided, decided
+            )
         # Geometric means, so that B over A is the ratio.
         mean = statistics.geometric_mean if self.ratio else statistics.fmean
-        is_open = decided == "inconclusive"
+        code, reason = Reason.NO_RESULT if self.failed else None, self.reason
+        if decided is Verdict.INCONCLUSIVE:
+            code, reason = (
+                Reason.NOISE,
+                "the budget ended; raise --max-pairs, --budget or --min-effect",
+            )
         return Change(
-            cast(Verdict, decided),
-            "the budget ended; raise --max-pairs, --budget or --min-effect"
-            if is_open
-            else self.reason,
+            decided,
+            code,
+            reason,
             self.ratio,
             self.ratio_interval(alpha),
             base=mean(self.a) if self.a else None,
@@ -142,13 +153,35 @@ class Pairs:
     def is_settled(self, alpha: float, min_effect: float) -> bool:
         """A regression settles it, but not while another metric has moved in every pair."""
         change = self.change(alpha, min_effect)
-        undecided = {n: one for n, one in change.metrics.items() if one.verdict == "inconclusive"}
+        undecided = {
+            n: one for n, one in change.metrics.items() if one.verdict is Verdict.INCONCLUSIVE
+        }
         for name, one in undecided.items():
             gains, least = self.others[name].gains, math.log1p(one.min_effect or 0)
             if min(gains) > least or max(gains) < -least:
                 return False
-        is_open = change.verdict == "inconclusive" or any(one.gates for one in undecided.values())
+        is_open = change.verdict is Verdict.INCONCLUSIVE or any(
+            one.gates for one in undecided.values()
+        )
         return change.is_regression or not is_open
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What `bench ab` found."""
+
+    run: str
+    a: str
+    b: str
+    changes: dict[str, Change] = field(default_factory=dict)
+    pairs: dict[str, int] = field(default_factory=dict)
+
+    def fails(self, on_regression: bool) -> bool:
+        changes = self.changes.values()
+        return any(
+            c.verdict is Verdict.NOT_COMPARABLE or (on_regression and c.is_regression)
+            for c in changes
+        )
 
 
 def _metrics(result: BenchmarkResult) -> dict[str, Metric]:
@@ -158,35 +191,57 @@ def _metrics(result: BenchmarkResult) -> dict[str, Metric]:
     return metrics
 
 
+def _launches(
+    bench: Bench, sides: Sequence[Candidate], budget: Budget, paired: Paired
+) -> Iterator[list[BenchmarkResult]]:
+    """The results of A and B, pair after pair. Each pair runs in a random order on one machine."""
+    chance, deadline = random.Random(), math.inf
+    while (left := budget.pairs - len(paired.a)) > 0 and time.monotonic() < deadline:
+        orders = [
+            chance.sample((0, 1), 2) for _ in range(min(left, bench.backend.pairs_in_a_batch))
+        ]
+        candidates = [sides[side] for order in orders for side in order]
+        results = iter(bench.run(Batch(candidates, f"pair {len(paired.a) + 1}", in_turn=True)))
+        for order in orders:
+            by_side = {side: next(results) for side in order}
+            yield [by_side[0], by_side[1]]
+        if paired.a:  # building does not count
+            deadline = min(deadline, time.monotonic() + budget.seconds)
+
+
 def measure_pairs(
     bench: Bench,
-    sides: Sequence[Side],
+    sides: Sequence[Candidate],
     labels: Sequence[str],
     budget: Budget,
     is_settled: Callable[[Pairs], bool],
     follow: str | None = None,
 ) -> Pairs:
-    """One pair is one launch of each side. `follow` names a metric to take for the headline."""
-    benches, pairs, deadline = [bench.on(side.workspace) for side in sides], Pairs(), math.inf
+    """`follow` names a metric to take for the headline."""
+    # A slow side is a result here, whatever the suite expects of it.
+    sides = [
+        Candidate(workspace, benchmark.model_copy(update={"expect": {}}).as_variant(label))
+        for (workspace, benchmark), label in zip(sides, labels, strict=True)
+    ]
+    pairs, failing = Pairs(), set[int]()
     paired = pairs.followed
-    while len(paired.a) < budget.pairs and time.monotonic() < deadline:
-        results = {}
-        for position in random.sample((0, 1), 2):
-            # A slow side is a result here, whatever the suite expects of it.
-            benchmark = sides[position].benchmark.model_copy(update={"expect": {}})
-            benchmark = variant(benchmark, labels[position])
-            title = f"pair {len(paired.a) + 1}: {benchmark.label}"
-            [result] = benches[position].measure([benchmark], title)
-            if result.status in ("failed", "timeout"):  # once may be chance
-                [result] = benches[position].measure([benchmark], f"{title}, again")
-            if result.status != "ok" or not result.estimate:
-                problems = [job.message for job in result.jobs if job.message] + result.missed
-                paired.failed = "both" if result.status == "skipped" else "ab"[position]
-                paired.reason = f"{benchmark.label} {next(iter(problems), 'gave no value')}"
-                paired.never_started = any(text.startswith("did not run") for text in problems)
+    for results in _launches(bench, sides, budget, paired):
+        bad = [
+            n for n, one in enumerate(results) if one.status is not Status.OK or not one.estimate
+        ]
+        for side in bad:
+            if side in failing or not results[side].status.is_failure:  # once may be chance
+                result = results[side]
+                problems = [job.verdict.message for job in result.jobs] + [*result.missed]
+                problem = next(filter(None, problems), "gave no value")
+                paired.failed = "both" if result.status is Status.SKIPPED else "b" if side else "a"
+                paired.reason = f"{sides[side].benchmark.label} {problem}"
+                paired.never_started = not result.was_set_up
                 return pairs
-            results[position] = result
-        first, second = _metrics(results[0]), _metrics(results[1])
+        failing = failing | set(bad) if bad else set()
+        if bad:
+            continue
+        first, second = map(_metrics, results)
         pairs.name = follow or results[0].headline
         if not follow and results[1].headline != pairs.name:
             second[pairs.name] = second.pop(results[1].headline)
@@ -194,7 +249,6 @@ def measure_pairs(
             paired.failed, paired.reason = "both", f"one side has no '{pairs.name}'"
             return pairs
         pairs.add(first, second)
-        deadline = min(deadline, time.monotonic() + budget.seconds)  # building does not count
         if paired.failed or is_settled(pairs):
             break
     return pairs

@@ -2,41 +2,22 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from benchbase.analysis.differences import changed_values
+from benchbase.core.verdicts import Reason, Verdict
 from benchbase.experiments import packages
 from benchbase.experiments.ab import ALPHA, Budget, Paired, measure_pairs
-from benchbase.experiments.bench import Bench, load_record
+from benchbase.experiments.bench import Bench
+from benchbase.experiments.diagnosis import Blame, Culprit, Diagnosis, Search
 from benchbase.experiments.narrowing import boundary, last_needed
 from benchbase.experiments.recipes import Recipe
 from benchbase.experiments.staging import staged_recipe
 from benchbase.stats import sequential
 
-RECORD = "bisect.json"
-_OTHER_CHANGES = {"<code>": "code", "<settings>": "settings", "<python>": "python"}
+_OTHER_CHANGES = {f"<{blame}>": blame for blame in (Blame.CODE, Blame.SETTINGS, Blame.PYTHON)}
 _EXPLAINED = 0.75
-
-
-@dataclass(frozen=True)
-class Culprit:
-    package: str
-    good: str | None  # the last good release; None where it was not installed
-    bad: str | None
-    ratio: float | None  # with all the culprits, against the good run
-
-
-@dataclass
-class Diagnosis:
-    benchmark: str
-    cause: str  # packages, code, settings, python, none or undecided
-    message: str
-    ratio: float | None = None
-    culprits: list[Culprit] = field(default_factory=list)
-    comparisons: int = 0
-    skipped: list[str] = field(default_factory=list)
 
 
 class Bisection:
@@ -47,15 +28,13 @@ class Bisection:
         bad: Recipe,
         budget: Budget,
         scratch: Path,
-        same_data: bool = False,
+        search: Search,
         metric: str | None = None,
     ) -> None:
         """It follows `metric`, or else the headline."""
-        self._metric = metric
         self._bench, self._good, self._bad, self._budget = bench, good, bad, budget
-        self._scratch, self._same_data = scratch, same_data
-        path = bench.path / RECORD
-        self._record: dict[str, Any] = load_record(path) if path.exists() else {"comparisons": {}}
+        self._scratch, self._search, self._metric = scratch, search, metric
+        search.save(bench.path, bench.workspace.secrets)
         self._used: dict[str, Paired] = {}
         self._recipes: dict[str, Recipe | None] = {}
         self._skipped: list[str] = []
@@ -63,28 +42,28 @@ class Bisection:
 
     def against_good(self, recipe: Recipe, is_settled: Callable[[list[float]], bool]) -> Paired:
         """Each is saved as it ends, and a resumed search reads it back."""
-        known, key = self._record["comparisons"], f"{self._good.key}-{recipe.key}"
+        known, key = self._search.comparisons, f"{self._good.key}-{recipe.key}"
         if key not in known:
             bench, scratch, number = self._bench, self._scratch, len(known) + 1
             bench.workspace.progress.note(f"Comparison {number}: {self._describe(recipe)}")
             sides = [
-                staged_recipe(bench.workspace, side, scratch, self._same_data)
+                staged_recipe(bench.workspace, side, scratch, self._budget.same_data)
                 for side in (self._good, recipe)
             ]
             labels = ["good", f"c{number}-{recipe.key[:4]}"]
-            pairs = measure_pairs(
+            known[key] = measure_pairs(
                 bench,
                 sides,
                 labels,
                 self._budget,
                 lambda p: is_settled(p.followed.gains),
                 self._metric,
-            )
-            known[key] = asdict(pairs.followed)
-            bench.save_record(RECORD, self._record)
+            ).followed
+            self._search.machine = bench.machine
+            self._search.save(bench.path, bench.workspace.secrets)
             if recipe.software_key != self._good.software_key:
                 shutil.rmtree(scratch / "venv" / recipe.software_key, ignore_errors=True)
-        return self._used.setdefault(key, Paired(**known[key]))
+        return self._used.setdefault(key, known[key])
 
     def _changes(self, recipe: Recipe) -> list[str]:
         good = self._good
@@ -106,7 +85,7 @@ class Bisection:
         good, bad, key = self._good, self._bad, repr((sorted(changes), fixed))
         if key not in self._recipes:
             moved = set(changes) - _OTHER_CHANGES.keys()
-            others = {_OTHER_CHANGES[c] for c in changes if c in _OTHER_CHANGES}
+            others = {str(_OTHER_CHANGES[c]) for c in changes if c in _OTHER_CHANGES}
             options = list(dict.fromkeys(good.options + bad.options))
             start = replace(good, options=options, **{n: getattr(bad, n) for n in others})
             chosen: dict[str, str] | None = good.packages
@@ -213,35 +192,33 @@ class Bisection:
                 spans[name], fixed[name] = (versions[low], versions[high]), versions[high]
         return spans
 
-    def diagnose(self, is_settled: Callable[[list[float]], bool] | None = None) -> Diagnosis:
-        def verdict(gains: list[float]) -> str:
+    def diagnose(self) -> Diagnosis:
+        def verdict(gains: list[float]) -> Verdict:
             return sequential.verdict(gains, ALPHA, self._budget.min_effect)
 
-        name = self._good.name
+        name, nothing = self._good.name, "Nothing in the software is the cause"
         if not self._changes(self._bad):
-            message = (
-                "Nothing in the software is the cause: code, settings and packages are the same."
+            return Diagnosis(
+                name, Blame.NONE, f"{nothing}: code, settings and packages are the same."
             )
-            return Diagnosis(name, "none", message)
         total = self._total = self.against_good(
-            self._bad, is_settled or (lambda gains: verdict(gains) != "inconclusive")
+            self._bad, lambda gains: verdict(gains) is not Verdict.INCONCLUSIVE
         )
         if total.failed in ("a", "both") or (total.failed and total.a):  # or it fails only at times
-            found = Diagnosis(name, "undecided", f"They cannot be compared: {total.reason}.")
-        elif total.failed or verdict(total.gains) in ("better", "worse"):
+            message = f"They cannot be compared: {total.reason}."
+            found = Diagnosis(name, Blame.UNDECIDED, message, Reason.NO_RESULT)
+        elif total.failed or verdict(total.gains) in (Verdict.BETTER, Verdict.WORSE):
             found = self._cause()
-        elif verdict(total.gains) == "same":
-            message = (
-                "Nothing in the software is the cause: rebuilt and run in pairs, they are the same."
-            )
-            found = Diagnosis(name, "none", message)
+        elif verdict(total.gains) is Verdict.SAME:
+            message = f"{nothing}: rebuilt and run in pairs, they are the same."
+            found = Diagnosis(name, Blame.NONE, message)
         else:
             low, high = total.ratio_interval() or (0, float("inf"))
             message = (
                 f"The difference did not show again in {len(total.a)} pairs (ratio {low:.3f} to {high:.3f}), "
                 "so the software may not be the cause. Raise --max-pairs or --min-effect to settle it."
             )
-            found = Diagnosis(name, "undecided", message)
+            found = Diagnosis(name, Blame.UNDECIDED, message, Reason.NOISE)
         return replace(found, ratio=total.ratio, comparisons=len(self._used), skipped=self._skipped)
 
     def _cause(self) -> Diagnosis:
@@ -252,15 +229,15 @@ class Bisection:
                 "The difference is real, but no part of the changes shows it reliably. "
                 "Raise --max-pairs."
             )
-            return Diagnosis(name, "undecided", message)
+            return Diagnosis(name, Blame.UNDECIDED, message, Reason.NOISE)
         ratio = self.against_good(recipe, lambda _: True).ratio
         culprits = [Culprit(n, *span, ratio) for n, span in self._releases(found).items()]
         others = [_OTHER_CHANGES[change] for change in found if change in _OTHER_CHANGES]
         wording = {
-            "code": "the benchmark's code",
-            "settings": "its settings "
+            Blame.CODE: "the benchmark's code",
+            Blame.SETTINGS: "its settings "
             f"({'; '.join(changed_values(self._good.settings, self._bad.settings)[:5])})",
-            "python": f"Python {self._good.python} -> {self._bad.python}",
+            Blame.PYTHON: f"Python {self._good.python} -> {self._bad.python}",
         }
         parts = [wording[other] for other in others]
         added = [c for c in culprits if not c.good] if any(c.good for c in culprits) else []
@@ -275,4 +252,4 @@ class Bisection:
             message += f" That explains only {share:.0%} of the difference."
         if self._is_unsure:
             message += " Some steps ended on the budget, and went by their estimates."
-        return Diagnosis(name, others[0] if others else "packages", message, culprits=culprits)
+        return Diagnosis(name, others[0] if others else Blame.PACKAGES, message, culprits=culprits)

@@ -1,11 +1,7 @@
 """Judging a night's run against the nights before it."""
 
-import json
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.changes import Change
@@ -13,97 +9,27 @@ from benchbase.analysis.compare import compare, differences
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Snapshot
-from benchbase.core.errors import BenchError
-from benchbase.core.files import replace_file
 from benchbase.core.text import number, percent
+from benchbase.core.verdicts import Status, Verdict, Word
+from benchbase.store.ledger import Ledger
+from benchbase.store.request import Kind
 
-FORMAT = 1
-NAME_PREFIX = "nightly."
 _RECENT_NIGHTS = 30
 _SUSPICIOUS = 0.05
 
 
-class Ledger:
-    """What the nights have decided: which runs raised an alarm, and which were accepted."""
+class Unjudged(Word):
+    """A night's verdicts beyond those of a comparison."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._content: dict[str, Any] = {"format": FORMAT, "alarms": {}, "accepted": []}
-        if path.exists():
-            try:
-                self._content = json.loads(path.read_text())
-                is_newer = self._content["format"] > FORMAT
-            except (ValueError, KeyError, TypeError):
-                raise BenchError(
-                    f"{path} is damaged. Restore it, or delete it to start afresh."
-                ) from None
-            if is_newer:
-                raise BenchError(f"{path} is from a later benchbase. Upgrade benchbase.")
-
-    @property
-    def accepted(self) -> list[dict[str, Any]]:
-        return list(self._content["accepted"])
-
-    @property
-    def has_alarms(self) -> bool:
-        return any(self._content["alarms"].values())
-
-    def record_alarm(self, run: str, benchmarks: list[str]) -> None:
-        self._content["alarms"][run] = benchmarks
-        replace_file(self._path, json.dumps(self._content, indent=1))
-
-    def accept(self, run: Snapshot, benchmarks: list[str], note: str) -> None:
-        entry = {
-            "run": run.name,
-            "started": run.started,
-            "hardware": run.hardware,
-            "benchmarks": benchmarks,
-        }
-        self._content["accepted"].append({**entry, "note": note, "time": time.time()})
-        self.record_alarm(
-            run.name, [n for n in self._content["alarms"].get(run.name, []) if n not in benchmarks]
-        )
-
-    def needed_runs(self, runs: Sequence[Snapshot]) -> set[str]:
-        """The accepted ones; and while an alarm is open, its night and that night's baselines."""
-        needed = {entry["run"] for entry in self.accepted}
-        nights = [run for run in runs if run.name.startswith(NAME_PREFIX) and not run.is_recheck]
-        for last in nights[-1:]:
-            for name in self._content["alarms"].get(last.name, ()):
-                needed |= {last.name, *(run.name for run in self.good_nights(name, last, runs))}
-        return needed
-
-    def accepted_at(self, name: str, tonight: Snapshot) -> float:
-        own = (a for a in self.accepted if name in a["benchmarks"])
-        return max((a["started"] for a in own if a["hardware"] == tonight.hardware), default=0)
-
-    def good_nights(
-        self, name: str, tonight: Snapshot, earlier: Sequence[Snapshot]
-    ) -> list[Snapshot]:
-        """Like runs since the last accepted one. A night that raised an alarm never joins them."""
-        since = self.accepted_at(name, tonight)
-        return [
-            run
-            for run in earlier
-            if run.started >= since
-            and name in run.benchmarks
-            and run.benchmarks[name].status == "ok"
-            and run.benchmarks[name].values
-            and run.series_key(name) == tonight.series_key(name)
-            and name not in self._content["alarms"].get(run.name, ())
-            and not run.is_recheck
-            and (run.started == since or not _is_one_off(run, tonight))
-        ][-_RECENT_NIGHTS:]
-
-
-def _is_one_off(run: Snapshot, tonight: Snapshot) -> bool:
-    """Someone tried an override by hand."""
-    return not run.name.startswith(NAME_PREFIX) and not {*run.overridden} <= {*tonight.overridden}
+    NEW = "new"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    LOST = "lost"
 
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: str  # a verdict of compare, or new, failed, skipped or lost
+    verdict: Verdict | Unjudged
     detail: str
     baseline: str | None = None
     differences: Sequence[str] = ()
@@ -112,7 +38,57 @@ class Finding:
 
     @property
     def is_alarm(self) -> bool:
-        return self.verdict in ("worse", "failed", "lost")
+        return self.verdict in (Verdict.WORSE, Unjudged.FAILED, Unjudged.LOST)
+
+
+@dataclass(frozen=True)
+class Night:
+    run: str
+    benchmarks: dict[str, Finding]
+
+    @property
+    def alarm(self) -> bool:
+        found = self.benchmarks.values()
+        return any(f.is_alarm for f in found) or all(f.verdict is Unjudged.SKIPPED for f in found)
+
+
+def needed_runs(ledger: Ledger, runs: Sequence[Snapshot]) -> set[str]:
+    """The accepted ones; and while an alarm is open, its night and that night's baselines."""
+    needed = {entry.run for entry in ledger.accepted}
+    for last in [run for run in runs if run.request.kind is Kind.NIGHT][-1:]:
+        for name in last.benchmarks.keys() & ledger.alarms.get(last.name, ()):
+            needed |= {last.name, *(run.name for run in _good_nights(ledger, name, last, runs))}
+    return needed
+
+
+def _accepted_at(ledger: Ledger, name: str, tonight: Snapshot) -> float:
+    own = (a for a in ledger.accepted if name in a.benchmarks and a.hardware == tonight.hardware)
+    return max((entry.started for entry in own), default=0)
+
+
+def _good_nights(
+    ledger: Ledger, name: str, tonight: Snapshot, earlier: Sequence[Snapshot]
+) -> list[Snapshot]:
+    """Like runs since the last accepted one. A night that raised an alarm never joins them."""
+    since = _accepted_at(ledger, name, tonight)
+    return [
+        run
+        for run in earlier
+        if run.started >= since
+        and name in run.benchmarks
+        and run.benchmarks[name].status is Status.OK
+        and run.benchmarks[name].values
+        and run.series_key(name) == tonight.series_key(name)
+        and name not in ledger.alarms.get(run.name, ())
+        and run.request.kind is not Kind.RECHECK
+        and (run.started == since or not _is_one_off(run, tonight))
+    ][-_RECENT_NIGHTS:]
+
+
+def _is_one_off(run: Snapshot, tonight: Snapshot) -> bool:
+    """Someone tried an override by hand."""
+    keys, usual = ({text.partition("=")[0] for text in r.request.override} for r in (run, tonight))
+    return run.request.kind is not Kind.NIGHT and not keys <= usual
 
 
 def judge(
@@ -122,7 +98,7 @@ def judge(
     *earlier, run = aligned([*earlier, run])
     baselines, references = {}, {}
     for name, measured in run.benchmarks.items():
-        if measured.status == "ok" and (nights := ledger.good_nights(name, run, earlier)):
+        if measured.status is Status.OK and (nights := _good_nights(ledger, name, run, earlier)):
             baselines[name] = sorted(nights, key=lambda n: n.benchmarks[name].value or 0)[
                 len(nights) // 2
             ]
@@ -138,17 +114,17 @@ def judge(
             references[name] = replace(baselines[name].benchmarks[name], metrics=usual)
     software = {key: value for night in baselines.values() for key, value in night.software.items()}
     composite = replace(run, benchmarks=references, software=software)
-    steady = [night for night in earlier if not night.is_recheck]
+    steady = [night for night in earlier if night.request.kind is not Kind.RECHECK]
     changes = compare(composite, run, steady, min_effect).benchmarks
     findings = {}
     for name, measured in run.benchmarks.items():
-        worked = [n for n in steady if (m := n.benchmarks.get(name)) and m.status == "ok"]
-        if measured.status == "skipped":
-            findings[name] = _skipped(run, worked, ledger.accepted_at(name, run))
-        elif measured.status != "ok":
+        worked = [n for n in steady if (m := n.benchmarks.get(name)) and m.status is Status.OK]
+        if measured.status is Status.SKIPPED:
+            findings[name] = _skipped(run, worked, _accepted_at(ledger, name, run))
+        elif measured.status is not Status.OK:
             problem = measured.problem or measured.status
             findings[name] = Finding(
-                "failed", problem, worked[-1].name if worked else None, suspect=True
+                Unjudged.FAILED, problem, worked[-1].name if worked else None, suspect=True
             )
         elif name not in baselines:
             findings[name] = _new(name, run, worked[-1] if worked else None)
@@ -175,29 +151,31 @@ def _skipped(run: Snapshot, worked: Sequence[Snapshot], accepted_at: float) -> F
     """A GPU that has gone must not look like a quiet night."""
     here = (night for night in reversed(worked) if night.system["host"] == run.system["host"])
     if (last := next(here, None)) is None or last.started < accepted_at:
-        return Finding("skipped", "this machine cannot run it")
+        return Finding(Unjudged.SKIPPED, "this machine cannot run it")
     changed = changed_values(last.hardware, run.hardware, path="hardware")
-    return Finding("lost", f"is skipped, but this machine ran it in {last.name}", None, changed)
+    return Finding(
+        Unjudged.LOST, f"is skipped, but this machine ran it in {last.name}", None, changed
+    )
 
 
 def _new(name: str, run: Snapshot, last: Snapshot | None) -> Finding:
     now = run.benchmarks[name]
     detail = f"{number(now.value)} {now.units}; no earlier night is like it"
     if last is None:
-        return Finding("new", detail)
+        return Finding(Unjudged.NEW, detail)
     old = last.benchmarks[name]
     changed = changed_values(
         {"hardware": last.hardware, "jobs": old.jobs_at_once, **old.workload},
         {"hardware": run.hardware, "jobs": now.jobs_at_once, **now.workload},
     )
-    return Finding("new", f"{detail} (the last gave {number(old.value)})", None, changed)
+    return Finding(Unjudged.NEW, f"{detail} (the last gave {number(old.value)})", None, changed)
 
 
 def _finding(change: Change, baseline: str, changed: list[str]) -> Finding:
     moved = [
         f"{key} {_from_to(one)}, {one.verdict}"
         for key, one in sorted(change.metrics.items(), key=lambda item: not item[1].gates)
-        if one.has_moved and one.verdict != "not-comparable"
+        if one.has_moved and one.verdict is not Verdict.NOT_COMPARABLE
     ]
     parts = (
         [*moved, f"value {_from_to(change)}"]
@@ -206,7 +184,7 @@ def _finding(change: Change, baseline: str, changed: list[str]) -> Finding:
     )
     gating = [change, *(one for one in change.metrics.values() if one.gates)]
     suspect = change.is_regression or any(map(_looks_worse, gating))
-    verdict = "worse" if change.is_regression else change.verdict
+    verdict = Verdict.WORSE if change.is_regression else change.verdict
     return Finding(verdict, "; ".join(parts), baseline, changed, suspect, change.metrics)
 
 
@@ -217,12 +195,7 @@ def _from_to(change: Change) -> str:
 
 def _looks_worse(change: Change) -> bool:
     is_large = abs((change.ratio or 1) - 1) > max(_SUSPICIOUS, change.min_effect or 0)
-    return change.verdict == "inconclusive" and is_large and (change.speed or 1) < 1
-
-
-def raises_alarm(findings: dict[str, Finding]) -> bool:
-    found = findings.values()
-    return any(f.is_alarm for f in found) or all(f.verdict == "skipped" for f in found)
+    return change.verdict is Verdict.INCONCLUSIVE and is_large and (change.speed or 1) < 1
 
 
 def after_recheck(first: dict[str, Finding], second: dict[str, Finding]) -> dict[str, Finding]:

@@ -16,9 +16,8 @@ from benchbase.engine.install import staged
 from benchbase.engine.steps import Step, StepError
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import tools
-from benchbase.experiments.recipes import Recipe, requirement
+from benchbase.experiments.recipes import Gap, Missing, Recipe, requirement
 
-WITHDRAWN = "which is no longer available"
 _MOST_WITHDRAWN = 20
 
 
@@ -45,7 +44,7 @@ def _resolve(
     return {str(canonicalize_name(name)): version for name, version in found}
 
 
-def installable(workspace: Workspace, recipe: Recipe) -> tuple[Recipe, list[str]]:
+def installable(workspace: Workspace, recipe: Recipe) -> tuple[Recipe, list[Gap]]:
     """With another release in place of each that is gone, and words for what was replaced."""
     if not recipe.packages:
         return recipe, []
@@ -71,11 +70,13 @@ def installable(workspace: Workspace, recipe: Recipe) -> tuple[Recipe, list[str]
                 f"Most packages of {recipe.name} are on no index. Check pip's settings."
             )
     notes = [
-        f"{name} {recipe.packages[name]}, {WITHDRAWN}: "
+        f"{name} {recipe.packages[name]}, which is no longer available: "
         + (f"{found[name]} stands in" if name in found else "it is left out")
         for name in sorted(loose | gone)
     ]
-    return replace(recipe, packages={**found, **exact}), notes
+    return replace(recipe, packages={**found, **exact}), [
+        Gap(Missing.RELEASE, note) for note in notes
+    ]
 
 
 def _blamed(output: str, packages: Mapping[str, str]) -> str | None:

@@ -6,10 +6,11 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchbase.core.errors import BenchError, suggest
+from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.core.secrets import MASK
 from benchbase.engine.workspace import Workspace
@@ -20,13 +21,26 @@ from benchbase.store.code import restore_code
 from benchbase.store.runs import StoredRun
 from benchbase.suite.model import Benchmark
 
-PROGRAM = "the program that its command names"
-NOT_KEPT = "which the run did not keep"
 # Where things lay, and what does not bear on one measurement.
 _NOT_SETTINGS = (
     *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
     *("slurm", "sweep", "aoe"),
 )
+
+
+class Missing(Enum):
+    SECRET = auto()
+    PROGRAM = auto()
+    FILES = auto()
+    LOCAL_PACKAGE = auto()
+    RELEASE = auto()
+
+
+class Gap(NamedTuple):
+    """Something of a run that cannot be restored."""
+
+    kind: Missing
+    text: str
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Recipe:
     python: str = HOST_PYTHON
     packages: dict[str, str] = field(default_factory=dict)  # a version, or `VERSION @ ADDRESS`
     options: list[str] = field(default_factory=list)  # such as --find-links
+    slurm: dict[str, Any] = field(default_factory=dict)  # where it runs, not what it is
 
     @property
     def index(self) -> str | None:
@@ -71,29 +86,24 @@ def _without_password(text: str) -> str:
     return re.sub(rf"://[^/@]*{re.escape(MASK)}@", "://", text)
 
 
-def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[str]]:
-    """Also what the run does not hold."""
-    if name not in run.benchmarks:
-        raise BenchError(f"{run.name} has no benchmark '{name}'.{suggest(name, run.benchmarks)}")
+def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap]]:
     stored = run.benchmarks[name]
-    if run.state == "unknown":
-        raise BenchError(
-            f"{run.name} is a run of milabench, which stores neither code nor packages."
-        )
-    if not stored.code:
-        raise BenchError(f"{name} never started in {run.name}, so its software was not recorded.")
-    settings, lacking = _settings(stored.entry), []
+    if not stored.code or not stored.code.hash:
+        raise BenchError(f"{run.name} does not record the code and packages of {name}.")
+    settings, slurm, lacking = _settings(stored.entry), stored.entry.get("slurm", {}), []
     for variable, value in settings.get("env", {}).items():
         if value and MASK in value and variable in os.environ:
             settings["env"] = {**settings["env"], variable: os.environ[variable]}
     if masked := [key for key, value in settings.items() if MASK in str(value)]:
-        lacking.append(f"a secret in its {' and '.join(masked)}, since none is ever stored")
+        text = f"a secret in its {' and '.join(masked)}, since none is ever stored"
+        lacking.append(Gap(Missing.SECRET, text))
     if not stored.entry.get("definition"):
-        return Recipe(name, settings, None), [*lacking, PROGRAM]
-    folder = scratch / "source" / digest(stored.code["files"])
-    restore_code(run.path, stored.code["hash"], folder)
+        program = Gap(Missing.PROGRAM, "the program that its command names")
+        return Recipe(name, settings, None, slurm=slurm), [*lacking, program]
+    folder = scratch / "source" / digest(stored.code.files)
+    restore_code(run.path, stored.code.hash, folder)
     missing = []
-    for file, wanted in stored.code["files"].items():
+    for file, wanted in stored.code.files.items():
         copy, original = folder / file, Path(stored.entry["definition"], file)
         if ".." in Path(file).parts or Path(file).is_absolute() or file_digest(copy) == wanted:
             continue
@@ -103,15 +113,17 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[str
         else:
             missing.append(file)
     if missing:
-        lacking.append(f"{len(missing)} of its files, {NOT_KEPT}: {', '.join(missing[:5])}")
+        text = f"{len(missing)} of its files, which the run did not keep: {', '.join(missing[:5])}"
+        lacking.append(Gap(Missing.FILES, text))
     packages = dict(stored.packages)
     for package, address in stored.sources.items():
         packages[package] += f" @ {_without_password(address)}"
         if address.startswith("file:"):
-            lacking.append(f"{package} as it was then: it came from {address}")
+            text = f"{package} as it was then: it came from {address}"
+            lacking.append(Gap(Missing.LOCAL_PACKAGE, text))
     python = ".".join((stored.python or HOST_PYTHON).split(".")[:2])
     options = list(map(_without_password, stored.index_options))
-    return Recipe(name, settings, folder, python, packages, options), lacking
+    return Recipe(name, settings, folder, python, packages, options, slurm), lacking
 
 
 def _version_of(python: str | None) -> str:
@@ -139,4 +151,5 @@ def from_suite(
         _version_of(environment.python),
         dict(versions),
         [*environment.options, *direct, *environment.constraints.direct],
+        stored_entry(benchmark).get("slurm", {}),
     )

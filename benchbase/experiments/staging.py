@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +13,30 @@ from pydantic import ValidationError
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
 from benchbase.engine.prepare import Preparation
-from benchbase.engine.workspace import Workspace
+from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.venv import outdated_because
 from benchbase.experiments.recipes import Recipe, requirement
-from benchbase.store.base import Base
+from benchbase.store.base import Context
+from benchbase.store.locks import Lock, is_held
+from benchbase.store.manifest import LOCK
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.tree import Place, Tree
 
 
-@dataclass(frozen=True)
-class Side:
-    workspace: Workspace
-    benchmark: Benchmark
-
-
 @contextmanager
-def scratch_folder(base: Base) -> Iterator[Path]:
-    """Under the base, so that uv can link packages from its cache."""
-    (parent := base.root / "experiments").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
-        yield Path(folder)
+def scratch_folder(context: Context) -> Iterator[Path]:
+    """Under the base, so that uv can link packages. Those of killed experiments are removed."""
+    (parent := context.base.root / "experiments").mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        with Lock(context.base.locks / "experiments.lock", context.progress) as turn:
+            turn.take(None)  # so that no folder is seen before its owner holds it
+            for stale in (other for other in parent.iterdir() if not is_held(other / LOCK)):
+                shutil.rmtree(stale, ignore_errors=True)
+            folder = Path(tempfile.mkdtemp(dir=parent))
+            held.enter_context(Lock(folder / LOCK, context.progress)).take(None)
+            held.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
 
 
 def suite_of(benchmarks: Sequence[Benchmark], scratch: Path) -> Suite:
@@ -44,15 +47,15 @@ def suite_of(benchmarks: Sequence[Benchmark], scratch: Path) -> Suite:
     return Suite(path, {benchmark.name: benchmark for benchmark in benchmarks}, (), written)
 
 
-def _with(side: Side, dirs: dict[str, Any], **changes: Any) -> Side:
+def _with(side: Candidate, dirs: dict[str, Any], **changes: Any) -> Candidate:
     folders = side.benchmark.dirs.model_copy(update={key: str(path) for key, path in dirs.items()})
     benchmark = side.benchmark.model_copy(update={"dirs": folders, **changes})
     suite = side.workspace.suite
     changed = replace(suite, benchmarks={**suite.benchmarks, benchmark.name: benchmark})
-    return Side(replace(side.workspace, suite=changed), benchmark)
+    return Candidate(replace(side.workspace, suite=changed), benchmark)
 
 
-def _with_data(side: Side, scratch: Path, same_data: bool) -> Side:
+def _with_data(side: Candidate, scratch: Path, same_data: bool) -> Candidate:
     """The base's data where it was prepared by the same means; else a folder of its own."""
     side = _with(side, {}, **{"@data": [] if same_data else ["method"]})
     if (code := side.workspace.code(side.benchmark)) is None:
@@ -63,9 +66,10 @@ def _with_data(side: Side, scratch: Path, same_data: bool) -> Side:
     return _with(side, {"data": scratch / "data" / preparation.method})
 
 
-def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: bool) -> Side:
+def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: bool) -> Candidate:
     entry = {**recipe.settings, "name": recipe.name, "install_group": recipe.name}
     entry["install_variant"] = entry["install_variant"].replace("unpinned", "exact")
+    entry |= {"slurm": recipe.slurm} if recipe.slurm else {}
     if recipe.code:
         entry["definition"] = folder = scratch / "definition" / recipe.key
         shutil.copytree(recipe.code, folder, dirs_exist_ok=True)
@@ -87,10 +91,12 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
             source.unlink()
         replace_file(member.pinned_path, "".join(f"{line}\n" for line in lines))
     dirs = {"venv": scratch / "venv" / recipe.software_key, "code": scratch / "code" / recipe.key}
-    return _with_data(_with(Side(workspace, benchmark), dirs), scratch, same_data)
+    return _with_data(_with(Candidate(workspace, benchmark), dirs), scratch, same_data)
 
 
-def staged_overrides(plain: Side, side: Side, scratch: Path, same_data: bool) -> Side:
+def staged_overrides(
+    plain: Candidate, side: Candidate, scratch: Path, same_data: bool
+) -> Candidate:
     """`side` is `plain` with overrides. It keeps the usual environment if that needs no rebuilding."""
     usual, own = (s.workspace.environment(s.benchmark) for s in (plain, side))
     folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -100,8 +106,8 @@ def staged_overrides(plain: Side, side: Side, scratch: Path, same_data: bool) ->
         benchmark = side.benchmark
         for member in side.workspace.sharing[own.path]:
             moved = _with(
-                Side(side.workspace, member), {"venv": scratch / "venv" / digest(own.inputs)}
+                Candidate(side.workspace, member), {"venv": scratch / "venv" / digest(own.inputs)}
             )
             benchmark = moved.benchmark if member.name == benchmark.name else benchmark
-            side = Side(moved.workspace, benchmark)
+            side = Candidate(moved.workspace, benchmark)
     return _with_data(_with(side, {"code": folder / "code"}), scratch, same_data)

@@ -2,8 +2,9 @@
 
 import signal
 
-from benchbase.core.jobs import Ending, Status
+from benchbase.core.jobs import Ending
 from benchbase.core.text import counted, duration
+from benchbase.core.verdicts import JobVerdict, Reason, Status, cut_off, failed
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.values import JobValues
 
@@ -14,42 +15,41 @@ _NO_METRIC = (
 )
 
 
-def judge(
-    tally: Tally, values: JobValues, ending: Ending, limit_s: float | None
-) -> tuple[Status, str | None]:
+def judge(tally: Tally, values: JobValues, ending: Ending, limit_s: float | None) -> JobVerdict:
     """`metrics` rules and the headline that they give are judged by the caller."""
+    code = ending.return_code
     if ending.ended_by == "interrupt":
-        return "interrupted", "was interrupted"
+        return cut_off("was interrupted")
     if ending.ended_by == "timeout" and not tally.stopped:
         limit = f" of {duration(limit_s)}" if limit_s else ""
-        return "timeout", f"ran past its max_duration{limit}. Raise it, or set voir.options.stop"
-    if ending.return_code and ending.ended_by == "itself":
-        return "failed", f"raised {tally.error}" if tally.error else describe_exit(
-            ending.return_code
-        )
+        message = f"ran past its max_duration{limit}. Raise it, or set voir.options.stop"
+        return JobVerdict(Status.TIMEOUT, message, Reason.TIME_LIMIT)
+    if code and ending.ended_by == "itself":
+        reason = Reason.KILLED if code == -signal.SIGKILL else Reason.CRASHED
+        return failed(reason, f"raised {tally.error}" if tally.error else describe_exit(code))
     if tally.skip_reason:
-        return "skipped", tally.skip_reason
+        return JobVerdict(Status.SKIPPED, tally.skip_reason, Reason.NOT_FOR_THIS_MACHINE)
     if tally.instrument_error:
-        return "failed", f"ran with a broken instrument: {tally.instrument_error}"
+        return failed(Reason.CRASHED, f"ran with a broken instrument: {tally.instrument_error}")
     if any(name.rpartition("_")[2] == "loss" for name in tally.invalid_values):
-        return "failed", "gave a NaN or infinite loss, so its work was not real"
+        return failed(Reason.BAD_METRIC, "gave a NaN or infinite loss, so its work was not real")
     if values.by_rule or values.headline != "rate":
-        return "ok", None
+        return JobVerdict(Status.OK)
     if tally.invalid_rates > values.samples:
-        return "failed", f"gave {invalid_rates(tally)}, and {values.samples} valid"
+        return failed(Reason.BAD_METRIC, f"gave {invalid_rates(tally)}, and {values.samples} valid")
     main = tally.main_stream()
     units = [
         s.units for s in tally.rates if main and (s.task, s.timed_by) == (main.task, main.timed_by)
     ]
     if len(set(units) - {""}) > 1:
-        return (
-            "failed",
-            f"gave one task's rates in both {' and '.join(units[:2])}. Use a task for each",
+        both = " and ".join(units[:2])
+        return failed(
+            Reason.BAD_METRIC, f"gave one task's rates in both {both}. Use a task for each"
         )
-    return ("failed", _NO_METRIC) if values.value is None else ("ok", None)
+    return failed(Reason.NO_METRIC, _NO_METRIC) if values.value is None else JobVerdict(Status.OK)
 
 
-def impossible_headline(values: JobValues) -> str | None:
+def impossible_headline(values: JobValues) -> JobVerdict | None:
     """A dead program often prints zeros and exits 0. A count, though, may be zero."""
     measure = values.value
     if measure is None or measure.value > 0 or measure.nature is None:
@@ -58,7 +58,9 @@ def impossible_headline(values: JobValues) -> str | None:
         return None  # errors a second
     amount = f"{measure.value:g}" if measure.value else "zero"
     named = "" if values.headline == "rate" else f" for '{values.headline}'"
-    return f"gave a {measure.nature} of {amount}{named}, so it did no work"
+    return failed(
+        Reason.BAD_METRIC, f"gave a {measure.nature} of {amount}{named}, so it did no work"
+    )
 
 
 def invalid_rates(tally: Tally) -> str:

@@ -1,6 +1,7 @@
 """Memory against batch size, and the largest batch that fits."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +10,29 @@ from benchbase.core.errors import BenchError, PhaseError
 Observations = Mapping[int, float]  # MiB by batch size
 _MOST_TRIES = 8
 _BACK_OFF = 0.75
+
+
+@dataclass(frozen=True)
+class Line:
+    sizes: int
+    fixed_mib: float
+    mib_per_sample: float
+    error: float | None
+
+
+@dataclass(frozen=True)
+class Lines:
+    benchmarks: dict[str, Line]
+    error: float  # the median
+    error_p90: float
+
+
+@dataclass(frozen=True)
+class Largest:
+    benchmark: str
+    batch_size: int
+    room_mib: float
+    memory_mib: Observations
 
 
 def memory_line(seen: Observations) -> tuple[float, float]:

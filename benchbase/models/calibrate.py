@@ -9,7 +9,7 @@ import numpy as np
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.machine import Device
 from benchbase.engine.tuned import with_parameters
-from benchbase.experiments.bench import Bench, variant
+from benchbase.experiments.bench import Bench
 from benchbase.models.model import Model
 from benchbase.suite.model import Benchmark
 
@@ -35,7 +35,7 @@ def calibrate(
     for number in range(1, most_passes + 1):
         # No model has a say in what is measured, or it would confirm its own mistakes.
         for case, (size, device) in chance.sample(cases, len(cases)):
-            sized = variant(with_parameters(benchmark, size), f"s{case}")
+            sized = with_parameters(benchmark, size).as_variant(f"s{case}")
             title = f"pass {number}: {' '.join(f'{k}={v}' for k, v in size.items())} on {device}"
             results.append((device, bench.measure([sized], title, [devices[device]])[0]))
         models = fit(results)

@@ -14,6 +14,7 @@ from benchbase.core.errors import BenchError, suggest
 from benchbase.core.expressions import Expression
 from benchbase.core.tables import Table
 from benchbase.core.text import counted
+from benchbase.core.verdicts import Status
 from benchbase.suite.sweep import as_shown
 
 Array = Any
@@ -81,10 +82,12 @@ def rows_of_results(results: Sequence[tuple[str, BenchmarkResult]], target: str 
     records, places, units = [], [], ""
     for hardware, result in results:
         settings = _options(result.stored.arguments) | result.stored.entry.get("env", {})
-        for job in (job for job in result.jobs if job.status == "ok" and not job.tally.abandoned):
+        for job in (
+            job for job in result.jobs if job.status is Status.OK and not job.tally.abandoned
+        ):
             if found := _target(job, target):
                 own = {identifier(name): as_shown(value) for name, value in settings.items()}
-                name = result.name.partition("@")[0]
+                name = result.stored.entry.get("name", result.name)
                 records.append(
                     {
                         **job.tally.sizes,

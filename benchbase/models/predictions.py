@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchbase.core.errors import BenchError, suggest
-from benchbase.models.data import identifier, size_from
+from benchbase.models.data import Rows, identifier, size_from
 from benchbase.models.diagnoses import Diagnosis, describe_ignored, describe_size
 from benchbase.models.model import Model
 
@@ -17,6 +17,15 @@ class Prediction:
     value: float
     interval: tuple[float, float] | None
     warnings: list[Diagnosis]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    models: dict[str, Model]
+    rows: Rows
+    predictions: dict[str, Prediction]
+    crossovers: list[dict[str, object]]
+    failed: int  # measurements
 
 
 def _point(model: Model, at: Mapping[str, float]) -> list[float]:

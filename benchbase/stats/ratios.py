@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 from scipy.special import fdtri, stdtr, stdtrit
 
+from benchbase.core.verdicts import Verdict
+
 # The promise is 5% of unchanged suites, for the metrics that gate and the rest together.
 FAMILY_ALPHA = 0.04
 SIDE_ALPHA = 0.01
@@ -175,13 +177,13 @@ def holm_levels(tests: Sequence[LogRatio], look_worse: Sequence[bool], alpha: fl
     return levels
 
 
-def decide(ratio: LogRatio, alpha: float, min_effect: float) -> str:
-    """higher, lower, same or inconclusive."""
+def decide(ratio: LogRatio, alpha: float, min_effect: float, better: str = "higher") -> Verdict:
     change = math.expm1(ratio.mean)
     if ratio.p_value < alpha and abs(change) >= min_effect:
-        return "higher" if change > 0 else "lower"
+        return Verdict.BETTER if (change > 0) == (better == "higher") else Verdict.WORSE
     low, high = ratio.plain_interval
-    return "same" if 1 - min_effect <= low and high <= 1 + min_effect else "inconclusive"
+    is_within = 1 - min_effect <= low and high <= 1 + min_effect
+    return Verdict.SAME if is_within else Verdict.INCONCLUSIVE
 
 
 def jobs_to_decide(
@@ -194,6 +196,6 @@ def jobs_to_decide(
     while jobs < _MOST_JOBS:
         jobs = max(jobs + 1, round(1.15 * jobs))
         ratio = log_ratio(base, new, noise, jobs)
-        if ratio and decide(ratio, alpha, min_effect) != "inconclusive":
+        if ratio and decide(ratio, alpha, min_effect) is not Verdict.INCONCLUSIVE:
             return jobs
     return None

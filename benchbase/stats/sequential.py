@@ -8,6 +8,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from benchbase.core.verdicts import Verdict
+
 _PRIOR = 2.0  # the variance of the effect, in units of the noise; it can decide from four pairs
 
 
@@ -25,11 +27,11 @@ def anytime_interval(values: Sequence[float], alpha: float) -> tuple[float, floa
     return mean - half, mean + half
 
 
-def verdict(gains: Sequence[float], alpha: float, min_effect: float) -> str:
-    """better, worse, same or inconclusive, from the logarithms of paired speed-ups."""
+def verdict(gains: Sequence[float], alpha: float, min_effect: float) -> Verdict:
+    """From the logarithms of paired speed-ups."""
     low, high = anytime_interval(gains, alpha)
     if math.log1p(-min_effect) <= low and high <= math.log1p(min_effect):
-        return "same"
+        return Verdict.SAME
     if (low > 0 or high < 0) and abs(math.expm1(statistics.fmean(gains))) >= min_effect:
-        return "better" if low > 0 else "worse"
-    return "inconclusive"
+        return Verdict.BETTER if low > 0 else Verdict.WORSE
+    return Verdict.INCONCLUSIVE

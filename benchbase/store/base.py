@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchbase.core.errors import BenchError
 from benchbase.core.progress import Progress
+from benchbase.core.secrets import Secrets
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Base:
     def cache(self) -> Path:
         return self.root / "cache"
 
+    @property
+    def option(self) -> list[str]:
+        """For a command to be typed in another shell, which may lack this one's variables."""
+        return [] if self.root == Base.at(None).root else ["--base", str(self.root)]
+
     def create(self, progress: Progress) -> None:
         is_new = not self.root.exists()
         try:
@@ -54,3 +60,12 @@ class Base:
             ) from None
         if is_new:
             progress.note(f"Made the base directory {self.root}")
+
+
+@dataclass
+class Context:
+    """Where a command works and whom it tells. It is made once, and passed down."""
+
+    base: Base
+    progress: Progress
+    secrets: Secrets

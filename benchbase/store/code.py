@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
@@ -35,18 +36,23 @@ def keep_code(run: Path, key: str, folder: Path, names: Iterable[str], secrets: 
         draft.unlink(missing_ok=True)
 
 
-def restore_code(run: Path, key: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (path := _archive(run, key)).exists():
-        return
+def check_code(path: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > limits.KEPT_CODE_BYTES:
                 raise zipfile.BadZipFile("it is larger than any that benchbase writes")
-            for member in archive.infolist():
-                runs = member.external_attr >> 16 & 0o100
-                os.chmod(
-                    archive.extract(member, folder), 0o755 if runs or member.is_dir() else 0o644
-                )
-    except zipfile.BadZipFile as error:
+            if member := archive.testzip():
+                raise zipfile.BadZipFile(f"{member} fails its checksum")
+    except (zipfile.BadZipFile, zlib.error) as error:
         raise BenchError(f"{path} is damaged ({error}). Copy the run again.") from None
+
+
+def restore_code(run: Path, key: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (path := _archive(run, key)).exists():
+        return
+    check_code(path)
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            runs = member.external_attr >> 16 & 0o100
+            os.chmod(archive.extract(member, folder), 0o755 if runs or member.is_dir() else 0o644)

@@ -1,32 +1,183 @@
-"""A run's manifest: its format version, and loading it."""
+"""A run's manifest. docs/run-format.md describes it."""
 
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic_core import from_json
+import msgspec
 
-from benchbase.core.errors import BenchError
+from benchbase.core.machine import Machine
+from benchbase.core.secrets import MASK
+from benchbase.core.verdicts import JobVerdict, Word
+from benchbase.core.version import VERSION
+from benchbase.store import documents
+from benchbase.store.request import Request
 
-FORMAT = 1
 MANIFEST = "manifest.json"
 LOCK = ".lock"
-_SECTIONS = ("machine", "request", "benchmarks", "environments", "jobs")
+Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+# The keys of a suite entry that say what and where it is. They are never masked.
+IDENTITY = {"name", "tag", "tags", "group", "install_group", "install_variant", "@variant"}
+IDENTITY |= {"definition", "libraries", "main", "dirs", "plan"}
 
 
-class DamagedManifest(BenchError):
-    pass
+class State(Word):
+    QUEUED = "queued"  # a part that was submitted again
+    RUNNING = "running"
+    COMPLETE = "complete"
+    INTERRUPTED = "interrupted"
+    UNKNOWN = "unknown"  # it has no manifest
 
 
-def load_manifest(path: Path) -> dict[str, Any]:
+@dataclass
+class Code:
+    hash: str | None = None
+    files: dict[str, str] = field(default_factory=dict)  # each one's digest
+    commit: str | None = None
+    modified: bool | None = None
+
+
+@dataclass
+class Dataset:
+    path: str
+    files: int
+    bytes: int
+    fingerprint: str | None = None
+
+
+@dataclass
+class Software:
+    python: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    image: str | None = None  # a digest
+
+
+@dataclass
+class BenchmarkRecord:
+    NEVER_SECRET = ("entry", "pins", "dataset", "builds", "environment", "code")
+
+    entry: dict[str, Any]  # masked as it is recorded
+    arguments: list[str]  # before placeholders are filled, so that paths do not count
+    requirements: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
+    pins: dict[str, str] = field(default_factory=dict)
+    dataset: Dataset | None = None
+    index_options: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)  # of packages not from an index
+    builds: dict[str, str] = field(default_factory=dict)  # digests of those packages' files
+    environment: str | None = None
+    code: Code | None = None  # None until a job starts
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class JobRecord(JobVerdict):
+    NEVER_SECRET = ("benchmark", "host")
+
+    benchmark: str
+    repeat: int
+    device: int | str | None = None
+    host: str = ""
+    attempt: int | None = None
+    cut_off_by: JobVerdict | None = None  # how its part ended
+
+
+@dataclass
+class Part:
+    """What one Slurm job, or one task of an array, runs; and how far it has come."""
+
+    NEVER_SECRET = ("benchmarks", "allocation", "node", "state")
+
+    allocation: str
+    options: list[str]
+    benchmarks: list[str]
+    task: int | None = None
+    node: str | None = None
+    job_id: str | None = None
+    state: str = ""  # this and the reason are Slurm's own words
+    reason: str = ""
+    missing_since: float | None = None
+    verdict: JobVerdict | None = None  # for the jobs that it left unfinished
+
+    @property
+    def name(self) -> str:
+        return self.allocation if self.task is None else f"{self.allocation}-{self.task}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.verdict is None and self.state != "COMPLETED"
+
+
+@dataclass
+class OnSlurm:
+    parts: dict[str, Part]
+
+
+@dataclass(kw_only=True)
+class Manifest:
+    NEVER_SECRET = ("run", "machine", "machines", "environments")
+
+    run: str
+    benchbase: str = VERSION
+    state: State
+    started: Time  # near the top, where listing runs finds it
+    request: Request
+    machine: Machine
+    benchmarks: dict[str, BenchmarkRecord]
+    environments: dict[str, Software]
+    jobs: dict[str, JobRecord]
+    slurm: OnSlurm | None = None
+    machines: dict[str, Machine] | None = None
+    ended: float | None = None
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return self.slurm.parts if self.slurm else {}
+
+
+class _Entry(msgspec.Struct):
+    """The keys of a stored entry that readers rely on. Any other is the benchmark's own."""
+
+    name: str = ""
+    group: str = ""
+    tags: list[str] = []
+    definition: str | None = None
+    install_variant: str = ""
+    env: dict[str, str | None] = {}
+    dirs: dict[str, str] = {}
+    metrics: dict[str, dict[str, str | list[str] | None]] = {}
+    expect: dict[str, dict[str, float | None]] = {}
+    validations: list[str] = []
+    dataset_samples: int | None = None
+    max_batch_size: int | None = None
+
+
+def new_manifest(name: str, request: Request, machine: Machine) -> Manifest:
+    empty: Any = {"benchmarks": {}, "environments": {}, "jobs": {}}
+    return Manifest(
+        run=name,
+        state=State.RUNNING,
+        started=time.time(),
+        request=request,
+        machine=machine,
+        **empty,
+    )
+
+
+def load_manifest(path: Path) -> Manifest:
+    remedy = "Restore it from a copy, or remove the run."
+    manifest = documents.load(path, Manifest, remedy)
     try:
-        manifest: dict[str, Any] = from_json(path.read_bytes())
-        if manifest["format"] > FORMAT:
-            raise BenchError(
-                f"{path} has run format {manifest['format']}, and this benchbase reads up to "
-                f"{FORMAT}. Upgrade benchbase."
-            )
-        if not all(isinstance(manifest[section], dict) for section in _SECTIONS):
-            raise ValueError("a section is not an object")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise DamagedManifest(f"{path} is damaged ({error}).") from None
+        msgspec.convert([one.entry for one in manifest.benchmarks.values()], list[_Entry])
+        for name, job in manifest.jobs.items():
+            if MASK in job.benchmark:  # the first release masked a name that was also a password
+                owners = (owner for owner in manifest.benchmarks if name.startswith(f"{owner}."))
+                job.benchmark = max(owners, key=len, default=job.benchmark)
+        named = [job.benchmark for job in manifest.jobs.values()]
+        named += [name for part in manifest.parts.values() for name in part.benchmarks]
+        if unknown := set(named) - manifest.benchmarks.keys():
+            raise ValueError(f"it has no benchmark '{unknown.pop()}'")
+    except (ValueError, msgspec.ValidationError) as error:
+        raise documents.Damaged(f"{path} is damaged ({error}). {remedy}") from None
     return manifest

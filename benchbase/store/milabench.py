@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.core.machine import Device, Machine
+from benchbase.core.verdicts import Status
 from benchbase.store.events import parse_events
+from benchbase.store.manifest import Code, State
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError)
@@ -45,17 +47,18 @@ def open_without_manifest(path: Path, files: list[Path]) -> StoredRun:
         device: Any = config.get("device")
         jobs.append(
             StoredJob(
+                Status.PENDING,  # only its events can tell
                 id=str(file.relative_to(path).with_suffix("")),
                 benchmark=name,
                 repeat=int(repeats[0]) if repeats else config.get("repeat", 0),
                 data=file,
                 device=int(device) if str(device).isdecimal() else device and str(device),
                 host=machine.host,
-                record={"worker": "nolog" in tag},
+                is_worker="nolog" in tag,
             )
         )
     return StoredRun(
-        path.name, path, "unknown", min(starts, default=None), machine, benchmarks, jobs
+        path.name, path, State.UNKNOWN, min(starts, default=None), machine, benchmarks, jobs
     )
 
 
@@ -74,7 +77,7 @@ def _benchmark(
     argv = config.get("argv") or []
     items = [word for pair in argv.items() for word in pair] if isinstance(argv, dict) else argv
     arguments = [word if isinstance(word, str) else json.dumps(word) for word in items]
-    code, packages = {}, {}
+    code, packages = None, {}
     with suppress(*_MALFORMED):
         # The sizer chooses a batch size at launch, which only the command shows.
         command = [str(word) for word in start["command"]]
@@ -85,7 +88,7 @@ def _benchmark(
                 key = word.partition("=")[0] + "="
                 arguments[position] = next((w for w in command if w.startswith(key)), word)
     with suppress(*_MALFORMED):
-        code = {"commit": str(meta["milabench"]["commit"])}
+        code = Code(commit=str(meta["milabench"]["commit"]))
     with suppress(*_MALFORMED):
         packages = {"torch": str(meta["pytorch"]["torch"])}
     return StoredBenchmark(config, arguments, code=code, packages=packages)

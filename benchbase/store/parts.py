@@ -1,10 +1,14 @@
 """A run on Slurm has several writers. Each keeps a manifest of its own part, which readers join."""
 
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from benchbase.store.manifest import DamagedManifest, load_manifest
+from benchbase.core.machine import Machine
+from benchbase.core.verdicts import Status
+from benchbase.store.documents import Damaged
+from benchbase.store.manifest import JobRecord, Manifest, Part, State, load_manifest
 
 FOLDER = "slurm"
 
@@ -13,55 +17,61 @@ def part_path(run: Path, name: str) -> Path:
     return run / FOLDER / f"{name}.json"
 
 
-def load_part(run: Path, name: str) -> dict[str, Any] | None:
-    with suppress(DamagedManifest):
-        return load_manifest(part_path(run, name))
-    return None
+def load_part(
+    run: Path, name: str, warn: Callable[[str], None] = lambda _: None
+) -> Manifest | None:
+    """None until it has started, or if its record is lost."""
+    try:
+        return load_manifest(path) if (path := part_path(run, name)).exists() else None
+    except Damaged as error:
+        warn(str(error))
+        return None
 
 
-def is_open(part: dict[str, Any]) -> bool:
-    """Whether its end is not known yet."""
-    return "verdict" not in part
-
-
-def joined(run: Path, manifest: dict[str, Any]) -> dict[str, Any]:
-    """The manifest as a single writer would have left it."""
-    if "slurm" not in manifest:
-        return manifest
-    whole = {**manifest, "jobs": {}, "machines": {}}
-    whole["benchmarks"] = {name: dict(stored) for name, stored in manifest["benchmarks"].items()}
-    whole["environments"] = dict(manifest["environments"])
-    states = set()
-    software: dict[str, set[str]] = {name: set() for name in whole["benchmarks"]}
-    for name, part in manifest["slurm"]["parts"].items():
-        own = load_part(run, name)
-        finished = own is not None and own["state"] == "complete"
-        states.add("complete" if finished else "running" if is_open(part) else "interrupted")
-        extra = {"cut_off_by": part["verdict"]} if part.get("verdict") else {}
-        if own is None:
-            for benchmark in part["benchmarks"]:
-                job = {
-                    "benchmark": benchmark,
-                    "repeat": 0,
-                    "status": "pending",
-                    "host": part["node"] or "",
-                }
-                whole["jobs"][".".join(filter(None, [benchmark, part["node"], "0"]))] = job | extra
-            continue
-        host = own["machine"]["host"]
-        whole["machines"][host] = own["machine"]
-        whole["environments"].update(own["environments"])
-        whole["jobs"].update(
-            {key: {"host": host, **job, **extra} for key, job in own["jobs"].items()}
-        )
-        for benchmark, stored in own["benchmarks"].items():
-            if "code" in stored:
-                software[benchmark].add(stored["environment"] + stored["code"]["hash"])
-                whole["benchmarks"][benchmark].update(stored)
-    for benchmark in (name for name, kinds in software.items() if len(kinds) > 1):
-        whole["benchmarks"][benchmark]["notes"] = ["its nodes ran different code or packages"]
-    whole["machine"] = next(iter(whole["machines"].values()), {})
-    whole["state"] = next(
-        state for state in ("running", "interrupted", "complete") if state in states
+def describe(parts: Mapping[str, Part]) -> str:
+    """Such as `3 running, 1 pending (Resources)`."""
+    states = Counter(
+        (part.state.lower() or "submitted") + (f" ({part.reason})" if part.reason else "")
+        for part in parts.values()
     )
-    return whole
+    return ", ".join(f"{count} {state}" for state, count in states.most_common())
+
+
+def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manifest:
+    """The manifest as a single writer would have left it."""
+    if manifest.slurm is None:
+        return manifest
+    benchmarks, environments = dict(manifest.benchmarks), dict(manifest.environments)
+    jobs, machines, states, software = {}, {}, set(), defaultdict(set)
+    for name, part in manifest.parts.items():
+        own = load_part(run, name, warn)
+        unfinished = State.RUNNING if part.is_open else State.INTERRUPTED
+        states.add(State.COMPLETE if own and own.state is State.COMPLETE else unfinished)
+        if own is None:
+            for label in part.benchmarks:
+                jobs[".".join(filter(None, [label, part.node, "0"]))] = JobRecord(
+                    Status.PENDING,
+                    benchmark=label,
+                    repeat=0,
+                    host=part.node or "",
+                    cut_off_by=part.verdict,
+                )
+            continue
+        machines[own.machine.host] = own.machine
+        environments |= own.environments
+        jobs |= {key: replace(job, cut_off_by=part.verdict) for key, job in own.jobs.items()}
+        for label, record in own.benchmarks.items():
+            if record.code:
+                software[label].add((record.environment, record.code.hash))
+                benchmarks[label] = record
+    for label in (label for label, kinds in software.items() if len(kinds) > 1):
+        benchmarks[label].notes = ["its nodes ran different code or packages"]
+    return replace(
+        manifest,
+        state=next((s for s in (State.RUNNING, State.INTERRUPTED) if s in states), State.COMPLETE),
+        machine=next(iter(machines.values()), Machine()),
+        machines=machines,
+        benchmarks=benchmarks,
+        environments=environments,
+        jobs=jobs,
+    )

@@ -1,46 +1,61 @@
 """The one reader of runs: finding them, and opening ours and milabench's alike."""
 
+import os
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import Machine
+from benchbase.store.documents import Damaged
 from benchbase.store.locks import is_held
-from benchbase.store.manifest import LOCK, MANIFEST, DamagedManifest, load_manifest
+from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Software, State, load_manifest
 from benchbase.store.milabench import data_files, open_without_manifest
 from benchbase.store.parts import joined
+from benchbase.store.request import Kind, Request
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
+
+Warn = Callable[[str], None]
 
 
 def is_run(path: Path) -> bool:
     return (path / MANIFEST).is_file() or any(path.glob("*.data"))
 
 
-def list_runs(folder: Path) -> list[Path]:
+def list_runs(folder: Path, warn: Warn = lambda _: None) -> list[Path]:
     """The runs in a folder, oldest first."""
-    if not folder.is_dir():
-        return []
-    # milabench logs those two phases beside its runs.
-    found = [
-        path
-        for path in folder.iterdir()
-        if not path.name.startswith(".")
-        and (
-            (path / MANIFEST).is_file()
-            or (not re.match(r"(install|prepare)\b", path.name) and is_run(path))
-        )
-    ]
+    found = []
+    for path in folder.glob("[!.]*"):
+        # milabench logs those two phases beside its runs.
+        is_log = re.match(r"(install|prepare)\b", path.name)
+        if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
+            warn(f"Left out {path.name}: {path} cannot be read. Check its owner and mode.")
+        elif (path / MANIFEST).is_file() or (not is_log and is_run(path)):
+            found.append(path)
     return sorted(found, key=lambda path: (_started(path), path.name))
 
 
-def runs_in(folder: Path) -> list[Path]:
+def open_runs(paths: Iterable[Path], warn: Warn) -> Iterator[StoredRun]:
+    """One that cannot be opened costs a warning, and never the rest."""
+    for path in paths:
+        try:
+            run = open_run(path)
+        except (BenchError, OSError) as error:
+            warn(f"Left out {path.name}: {error}")
+            continue
+        if run.damage:
+            warn(run.damage)
+        yield run
+
+
+def runs_in(folder: Path, warn: Warn) -> list[Path]:
     """For a folder that the user named: a run itself, a folder of runs, or a base."""
     if not folder.is_dir():
         raise BenchError(f"There is no folder {folder}. Name a folder that holds runs.")
-    found = [folder] if is_run(folder) else list_runs(folder) or list_runs(folder / "runs")
+    found = [folder] if is_run(folder) else list_runs(folder, warn) or list_runs(folder / "runs")
     if not found:
         raise BenchError(f"{folder} holds no run: no folder in it has a {MANIFEST} or .data files.")
     return [path.resolve() for path in found]
@@ -48,10 +63,9 @@ def runs_in(folder: Path) -> list[Path]:
 
 def _started(path: Path) -> float:
     """Without reading a whole run: the time is near the top of the manifest."""
-    if (path / MANIFEST).is_file():
-        with (path / MANIFEST).open("rb") as file:
-            if found := re.search(rb'"started": *(\d+(\.\d+)?)', file.read(2048)):
-                return float(found[1])
+    with suppress(OSError), (path / MANIFEST).open("rb") as file:
+        if found := re.search(rb'"started": *(\d+(\.\d+)?)', file.read(2048)):
+            return float(found[1])
     return open_without_manifest(path, data_files(path)[:3]).started or path.stat().st_mtime
 
 
@@ -69,17 +83,18 @@ def find_run(runs: Path, given: str) -> Path:
     raise BenchError(f"There is no run '{given}' in {runs}.{suggest(given, short or names)}")
 
 
-def latest_run(runs: Path) -> Path:
-    if found := list_runs(runs):
+def latest_run(runs: Path, warn: Warn) -> Path:
+    if found := list_runs(runs, warn):
         return found[-1]
     raise BenchError(f"There is no run in {runs} yet. Make one with `bench run`, or check --base.")
 
 
-def latest_ordinary_run(runs: Path) -> Path:
+def latest_ordinary_run(runs: Path, warn: Warn) -> Path:
     """Passes over finished experiments, where there is another run."""
-    opened = map(open_run, reversed(list_runs(runs)))
-    ordinary = (run.path for run in opened if not (run.is_experiment and run.state == "complete"))
-    return next(ordinary, None) or latest_run(runs)
+    for run in open_runs(reversed(list_runs(runs, warn)), warn):
+        if not (run.is_experiment and run.state is State.COMPLETE):
+            return run.path
+    return latest_run(runs, warn)
 
 
 def open_run(path: Path) -> StoredRun:
@@ -87,65 +102,44 @@ def open_run(path: Path) -> StoredRun:
         return open_without_manifest(path, data_files(path))
     try:
         return from_manifest(path, load_manifest(path / MANIFEST))
-    except (DamagedManifest, KeyError, TypeError, AttributeError):
-        warning = f"{path / MANIFEST} is damaged; read the .data files without it"
+    except Damaged as error:
+        damage = f"{error} Only `bench report {path.name}` reads its .data files without it."
         run = open_without_manifest(path, data_files(path))
-        return replace(run, state="interrupted", warnings=[warning, *run.warnings])
+        return replace(run, state=State.INTERRUPTED, warnings=[damage], damage=damage)
 
 
-def from_manifest(path: Path, manifest: dict[str, Any]) -> StoredRun:
-    manifest = joined(path, manifest)
-    state = manifest["state"]
-    if state == "running" and "slurm" not in manifest and not is_held(path / LOCK):
-        state = "interrupted"
-    machine = Machine.from_json(manifest["machine"])
-    benchmarks = {}
-    for name, stored in manifest["benchmarks"].items():
-        environment = manifest["environments"].get(stored.get("environment"), {})
-        benchmarks[name] = StoredBenchmark(
-            entry=stored["entry"],
-            arguments=stored["arguments"],
-            code=stored.get("code", {}),
-            python=environment.get("python"),
-            packages=environment.get("packages", {}),
-            image=environment.get("image"),
-            dataset=stored.get("dataset"),
-            notes=stored.get("notes", []),
-            index_options=stored.get("index_options", []),
-            sources=stored.get("sources", {}),
-            builds=stored.get("builds", {}),
+def from_manifest(path: Path, manifest: Manifest) -> StoredRun:
+    warnings: list[str] = []
+    manifest = joined(path, manifest, warnings.append)
+    state, machine = manifest.state, manifest.machine
+    if state is State.RUNNING and not manifest.slurm and not is_held(path / LOCK):
+        state = State.INTERRUPTED
+    benchmarks = {
+        name: StoredBenchmark(
+            **vars(record), **vars(manifest.environments.get(record.environment or "", Software()))
         )
+        for name, record in manifest.benchmarks.items()
+    }
     jobs = [
-        StoredJob(
-            id=name,
-            benchmark=record["benchmark"],
-            repeat=record["repeat"],
-            data=path / f"{name}.data",
-            device=record.get("device"),
-            host=record.get("host", machine.host),
-            record=record,
-        )
-        for name, record in manifest["jobs"].items()
+        StoredJob(**vars(job), id=name, data=path / f"{name}.data")
+        for name, job in manifest.jobs.items()
     ]
-    kinds = Counter(
-        Machine.from_json(node).describe() for node in manifest.get("machines", {}).values()
-    )
-    warnings = []
+    kinds = Counter(node.describe() for node in (manifest.machines or {}).values())
     if len(kinds) > 1:
-        warnings.append(
-            "its nodes differ: " + "; ".join(f"{n} with {kind}" for kind, n in kinds.items())
-        )
-        machine = Machine(
-            cpu=f"(mixed: {' | '.join(sorted(kinds))})", cpu_count=1, arch=machine.arch
-        )
-    return StoredRun(
-        path.name,
-        path,
-        state,
-        manifest["started"],
-        machine,
-        benchmarks,
-        jobs,
-        warnings,
-        manifest["request"],
-    )
+        warnings.append("its nodes differ: " + "; ".join(f"{n} with {k}" for k, n in kinds.items()))
+        mixed = f"(mixed: {' | '.join(sorted(kinds))})"
+        machine = Machine(cpu=mixed, cpu_count=1, arch=machine.arch)
+    request = _with_kind(manifest.request, path.name, benchmarks.values())
+    identity = (path.name, path, state, manifest.started, machine)
+    return StoredRun(*identity, benchmarks, jobs, warnings, request, manifest.parts)
+
+
+def _with_kind(request: Request, name: str, benchmarks: Iterable[StoredBenchmark]) -> Request:
+    """The first release stored no kind, and told its runs apart by their names and entries."""
+    if request.kind:
+        return request
+    if request.reproduces or all(benchmark.is_variant for benchmark in benchmarks):
+        return replace(request, kind=Kind.EXPERIMENT)
+    if name.endswith(".recheck"):
+        return replace(request, kind=Kind.RECHECK, rechecks=name.removesuffix(".recheck"))
+    return replace(request, kind=Kind.NIGHT if name.startswith("nightly.") else Kind.RUN)

@@ -3,10 +3,32 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchbase.core.verdicts import Word
+
+
+class Kind(Word):
+    RUN = "run"
+    NIGHT = "night"
+    RECHECK = "recheck"  # a nightly's second look
+    EXPERIMENT = "experiment"  # trials of variants, or a reproduction
+
 
 @dataclass(frozen=True)
 class Request:
-    config: str
+    NEVER_SECRET = (
+        "config",
+        "select",
+        "exclude",
+        "only",
+        "system",
+        "site",
+        "variant",
+        "mode",
+        "reproduces",
+        "rechecks",
+    )
+
+    config: str = ""
     select: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
     override: list[str] = field(default_factory=list)
@@ -29,4 +51,7 @@ class Request:
     array: bool = False
     each_node: bool = False
     setup: str = "login"
+    max_wait_s: float = 2 * 86400
+    kind: Kind | None = None  # the reader works it out for a run that lacks it
     reproduces: str | None = None
+    rechecks: str | None = None

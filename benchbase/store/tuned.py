@@ -1,18 +1,14 @@
 """The best settings found so far, by benchmark, scope, code and hardware."""
 
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchbase.core.errors import BenchError
-from benchbase.core.files import read_text, replace_file
-from benchbase.core.progress import Progress
-from benchbase.store.base import Base
+from benchbase.store import documents
+from benchbase.store.base import Context
 from benchbase.store.locks import Lock
 
-FORMAT = 1
 PARAMETERS = "parameters"
 AUTO_BATCH = "auto-batch"
 LARGEST_BATCH = "largest-batch"
@@ -32,6 +28,13 @@ class Tuned:
     run: str
     time: float
 
+    def __post_init__(self) -> None:
+        values = list(self.settings.values())
+        if self.is_batch_size and [str(size).isdecimal() for size in values] != [True]:
+            raise ValueError("a batch size is one whole number")
+        if self.scope == PARAMETERS and not all(isinstance(v, str | bool | None) for v in values):
+            raise ValueError("a parameter's value is text, true, false or null")
+
     @property
     def key(self) -> tuple[str, str, str, str]:
         return self.benchmark, self.scope, self.hardware, self.code
@@ -46,51 +49,27 @@ class Tuned:
         return int(size)
 
 
-def parse_entries(path: Path) -> list[Tuned]:
-    try:
-        document = json.loads(read_text(path, 2**28))
-        if document["format"] > FORMAT:
-            raise BenchError(f"{path} is from a later benchbase. Upgrade benchbase.")
-        entries = [
-            Tuned(**{f.name: entry[f.name] for f in fields(Tuned)}) for entry in document["entries"]
-        ]
-        if not all(_is_sound(entry) for entry in entries):
-            raise ValueError("an entry has a value of the wrong kind")
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise BenchError(
-            f"{path} does not hold tuned settings ({error}). Use a file from `bench tune --export`."
-        ) from None
-    return entries
+@dataclass(frozen=True)
+class _File:
+    entries: list[Tuned]
 
 
-def _is_sound(entry: Tuned) -> bool:
-    texts_ok = all(isinstance(text, str) for text in (*entry.key, entry.run))
-    numbers_ok = all(isinstance(number, int | float) for number in (entry.gain, entry.time))
-    if not (
-        texts_ok
-        and numbers_ok
-        and isinstance(entry.context, dict)
-        and isinstance(entry.settings, dict)
-    ):
-        return False
-    if entry.is_batch_size:
-        return [str(size).isdecimal() for size in entry.settings.values()] == [True]
-    return entry.scope != PARAMETERS or all(
-        isinstance(v, str | bool | None) for v in entry.settings.values()
-    )
+def read_entries(path: Path, remedy: str) -> list[Tuned]:
+    return documents.load(path, _File, remedy).entries
 
 
-def as_text(entries: Sequence[Tuned]) -> str:
-    return json.dumps({"format": FORMAT, "entries": list(map(asdict, entries))}, indent=1) + "\n"
+def write_entries(path: Path, entries: Iterable[Tuned]) -> None:
+    documents.save(path, _File(list(entries)))
 
 
 class TunedStore:
-    def __init__(self, base: Base, progress: Progress) -> None:
-        self._base, self._progress = base, progress
-        self._path = base.root / "tuning" / "best.json"
+    def __init__(self, context: Context) -> None:
+        self._base, self._progress = context.base, context.progress
+        self._path = context.base.root / "tuning" / "best.json"
 
     def entries(self) -> list[Tuned]:
-        return parse_entries(self._path) if self._path.exists() else []
+        remedy = "Restore it, or delete it and tune again."
+        return read_entries(self._path, remedy) if self._path.exists() else []
 
     def offer(self, entry: Tuned, replaces: Callable[[Tuned], bool] = lambda _: False) -> bool:
         """Keep it, unless an entry with its key has a greater gain and `replaces` does not say so."""
@@ -105,5 +84,5 @@ class TunedStore:
                 and not replaces(rival)
             ):
                 return False
-            replace_file(self._path, as_text(list({**entries, entry.key: entry}.values())))
+            write_entries(self._path, {**entries, entry.key: entry}.values())
             return True

@@ -1,21 +1,17 @@
 """Writing a run directory. docs/run-format.md describes it."""
 
-import json
 import os
 import random
 import shutil
 import time
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from benchbase.core.errors import BenchError
-from benchbase.core.files import replace_file
-from benchbase.core.machine import Machine
 from benchbase.core.secrets import Secrets
 from benchbase.core.text import name_problem
-from benchbase.core.version import VERSION
-from benchbase.store.manifest import FORMAT, LOCK, MANIFEST
+from benchbase.core.verdicts import Status
+from benchbase.store import documents
+from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State
 
 _WORDS = "alder basalt cedar dune ember fjord garnet heron indigo juniper kelp larch maple nettle"
 _WORDS += " onyx pine quartz reed slate thyme umber violet willow yarrow zinc"
@@ -26,7 +22,7 @@ _LOGS = {"data": "jsonl", "stderr": "stderr", "stdout": "stdout"}
 def new_run_path(runs: Path, name: str | None) -> Path:
     now = time.strftime("%Y-%m-%d_%H:%M:%S")
     if name is None:
-        words = random.sample(_WORDS.split(), 10)
+        words = random.Random().sample(_WORDS.split(), 10)
         return next(path for word in words if not (path := runs / f"{word}.{now}").exists())
     if name.startswith(("/", "./", "~/")) and ".." not in Path(name).parts:
         path = Path(name).expanduser().absolute()
@@ -49,28 +45,13 @@ def unused_run_path(runs: Path, name: str | None) -> Path:
     return path
 
 
-def new_manifest(name: str, request: dict[str, Any], machine: Machine) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "run": name,
-        "benchbase": VERSION,
-        "state": "running",
-        "started": time.time(),
-        "request": request,
-        "machine": asdict(machine),
-        "benchmarks": {},
-        "environments": {},
-        "jobs": {},
-    }
-
-
 class RunWriter:
     """The one writer of a manifest: the run's own, or that of a part."""
 
     def __init__(
         self,
         path: Path,
-        manifest: dict[str, Any],
+        manifest: Manifest,
         secrets: Secrets,
         manifest_path: Path | None = None,
     ) -> None:
@@ -79,7 +60,7 @@ class RunWriter:
         self._next_save, self._unsaved = 0.0, False
 
     @classmethod
-    def create(cls, path: Path, manifest: dict[str, Any], secrets: Secrets) -> "RunWriter":
+    def create(cls, path: Path, manifest: Manifest, secrets: Secrets) -> "RunWriter":
         """The directory appears with its manifest in it, or not at all."""
         refuse_existing(path)
         draft = path.with_name(f".{os.urandom(6).hex()}.new")
@@ -96,7 +77,7 @@ class RunWriter:
 
     def save(self) -> None:
         began = time.monotonic()
-        replace_file(self.manifest_path, json.dumps(self.secrets.hide(self.manifest), indent=1))
+        documents.save(self.manifest_path, self.manifest, self.secrets)
         self._next_save, self._unsaved = began + 50 * (time.monotonic() - began), False
 
     def changed(self) -> None:
@@ -108,8 +89,8 @@ class RunWriter:
         if self._unsaved and time.monotonic() >= self._next_save:
             self.save()
 
-    def finish(self, state: str) -> None:
-        self.manifest.update(state=state, ended=time.time())
+    def finish(self, state: State) -> None:
+        self.manifest.state, self.manifest.ended = state, time.time()
         self.save()
 
     def file(self, job_id: str, kind: str) -> Path:
@@ -127,5 +108,5 @@ class RunWriter:
                 attempts.mkdir(exist_ok=True)
                 current.rename(attempts / f"{job_id}.try{earlier}.{suffix}")
             current.touch()
-        record = self.manifest["jobs"][job_id]
-        record.update(status="running", message=None, attempt=earlier + 1)
+        record = self.manifest.jobs[job_id]
+        record.status, record.message, record.attempt = Status.RUNNING, None, earlier + 1

@@ -46,8 +46,9 @@ def _refuse_explosion(entries: dict[str, dict[str, Any]], names: list[str], writ
             sizes[path] = 1  # OmegaConf reports a cycle, and a key that is not there
             node: Any = entries
             for step in path:
-                node = _children(node).get(step)
-            inner = [(*path, key) for key in _children(node)]
+                node = _child(node, step)
+            keys = map(str, range(len(node))) if isinstance(node, list) else node
+            inner = [(*path, key) for key in keys] if isinstance(node, dict | list) else []
             for dots, target in re.findall(
                 r"\$\{\s*(\.*)([\w.\[\]-]+)\s*\}", node if isinstance(node, str) else ""
             ):
@@ -68,10 +69,10 @@ def _refuse_explosion(entries: dict[str, dict[str, Any]], names: list[str], writ
             )
 
 
-def _children(node: Any) -> dict[str, Any]:
+def _child(node: Any, key: str) -> Any:
     if isinstance(node, list):
-        return {str(position): item for position, item in enumerate(node)}
-    return node if isinstance(node, dict) else {}
+        return node[int(key)] if key.isdecimal() and len(key) < 9 and int(key) < len(node) else None
+    return node.get(key) if isinstance(node, dict) else None
 
 
 def _open_texts(value: Any) -> Iterator[str]:

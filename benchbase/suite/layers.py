@@ -23,7 +23,10 @@ def layered_entries(path: Path, overrides: Sequence[str]) -> Tree:
         suite = merge(suite, layer)
     written = list(suite)
     known = [*written, *_expand_matrices(suite), "*"]
-    layers = [_checked(parse_override(text, known, parser)) for text in overrides]
+    layers = []
+    for text in overrides:
+        layers.append(_checked(parse_override(text, known, parser)))
+        known += layers[-1]  # it may make an entry that the next one changes
     # An override may change a matrix, or one of the entries that a matrix makes.
     for layer in layers:
         suite = merge(suite, _only(layer, written, keep=True))

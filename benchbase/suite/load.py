@@ -15,6 +15,7 @@ from benchbase.suite.interpolation import interpolate
 from benchbase.suite.layers import layered_entries
 from benchbase.suite.mistakes import explain, misspelt_keys
 from benchbase.suite.model import Benchmark, Suite
+from benchbase.suite.overrides import overridden_keys
 from benchbase.suite.system import System
 from benchbase.suite.tree import DELETE, Plain, Tree, is_null
 
@@ -65,7 +66,9 @@ def load_suite(
             mistakes += explain(error, name, written)
     if mistakes:
         raise BenchError("\n".join(dict.fromkeys(mistakes)))
-    return Suite(path, benchmarks, tuple(n for n in names if n not in benchmarks), written)
+    disabled = tuple(name for name in names if name not in benchmarks)
+    overridden = {name: overridden_keys(written[name]) for name in benchmarks if overrides}
+    return Suite(path, benchmarks, disabled, written, overridden)
 
 
 def _on_system(entry: dict[str, Any], system: System) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What a suite entry may say. The JSON Schema for editors is generated from these classes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
@@ -198,10 +198,17 @@ class Benchmark(Settings):
     dirs: DirSettings = Field(default_factory=DirSettings)
 
     @property
+    def variant(self) -> str | None:
+        return (self.model_extra or {}).get("@variant")
+
+    def as_variant(self, name: str) -> "Benchmark":
+        """For an experiment. Its results stay out of the benchmark's history."""
+        return self.model_copy(update={"@variant": name})
+
+    @property
     def label(self) -> str:
-        """What its results are filed under. Tuning and A/B runs measure variants of one entry."""
-        variant = (self.model_extra or {}).get("@variant")
-        return f"{self.name}@{variant}" if variant else self.name
+        """What its results are filed under."""
+        return f"{self.name}@{self.variant}" if self.variant else self.name
 
     @model_validator(mode="after")
     def _has_something_to_run(self) -> "Benchmark":
@@ -225,6 +232,7 @@ class Suite:
     benchmarks: dict[str, Benchmark]  # the enabled entries
     disabled: tuple[str, ...]
     written: Tree
+    overridden: dict[str, list[str]] = field(default_factory=dict)  # by entry
 
     def place(self, name: str, *keys: str) -> Place:
         return self.written.place_of(name, *keys)

@@ -15,12 +15,12 @@ def parse_override(text: str, names: Sequence[str], parser: Parser) -> Tree:
     """Read `entry.key.sub=VALUE`, or a whole YAML mapping."""
     dotted, equals, value = text.partition("=")
     if not equals or dotted.lstrip().startswith("{") or ": " in dotted or "\n" in dotted:
-        place = Place("--override", None, Path.cwd())
+        place = Place("--override", None, Path.cwd(), is_override=True)
         layer = parser.parse(text, place)
         if not isinstance(layer, Tree):
             raise place.error("Write it as NAME.KEY=VALUE, such as matmul.argv.--size=512.")
         return layer
-    place = Place(f"--override {dotted}", None, Path.cwd())
+    place = Place(f"--override {dotted}", None, Path.cwd(), is_override=True)
     path = _split(dotted.strip().replace("[", ".").replace("]", ""), names, place)
     is_word = len(path) > 2 and path[-2] in _WORD_MAPPINGS
     if is_word and not value.startswith(("[", '"', "'", "!delete")):
@@ -41,3 +41,12 @@ def _split(dotted: str, names: Sequence[str], place: Place) -> list[str]:
         if key in _WORD_MAPPINGS:
             return [entry, *keys[:position], ".".join(keys[position:])]
     return [entry, *keys]
+
+
+def overridden_keys(entry: Tree) -> list[str]:
+    """The keys, options and variables of a merged entry that an override set or deleted."""
+    trees = [entry, *(entry[key] for key in _WORD_MAPPINGS if isinstance(entry.get(key), Tree))]
+    keys = [key for tree in trees for key, place in tree.places.items() if place.is_override]
+    if "argv" in keys and isinstance(entry.get("argv"), list):
+        keys += [str(word).partition("=")[0] for word in entry["argv"]]
+    return keys

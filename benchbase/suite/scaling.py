@@ -4,10 +4,10 @@ import re
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from benchbase.core.caches import once_a_command
 from benchbase.core.files import read_text
 from benchbase.suite.tree import Parser, Place, Tree, is_null
 
@@ -33,7 +33,7 @@ def mebibytes(text: str) -> float:
     return float(found[1]) * factor / 2**20
 
 
-@cache
+@once_a_command
 def read_scaling(path: Path) -> dict[str, Scaling]:
     """In the old form or the new."""
     origin = Place(str(path), 1, path.parent)

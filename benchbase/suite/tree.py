@@ -31,6 +31,7 @@ class Place:
     source: str
     line: int | None
     folder: Path  # what a relative path written here starts from
+    is_override: bool = False
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}" if self.line else self.source
@@ -98,6 +99,7 @@ def nest(path: list[str], value: Any, place: Place) -> Tree:
 def merge(under: Tree, over: Tree) -> Tree:
     """`over` on top of `under`, changing neither."""
     merged = under.copy()
+    merged.places |= over.places  # a deleted key keeps the place that deleted it
     for key, value in over.items():
         old, place = under.get(key), over.places[key]
         if value is DELETE and key in under:
@@ -153,7 +155,7 @@ class Parser:
 
     def _at(self, event: Any) -> Place:
         line = event.start_mark.line + 1 if self._origin.line else None
-        return Place(self._origin.source, line, self._origin.folder)
+        return Place(self._origin.source, line, self._origin.folder, self._origin.is_override)
 
     def _spend(self, values: int, depth: int, event: Any) -> None:
         self._values += values
@@ -199,8 +201,6 @@ class Parser:
             yield event
 
     def _scalar(self, event: Any) -> str:
-        if "\ufffd" in event.value:
-            raise self._at(event).error("This text is not UTF-8. Save the file as UTF-8.")
         return str(event.value) if event.style else Plain(event.value)
 
     def _tagged(self, event: Any, value: Any) -> Any:

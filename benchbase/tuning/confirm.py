@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchbase.analysis.results import BenchmarkResult
-from benchbase.experiments.bench import Bench, variant
+from benchbase.core.verdicts import Verdict
+from benchbase.experiments.bench import Bench
 from benchbase.stats import ratios
 from benchbase.suite.model import Benchmark
-from benchbase.tuning.trials import Outcome
+from benchbase.tuning.trials import Outcome, TrialStatus
 
 DEFAULT, STORED = "default", "stored"
 
@@ -41,7 +42,7 @@ def confirm(
     dropped, sign = {}, 1
     for number in range(1, rounds + 1):
         order = chance.sample(list(values), len(values))  # so that drift hits them all
-        variants = [variant(contenders[name], f"confirm-{name}") for name in order]
+        variants = [contenders[name].as_variant(f"confirm-{name}") for name in order]
         for name, result in zip(
             order,
             bench.measure_in_turn(variants, f"confirm {number}/{rounds}", one_device),
@@ -49,8 +50,8 @@ def confirm(
         ):
             outcome = judge(result)
             # An unsteady default is still what a winner has to beat.
-            usable = outcome.status == "ok" or (
-                outcome.status == "unstable" and name in (DEFAULT, STORED)
+            usable = outcome.status is TrialStatus.OK or (
+                outcome.status is TrialStatus.UNSTABLE and name in (DEFAULT, STORED)
             )
             if usable and outcome.value is not None:
                 values[name].append(outcome.value)
@@ -75,18 +76,11 @@ def confirm(
     )
     for rival in (name for name in (DEFAULT, STORED) if name in values):
         test = ratios.log_ratio(values[rival], values[winner])
-        if not test or ratios.decide(test, 0.05 / len(finalists), min_effect) != (
-            "higher" if sign > 0 else "lower"
-        ):
+        alpha, better = 0.05 / len(finalists), "higher" if sign > 0 else "lower"
+        if not test or ratios.decide(test, alpha, min_effect, better) is not Verdict.BETTER:
             what = "the default" if rival == DEFAULT else "what is stored"
-            return Confirmation(
-                values,
-                dropped,
-                winner,
-                gain,
-                False,
-                f"the best is not better than {what} by more than noise",
-            )
+            verdict = f"the best is not better than {what} by more than noise"
+            return Confirmation(values, dropped, winner, gain, False, verdict)
     verdict = (
         f"the best is {gain:.3f} times as fast as the default"
         if gain

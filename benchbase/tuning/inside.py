@@ -6,6 +6,7 @@ from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, PhaseError, suggest
+from benchbase.core.verdicts import Status
 from benchbase.engine.tuned import (
     applied_layers,
     apply_layers,
@@ -13,7 +14,7 @@ from benchbase.engine.tuned import (
     stored_for,
     with_layer,
 )
-from benchbase.experiments.bench import Bench, variant
+from benchbase.experiments.bench import Bench
 from benchbase.store.tuned import LAYERS
 from benchbase.suite.aoe import SearchOptions
 from benchbase.suite.model import Benchmark, Plan
@@ -28,6 +29,8 @@ _LONGEST_SEARCH_S = 12 * 3600
 
 @dataclass(frozen=True)
 class InsideTuning:
+    NEVER_SECRET = ("benchmark", "scope", "run", "result_file")
+
     benchmark: str
     scope: str
     before: float  # the benchmark's value
@@ -38,6 +41,8 @@ class InsideTuning:
     builds_on: list[str]
     values: dict[str, list[float]]
     search: dict[str, Any]  # as benchtune reported it
+    run: str = ""
+    result_file: str = ""
 
 
 def tune_inside(
@@ -53,11 +58,11 @@ def tune_inside(
 
     # First of all: it must work untuned, and under Slurm this tells which hardware it gets.
     alone = benchmark.plan.method == "per_gpu" or not benchmark.torchrun
-    first = judge(bench.measure_in_turn([variant(benchmark, "untuned")], "check", alone)[0])
+    first = judge(bench.measure_in_turn([benchmark.as_variant("untuned")], "check", alone)[0])
     if first.value is None:
         raise PhaseError(f"{benchmark.name} cannot be tuned: untuned, it {first.reason}.")
     workspace = on_bench(bench)
-    base = apply_layers(workspace, benchmark, (), LAYERS[: LAYERS.index(scope)])
+    base = apply_layers(workspace, benchmark, LAYERS[: LAYERS.index(scope)])
     found = _search(bench, base, scope, options, effort, alone)
     before = after = first.value
     stored, values = False, {}
@@ -81,7 +86,7 @@ def tune_inside(
         finding = check.verdict if DEFAULT in values else "there is nothing to compare with"
         verdict = f"{'' if stored else 'no gain: '}{finding}{failure}"
     elif base is not benchmark:
-        outcome = judge(bench.measure_in_turn([variant(base, DEFAULT)], "measure", alone)[0])
+        outcome = judge(bench.measure_in_turn([base.as_variant(DEFAULT)], "measure", alone)[0])
         before = after = outcome.value or before
     layers = list(applied_layers(base))
     return InsideTuning(
@@ -95,11 +100,11 @@ def _search(
     wanted = {**options.model_dump(), "scope": scope, "budget_s": effort.budget_s}
     changes = {"@search": wanted, "max_duration": _LONGEST_SEARCH_S, "retries": 0}
     searching = base.model_copy(update={**changes, "metrics": {}, "expect": {}, "plan": Plan()})
-    [result] = bench.measure_in_turn([variant(searching, "search")], "search", alone)
+    [result] = bench.measure_in_turn([searching.as_variant("search")], "search", alone)
     job = result.jobs[0]
     if (found := job.tally.tuning) is None:
-        if job.status != "ok":
-            raise PhaseError(f"The search {job.message}. Log: {job.log}")
+        if job.status is not Status.OK:
+            raise PhaseError(f"The search {job.verdict.message}. Log: {job.log}")
         raise BenchError(
             f"{base.name} never hands over its model. After building it, add: "
             "import benchtune; model = benchtune.tuned(model, batch)"

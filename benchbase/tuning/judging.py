@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, suggest
-from benchbase.metrics.causes import OUT_OF_GPU_MEMORY, OUT_OF_HOST_MEMORY
+from benchbase.core.verdicts import Cause, Status
 from benchbase.metrics.tally import Tally
 from benchbase.suite.fields import Expectation
-from benchbase.tuning.trials import Outcome, Parameters
+from benchbase.tuning.trials import Outcome, Parameters, TrialStatus
 
 _LOSING = 0.7
 _FEWEST_RATES = 6
@@ -23,37 +23,29 @@ def outcome_of(
 ) -> Outcome:
     estimate = result.estimate
 
-    def outcome(status: str, reason: str | None) -> Outcome:
-        units, better = (
-            (estimate.units, estimate.better or "higher") if estimate else ("", "higher")
-        )
-        value = result.value if status not in ("failed", "timeout", "out-of-memory") else None
-        return Outcome(parameters, status, value, reason, result.name, units, better)
+    def outcome(status: TrialStatus, reason: str | None) -> Outcome:
+        units, better = (estimate.units, estimate.better) if estimate else ("", None)
+        value = None if result.failures else result.value
+        return Outcome(parameters, status, value, reason, result.name, units, better or "higher")
 
-    for job in result.jobs:
-        if job.status != "ok":
-            no_memory = job.cause in (OUT_OF_GPU_MEMORY, OUT_OF_HOST_MEMORY)
-            return outcome(
-                "out-of-memory"
-                if no_memory
-                else "timeout"
-                if job.status == "timeout"
-                else "failed",
-                job.message,
-            )
+    for verdict in (job.verdict for job in result.jobs if job.status is not Status.OK):
+        if verdict.cause_code in (Cause.GPU_MEMORY, Cause.HOST_MEMORY):
+            return outcome(TrialStatus.OUT_OF_MEMORY, verdict.message)
+        is_timeout = verdict.status is Status.TIMEOUT
+        return outcome(TrialStatus.TIMEOUT if is_timeout else TrialStatus.FAILED, verdict.message)
     if estimate is None:
-        return outcome("failed", "gave no value")
+        return outcome(TrialStatus.FAILED, "gave no value")
     if result.missed:
-        return outcome("over-limit", result.missed[0])
+        return outcome(TrialStatus.OVER_LIMIT, result.missed[0])
     for name, limit in limits.items():
         if name not in result.metrics:
             raise BenchError(
                 f"sweep.limits names '{name}', which is not a metric.{suggest(name, result.metrics)}"
             )
         if breach := limit.breach(result.metrics[name].value):
-            return outcome("over-limit", f"has {name} {breach}")
+            return outcome(TrialStatus.OVER_LIMIT, f"has {name} {breach}")
     if any(job.tally.abandoned for job in result.jobs):
-        return outcome("stopped", "was stopped early, far behind the best")
+        return outcome(TrialStatus.STOPPED, "was stopped early, far behind the best")
     for job in result.jobs:
         stream = None if job.values.by_rule else job.tally.main_stream()
         series = job.tally.rates[stream] if stream else None
@@ -62,8 +54,8 @@ def outcome_of(
             len(steady) >= 4
             and (variation := statistics.stdev(steady) / statistics.fmean(steady)) > max_variation
         ):
-            return outcome("unstable", f"had rates that varied by {variation:.0%}")
-    return outcome("ok", None)
+            return outcome(TrialStatus.UNSTABLE, f"had rates that varied by {variation:.0%}")
+    return outcome(TrialStatus.OK, None)
 
 
 def clearly_losing(best_rate: float) -> Callable[[Tally], bool]:

@@ -3,15 +3,22 @@
 import random
 import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import digest
 from benchbase.core.machine import Machine
 from benchbase.core.text import shorten
+from benchbase.core.verdicts import (
+    Status,
+)
 from benchbase.engine.tuned import code_key, context_of, stored_for, with_parameters
-from benchbase.experiments.bench import Bench, load_record, variant
+from benchbase.experiments.bench import Bench
+from benchbase.store import documents
+from benchbase.store.reader import list_runs
 from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS
 from benchbase.suite.model import Benchmark
 from benchbase.suite.sweep import Sweep
@@ -20,7 +27,7 @@ from benchbase.tuning.judging import clearly_losing, outcome_of
 from benchbase.tuning.remembering import Effort, on_bench, remember
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import Space
-from benchbase.tuning.trials import Outcome, Parameters, observed, ranked, search_loop
+from benchbase.tuning.trials import Outcome, Parameters, TrialStatus, observed, ranked, search_loop
 
 RECORD = "tuning.json"
 _FINALISTS = 3
@@ -33,19 +40,34 @@ class Tuning:
     best: Outcome | None
     confirmation: Confirmation | None = None
     stored: bool = False
+    run: str | None = None  # a replay has none
+
+
+@dataclass(frozen=True)
+class Record:
+    """From which a search resumes, and searches on other hardware start."""
+
+    NEVER_SECRET = ("benchmark", "machine")
+
+    benchmark: str
+    subject: str
+    options: dict[str, Any]
+    machine: Machine
+    trials: list[Outcome]
+
+
+def load_record(path: Path) -> Record:
+    return documents.load(
+        path, Record, "That search cannot be resumed or learnt from. Start afresh."
+    )
 
 
 class ParameterTuner:
     def __init__(
         self, bench: Bench, benchmark: Benchmark, sweep: Sweep, space: Space, effort: Effort
     ) -> None:
-        self._bench, self._benchmark, self._sweep, self._space, self._effort = (
-            bench,
-            benchmark,
-            sweep,
-            space,
-            effort,
-        )
+        self._bench, self._benchmark, self._effort = bench, benchmark, effort
+        self._sweep, self._space = sweep, space
         self._progress = bench.workspace.progress
         self._batch = min(sweep.batch, bench.most_at_once() or sweep.batch)
         if self._batch < sweep.batch:
@@ -65,12 +87,12 @@ class ParameterTuner:
         if not (self._bench.path / RECORD).exists():
             return []
         record = load_record(self._bench.path / RECORD)
-        if record["subject"] != self._subject:
+        if record.subject != self._subject:
             raise BenchError(
                 "Cannot resume: the benchmark's code, arguments or sweep have changed. Start afresh."
             )
-        self._bench.machine = Machine.from_json(record["machine"])
-        return [Outcome(**trial) for trial in record["trials"]]
+        self._bench.machine = record.machine
+        return record.trials
 
     def _save(self, trials: list[Outcome]) -> None:
         options = {
@@ -79,11 +101,9 @@ class ParameterTuner:
             "confirm": self._effort.rounds,
             "min_effect": self._effort.min_effect,
         }
-        record = {"benchmark": self._benchmark.name, "subject": self._subject, "options": options}
-        self._bench.save_record(
-            RECORD,
-            record | {"machine": asdict(self._bench.machine), "trials": list(map(asdict, trials))},
-        )
+        bench = self._bench
+        record = Record(self._benchmark.name, self._subject, options, bench.machine, trials)
+        documents.save(bench.path / RECORD, record, bench.workspace.secrets)
 
     def _judge(self, result: BenchmarkResult, parameters: Parameters | None = None) -> Outcome:
         return outcome_of(result, parameters or {}, self._sweep.limits, self._sweep.max_variation)
@@ -91,7 +111,7 @@ class ParameterTuner:
     def _evaluate(self, batch: list[Parameters]) -> list[Outcome]:
         first = len(self._trials) + 1
         variants = [
-            variant(with_parameters(self._benchmark, p), f"t{n}")
+            with_parameters(self._benchmark, p).as_variant(f"t{n}")
             for n, p in enumerate(batch, start=first)
         ]
         best = next(iter(ranked(self._trials)), None)
@@ -109,9 +129,8 @@ class ParameterTuner:
             self._bench.one_device_each(len(batch)) if self._batch > 1 else None,
             stop_when,
         )
-        if (message := results[0].jobs[0].message or "").startswith("did not run") or results[
-            0
-        ].status == "skipped":
+        if not results[0].was_set_up or results[0].status is Status.SKIPPED:
+            message = results[0].jobs[0].verdict.message
             raise PhaseError(f"{self._benchmark.name} cannot be tuned: {message}")
         outcomes = [
             self._judge(result, parameters)
@@ -122,21 +141,13 @@ class ParameterTuner:
 
     def _trials_elsewhere(self) -> list[Outcome]:
         """The latest search of this benchmark on other hardware, if its run is in this base."""
-        records = sorted(
-            self._bench.workspace.base.runs.glob(f"*/{RECORD}"), key=lambda p: -p.stat().st_mtime
-        )
-        for path in records:
-            with suppress(BenchError, KeyError, TypeError):
-                record = load_record(path)
-                hardware = Machine.from_json(record["machine"]).describe()
-                if (
-                    record["benchmark"] == self._benchmark.name
-                    and hardware != self._bench.machine.describe()
-                ):
-                    self._progress.note(
-                        f"Starting from the trials of {path.parent.name}, on {hardware}"
-                    )
-                    return [Outcome(**trial) for trial in record["trials"]]
+        for run in reversed(list_runs(self._bench.workspace.base.runs)):
+            with suppress(BenchError):  # most runs are no search
+                record, here = load_record(run / RECORD), self._bench.machine.describe()
+                if record.benchmark == self._benchmark.name and record.machine.describe() != here:
+                    there = record.machine.describe()
+                    self._progress.note(f"Starting from the trials of {run.name}, on {there}")
+                    return record.trials
         return []
 
     def tune(self) -> Tuning:
@@ -159,7 +170,8 @@ class ParameterTuner:
         )
         self._remember_largest_batch()
         finalists = {
-            trial.label.rpartition("@")[2]: trial for trial in ranked(self._trials)[:_FINALISTS]
+            f"t{self._trials.index(trial) + 1}": trial
+            for trial in ranked(self._trials)[:_FINALISTS]
         }
         if not finalists:
             return Tuning(self._benchmark.name, self._trials, None)
@@ -204,7 +216,10 @@ class ParameterTuner:
             if (size := str(t.parameters.get(name))).isdecimal()
         ]
         largest = max((size for size, trial in sized if trial.value is not None), default=0)
-        if any(size > largest > 0 and trial.status == "out-of-memory" for size, trial in sized):
+        if any(
+            size > largest > 0 and trial.status is TrialStatus.OUT_OF_MEMORY
+            for size, trial in sized
+        ):
             remember(
                 self._bench,
                 self._benchmark,

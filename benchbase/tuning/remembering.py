@@ -22,6 +22,14 @@ class Effort:
     elsewhere: list[Outcome] | None = None  # None: those of this base
 
 
+@dataclass(frozen=True)
+class Intent:
+    """What a dry run would have done."""
+
+    text: str
+    plan: dict[str, Any]
+
+
 def on_bench(bench: Bench) -> Workspace:
     """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
     return replace(
@@ -43,4 +51,4 @@ def remember(
     )
     identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
     entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
-    return TunedStore(workspace.base, workspace.progress).offer(entry, replaces)
+    return TunedStore(workspace).offer(entry, replaces)

@@ -4,10 +4,10 @@ import statistics
 from collections import defaultdict
 
 from benchbase.core.errors import BenchError
-from benchbase.core.tables import Table
+from benchbase.core.tables import AmbiguousDecimal, Table
 from benchbase.suite.sweep import Value, as_shown
 from benchbase.tuning.space import Space
-from benchbase.tuning.trials import Outcome, Parameters
+from benchbase.tuning.trials import Outcome, Parameters, TrialStatus
 
 
 class Recorded:
@@ -34,7 +34,9 @@ class Recorded:
         for parameters in batch:
             cost = self._costs[tuple(parameters.values())]
             status, reason = (
-                ("failed", "it has no cost in the table") if cost is None else ("ok", None)
+                (TrialStatus.FAILED, "it has no cost in the table")
+                if cost is None
+                else (TrialStatus.OK, None)
             )
             outcomes.append(
                 Outcome(parameters, status, cost, reason, units=self._units, better="lower")
@@ -49,9 +51,10 @@ def _values(table: Table, column: int) -> list[Value]:
     if table.is_numeric(column):
         try:
             return [None if n is None else f"{n:.15g}" for n in table.numbers(column)]
-        except BenchError as error:
-            if "--decimal" in str(error):
-                raise  # otherwise it mixes numbers and words, such as `auto`
+        except AmbiguousDecimal:
+            raise
+        except BenchError:
+            pass  # it mixes numbers and words, such as `auto`
     words: dict[str, Value] = {"true": True, "false": False, "": None}
     return [words.get(text.lower(), text) for text in table.texts(column)]
 

@@ -106,7 +106,7 @@ def _holds(constraint: Expression, values: dict[str, object]) -> bool:
     try:
         return bool(constraint(values))
     except BenchError as error:
-        if "by zero" in str(error):
+        if isinstance(error.__context__, ZeroDivisionError):
             return False
         if any(values[name] is None for name in constraint.names):
             return True  # arithmetic on a parameter that is not set constrains nothing

@@ -4,7 +4,7 @@ import ast
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchbase.core.errors import BenchError
 
@@ -13,6 +13,12 @@ _CHANGES_THE_WORK = re.compile(
     r"seed|epoch|steps|iter|second|duration|repeat|warm|lr|rate|model|path|dir|file|out|log|verbose"
     r"|help|debug|token|length|^--(size|n)$|bytes"
 )
+
+
+class Suggestion(NamedTuple):
+    benchmark: str
+    parameters: dict[str, Any]
+    left_out: list[str]
 
 
 def suggest_parameters(folder: Path, argv: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

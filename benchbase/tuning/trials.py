@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from benchbase.core.verdicts import Word
 from benchbase.suite.sweep import Value
 from benchbase.tuning.search import Search
 from benchbase.tuning.space import Point, Space
@@ -12,10 +13,22 @@ from benchbase.tuning.space import Point, Space
 Parameters = dict[str, Value]
 
 
+class TrialStatus(Word):
+    OK = "ok"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out-of-memory"
+    UNSTABLE = "unstable"
+    OVER_LIMIT = "over-limit"
+
+
 @dataclass(frozen=True)
 class Outcome:
+    NEVER_SECRET = ("label",)
+
     parameters: Parameters
-    status: str  # ok, stopped, failed, timeout, out-of-memory, unstable or over-limit
+    status: TrialStatus
     value: float | None
     reason: str | None = None
     label: str = ""  # its jobs' name in the run
@@ -25,14 +38,16 @@ class Outcome:
     @property
     def cost(self) -> float:
         """What the search learns from. A trial that was stopped early has a fair estimate."""
-        if self.status not in ("ok", "stopped") or self.value is None:
+        if self.status not in (TrialStatus.OK, TrialStatus.STOPPED) or self.value is None:
             return math.inf
         return -self.value if self.better == "higher" else self.value
 
 
 def ranked(trials: Sequence[Outcome]) -> list[Outcome]:
     """Those that may win, best first."""
-    return sorted((trial for trial in trials if trial.status == "ok"), key=lambda trial: trial.cost)
+    return sorted(
+        (trial for trial in trials if trial.status is TrialStatus.OK), key=lambda trial: trial.cost
+    )
 
 
 def with_a_cost(trials: Sequence[Outcome]) -> list[Outcome]:

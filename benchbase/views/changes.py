@@ -2,13 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchbase.analysis.changes import Change, ruled_out
 from benchbase.core.text import counted, percent
+from benchbase.core.verdicts import Verdict
 
-_WORST_FIRST = ("worse", "not-comparable", "inconclusive", "same", "better")
+_WORST_FIRST = (
+    Verdict.WORSE,
+    Verdict.NOT_COMPARABLE,
+    Verdict.INCONCLUSIVE,
+    Verdict.SAME,
+    Verdict.BETTER,
+)
 _SUSPICIOUS = 0.05
 _NAMED = 3
 
@@ -44,7 +50,7 @@ def interval_cell(change: Change) -> str:
 
 def verdict_cell(change: Change) -> str:
     """What an undecided row rules out, unless that would make a suspicious change sound harmless."""
-    if change.verdict != "inconclusive" or not change.ci or not change.ratio:
+    if change.verdict is not Verdict.INCONCLUSIVE or not change.ci or not change.ratio:
         return change.verdict
     size, bound = abs(change.ratio - 1), change.bound or 0
     if size >= max(_SUSPICIOUS, change.min_effect or 0) and 3 * size > bound and bound < 1:
@@ -54,7 +60,7 @@ def verdict_cell(change: Change) -> str:
 
 def one_line_answer(changes: Mapping[str, Change]) -> str:
     gating = [row for row in rows_of(changes) if row.change.gates]
-    if worse := [row for row in gating if row.change.verdict == "worse"]:
+    if worse := [row for row in gating if row.change.verdict is Verdict.WORSE]:
         named = [
             f"{label} {percent(change.ratio)}" if change.ratio else label for label, change in worse
         ]
@@ -63,17 +69,17 @@ def one_line_answer(changes: Mapping[str, Change]) -> str:
     if not any(row.change.was_judged for row in gating):
         return "nothing could be compared"
     words = {
-        "better": "better",
-        "same": "the same",
-        "inconclusive": "undecided",
-        "not-comparable": "not comparable",
+        Verdict.BETTER: "better",
+        Verdict.SAME: "the same",
+        Verdict.INCONCLUSIVE: "undecided",
+        Verdict.NOT_COMPARABLE: "not comparable",
     }
-    counts = Counter(str(change.verdict) for change in changes.values())
+    counts = Counter(change.verdict for change in changes.values())
     parts = ", ".join(
         f"{counts[verdict]} {word}" for verdict, word in words.items() if counts[verdict]
     )
     aside = sum(
-        m.verdict == "worse" for change in changes.values() for m in change.metrics.values()
+        m.verdict is Verdict.WORSE for change in changes.values() for m in change.metrics.values()
     )
     return f"no regression found ({parts})" + (
         f", but {counted(aside, 'other metric')} got worse" if aside else ""
@@ -81,14 +87,9 @@ def one_line_answer(changes: Mapping[str, Change]) -> str:
 
 
 def outside_the_gate(rows: list[Row]) -> list[str]:
-    labels = [label for label, change in rows if change.verdict == "worse" and not change.gates]
+    labels = [
+        label for label, change in rows if change.verdict is Verdict.WORSE and not change.gates
+    ]
     if not labels:
         return []
     return [f"These fail no gate, since the suite gives them no thresholds: {', '.join(labels)}"]
-
-
-def change_document(change: Change) -> dict[str, Any]:
-    metrics = {name: asdict(one) for name, one in change.metrics.items()}
-    for one in metrics.values():
-        del one["metrics"]
-    return {**vars(change), "metrics": metrics}

@@ -1,14 +1,25 @@
-"""Charts as values, and as Plotly figures."""
+"""Charts as values, and drawn by Vega-Lite: in a page, or into a PNG or SVG file."""
 
-import html
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any, Literal
 
+from benchbase.core.files import replace_file
 from benchbase.core.text import printable, shorten
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#555555", "#b8a800"]
+_MARKS = {
+    "lines": {"type": "line", "strokeWidth": 1.5},
+    "markers": {"type": "point", "filled": True, "opacity": 0.9},
+    "crosses": {"type": "point", "shape": "cross", "angle": 45, "filled": True, "size": 120},
+    "bars": {"type": "bar"},
+}
+_EXPORT = "window.vegaEmbed = vegaEmbed;"
+_DOTTED = {"type": "rule", "color": "#888", "strokeDash": [2, 3]}
 
 
 @dataclass(frozen=True)
@@ -37,70 +48,86 @@ class Chart:
 
 
 def _text(value: Any) -> Any:
-    """Plotly reads tags in its labels."""
-    return (
-        html.escape(shorten(printable(value), 60), quote=False) if isinstance(value, str) else value
-    )
+    return shorten(printable(value), 60) if isinstance(value, str) else value
 
 
-def _trace(trace: Trace, position: int) -> dict[str, Any]:
-    colour = COLOURS[(position if trace.colour is None else trace.colour) % len(COLOURS)]
-    is_line = trace.style == "lines" and len(trace.x) > 1
-    figure: dict[str, Any] = {
-        "type": "bar" if trace.style == "bars" else "scatter",
-        "mode": "lines" if is_line else "markers",
-        "name": _text(trace.name),
-        "x": [_text(x) for x in trace.x],
-        "y": list(trace.y),
-        "hovertext": [_text(label) for label in trace.labels],
-        "marker": {"color": colour, "size": 6}
-        | ({"symbol": "x", "size": 10} if trace.style == "crosses" else {}),
-        "line": {"color": colour, "width": 1.5},
-    }
-    if trace.intervals:
-        pairs = list(zip(trace.y, trace.intervals, strict=True))
-        figure["error_y"] = {
-            "array": [ci[1] - y if ci and y is not None else 0 for y, ci in pairs],
-            "arrayminus": [y - ci[0] if ci and y is not None else 0 for y, ci in pairs],
-            "thickness": 1,
-        }
-    return figure
-
-
-def as_figure(chart: Chart) -> dict[str, Any]:
-    traces = [
-        _trace(trace, position) for position, trace in enumerate(chart.traces) if len(trace.x)
-    ]
-    by_name = any(isinstance(x, str) for trace in chart.traces for x in trace.x)
-    dotted = {"type": "line", "line": {"color": "#888", "width": 1, "dash": "dot"}}
-    shapes = [{**dotted, "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1} for x in chart.marks]
-    if chart.level is not None:
-        shapes.append(
-            {**dotted, "y0": chart.level, "y1": chart.level, "xref": "paper", "x0": 0, "x1": 1}
+def _layer(trace: Trace) -> dict[str, Any]:
+    points = [
+        {"at": at, "series": _text(trace.name), "x": _text(x), "y": y, "label": _text(label)}
+        | ({"low": interval[0], "high": interval[1]} if interval else {})
+        for at, (x, y, label, interval) in enumerate(
+            zip_longest(trace.x, trace.y, trace.labels, trace.intervals)
         )
-    axis = {
-        "automargin": True,
-        "zeroline": False,
-        "exponentformat": "SI",
-        "minorloglabels": "complete",
+    ]
+    style = "markers" if trace.style == "lines" and len(points) == 1 else trace.style
+    tips = [{"field": key} for key in ("label" if trace.labels else "series", "x", "y")]
+    order = {"order": {"field": "at"}} if style == "lines" else {}
+    layers = [{"mark": _MARKS[style], "encoding": {"tooltip": tips, **order}}]
+    if trace.intervals:
+        layers.append(
+            {"mark": "rule", "encoding": {"y": {"field": "low"}, "y2": {"field": "high"}}}
+        )
+    return {"data": {"values": points}, "layer": layers}
+
+
+def _axis(name: str, title: str, is_log: bool, from_zero: bool) -> dict[str, Any]:
+    scale: dict[str, Any] = {"type": "log", "nice": False} if is_log else {"zero": from_zero}
+    scale["padding"] = 0 if from_zero and not is_log else 10
+    axis = {"tickCount": 6, "labelOverlap": True, "labelSeparation": 6}
+    return {
+        "field": name,
+        "type": "quantitative",
+        "title": _text(title),
+        "scale": scale,
+        "axis": axis,
     }
-    layout = {
-        "title": {"text": _text(chart.title), "font": {"size": 14}, "x": 0.02},
-        "xaxis": {
-            **axis,
-            "title": {"text": _text(chart.x_title)},
-            "type": "category" if by_name else "log" if chart.log_x else "linear",
-        },
-        "yaxis": {
-            **axis,
-            "title": {"text": _text(chart.y_title)},
-            "minorloglabels": "complete",
-            "type": "log" if chart.log_y else "linear",
-            "rangemode": "tozero" if chart.from_zero else "normal",
-        },
-        "shapes": shapes,
-        "showlegend": 1 < len(traces) <= 12,
-        "margin": {"l": 60, "r": 15, "t": 40 if chart.title else 15, "b": 45},
-        "font": {"family": "system-ui, sans-serif", "size": 12},
-    }
-    return {"data": traces, "layout": layout}
+
+
+def as_specification(chart: Chart) -> dict[str, Any]:
+    drawn = [
+        (n if t.colour is None else t.colour, t) for n, t in enumerate(chart.traces) if len(t.x)
+    ]
+    colours = {_text(trace.name): COLOURS[number % len(COLOURS)] for number, trace in drawn}
+    legend = {"title": None, "orient": "bottom", "columns": 4} if 1 < len(colours) <= 12 else None
+    scale = {"domain": list(colours), "range": list(colours.values())}
+    x = _axis("x", chart.x_title, chart.log_x, False)
+    if any(isinstance(value, str) for trace in chart.traces for value in trace.x):
+        x = {"field": "x", "type": "nominal", "title": _text(chart.x_title), "sort": None}
+        x["axis"] = {"labelAngle": -30, "labelOverlap": True}
+    encoding = {"x": x, "y": _axis("y", chart.y_title, chart.log_y, chart.from_zero)}
+    encoding["color"] = {"field": "series", "type": "nominal", "scale": scale, "legend": legend}
+    layers = [{"encoding": encoding, "layer": [_layer(trace) for _, trace in drawn]}]
+    rules = [("x", mark) for mark in chart.marks] + (
+        [] if chart.level is None else [("y", chart.level)]
+    )
+    layers += [
+        {"data": {"values": [{}]}, "mark": _DOTTED, "encoding": {axis: {"datum": at}}}
+        for axis, at in rules
+    ]
+    return {"title": {"text": _text(chart.title), "anchor": "start"}, "layer": layers}
+
+
+def page_script() -> str:
+    """Vega, to draw charts offline. Bundling it takes seconds, so the result is kept."""
+    import platformdirs
+    import vl_convert
+
+    kept = platformdirs.user_cache_path("benchbase") / f"vega-{vl_convert.get_vega_version()}.js"
+    with suppress(OSError):
+        return kept.read_text(encoding="utf-8")
+    script = vl_convert.javascript_bundle(_EXPORT)
+    with suppress(OSError):
+        replace_file(kept, script)
+    return script
+
+
+def save_image(charts: Sequence[Chart], path: Path) -> None:
+    import vl_convert
+
+    panels = [{**as_specification(chart), "width": 440, "height": 300} for chart in charts]
+    sheet = {"concat": panels, "columns": 2, "resolve": {"scale": {"color": "independent"}}}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix.lower() == ".svg":
+        path.write_text(vl_convert.vegalite_to_svg(sheet), encoding="utf-8")
+    else:
+        path.write_bytes(vl_convert.vegalite_to_png(sheet, scale=1.5))

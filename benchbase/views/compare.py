@@ -8,8 +8,8 @@ from typing import Any
 from benchbase.analysis.changes import PRACTICAL_REPEATS, Change
 from benchbase.analysis.compare import Comparison, changed_workload, score_over, shared_weights
 from benchbase.core.text import number, percent, shorten
+from benchbase.core.verdicts import Status, Verdict
 from benchbase.views.changes import (
-    change_document,
     interval_cell,
     one_line_answer,
     outside_the_gate,
@@ -17,6 +17,7 @@ from benchbase.views.changes import (
     verdict_cell,
 )
 from benchbase.views.charts import Chart, Trace
+from benchbase.views.documents import compared
 from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page, as_csv
 
@@ -25,14 +26,23 @@ def _listed(names: Sequence[str]) -> str:
     return shorten(", ".join(names), 1000)
 
 
-def regressions(comparison: Comparison) -> list[str]:
-    rows = rows_of(comparison.benchmarks)
-    return [label for label, change in rows if change.gates and change.verdict == "worse"]
+def gate_remarks(comparisons: Sequence[Comparison]) -> list[str]:
+    """What --fail-on-regression has to say."""
+    rows = [row for one in comparisons for row in rows_of(one.benchmarks) if row.change.gates]
 
+    def having(*verdicts: Verdict) -> list[str]:
+        return list(dict.fromkeys(label for label, change in rows if change.verdict in verdicts))
 
-def undecided(comparison: Comparison) -> list[str]:
-    rows, verdicts = rows_of(comparison.benchmarks), ("inconclusive", "not-comparable")
-    return [label for label, change in rows if change.gates and change.verdict in verdicts]
+    findings = {
+        "warning: The gate could not decide on {}.": having(
+            Verdict.INCONCLUSIVE, Verdict.NOT_COMPARABLE
+        ),
+        "Regression in {}": having(Verdict.WORSE),
+        "error: The gate could compare nothing in {}.": [
+            c.new.name for c in comparisons if c.judged_nothing
+        ],
+    }
+    return [text.format(", ".join(names)) for text, names in findings.items() if names]
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -47,7 +57,7 @@ def comparison_page(comparison: Comparison) -> Page:
     remarks = [
         f"{label}: {change.reason}"
         for label, change in rows
-        if change.reason and change.verdict != "inconclusive"
+        if change.reason and change.verdict is not Verdict.INCONCLUSIVE
     ]
     remarks += [*outside_the_gate(rows), *_advice(comparison), *_corrections([comparison])]
     remarks += [""] if remarks else []
@@ -70,7 +80,7 @@ def _advice(comparison: Comparison) -> list[str]:
     needed = {
         label: change.repeats_needed or PRACTICAL_REPEATS + 1
         for label, change in rows
-        if change.verdict == "inconclusive"
+        if change.verdict is Verdict.INCONCLUSIVE
     }
     few = {label: repeats for label, repeats in needed.items() if repeats <= PRACTICAL_REPEATS}
     lines = []
@@ -140,7 +150,7 @@ def side_by_side_page(comparisons: Sequence[Comparison]) -> Page:
         found = [run.benchmarks.get(name) for run in runs]
         changes = [None, *(comparison.benchmarks.get(name) for comparison in comparisons)]
         cells = [
-            "-" if m is None else _cell(m.value, change) if m.status == "ok" else m.status
+            "-" if m is None else _cell(m.value, change) if m.status is Status.OK else m.status
             for m, change in zip(found, changes, strict=True)
         ]
         rows.append([name, next((m.units for m in found if m and m.values), ""), *cells])
@@ -168,22 +178,9 @@ def pages(comparisons: Sequence[Comparison]) -> list[Page]:
     return [side_by_side_page(comparisons) if comparisons[1:] else comparison_page(comparisons[0])]
 
 
-def comparison_document(comparison: Comparison) -> dict[str, Any]:
-    return {
-        "base": comparison.base.name,
-        "new": comparison.new.name,
-        "benchmarks": {
-            name: change_document(change) for name, change in comparison.benchmarks.items()
-        },
-        "overall": {"ratio": comparison.overall, "left_out": comparison.left_out},
-        "regressions": comparison.regressions,
-        "differences": comparison.differences,
-    }
-
-
-def document(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+def document(comparisons: Sequence[Comparison]) -> Any:
     if not comparisons[1:]:
-        return comparison_document(comparisons[0])
+        return compared(comparisons[0])
     runs = [comparisons[0].base, *(comparison.new for comparison in comparisons)]
     names = dict.fromkeys(name for run in runs for name in run.benchmarks)
     weights = shared_weights(comparisons)
@@ -197,7 +194,7 @@ def document(comparisons: Sequence[Comparison]) -> dict[str, Any]:
             name: {"values": [m.value if (m := run.benchmarks.get(name)) else None for run in runs]}
             for name in names
         },
-        "comparisons": list(map(comparison_document, comparisons)),
+        "comparisons": list(map(compared, comparisons)),
     }
 
 
@@ -213,27 +210,22 @@ def comparisons_csv(comparisons: Sequence[Comparison]) -> str:
         "ci_low",
         "ci_high",
     ]
-    rows: list[list[str | float | None]] = [
-        [
-            c.base.name,
-            c.new.name,
-            name,
-            x.base,
-            x.new,
-            x.units,
-            x.ratio,
-            *(x.ci or (None, None)),
-            x.verdict,
-            x.reason,
-            "; ".join(
-                f"{key} {percent(m.ratio)} {m.verdict}"
-                for key, m in x.metrics.items()
-                if m.has_moved
-            ),
-        ]
-        for c in comparisons
-        for name, x in c.benchmarks.items()
-    ]
+    rows: list[list[str | float | None]] = []
+    for comparison in comparisons:
+        for name, one in comparison.benchmarks.items():
+            moved = (
+                f"{k} {percent(m.ratio)} {m.verdict}" for k, m in one.metrics.items() if m.has_moved
+            )
+            rows.append(
+                [comparison.base.name, comparison.new.name, name, one.base, one.new, one.units]
+            )
+            rows[-1] += [
+                one.ratio,
+                *(one.ci or (None, None)),
+                one.verdict,
+                one.reason,
+                "; ".join(moved),
+            ]
     return as_csv([*header, "verdict", "reason", "metrics_that_moved"], rows)
 
 

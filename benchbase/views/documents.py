@@ -1,84 +1,211 @@
-"""JSON documents, whose shapes are part of the public interface."""
+"""JSON documents, whose shapes are public. The library hands out the same values."""
 
 import json
 import math
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from enum import Enum
+from typing import TYPE_CHECKING, Any
 
-from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
+from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
+from benchbase.core.machine import Machine
+from benchbase.core.verdicts import Cause, Reason, Status
+from benchbase.store.base import Base
+from benchbase.store.manifest import State
+
+if TYPE_CHECKING:  # they import SciPy, which a report does without
+    from benchbase.analysis.changes import Change
+    from benchbase.analysis.compare import Comparison
+    from benchbase.analysis.history import Series
 
 FORMAT = 1
 
 
-def as_json(document: dict[str, Any]) -> str:
-    return json.dumps(_finite({"format": FORMAT, **document}), indent=2, default=str) + "\n"
+def as_json(document: Any) -> str:
+    return json.dumps({"format": FORMAT, **plain(document)}, indent=2, default=str) + "\n"
 
 
-def _finite(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """As JSON holds it, without NaN."""
+    if hasattr(value, "__dataclass_fields__"):
+        value = {key: getattr(value, key) for key in value.__dataclass_fields__ if key[0] != "_"}
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.value if isinstance(value, Enum) else value
 
 
-def one_or_many(documents: list[dict[str, Any]]) -> dict[str, Any]:
+def one_or_many(documents: list[Any]) -> Any:
     return documents[0] if len(documents) == 1 else {"runs": documents}
 
 
-def report_document(summary: Summary) -> dict[str, Any]:
+class Document:
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --format json."""
+        return {"format": FORMAT, **plain(self)}
+
+
+@dataclass(frozen=True)
+class JobReport:
+    id: str
+    status: Status
+    value: float | None
+    samples: int
+    warmup_samples: int
+    repeat: int
+    host: str
+    device: int | str | None
+    message: str | None
+    reason_code: Reason | None
+    cause: str | None
+    cause_code: Cause | None
+    remedy: str | None
+    log: str | None
+
+
+@dataclass(frozen=True)
+class BenchmarkReport:
+    status: Status
+    jobs: int
+    failed: int
+    samples: int
+    value: float | None
+    ci: tuple[float, float] | None
+    total: float | None
+    units: str | None
+    better: str | None
+    metric: str
+    weight: float
+    sizes: dict[str, Any]
+    tuned: dict[str, Any] | None
+    milabench: dict[str, float | None]
+    metrics: dict[str, Estimate]
+    missed_expectations: list[str]
+    lagging: list[Laggard]
+    warnings: list[str]
+    job_results: list[JobReport] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Report(Document):
+    run: str
+    path: str
+    complete: bool
+    running: bool
+    started: float | None
+    score: float | None
+    milabench: dict[str, float | None]
+    machine: Machine
+    benchmarks: dict[str, BenchmarkReport]
+    warnings: list[str]
+    _summary: Summary = field(repr=False, compare=False)
+    _base: Base | None = field(repr=False, compare=False)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each job and metric. A job without a good result has one row, with no value."""
+        date = None if self.started is None else datetime.fromtimestamp(self.started, timezone.utc)
+        rows = []
+        for name, result in self._summary.benchmarks.items():
+            for job in result.jobs:
+                stored, good = job.stored, job.values.metrics if job.status is Status.OK else {}
+                row: dict[str, Any] = {
+                    "run": self.run,
+                    "date": date,
+                    "benchmark": name,
+                    "job": stored.id,
+                }
+                row |= {"repeat": stored.repeat, "host": stored.host, "device": stored.device}
+                cells: list[Any] = [(key, one.value, one.units) for key, one in good.items()]
+                for metric, value, units in cells or [(result.headline, None, "")]:
+                    own = {
+                        "status": str(job.status),
+                        "metric": metric,
+                        "value": value,
+                        "units": units,
+                    }
+                    rows.append(row | own)
+        return rows
+
+
+@dataclass(frozen=True)
+class Overall:
+    ratio: float | None
+    left_out: list[str]
+
+
+@dataclass(frozen=True)
+class Compared(Document):
+    base: str
+    new: str
+    benchmarks: "dict[str, Change]"
+    overall: Overall
+    regressions: list[str]
+    differences: list[str]
+
+
+@dataclass(frozen=True)
+class History(Document):
+    series: "dict[str, Series]"
+
+
+def compared(one: "Comparison") -> Compared:
+    overall = Overall(one.overall, one.left_out)
+    return Compared(
+        one.base.name, one.new.name, one.benchmarks, overall, one.regressions, one.differences
+    )
+
+
+def report_of(summary: Summary, base: Base | None = None) -> Report:
     run = summary.stored
-    return {
-        "run": run.name,
-        "path": str(run.path),
-        "complete": summary.complete,
-        "running": run.state == "running",
-        "started": run.started,
-        "score": summary.score,
-        "milabench": summary.milabench,
-        "machine": asdict(run.machine),
-        "benchmarks": {name: _benchmark(result) for name, result in summary.benchmarks.items()},
-        "warnings": summary.warnings,
-    }
+    return Report(
+        run=run.name,
+        path=str(run.path),
+        complete=summary.complete,
+        running=run.state is State.RUNNING,
+        started=run.started,
+        score=summary.score,
+        milabench=summary.milabench,
+        machine=run.machine,
+        benchmarks={name: _benchmark(result) for name, result in summary.benchmarks.items()},
+        warnings=summary.warnings,
+        _summary=summary,
+        _base=base,
+    )
 
 
-def _benchmark(result: BenchmarkResult) -> dict[str, Any]:
+def _benchmark(result: BenchmarkResult) -> BenchmarkReport:
     estimate = result.estimate
-    return {
-        "status": result.status,
-        "jobs": len(result.counted_jobs),
-        "failed": len(result.failures),
-        "samples": result.samples,
-        "value": result.value,
-        "ci": estimate and estimate.ci,
-        "total": result.total,
-        "units": estimate and estimate.units,
-        "better": estimate and estimate.better,
-        "metric": result.headline,
-        "weight": result.weight,
-        "sizes": result.sizes,
-        "tuned": result.stored.entry.get("tuned"),
-        "milabench": result.milabench,
-        "metrics": {name: asdict(metric) for name, metric in result.metrics.items()},
-        "missed_expectations": result.missed,
-        "lagging": [asdict(laggard) for laggard in result.laggards],
-        "warnings": result.warnings,
-        "job_results": [_job(job) for job in result.jobs],
-    }
+    return BenchmarkReport(
+        status=result.status,
+        jobs=len(result.counted_jobs),
+        failed=len(result.failures),
+        samples=result.samples,
+        value=result.value,
+        ci=estimate.ci if estimate else None,
+        total=result.total,
+        units=estimate.units if estimate else None,
+        better=estimate.better if estimate else None,
+        metric=result.headline,
+        weight=result.weight,
+        sizes=result.sizes,
+        tuned=result.stored.entry.get("tuned"),
+        milabench=result.milabench,
+        metrics=result.metrics,
+        missed_expectations=result.missed,
+        lagging=result.laggards,
+        warnings=result.warnings,
+        job_results=list(map(_job, result.jobs)),
+    )
 
 
-def _job(job: JobResult) -> dict[str, Any]:
-    return {
-        "id": job.stored.id,
-        "status": job.status,
-        "value": job.value,
-        "samples": job.values.samples,
-        "warmup_samples": job.values.warmup_samples,
-        "repeat": job.stored.repeat,
-        "host": job.stored.host,
-        "device": job.stored.device,
-        "message": job.message,
-        "cause": job.cause,
-        "remedy": job.remedy,
-        "log": str(job.log) if job.log.exists() else None,
-    }
+def _job(job: JobResult) -> JobReport:
+    stored, verdict = job.stored, job.verdict
+    return JobReport(
+        *(stored.id, job.status, job.value, job.values.samples, job.values.warmup_samples),
+        *(stored.repeat, stored.host, stored.device, verdict.message, verdict.reason_code),
+        *(verdict.cause, verdict.cause_code, verdict.remedy),
+        log=str(job.log) if job.log.exists() else None,
+    )

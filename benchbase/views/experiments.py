@@ -4,7 +4,8 @@ from typing import Any
 
 from benchbase.analysis.changes import Change
 from benchbase.core.text import counted, number, percent, shorten
-from benchbase.experiments.bisect import Diagnosis
+from benchbase.experiments.ab import Contest
+from benchbase.experiments.diagnosis import Bisected, Blame
 from benchbase.views.changes import (
     interval_cell,
     one_line_answer,
@@ -12,6 +13,7 @@ from benchbase.views.changes import (
     rows_of,
     verdict_cell,
 )
+from benchbase.views.documents import plain
 from benchbase.views.page import Page
 
 
@@ -19,17 +21,32 @@ def _ratio(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.3f}"
 
 
-def ab_outcome(change: Change, pairs: int) -> dict[str, Any]:
+def ab_document(contest: Contest) -> dict[str, Any]:
     def fields(one: Change) -> dict[str, Any]:
-        kept = ("ratio", "ci", "verdict", "reason", "units", "better", "gates", "min_effect")
-        return {**{key: getattr(one, key) for key in kept}, "a": one.base, "b": one.new}
+        kept = (
+            "ratio",
+            "ci",
+            "verdict",
+            "reason_code",
+            "reason",
+            "units",
+            "better",
+            "gates",
+            "min_effect",
+        )
+        metrics = {name: fields(other) for name, other in one.metrics.items()}
+        return {key: getattr(one, key) for key in kept} | {
+            "a": one.base,
+            "b": one.new,
+            "metrics": metrics,
+        }
 
-    metrics = {name: fields(one) for name, one in change.metrics.items()}
-    return {**fields(change), "pairs": pairs, "metrics": metrics}
+    outcomes = {n: fields(one) | {"pairs": contest.pairs[n]} for n, one in contest.changes.items()}
+    return {"run": contest.run, "a": contest.a, "b": contest.b, "benchmarks": outcomes}
 
 
-def ab_page(titles: dict[str, str], changes: dict[str, Change], pairs: dict[str, int]) -> Page:
-    rows = rows_of(changes)
+def ab_page(contest: Contest) -> Page:
+    rows, pairs = rows_of(contest.changes), contest.pairs
     cells = [
         [
             *(label, number(one.base), number(one.new), one.units, percent(one.ratio)),
@@ -39,17 +56,22 @@ def ab_page(titles: dict[str, str], changes: dict[str, Change], pairs: dict[str,
     ]
     remarks = [f"{label}: {one.reason}" for label, one in rows if one.reason and one.gates]
     header = ["benchmark", "A", "B", "units", "change", "interval", "pairs", "verdict"]
-    title = f"B ({titles['b']}) against A ({titles['a']}): {one_line_answer(changes)}"
+    title = f"B ({contest.b}) against A ({contest.a}): {one_line_answer(contest.changes)}"
     return Page(header, cells, remarks + outside_the_gate(rows), title)
 
 
-def bisect_page(found: Diagnosis, title: str, elsewhere: list[str]) -> Page:
+def bisect_document(one: Bisected) -> dict[str, Any]:
+    return {"run": one.run, **plain(one.diagnosis), "metric": one.metric, "machine": one.machine}
+
+
+def bisect_page(one: Bisected) -> Page:
+    found = one.diagnosis
     rows = [[c.package, c.good or "-", c.bad or "-", _ratio(c.ratio)] for c in found.culprits]
     remarks = [found.message]
     if found.comparisons:
         whole = f" With every change the ratio is {_ratio(found.ratio)}." if found.ratio else ""
         remarks.append(f"It took {counted(found.comparisons, 'comparison')}.{whole}")
     remarks += [f"Skipped {shorten(what, 200)}" for what in list(dict.fromkeys(found.skipped))[:5]]
-    if found.cause in ("none", "undecided"):
-        remarks += [f"Between the runs, {line}" for line in elsewhere]
-    return Page(["package", "last good", "first bad", "ratio"], rows, remarks, title)
+    if found.cause in (Blame.NONE, Blame.UNDECIDED):
+        remarks += [f"Between the runs, {line}" for line in one.machine]
+    return Page(["package", "last good", "first bad", "ratio"], rows, remarks, one.title)

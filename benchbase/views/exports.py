@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.files import read_tail
 from benchbase.core.text import last_lines, number, printable
+from benchbase.core.verdicts import Status
 from benchbase.views.page import as_csv
 from benchbase.views.report import interval, remarks_on
 
@@ -16,19 +17,8 @@ def report_csv(summaries: Sequence[Summary]) -> str:
     others = sorted(
         {(name, m.units) for _, r in results for name, m in r.metrics.items() if name != "rate"}
     )
-    header = [
-        "benchmark",
-        "status",
-        "jobs",
-        "failed",
-        "samples",
-        "value",
-        "ci_low",
-        "ci_high",
-        "total",
-        "units",
-    ]
-    header += ["weight", "run", "score", "milabench_perf", "milabench_score"]
+    header = ["benchmark", "status", "jobs", "failed", "samples", "value", "ci_low", "ci_high"]
+    header += ["total", "units", "weight", "run", "score", "milabench_perf", "milabench_score"]
     header += [f"{name} ({units})" if units else name for name, units in others]
     rows = []
     for summary, result in results:
@@ -40,8 +30,7 @@ def report_csv(summaries: Sequence[Summary]) -> str:
         row += [
             summary.stored.name,
             summary.score,
-            result.milabench["perf"],
-            result.milabench["score"],
+            *(result.milabench[k] for k in ("perf", "score")),
         ]
         own = {(name, metric.units): metric.value for name, metric in result.metrics.items()}
         rows.append(row + [own.get(column) for column in others])
@@ -61,7 +50,7 @@ def case_of(result: BenchmarkResult) -> Case:
     remarks, estimate = remarks_on(result), result.estimate
     wall = result.metrics.get("wall_time")
     seconds = wall.value if wall else 0
-    if result.status == "ok":
+    if result.status is Status.OK:
         value = (
             f"{number(estimate.value)} {estimate.units} {interval(estimate)}".rstrip(" -")
             if estimate
@@ -69,7 +58,7 @@ def case_of(result: BenchmarkResult) -> Case:
         )
         return Case(result.name, None, "", "\n".join([value, *remarks]), seconds)
     tail = [line for job in result.failures[:1] for line in last_lines(read_tail(job.log), 20)]
-    outcome = "skipped" if result.status == "skipped" else "failure"
+    outcome = "skipped" if result.status is Status.SKIPPED else "failure"
     return Case(
         result.name,
         outcome,

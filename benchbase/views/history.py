@@ -2,8 +2,8 @@
 
 import itertools
 import statistics
-from dataclasses import asdict, replace
-from typing import Any
+from collections import Counter
+from dataclasses import replace
 
 from benchbase.analysis.history import Series
 from benchbase.core.text import counted, number, shorten
@@ -50,12 +50,12 @@ def _with_moved_metrics(all_series: dict[str, Series]) -> dict[str, Series]:
 
 
 def history_page(all_series: dict[str, Series]) -> Page:
-    rows, remarks = [], []
+    rows, remarks, series_of = [], [], Counter(one.benchmark for one in all_series.values())
     for name, series in _with_moved_metrics(all_series).items():
         values = [value for value in series.values if value is not None]
         counts = [len(values), len(series.changes), len(series.outliers)]
         rows.append([name, number(values[-1]), series.units, *map(str, counts)])
-        is_split = f"{name} #2" in all_series or name.rpartition(" #")[0] in all_series
+        is_split = series_of[series.benchmark] > 1
         lines = (
             [f"on {series.hardware}; {series.arguments or 'no arguments'}"]
             if is_split and series.hardware
@@ -68,22 +68,6 @@ def history_page(all_series: dict[str, Series]) -> Page:
             f"A change shows only after {_FEWEST_RUNS} runs; {short} of the series have fewer."
         )
     return Page(["series", "latest", "units", "runs", "changes", "outliers"], rows, remarks)
-
-
-def history_document(all_series: dict[str, Series]) -> dict[str, Any]:
-    def fields(series: Series) -> dict[str, Any]:
-        return {**vars(series), "changes": [asdict(step) for step in series.changes]}
-
-    def of_metric(series: Series) -> dict[str, Any]:
-        shared = ("runs", "hardware", "arguments", "metrics")
-        return {key: value for key, value in fields(series).items() if key not in shared}
-
-    return {
-        "series": {
-            name: {**fields(one), "metrics": {key: of_metric(m) for key, m in one.metrics.items()}}
-            for name, one in all_series.items()
-        }
-    }
 
 
 def _chart(series: Series) -> Chart:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.core.text import printable
-from benchbase.views.charts import Chart, as_figure
+from benchbase.views.charts import Chart, as_specification, page_script
 from benchbase.views.page import COLOURS, Page
 
 
@@ -20,8 +20,6 @@ class Section:
 
 def as_html(title: str, sections: Sequence[Section]) -> str:
     import jinja2
-    from markupsafe import Markup
-    from plotly.offline import get_plotlyjs
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -35,6 +33,6 @@ def as_html(title: str, sections: Sequence[Section]) -> str:
         title=title,
         sections=sections,
         colours=COLOURS,
-        as_figure=as_figure,
-        plotly=Markup(get_plotlyjs()) if has_charts else "",
+        as_specification=as_specification,
+        vega=page_script() if has_charts else "",
     )

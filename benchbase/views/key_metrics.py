@@ -1,12 +1,11 @@
 """The key-metrics sheet: each benchmark's metrics beside its dataset and largest batch size."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.text import number
-from benchbase.store.tuned import LARGEST_BATCH, Tuned
+from benchbase.views.documents import one_or_many
 from benchbase.views.page import Page, as_csv
 from benchbase.views.report import remarks_on
 
@@ -14,45 +13,33 @@ Cell = str | float | None
 _FACTS = ("dataset_bytes", "dataset_files", "bytes_per_sample", "max_batch_size")
 
 
-def with_largest_batches(summary: Summary, tuned: Sequence[Tuned]) -> Summary:
-    """Where the suite declares none, the largest that tuning found to fit this hardware."""
-    hardware, benchmarks = summary.stored.machine.describe(), dict(summary.benchmarks)
-    for entry in sorted(tuned, key=lambda entry: -entry.time):
-        if (entry.scope, entry.hardware) == (LARGEST_BATCH, hardware) and (
-            result := benchmarks.get(entry.benchmark)
-        ):
-            stored = replace(
-                result.stored, entry={"max_batch_size": entry.batch_size, **result.stored.entry}
-            )
-            benchmarks[entry.benchmark] = replace(result, stored=stored)
-    return replace(summary, benchmarks=benchmarks)
-
-
 def _entry(result: BenchmarkResult) -> dict[str, Any]:
-    entry, dataset = result.stored.entry, result.stored.dataset or {}
-    samples = entry.get("dataset_samples") or dataset.get("files")
+    entry, dataset = result.stored.entry, result.stored.dataset
+    samples = entry.get("dataset_samples") or (dataset and dataset.files)
     metrics = {name: result.metrics.get(name) for name in entry.get("metrics") or [result.headline]}
     return {
         "status": result.status,
         "metrics": {
             name: m and {"value": m.value, "units": m.units} for name, m in metrics.items()
         },
-        "dataset_bytes": dataset.get("bytes"),
-        "dataset_files": dataset.get("files"),
-        "bytes_per_sample": dataset["bytes"] / samples if dataset and samples else None,
+        "dataset_bytes": dataset and dataset.bytes,
+        "dataset_files": dataset and dataset.files,
+        "bytes_per_sample": dataset.bytes / samples if dataset and samples else None,
         "max_batch_size": entry.get("max_batch_size"),
     }
 
 
-def sheet_document(summary: Summary) -> dict[str, Any]:
-    entries = {name: _entry(result) for name, result in summary.benchmarks.items()}
-    return {"run": summary.stored.name, "benchmarks": entries}
+def sheets_document(summaries: Sequence[Summary]) -> Any:
+    entries = ({name: _entry(one) for name, one in s.benchmarks.items()} for s in summaries)
+    names = (summary.stored.name for summary in summaries)
+    return one_or_many([{"run": n, "benchmarks": e} for n, e in zip(names, entries, strict=True)])
 
 
 def _sheet(summaries: Sequence[Summary]) -> tuple[list[str], list[list[Cell]]]:
     rows: list[dict[str, Cell]] = []
     for summary in summaries:
-        for name, entry in sheet_document(summary)["benchmarks"].items():
+        for name, result in summary.benchmarks.items():
+            entry = _entry(result)
             metrics = {
                 f"{metric} ({found['units']})" if found["units"] else metric: found["value"]
                 for metric, found in entry["metrics"].items()

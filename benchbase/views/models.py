@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from benchbase.core.text import number
+from benchbase.models.batch import Largest, Lines
 from benchbase.models.diagnoses import describe_ignored, diagnose
 from benchbase.models.model import Model
-from benchbase.models.predictions import Prediction
+from benchbase.models.predictions import Fitted
 from benchbase.views.charts import Chart, Trace
 from benchbase.views.page import Page
 
@@ -50,15 +51,11 @@ def _model(model: Model, models: Mapping[str, Model]) -> dict[str, Any]:
     }
 
 
-def models_document(
-    models: Mapping[str, Model],
-    units: str,
-    predictions: Mapping[str, Prediction],
-    crossings: list[dict[str, object]],
-) -> dict[str, Any]:
+def models_document(fitted: Fitted) -> dict[str, Any]:
     """One model's fields are also at the top. With several, only their warnings are."""
+    models = fitted.models
     documents = {label: _model(model, models) for label, model in models.items()}
-    for label, found in predictions.items():
+    for label, found in fitted.predictions.items():
         documents[label] |= {"value": found.value, "interval": found.interval}
         documents[label]["warnings"] += [warning._asdict() for warning in found.warnings]
     warnings = [
@@ -67,7 +64,7 @@ def models_document(
         for warning in one["warnings"]
     ]
     top = next(iter(documents.values())) if len(documents) == 1 else {"warnings": warnings}
-    return {**top, "units": units, "models": documents, "crossovers": crossings}
+    return {**top, "units": fitted.rows.units, "models": documents, "crossovers": fitted.crossovers}
 
 
 def models_pages(document: dict[str, Any]) -> list[Page]:
@@ -107,8 +104,9 @@ def models_pages(document: dict[str, Any]) -> list[Page]:
     return [Page(header + ["value", "95% interval"] * predicting, rows, remarks), *tables]
 
 
-def model_charts(models: Mapping[str, Model], target: str) -> list[Chart]:
+def model_charts(found: Fitted) -> list[Chart]:
     """With several sizes, the prediction stands in for the size."""
+    models, target = found.models, ", ".join(filter(None, [found.rows.target, found.rows.units]))
     by_size = len({tuple(model.data.names) for model in models.values()}) == 1
     by_size &= all(len(model.data.names) == 1 for model in models.values())
     fitted, residuals = [], []
@@ -145,3 +143,26 @@ def model_charts(models: Mapping[str, Model], target: str) -> list[Chart]:
             from_zero=False,
         ),
     ]
+
+
+def scaling_page(found: Lines) -> Page:
+    rows = []
+    for name, line in found.benchmarks.items():
+        error = "-" if line.error is None else f"{line.error:.1%}"
+        rows.append(
+            [name, str(line.sizes), number(line.fixed_mib), number(line.mib_per_sample), error]
+        )
+    remark = (
+        f"Error in each largest batch's memory, predicted from the rest: median {found.error:.1%}, "
+        f"90th percentile {found.error_p90:.1%}"
+    )
+    return Page(["benchmark", "sizes", "fixed, MiB", "a sample, MiB", "error"], rows, [remark])
+
+
+def batch_page(found: Largest) -> Page:
+    rows = [[str(size), number(memory)] for size, memory in sorted(found.memory_mib.items())]
+    remark = (
+        f"{found.batch_size} fits in {found.room_mib:,.0f} MiB. On this hardware, "
+        f"auto_batch now gives {found.benchmark} that size."
+    )
+    return Page(["batch", "peak memory, MiB"], rows, [remark])

@@ -28,7 +28,9 @@ def suite_page(entries: dict[str, dict[str, Any]], disabled: Sequence[str]) -> P
     return Page(["benchmark", "environment", "jobs", "weight", "tags", "arguments"], rows, remarks)
 
 
-def dry_run_page(plan: dict[str, Any]) -> Page:
+def dry_run_lines(plan: dict[str, Any]) -> list[str]:
+    if "scripts" in plan:
+        return "\n".join(plan["scripts"]).splitlines()
     lines = list(plan["setup"])
     for job in plan["jobs"]:
         variables = [f"{name}={shlex.quote(value)}" for name, value in job["env"].items()]
@@ -42,4 +44,4 @@ def dry_run_page(plan: dict[str, Any]) -> Page:
             "Going by earlier runs it takes about "
             f"{duration(seconds)}{f', plus {unknown}' if unknown else ''}."
         )
-    return Page([], [], lines or ["Nothing to do."])
+    return lines or ["Nothing to do."]

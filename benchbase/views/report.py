@@ -1,10 +1,17 @@
 """A run's results as a table with remarks."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Summary
 from benchbase.core.text import number, shorten
+from benchbase.core.verdicts import (
+    Status,
+)
 from benchbase.metrics.values import RESOURCES
+from benchbase.store.manifest import State
+from benchbase.views.documents import one_or_many, plain, report_of
 from benchbase.views.page import Page
 
 _MOST_REMARKS = 10
@@ -23,14 +30,48 @@ def jobs_cell(result: BenchmarkResult) -> str:
 
 
 def run_title(summary: Summary) -> str:
-    state = "still running" if summary.stored.state == "running" else "incomplete"
+    state = "still running" if summary.stored.state is State.RUNNING else "incomplete"
     return f"Run {summary.stored.name}{'' if summary.complete else f' ({state})'}"
 
 
-def report_page(summary: Summary) -> Page:
+def scores_differ(runs: Sequence[Summary]) -> bool:
+    """In the benchmarks that they cover."""
+    scored = (run.benchmarks.values() for run in runs if run.score)
+    return len({frozenset((b.name, b.weight) for b in own if b.weight) for own in scored}) > 1
+
+
+def _priced(summary: Summary, price: float | None) -> dict[str, float | None]:
+    return {"price_per_score": summary.score and price / summary.score} if price else {}
+
+
+def reports_document(runs: Sequence[Summary], price: float | None) -> Any:
+    return one_or_many([plain(report_of(run)) | _priced(run, price) for run in runs])
+
+
+def closing_errors(summary: Summary, is_failure: bool) -> list[str]:
+    """What `bench run` has to say of skipped benchmarks and missed expectations."""
+    results = summary.benchmarks.values()
+    lines = [
+        f"error: {result.name}: {missed}" for result in results for missed in result.missed[:3]
+    ]
+    if len(summary.skipped) == len(results):
+        lines.append("error: Nothing ran: every benchmark was skipped.")
+    elif summary.skipped and is_failure:
+        lines.append(f"error: Skipped: {', '.join(summary.skipped)}")
+    elif unchecked := [
+        n for n in summary.skipped if summary.benchmarks[n].stored.entry.get("expect")
+    ]:
+        lines.append(
+            f"warning: What is expected of {', '.join(unchecked)} was not checked. "
+            "--fail-on-skip makes that a failure."
+        )
+    return lines
+
+
+def report_page(summary: Summary, price: float | None = None) -> Page:
     results = list(summary.benchmarks.values())
     header = ["benchmark", "status", "jobs", "value", "95% interval", "total", "units"]
-    theirs = summary.stored.state == "unknown"
+    theirs = summary.stored.state is State.UNKNOWN
     rows = []
     for result in results:
         estimate = result.estimate
@@ -44,6 +85,7 @@ def report_page(summary: Summary) -> Page:
         [*closing_remarks(summary), f"Run directory: {summary.stored.path}"],
     ]
     remarks = [line for section in sections if section for line in ("", *section)][1:]
+    remarks += [f"price / score: {number(value)}" for value in _priced(summary, price).values()]
     return Page(
         header, rows, remarks, f"{run_title(summary)} on {summary.stored.machine.describe()}"
     )
@@ -57,24 +99,27 @@ def _other_metrics(result: BenchmarkResult) -> str:
     ]
     more = [f"and {len(names) - 40} more in the JSON"] if len(names) > 40 else []
     return (
-        f"{result.name}: {', '.join(shown + more)}" if names and result.status != "skipped" else ""
+        f"{result.name}: {', '.join(shown + more)}"
+        if names and result.status is not Status.SKIPPED
+        else ""
     )
 
 
 def explain_job(job: JobResult) -> str:
-    cause = f" Cause: {job.cause}. {job.remedy or ''}".rstrip() if job.cause else ""
-    return f"{(job.message or job.status).rstrip('.')}.{cause}"
+    verdict = job.verdict
+    cause = f" Cause: {verdict.cause}. {verdict.remedy or ''}".rstrip() if verdict.cause else ""
+    return f"{(verdict.message or job.status).rstrip('.')}.{cause}"
 
 
 def remarks_on(result: BenchmarkResult) -> list[str]:
     alike: dict[str, list[JobResult]] = defaultdict(list)
-    for job in result.jobs if result.status == "skipped" else result.failures:
+    for job in result.jobs if result.status is Status.SKIPPED else result.failures:
         alike[explain_job(job)].append(job)
     failures = []
     for text, jobs in alike.items():
         who = jobs[0].stored.id + (f" and {len(jobs) - 1} more" if jobs[1:] else "")
-        has_log = jobs[0].log.exists() and jobs[0].log.stat().st_size and "Log: " not in text
-        if result.status == "skipped":
+        has_log = jobs[0].log.exists() and jobs[0].log.stat().st_size and result.was_set_up
+        if result.status is Status.SKIPPED:
             failures.append(f"skipped: {text}")
         else:
             failures.append(
@@ -85,11 +130,10 @@ def remarks_on(result: BenchmarkResult) -> list[str]:
         for laggard in sorted(result.laggards, key=lambda laggard: -laggard.shortfall)
     ]
     tuned = result.stored.entry.get("tuned")
-    applied = (
-        [f"ran with the tuned {scope} of {found['run']}" for scope, found in tuned.items()]
-        if isinstance(tuned, dict)
-        else []
-    )
+    layers = tuned.items() if isinstance(tuned, dict) else ()  # a suite may use the key itself
+    applied = [
+        f"ran with the tuned {k} of {v.get('run')}" for k, v in layers if isinstance(v, dict)
+    ]
     return [
         line
         for kind in (failures, result.missed, lags, result.warnings, applied)
@@ -113,9 +157,9 @@ def closing_remarks(summary: Summary) -> list[str]:
         lines = [f"Score: none, since there is no result for {shorten(', '.join(lacking), 200)}"]
     else:
         lines = ["Score: none, since no benchmark has both a weight and a positive total"]
-    if summary.stored.state == "unknown":
+    if summary.stored.state is State.UNKNOWN:
         lines.append(f"milabench's score: {summary.milabench['score']:.2f}")
-    elif not summary.complete and summary.stored.state != "running":
+    elif not summary.complete and summary.stored.state is not State.RUNNING:
         lines.append(f"Finish it with: bench run --resume {summary.stored.name}")
     elif any(result.estimate and not result.estimate.ci for result in results):
         lines.append("One job gives no interval: use --repeat 5 or --until-precision 2%.")

@@ -8,6 +8,7 @@ from benchbase.analysis.device_use import own_devices
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.files import read_tail
 from benchbase.core.text import counted, last_lines, number
+from benchbase.core.verdicts import Status
 from benchbase.stats.series import Series
 from benchbase.views.charts import Chart, Trace
 from benchbase.views.html import Section, as_html
@@ -97,7 +98,7 @@ def _rates(result: BenchmarkResult) -> Chart:
 
 def _short(job: JobResult) -> str:
     name = job.stored.id.removeprefix(f"{job.stored.benchmark}.")
-    return f"job {name}" + ("" if job.status == "ok" else f" ({job.status})")
+    return f"job {name}" + ("" if job.status is Status.OK else f" ({job.status})")
 
 
 def _spread(result: BenchmarkResult) -> Chart:
@@ -133,25 +134,10 @@ def _jobs(result: BenchmarkResult) -> Page:
     for job in result.jobs:
         used = (job.values.metrics.get(name) for name in ("wall_time", "cpu_time", "peak_memory"))
         counts = [str(job.values.samples), str(job.values.warmup_samples)]
-        rows.append(
-            [
-                job.stored.id,
-                job.status,
-                number(job.value),
-                *counts,
-                *(number(m.value if m else None) for m in used),
-            ]
-        )
-    header = [
-        "job",
-        "status",
-        "value",
-        "samples",
-        "warm-up",
-        "wall time, s",
-        "CPU time, s",
-        "peak memory, MiB",
-    ]
+        rows.append([job.stored.id, job.status, number(job.value), *counts])
+        rows[-1] += [number(measure.value if measure else None) for measure in used]
+    header = ["job", "status", "value", "samples", "warm-up"]
+    header += ["wall time, s", "CPU time, s", "peak memory, MiB"]
     return Page(header, rows, title="Jobs and their use of resources")
 
 

@@ -3,7 +3,6 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import yaml
@@ -13,7 +12,8 @@ from benchbase.store.tuned import Tuned
 from benchbase.suite.sweep import Value, as_shown, variable_of
 from benchbase.tuning.importance import importance
 from benchbase.tuning.parameters import Tuning
-from benchbase.tuning.trials import Outcome, ranked, with_a_cost
+from benchbase.tuning.suggest import Suggestion
+from benchbase.tuning.trials import Outcome, TrialStatus, ranked, with_a_cost
 from benchbase.views.charts import Chart, Trace
 from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page
@@ -38,11 +38,12 @@ def _trial(trial: Outcome) -> dict[str, Any]:
 
 def tuning_document(tuning: Tuning) -> dict[str, Any]:
     return {
+        **({"run": tuning.run} if tuning.run else {}),
         "benchmark": tuning.name,
         "best": _trial(tuning.best) if tuning.best else None,
         "units": tuning.best.units if tuning.best else None,
         "stored": tuning.stored,
-        "confirmation": asdict(tuning.confirmation) if tuning.confirmation else None,
+        "confirmation": tuning.confirmation,
         "importance": importance(tuning.trials),
         "trials": list(map(_trial, tuning.trials)),
     }
@@ -95,7 +96,7 @@ def _best_so_far(trials: Sequence[Outcome]) -> list[Outcome | None]:
     leaders: list[Outcome | None] = []
     best = None
     for trial in trials:
-        if trial.status == "ok" and (best is None or trial.cost < best.cost):
+        if trial.status is TrialStatus.OK and (best is None or trial.cost < best.cost):
             best = trial
         leaders.append(best)
     return leaders
@@ -116,36 +117,19 @@ def _conclusion(tuning: Tuning) -> list[str]:
 
 
 def tuning_pages(tuning: Tuning, limit: int | None = _TERMINAL_ROWS) -> list[Page]:
-    good, bad = ranked(tuning.trials), [trial for trial in tuning.trials if trial.status != "ok"]
-    pages = (
-        [
-            _table(
-                tuning,
-                good,
-                f"{tuning.name}: the best of {counted(len(tuning.trials), 'trial')}",
-                limit,
-                False,
-            )
-        ]
-        if good
-        else []
+    good, bad = (
+        ranked(tuning.trials),
+        [trial for trial in tuning.trials if trial.status is not TrialStatus.OK],
     )
+    pages = []
     if good:
-        shares = importance(tuning.trials)
-        rows = [
-            [
-                name,
-                f"{shares[name]:.0%}" if name in shares else "-",
-                shorten(
-                    ", ".join(
-                        f"{_text(v)}: {number(best)}"
-                        for v, best in _best_by_value(tuning.trials, name).items()
-                    ),
-                    110,
-                ),
-            ]
-            for name in {**shares, **good[0].parameters}
-        ]
+        title = f"{tuning.name}: the best of {counted(len(tuning.trials), 'trial')}"
+        pages.append(_table(tuning, good, title, limit, False))
+        shares, rows = importance(tuning.trials), []
+        for name in {**shares, **good[0].parameters}:
+            bests = _best_by_value(tuning.trials, name).items()
+            listed = shorten(", ".join(f"{_text(v)}: {number(best)}" for v, best in bests), 110)
+            rows.append([name, f"{shares[name]:.0%}" if name in shares else "-", listed])
         leaders = enumerate(_best_so_far(tuning.trials), start=1)
         steps = [
             f"{n}: {number(best.value)}"
@@ -215,6 +199,14 @@ def tuning_html(tuning: Tuning) -> str:
         f"Tuning {tuning.name}",
         [Section("", [conclusion], charts, best), Section("Trials", tables)],
     )
+
+
+def suggestion_lines(found: Suggestion) -> list[str]:
+    entry = {found.benchmark: {"sweep": {"parameters": found.parameters}}}
+    lines = yaml.safe_dump(entry, sort_keys=False, default_flow_style=None).splitlines()
+    if found.left_out:
+        lines.append(f"# Left out, as they may change the work itself: {', '.join(found.left_out)}")
+    return lines
 
 
 def _stored_settings(entry: Tuned) -> str:

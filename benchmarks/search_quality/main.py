@@ -16,6 +16,7 @@ from benchbase.core.tables import read_table
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.trials import Outcome, observed, search_loop
+from benchbase.views.charts import Chart, Trace, save_image
 
 TRIALS = 100
 WARM = "model, after 100 trials on another GPU"
@@ -94,16 +95,10 @@ def main() -> None:
 
 
 def draw(means: dict[str, np.ndarray], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    for method, mean in means.items():
-        axes.plot(range(1, TRIALS + 1), mean, label=method)
-    axes.set(xlabel="trials", ylabel="optimum / best cost so far", ylim=(0.5, 1), xlim=(0, TRIALS))
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    figure.savefig(path, dpi=100)
+    traces = [
+        Trace(name, range(1, TRIALS + 1), mean.tolist(), "lines") for name, mean in means.items()
+    ]
+    save_image([Chart("", "trials", "optimum / best cost so far", traces, from_zero=False)], path)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from benchbase.tuning.importance import importance
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import space_of
-from benchbase.tuning.trials import Outcome, ranked, search_loop
+from benchbase.tuning.trials import Outcome, TrialStatus, ranked, search_loop
 
 APP = """
     import argparse, os, sys, time
@@ -45,7 +45,7 @@ def search(space, method, cost, iterations, seed=0):
     trials = []
 
     def evaluate(batch):
-        return [Outcome(p, "ok", cost(p), better="lower") for p in batch]
+        return [Outcome(p, TrialStatus.OK, cost(p), better="lower") for p in batch]
 
     search_loop(space, make_search(method, space, seed), evaluate, trials, iterations, batch=2)
     return trials
@@ -278,7 +278,7 @@ def test_the_best_so_far_is_among_good_trials_and_ends_with_the_winner(project):
 def test_importance_is_each_parameters_share_of_the_variance():
     space = space_of(Sweep(parameters={f"--{name}": [0, 1, 2, 3] for name in "abc"}))
     trials = search(space, "grid", lambda p: math.exp(2 * int(p["--a"]) + int(p["--b"])), 64)
-    trials.append(Outcome({"--a": "0", "--b": "0", "--c": "9"}, "failed", None))
+    trials.append(Outcome({"--a": "0", "--b": "0", "--c": "9"}, TrialStatus.FAILED, None))
     assert importance(trials) == pytest.approx({"--a": 0.8, "--b": 0.2, "--c": 0}, abs=0.02)
 
 
@@ -295,3 +295,21 @@ def test_the_model_beats_random_search_on_a_recorded_kernel():
     assert sum(best("model", seed) for seed in range(4)) < sum(
         best("random", seed) for seed in range(4)
     )
+
+
+def test_an_override_of_a_longer_name_leaves_tuned_settings_alone(project):
+    project.add("gemm", APP, sweep={"parameters": {"--batch-size": [12]}})
+    project.add("gemm_large", APP)
+    project.bench("tune", "gemm", *QUICK)
+    results = project.results("--tuned", "--override", "gemm_large.argv.--batch-size=4")
+    assert [result["value"] for result in results.values()] == [12, 4]
+
+
+def test_a_trial_that_takes_no_time_never_wins(project):
+    rule = {"time": {"stdout": r"(\d+) ms", "units": "ms"}}
+    sweep = {"method": "grid", "parameters": {"TOOK": [0, 5]}}
+    command = ["sh", "-c", "echo $TOOK ms"]
+    project.set("a", command=command, env={"TOOK": 9}, metrics=rule, sweep=sweep)
+    tuned = project.json("tune", *QUICK)
+    assert [trial["status"] for trial in tuned["trials"]] == ["failed", "ok"]
+    assert tuned["best"]["value"] == 5

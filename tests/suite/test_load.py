@@ -168,17 +168,16 @@ def test_mistakes_name_their_place(load, text, message):
         load(text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_people_save_them(load, encoding):
     clean = "a:\n  definition: .\n  argv: {--name: café}\n"
     saved = "# réglages\r\n\r\n---\r\n" + clean.replace("\n", "  \r\n")
     assert load(saved.encode(encoding)) == load(clean)
 
 
-def test_a_legacy_encoding_matters_only_outside_comments(load):
-    assert load("# réglages\na: {definition: .}".encode("cp1252")) == load("a: {definition: .}")
-    with pytest.raises(BenchError, match=r":1: .*Save the file as UTF-8"):
-        load("a: {definition: café}".encode("cp1252"))
+def test_a_reference_past_the_limit_is_refused(load):
+    with pytest.raises(BenchError, match="5,000"):
+        load(f"_t: {{k: {[1] * 5001}}}\n" + 'a: {command: ["true"], z: "${_t.k}"}')
 
 
 def test_the_published_schema_is_current_and_fits_the_shipped_suites():

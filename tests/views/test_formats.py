@@ -25,8 +25,7 @@ def hostile(project):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("chromium and chromedriver are not on PATH")
+    assert shutil.which("chromium") and shutil.which("chromedriver"), "install Chromium"
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     quiet = (
@@ -54,12 +53,10 @@ def test_pages_work_offline_and_keep_hostile_text_as_text(hostile, browser, word
     def count(selector):
         return len(browser.find_elements("css selector", selector))
 
-    WebDriverWait(browser, 60).until(
-        lambda _: count(".chart.js-plotly-plot") == count(".chart") > 0
-    )
+    WebDriverWait(browser, 60).until(lambda _: count(".chart svg.marks") == count(".chart") > 0)
     text = browser.find_element("tag name", "body").text
     assert NAME in text and (words != ["report"] or LOG in text)
-    assert count(".chart .point, .chart .js-line") > 0 and count("img, a") == 0
+    assert count(".chart .role-mark path") > 0 and count("img, a") == 0
     assert browser.execute_script(
         "return [window.hit, performance.getEntriesByType('resource')]"
     ) == [None, []]

@@ -4,43 +4,16 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.core.errors import BenchError
+from benchbase.store.manifest import Part
 from benchbase.suite.model import Benchmark, SlurmSettings
 
 _OPTION_OF = {"cpus": "cpus-per-task", "memory": "mem"}
 # A run could not be followed if these were changed.
-_OURS = (
-    "--array",
-    "--output",
-    "--error",
-    "--wrap",
-    "--wait",
-    "--clusters",
-    "--test-only",
-    "-a",
-    "-o",
-    "-e",
-    "-M",
-    "-W",
-)
-
-
-@dataclass(frozen=True)
-class Part:
-    """What one Slurm job, or one task of an array, runs."""
-
-    allocation: str
-    options: list[str]
-    benchmarks: list[str]
-    task: int | None = None
-    node: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.allocation if self.task is None else f"{self.allocation}-{self.task}"
+_OURS = {"--array", "--output", "--error", "--wrap", "--wait", "--clusters", "--test-only"}
+_OURS |= {"-a", "-o", "-e", "-M", "-W"}
 
 
 def merged_settings(*layers: SlurmSettings) -> dict[str, object]:

@@ -1,13 +1,16 @@
 """A nightly that keeps itself in Slurm's queue."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchbase.backends.slurm import allocations
-from benchbase.backends.slurm.submit import submit_script
+from benchbase.backends.slurm.submit import plan_parts, submit_script
 from benchbase.core.files import digest, replace_file
+from benchbase.engine.workspace import Candidate
 from benchbase.execution import slurm
+from benchbase.store.request import Request
 
 
 class Schedule:
@@ -17,8 +20,20 @@ class Schedule:
         self.job_name = f"bench-nightly-{digest(str(folder))[:8]}"
 
     def script(
-        self, at: str, options: Sequence[str], command: Sequence[str], cwd: Path
+        self, at: str, candidates: Sequence[Candidate], request: Request, words: Sequence[str]
     ) -> tuple[list[str], str]:
+        """sbatch's options, and the script that runs `bench` with these words."""
+        parts = plan_parts(candidates, request, estimate=False)
+        command, options, cwd = (
+            [sys.executable, "-m", "benchbase", *words],
+            parts[0].options,
+            Path.cwd(),
+        )
+        # One allocation runs in place. Otherwise a small job submits the parts and waits for them.
+        if len(parts) == 1 and not request.each_node:
+            command.append("--in-place")
+        else:
+            options = [o for o in options if o.startswith(("--account=", "--partition=", "--qos="))]
         own = [f"--begin={at}", "--dependency=singleton", *options]
         all_options = allocations.job_options(self.job_name, self._folder, "nightly.log", own)
         again = shlex.join(["sbatch", *all_options, str(self._script)])
@@ -37,6 +52,7 @@ class Schedule:
     def start(self, options: Sequence[str], script: str) -> str:
         """Replaces an earlier schedule of this base."""
         earlier = [job for job, found in self.jobs().items() if found.state == "PENDING"]
+        self._folder.mkdir(parents=True, exist_ok=True)
         job_id = submit_script(script, options, {})
         replace_file(self._script, script)
         slurm.cancel(earlier)

@@ -3,37 +3,36 @@
 import os
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from benchbase.core import interrupts
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import read_tail
 from benchbase.core.progress import JobProgress, Progress
-from benchbase.core.secrets import Secrets
 from benchbase.core.text import duration, last_lines
+from benchbase.core.verdicts import JobVerdict, Reason, Status, cut_off, failed
 from benchbase.execution import slurm
-from benchbase.store import parts
+from benchbase.store import documents
+from benchbase.store.base import Context
 from benchbase.store.locks import Lock
-from benchbase.store.manifest import LOCK, MANIFEST, load_manifest
-from benchbase.store.writer import RunWriter
+from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Part, State, load_manifest
+from benchbase.store.parts import FOLDER, describe, joined, load_part
 
 _SLOWEST_POLL_S = 60
 _CONTROLLER_PATIENCE_S = 900
 _ENDINGS = {
-    "TIMEOUT": ("timeout", "ran into Slurm's time limit. Raise --time"),
-    "DEADLINE": ("timeout", "ran into Slurm's deadline"),
-    "CANCELLED": ("interrupted", "was cancelled on Slurm"),
-    "PREEMPTED": ("interrupted", "was preempted on Slurm, and not requeued"),
-    "NODE_FAIL": ("failed", "was lost with its node"),
-    "BOOT_FAIL": ("failed", "never started: its node failed to boot"),
-    "OUT_OF_MEMORY": ("failed", "was killed by Slurm: the host is out of memory. Raise --mem"),
-    "FAILED": ("failed", "was cut off when its Slurm job failed"),
-    "COMPLETED": ("failed", "left no result, though its Slurm job ended"),
-    "LOST": ("failed", "vanished from Slurm's queue and left no result"),
+    "TIMEOUT": (Status.TIMEOUT, "ran into Slurm's time limit. Raise --time"),
+    "DEADLINE": (Status.TIMEOUT, "ran into Slurm's deadline"),
+    "CANCELLED": (Status.INTERRUPTED, "was cancelled on Slurm"),
+    "PREEMPTED": (Status.INTERRUPTED, "was preempted on Slurm, and not requeued"),
+    "NODE_FAIL": (Status.FAILED, "was lost with its node"),
+    "BOOT_FAIL": (Status.FAILED, "never started: its node failed to boot"),
+    "OUT_OF_MEMORY": (Status.FAILED, "was killed by Slurm: the host is out of memory. Raise --mem"),
+    "FAILED": (Status.FAILED, "was cut off when its Slurm job failed"),
+    "COMPLETED": (Status.FAILED, "left no result, though its Slurm job ended"),
+    "LOST": (Status.FAILED, "vanished from Slurm's queue and left no result"),
 }
 # What slurmstepd writes into a job's log: the only record, on a cluster without accounting.
 _LAST_WORDS = {
@@ -47,9 +46,9 @@ _NEVER_STARTS = re.compile(
 
 
 @contextmanager
-def held_manifest(run: Path, progress: Progress, secrets: Secrets) -> Iterator[dict[str, Any]]:
+def held_manifest(context: Context, run: Path) -> Iterator[Manifest]:
     """The manifest of a Slurm run, for one command at a time to change."""
-    with Lock(run / LOCK, progress) as lock:
+    with Lock(run / LOCK, context.progress) as lock:
         lock.take(None)
         manifest = load_manifest(run / MANIFEST)
         try:
@@ -57,157 +56,121 @@ def held_manifest(run: Path, progress: Progress, secrets: Secrets) -> Iterator[d
         finally:
             if run.exists():
                 with interrupts.deferred():
-                    is_over = not any(map(parts.is_open, manifest["slurm"]["parts"].values()))
-                    stored = (
-                        parts.joined(run, manifest) if is_over else {**manifest, "state": "running"}
-                    )
-                    RunWriter(run, stored, secrets).save()
+                    manifest.state = State.RUNNING
+                    if not _open(manifest.parts):
+                        manifest = joined(run, manifest, context.progress.warn)
+                    documents.save(run / MANIFEST, manifest, context.secrets)
 
 
-def refresh(run: Path, progress: Progress, secrets: Secrets) -> dict[str, dict[str, Any]]:
-    """Ask Slurm once, and record the end of each part that has one. Returns the parts."""
-    stored: dict[str, dict[str, Any]] = load_manifest(run / MANIFEST)["slurm"]["parts"]
-    if not any(map(parts.is_open, stored.values())):
+def _open(parts: dict[str, Part]) -> list[Part]:
+    return [part for part in parts.values() if part.is_open]
+
+
+def refresh(context: Context, path: Path) -> dict[str, Part]:
+    """Ask Slurm once, and record the end of each part that has one."""
+    if not _open(stored := load_manifest(path / MANIFEST).parts):
         return stored
-    with held_manifest(run, progress, secrets) as manifest:
-        records: dict[str, dict[str, Any]] = manifest["slurm"]["parts"]
-        waiting = {
-            name: r
-            for name, r in records.items()
-            if parts.is_open(r) and not _finished(run, name, r)
-        }
+    with held_manifest(context, path) as manifest:
+        waiting = [part for part in _open(manifest.parts) if not _close_if_complete(path, part)]
         states = slurm.queue() if waiting else {}
-        if missing := [
-            r["job_id"] for r in waiting.values() if r.get("job_id") and r["job_id"] not in states
-        ]:
-            states |= {
-                job: state
-                for job, state in slurm.accounting(missing).items()
-                if state.state in _ENDINGS
-            }
-        for name, record in waiting.items():
-            if not _finished(run, name, record):  # it may have, while we were asking
-                _update(run, name, record, states.get(record.get("job_id", "")))
-    return records
+        if missing := [p.job_id for p in waiting if p.job_id and p.job_id not in states]:
+            ended = slurm.accounting(missing).items()
+            states |= {job: found for job, found in ended if found.state in _ENDINGS}
+        for part in waiting:
+            if not _close_if_complete(path, part):  # it may have ended while we were asking
+                _update(path, part, states.get(part.job_id or ""))
+    return manifest.parts
 
 
-def _finished(run: Path, name: str, record: dict[str, Any]) -> bool:
-    own = parts.load_part(run, name)
-    if own is None or own["state"] != "complete":
-        return False
-    record.update(state="COMPLETED", reason="", verdict=None)
-    return True
+def _close_if_complete(run: Path, part: Part) -> bool:
+    if (own := load_part(run, part.name)) and own.state is State.COMPLETE:
+        part.state, part.reason = "COMPLETED", ""
+    return not part.is_open
 
 
-def _update(run: Path, name: str, record: dict[str, Any], found: slurm.JobState | None) -> None:
-    log = run / parts.FOLDER / f"{name}.log"
-    if "job_id" not in record:
-        record.update(
-            state="CANCELLED", verdict={"status": "interrupted", "message": "was never submitted"}
-        )
+def _end(part: Part, state: str, more: Sequence[str] = ()) -> None:
+    status, message = _ENDINGS[state]
+    part.state = state
+    part.verdict = JobVerdict(status, ". ".join([message, *more]), Reason.SCHEDULER)
+
+
+def _update(run: Path, part: Part, found: slurm.JobState | None) -> None:
+    log = run / FOLDER / f"{part.name}.log"
+    if part.job_id is None:
+        part.state, part.verdict = "CANCELLED", cut_off("was never submitted")
         return
     if found is None:
         # Accounting lags, and so may a result on a shared file system.
-        grace_s = float(os.environ.get("BENCHBASE_SLURM_GRACE", 60))
-        if time.time() - record.setdefault("missing_since", time.time()) < grace_s:
-            record.update(state="UNKNOWN", reason="")
+        part.missing_since = part.missing_since or time.time()
+        if time.time() - part.missing_since < float(os.environ.get("BENCHBASE_SLURM_GRACE", 60)):
+            part.state, part.reason = "UNKNOWN", ""
             return
         tail = read_tail(log, 2048)
         said = next((state for words, state in _LAST_WORDS.items() if words in tail), None)
         found = slurm.JobState(said or ("CANCELLED" if " CANCELLED AT " in tail else "LOST"), "")
-    record.pop("missing_since", None)
-    record.update(state=found.state, reason="" if found.reason == "None" else found.reason)
-    if found.state in _ENDINGS:
-        status, message = _ENDINGS[found.state]
-        if found.state in ("FAILED", "COMPLETED", "LOST"):
-            message = ". ".join(
-                [
-                    message,
-                    *(line.rstrip(".") for line in last_lines(read_tail(log), 1)),
-                    f"Log: {log}",
-                ]
-            )
-        record["verdict"] = {"status": status, "message": message}
+    part.state, part.missing_since = found.state, None
+    part.reason = "" if found.reason == "None" else found.reason
+    if found.state in ("FAILED", "COMPLETED", "LOST"):
+        last = [line.rstrip(".") for line in last_lines(read_tail(log), 1)]
+        _end(part, found.state, [*last, f"Log: {log}"])
+    elif found.state in _ENDINGS:
+        _end(part, found.state)
     elif found.state == "PENDING" and (
         _NEVER_STARTS.match(found.reason)
-        or (record["node"] and re.search("DOWN|UnavailableNodes", found.reason))
+        or (part.node and re.search("DOWN|UnavailableNodes", found.reason))
     ):
-        slurm.cancel([record["job_id"]])
-        record["verdict"] = {
-            "status": "failed",
-            "message": f"could never start on Slurm: {found.reason}",
-        }
+        slurm.cancel([part.job_id])
+        part.verdict = failed(Reason.SCHEDULER, f"could never start on Slurm: {found.reason}")
 
 
-def cancel(run: Path, progress: Progress, secrets: Secrets) -> int:
-    """Returns how many parts were still open."""
-    waiting = [
-        record for record in refresh(run, progress, secrets).values() if parts.is_open(record)
-    ]
-    slurm.cancel([record["job_id"] for record in waiting])
-    with held_manifest(run, progress, secrets) as manifest:
-        for record in filter(parts.is_open, manifest["slurm"]["parts"].values()):
-            status, message = _ENDINGS["CANCELLED"]
-            record.update(
-                state="CANCELLED", reason="", verdict={"status": status, "message": message}
-            )
-    return len(waiting)
+def cancel(context: Context, path: Path) -> bool:
+    waiting = _open(refresh(context, path))
+    slurm.cancel([part.job_id for part in waiting if part.job_id])
+    with held_manifest(context, path) as manifest:
+        for part in _open(manifest.parts):
+            part.reason = ""
+            _end(part, "CANCELLED")
+    return bool(waiting)
 
 
-def describe(records: dict[str, dict[str, Any]]) -> str:
-    """Such as `3 running, 1 pending (Resources)`."""
-    states = Counter(
-        record.get("state", "submitted").lower()
-        + (f" ({record['reason']})" if record.get("reason") else "")
-        for record in records.values()
-    )
-    return ", ".join(f"{count} {state}" for state, count in states.most_common())
-
-
-def wait(run: Path, progress: Progress, secrets: Secrets, max_wait_s: float) -> None:
+def wait(context: Context, run: Path, max_wait_s: float) -> None:
     """Until every part has ended. Polls more slowly the longer nothing changes."""
-    delay_s, shown = 1.0, ""
+    progress, delay_s, shown = context.progress, 1.0, ""
     answered = last_running = time.monotonic()
-    records = load_manifest(run / MANIFEST)["slurm"]["parts"]
+    parts = load_manifest(run / MANIFEST).parts
     progress.begin(f"wait for {run.name}")
     while True:
         try:
-            records, answered = refresh(run, progress, secrets), time.monotonic()
+            parts, answered = refresh(context, run), time.monotonic()
         except (slurm.SlurmUnreachable, slurm.Refused) as error:
             progress.warn(f"Slurm does not answer; still waiting. {error}")
-        if not any(map(parts.is_open, records.values())):
-            progress.end(describe(records))
+        if not _open(parts):
+            progress.end(describe(parts))
             return
-        if any(record.get("state") == "RUNNING" for record in records.values()):
+        if any(part.state == "RUNNING" for part in parts.values()):
             last_running = answered
-        if (
-            time.monotonic() - answered > _CONTROLLER_PATIENCE_S
-            or time.monotonic() - last_running > max_wait_s
-        ):
+        idle_s = time.monotonic() - last_running
+        if time.monotonic() - answered > _CONTROLLER_PATIENCE_S or idle_s > max_wait_s:
             raise PhaseError(
-                f"Stopped waiting after {duration(time.monotonic() - last_running)} with no job running. "
-                f"The run is still queued: see `bench status {run.name}`, or `bench cancel`."
+                f"Stopped waiting after {duration(idle_s)} with no job running. "
+                f"The run is still queued: see `bench status {run}`, or `bench cancel {run}`."
             )
-        delay_s = min(_SLOWEST_POLL_S, 1.5 * delay_s) if describe(records) == shown else 1.0
-        if describe(records) != shown:
-            progress.note(f"Slurm: {(shown := describe(records))}")
-        _watch_files(run, records, progress, delay_s)
+        delay_s = min(_SLOWEST_POLL_S, 1.5 * delay_s) if describe(parts) == shown else 1.0
+        if describe(parts) != shown:
+            progress.note(f"Slurm: {(shown := describe(parts))}")
+        _watch_files(run, _open(parts)[:8], progress, delay_s)
 
 
-def _watch_files(
-    run: Path, records: dict[str, dict[str, Any]], progress: Progress, seconds: float
-) -> None:
+def _watch_files(run: Path, waiting: list[Part], progress: Progress, seconds: float) -> None:
     """Between two polls, which cost the controller; files are free, and show the end at once."""
-    waiting = [name for name, record in records.items() if parts.is_open(record)][:8]
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         time.sleep(0.5)
-        owns = [parts.load_part(run, name) or {"state": "queued", "jobs": {}} for name in waiting]
-        if all(own["state"] == "complete" for own in owns):
+        owns = [load_part(run, part.name) for part in waiting]
+        if all(own and own.state is State.COMPLETE for own in owns):
             return
-        running = [
-            key for own in owns for key, job in own["jobs"].items() if job["status"] == "running"
-        ]
+        jobs = {key: job for own in owns if own for key, job in own.jobs.items()}
+        running = [key for key, job in jobs.items() if job.status is Status.RUNNING]
         progress.update([_job_progress(run, key) for key in running[:8]])
 
 

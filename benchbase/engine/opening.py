@@ -1,20 +1,20 @@
-"""From parsed options to the values that the phases work with."""
+"""From a request to the suite, machine and benchmarks that it means."""
 
 import os
 import re
-from argparse import Namespace
-from dataclasses import fields, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from benchbase.cli.output import base_of
 from benchbase.compat.checkouts import fetch_definitions
 from benchbase.core.errors import BenchError, suggest
-from benchbase.engine.tuned import apply_stored
+from benchbase.core.progress import Progress
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect
 from benchbase.planning.selection import select
 from benchbase.planning.trials import holds
+from benchbase.store.base import Context
 from benchbase.store.request import Request
 from benchbase.suite.load import check_folders, find_suite, load_suite
 from benchbase.suite.mistakes import doubtful_keys
@@ -22,29 +22,32 @@ from benchbase.suite.model import Benchmark
 from benchbase.suite.system import load_system
 from benchbase.suite.words import with_arguments
 
+Asked = Mapping[str, Any]  # the fields of a Request that the caller set
 
-def request_of(arguments: Namespace, earlier: dict[str, Any] | None = None) -> Request:
-    """Options win over those of the `earlier` request, and that over the environment."""
-    names = [field.name for field in fields(Request)]
-    given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
-    values = {name: value for name, value in (earlier or {}).items() if name in names} | given
-    if flags := getattr(arguments, "slurm_flags", None):
-        values["slurm"] = {**values.get("slurm", {}), **flags}
+
+def overlaid(earlier: Request, asked: Asked) -> Request:
+    return replace(earlier, **{**asked, "slurm": {**earlier.slurm, **asked.get("slurm", {})}})
+
+
+def request_of(asked: Asked, earlier: Request | None = None) -> Request:
+    """What is asked wins over the `earlier` request, and that over the environment."""
+    request = overlaid(earlier or Request(), asked)
     config = (
-        values.get("config")
+        request.config
         or os.environ.get("BENCHBASE_CONFIG")
         or re.sub(r"^{.*", "", os.environ.get("MILABENCH_CONFIG", ""))  # inside a job it is JSON
     )
-    return Request(**{**values, "config": str(find_suite(config or "quick"))})
+    return replace(request, config=str(find_suite(config or "quick")))
 
 
-def open_workspace(
-    arguments: Namespace, request: Request, needs_code: bool = True
+def read_suite(
+    context: Context, request: Request, update: bool = False
 ) -> tuple[Workspace, list[Benchmark]]:
-    """Every input is read and checked here, before anything is run or written."""
-    system, base = load_system(request.system, arguments.progress.warn), base_of(arguments)
+    """With the selected benchmarks. `update` fetches definitions that are in git again."""
+    base, progress, secrets = context.base, context.progress, context.secrets
+    system = load_system(request.system, progress.warn)
     stated_arch = system.arch if system else None
-    devices = request.device or ["cpu"] * (stated_arch == "cpu")
+    devices = request.device or (["cpu"] if stated_arch == "cpu" else [])
     hardware = detect(devices if request.on == "local" else ())
     overrides = list(request.override)
     if request.variant:
@@ -54,34 +57,32 @@ def open_workspace(
     arch = stated_arch or request.arch or hardware.machine.arch
     suite = load_suite(find_suite(request.config), overrides, arch, system, base.root / "git")
     for benchmark in suite.benchmarks.values():
-        arguments.secrets.learn(benchmark.model_dump(exclude_unset=True))
-    fetch_definitions(suite, arguments.progress, getattr(arguments, "update", False))
+        secrets.learn(benchmark.model_dump(exclude_unset=True))
+    fetch_definitions(suite, progress, update)
     selected = select(suite, request.select, request.exclude)
     selected = [b for b in selected if not request.only or b.name in request.only]
     for doubt in dict.fromkeys(d for b in selected for d in doubtful_keys(b.name, suite.written)):
-        arguments.progress.warn(doubt)
+        progress.warn(doubt)
     if request.mode:
-        selected = _in_mode(selected, request.mode, arguments)
-    workspace = Workspace(suite, base, hardware, arguments.progress, arguments.secrets)
-    if not needs_code:
-        return workspace, selected
+        selected = _in_mode(selected, request.mode, progress)
+    return Workspace(base, progress, secrets, suite, hardware), selected
+
+
+def open_workspace(
+    context: Context, request: Request, update: bool = False, whole_groups: bool = False
+) -> tuple[Workspace, list[Benchmark]]:
+    """Every input is read and checked here, before anything is run or written."""
+    workspace, selected = read_suite(context, request, update)
+    suite = workspace.suite
     if not selected:
         raise BenchError(f"Nothing to do: every benchmark of {suite.path} is disabled or excluded.")
     check_folders(suite, selected)
-    if arguments.words[0] != "pin":  # which resolves a whole group
-        workspace.selected = {benchmark.name for benchmark in selected}
-    if request.use_current_env:
-        workspace = replace(workspace, current_env=current_prefix())
+    workspace.selected = None if whole_groups else {benchmark.name for benchmark in selected}
+    workspace.current_env = current_prefix() if request.use_current_env else None
     workspace.check_code_folders()
     for benchmark in selected:
         _check_expressions(workspace, benchmark)
         workspace.environment(benchmark)
-    # On Slurm the node's hardware decides; and the tuners start from the suite's own settings.
-    if request.on == "local" and arguments.words[0] in ("run", "nightly"):
-        selected = [
-            apply_stored(workspace, benchmark, request.override, request.tuned)
-            for benchmark in selected
-        ]
     return workspace, selected
 
 
@@ -97,11 +98,11 @@ def _check_expressions(workspace: Workspace, benchmark: Benchmark) -> None:
         raise place.error(str(error)) from None
 
 
-def _in_mode(selected: list[Benchmark], mode: str, arguments: Namespace) -> list[Benchmark]:
+def _in_mode(selected: list[Benchmark], mode: str, progress: Progress) -> list[Benchmark]:
     having = [benchmark for benchmark in selected if mode in benchmark.modes]
     if not having:
         modes = {name for benchmark in selected for name in benchmark.modes}
         raise BenchError(f"No selected benchmark has the mode '{mode}'.{suggest(mode, modes)}")
     if others := [benchmark.name for benchmark in selected if mode not in benchmark.modes]:
-        arguments.progress.warn(f"Left out, since they have no mode '{mode}': {', '.join(others)}")
+        progress.warn(f"Left out, since they have no mode '{mode}': {', '.join(others)}")
     return [with_arguments(benchmark, benchmark.modes[mode]) for benchmark in having]

@@ -2,12 +2,11 @@
 
 import os
 import tempfile
-from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchbase.cli.output import show
+from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.engine.workspace import Workspace
@@ -17,19 +16,31 @@ from benchbase.store.request import Request
 from benchbase.store.writer import unused_run_path
 from benchbase.suite.aoe import Aoe, SearchOptions, checked_options, read_config_file, scope_of
 from benchbase.suite.model import Benchmark
-from benchbase.tuning.inside import tune_inside
-from benchbase.tuning.remembering import Effort
+from benchbase.tuning.inside import InsideTuning, tune_inside
+from benchbase.tuning.remembering import Effort, Intent
 from benchbase.views.documents import as_json
-from benchbase.views.inside import inside_pages
-from benchbase.views.page import Page
 
 
-def scope_for(arguments: Namespace, benchmark: Benchmark) -> str:
+@dataclass(frozen=True)
+class InsideFlags:
+    run: str | None
+    dry_run: bool
+    scope: str | None
+    aoe_mode: str | None
+    work_path: Path | None
+    config_file: Path | None
+    tune_ops_name: list[str] | None
+    tune_ops_type: list[str] | None
+    feature: list[str] | None
+    tune_optimization_level: str | None
+
+
+def scope_for(flags: InsideFlags, benchmark: Benchmark) -> str:
     """The command line, then the suite, then AOE_MODE."""
-    if arguments.scope == "parameters":
+    if flags.scope == "parameters":
         return "parameters"
     sources = {
-        "--aoe-mode": arguments.scope or arguments.aoe_mode,
+        "--aoe-mode": flags.scope or flags.aoe_mode,
         "aoe.mode": benchmark.aoe and benchmark.aoe.mode,
         "AOE_MODE": os.environ.get("AOE_MODE"),
     }
@@ -42,15 +53,15 @@ def scope_for(arguments: Namespace, benchmark: Benchmark) -> str:
     return "parameters"
 
 
-def _options(arguments: Namespace, aoe: Aoe, scope: str) -> SearchOptions:
+def _options(workspace: Workspace, flags: InsideFlags, aoe: Aoe, scope: str) -> SearchOptions:
     """Flags win over the config file, and that over the suite's keys."""
     keys = set(SearchOptions.model_fields)
-    file = arguments.config_file or aoe.config_file
-    flags = {key: value for key in keys if (value := getattr(arguments, key))}
+    file = flags.config_file or aoe.config_file
+    given = {key: value for key in keys if (value := getattr(flags, key))}
     options = SearchOptions(
         **aoe.model_dump(include=keys)
         | (read_config_file(file) if file else {})
-        | checked_options(flags, "The command line")
+        | checked_options(given, "The command line")
     )
     if scope != "operator" and options.feature:
         raise BenchError(
@@ -58,7 +69,7 @@ def _options(arguments: Namespace, aoe: Aoe, scope: str) -> SearchOptions:
             f"{scope} mode. Remove it from {file or 'the settings'}, or use --aoe-mode 2."
         )
     if scope != "operator" and (options.tune_ops_name or options.tune_ops_type):
-        arguments.progress.warn("tune_ops_name and tune_ops_type count only in mode 2 (operator).")
+        workspace.progress.warn("tune_ops_name and tune_ops_type count only in mode 2 (operator).")
     return options
 
 
@@ -78,7 +89,7 @@ def _with_device(
     workspace: Workspace, benchmark: Benchmark, request: Request
 ) -> tuple[Workspace, int]:
     """The machine stays whole, since the result is stored for it. Also the device's position."""
-    if request.on == "slurm" or benchmark.torchrun:
+    if not backend_of(request).is_this_machine or benchmark.torchrun:
         return workspace, 0
     wanted = request.device or [os.environ.get("ASCEND_DEVICE_ID", "").strip() or "0"]
     try:
@@ -92,42 +103,32 @@ def _with_device(
 
 
 def tune_model(
-    arguments: Namespace,
     workspace: Workspace,
     benchmark: Benchmark,
     request: Request,
+    flags: InsideFlags,
     scope: str,
     effort: Effort,
-) -> int:
+) -> InsideTuning | Intent:
     aoe = benchmark.aoe or Aoe()
-    options = _options(arguments, aoe, scope)
+    options = _options(workspace, flags, aoe, scope)
     workspace, device = _with_device(workspace, benchmark, request)
-    if work_path := arguments.work_path or aoe.work_path:
+    if work_path := flags.work_path or aoe.work_path:
         work_path = work_path.expanduser().absolute()
-        _refuse_unwritable(work_path, create=not arguments.dry_run)
-    if arguments.dry_run:
+        _refuse_unwritable(work_path, create=not flags.dry_run)
+    if flags.dry_run:
         plan: dict[str, Any] = {"benchmark": benchmark.name, "scope": scope, "device": device}
         plan |= {"work_path": work_path and str(work_path), **options.model_dump()}
-        text = f"Would tune {benchmark.name} in {scope} mode on device {device}."
-        show(arguments, lambda: [Page([], [], [text])], lambda: plan)
-        return 0
-    path = unused_run_path(workspace.base.runs, arguments.run)
+        return Intent(f"Would tune {benchmark.name} in {scope} mode on device {device}.", plan)
+    path = unused_run_path(workspace.base.runs, flags.run)
     with open_bench(workspace, path, request) as bench:
         bench.first_device = device
         tuning = tune_inside(bench, benchmark, scope, options, effort)
     file = (work_path or path) / f"aoe_result.{benchmark.name}.{scope}.{path.name}.json"
-    document = workspace.secrets.hide(
-        {"run": path.name, **asdict(tuning), "result_file": str(file)}
+    hidden: InsideTuning = workspace.secrets.hide(
+        replace(tuning, run=path.name, result_file=str(file))
     )
     for target in {file, path / file.name}:
-        replace_file(target, as_json(document))
-    arguments.progress.note(f"Wrote {file}")
-    pages = inside_pages(tuning)
-    title = f"{benchmark.name}: {scope} tuning"
-    show(
-        arguments,
-        lambda: pages,
-        lambda: document,
-        title=title,
-    )
-    return 0
+        replace_file(target, as_json(hidden))
+    workspace.progress.note(f"Wrote {file}")
+    return hidden

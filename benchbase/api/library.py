@@ -1,0 +1,187 @@
+"""What `import benchbase` gives. Keywords are the flags of the commands of the same names."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from benchbase.api import reading
+from benchbase.api import run as running
+from benchbase.api.context import open_context
+from benchbase.core import amounts, caches, interrupts
+from benchbase.core.errors import BenchError, PhaseError, explained
+from benchbase.core.progress import JobProgress
+from benchbase.core.secrets import Secrets
+from benchbase.store.base import Context
+from benchbase.views.documents import Compared, History, Report, compared, report_of
+
+File = str | os.PathLike[str]
+Words = str | Sequence[str]
+_LOG = logging.getLogger("benchbase")
+_LOG.addHandler(logging.NullHandler())
+
+
+class _Logged:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets, self._activity, self._warned = secrets, "", set[str]()
+
+    def note(self, message: str) -> None:
+        _LOG.info(self._secrets.hide(message))
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _LOG.warning(self._secrets.hide(message))
+
+    def begin(self, activity: str) -> None:
+        self._activity = activity
+
+    def update(self, jobs: Sequence[JobProgress] = ()) -> None:
+        pass
+
+    def end(self, outcome: str) -> None:
+        self.note(f"{self._activity}: {outcome}")
+
+
+@contextmanager
+def _call(base: File | None, system: File | None = None, words: Words = ()) -> Iterator[Context]:
+    caches.forget()
+    secrets = Secrets()
+    secrets.learn(os.environ)
+    secrets.learn_words(_list(words))
+    try:
+        with interrupts.orderly_keyboard_interrupt():
+            places = (None if path is None else str(path) for path in (base, system))
+            yield open_context(next(places), next(places), _Logged(secrets), secrets)
+    except BenchError as error:
+        error.args = (secrets.hide(str(error)),)
+        raise
+    except OSError as error:
+        raise PhaseError(secrets.hide(explained(error))) from None
+
+
+def _list(words: Any) -> list[str]:
+    return list(map(str, words if isinstance(words, list | tuple | set) else [words]))
+
+
+def _read(keyword: str, value: Any, parse: Callable[[str], Any]) -> Any:
+    """As the flag of that name would be."""
+    try:
+        return None if value is None else parse(",".join(_list(value)))
+    except BenchError as error:
+        raise BenchError(f"{keyword}: {error}.") from None
+
+
+def run(
+    config: File | None = None,
+    *,
+    base: File | None = None,
+    name: str | None = None,
+    resume: bool | File = False,
+    select: Words | None = None,
+    exclude: Words | None = None,
+    override: Words = (),
+    repeat: int | None = None,
+    until_precision: float | str | None = None,
+    max_repeats: int | None = None,
+    budget: float | str | None = None,
+    mode: str | None = None,
+    tuned: bool = False,
+    validations: Words | None = None,
+    device: int | Words | None = None,
+    system: File | None = None,
+    variant: str | None = None,
+    use_current_env: bool = False,
+    on: str | None = None,
+    account: str | None = None,
+    partition: str | None = None,
+    qos: str | None = None,
+    time: str | None = None,
+    mem: str | None = None,
+    cpus: int | None = None,
+    gpus: int | str | None = None,
+    sbatch: Words = (),
+    site: File | None = None,
+    array: bool = False,
+    each_node: bool = False,
+    setup: str | None = None,
+    max_wait: float | str | None = None,
+    detach: bool = False,
+) -> Report:
+    """Run a suite, after any install and prepare. A benchmark that fails is part of the result."""
+    if setup not in (None, "login", "job"):
+        raise BenchError(f"setup: '{setup}' is neither login nor job.")
+    slurm = {"account": account, "partition": partition, "qos": qos, "time": time, "mem": mem}
+    flags = {k: str(v) for k, v in {**slurm, "cpus": cpus, "gpus": gpus}.items() if v is not None}
+    asked = {
+        "config": config and str(config),
+        "select": _read("select", select, amounts.comma_list),
+        "exclude": _read("exclude", exclude or None, amounts.comma_list),
+        "override": _list(override) or None,
+        "repeat": _read("repeat", repeat, amounts.count),
+        "precision": _read("until_precision", until_precision, amounts.share),
+        "max_repeats": _read("max_repeats", max_repeats, amounts.count),
+        "budget_s": _read("budget", budget, amounts.seconds),
+        "validations": _read("validations", validations, amounts.validations),
+        "device": _read("device", device, amounts.comma_list),
+        "max_wait_s": _read("max_wait", max_wait, amounts.seconds),
+        "system": system and os.path.abspath(system),
+        "site": site and os.path.abspath(site),
+        "slurm": {**flags, "options": _list(sbatch)} if sbatch else flags,
+        "mode": mode,
+        "variant": variant,
+        "on": on,
+        "setup": setup,
+    }
+    switches = {"tuned": tuned, "use_current_env": use_current_env, "array": array}
+    asked = {key: value for key, value in asked.items() if value is not None}
+    asked |= {key: True for key, is_on in {**switches, "each_node": each_node}.items() if is_on}
+    resumed = "" if resume is True else str(resume) if resume else None
+    with _call(base, system, override) as context:
+        summary = running.run(context, asked, name and str(name), resumed, detach)
+        return report_of(summary, context.base)
+
+
+def load(run: File | None = None, *, base: File | None = None) -> Report:
+    """A stored run, by its name or path. The default is the latest."""
+    with _call(base) as context:
+        [summary] = reading.summaries(context, [] if run is None else [str(run)])
+        return report_of(summary, context.base)
+
+
+def compare(
+    before: Report | File,
+    after: Report | File,
+    *,
+    base: File | None = None,
+    min_effect: float | str = 0.01,
+    no_history: bool = False,
+) -> Compared:
+    """What changed. Noise is learnt from the earlier runs of the base that `after` came from."""
+    names = [run.path if isinstance(run, Report) else str(run) for run in (before, after)]
+    own = [run._base.root for run in (after, before) if isinstance(run, Report) and run._base]
+    with _call(base or next(iter(own), None)) as context:
+        least = _read("min_effect", min_effect, amounts.share)
+        return compared(reading.comparisons(context, names, least, no_history)[0])
+
+
+def history(
+    *,
+    base: File | None = None,
+    runs: File | None = None,
+    csv: File | None = None,
+    decimal: str | None = None,
+    select: Words | None = None,
+    exclude: Words | None = None,
+    min_effect: float | str = 0.01,
+) -> History:
+    """The lasting changes in the base's runs, in a folder of runs, or in a table."""
+    if (runs and csv) or decimal not in (None, ".", ","):
+        raise BenchError("Give runs or csv, not both; and as decimal, '.' or ','.")
+    wanted = _read("select", select, amounts.comma_list) or []
+    folder, table = (Path(path).expanduser() if path else None for path in (runs, csv))
+    with _call(base) as context:
+        least, unwanted = _read("min_effect", min_effect, amounts.share), _list(exclude or ())
+        return History(reading.history(context, least, wanted, unwanted, folder, table, decimal))

@@ -1,0 +1,117 @@
+"""What stored runs come to: report, compare and history. None of it needs a suite."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchbase.analysis.results import Summary
+from benchbase.analysis.snapshots import load_snapshot, ordinary_snapshots
+from benchbase.analysis.summary import summarize_stored
+from benchbase.core.errors import BenchError
+from benchbase.core.selection import Names
+from benchbase.store.base import Context
+from benchbase.store.reader import find_run, latest_run, list_runs, open_run, open_runs, runs_in
+from benchbase.store.request import Kind
+from benchbase.store.runs import StoredRun
+from benchbase.store.tuned import LARGEST_BATCH, TunedStore
+
+if TYPE_CHECKING:  # they import SciPy, which a report does without
+    from benchbase.analysis.compare import Comparison
+    from benchbase.analysis.history import Series
+
+
+def refreshed(context: Context, run: StoredRun) -> Summary:
+    """A run stays readable where its cluster is out of reach."""
+    if any(part.is_open for part in run.parts.values()):
+        from benchbase.backends.choice import backend_of
+
+        try:
+            backend_of(run.request).refresh(context, run.path)
+        except (BenchError, OSError) as error:
+            context.progress.warn(f"Could not ask Slurm about {run.name}: {error}")
+        run = open_run(run.path)
+    return summarize_stored(run)
+
+
+def summaries(
+    context: Context, named: Sequence[str], folders: Sequence[Path] = (), latest: bool = False
+) -> list[Summary]:
+    """Of the named runs and those in the folders, or only the `latest` of each; else the latest."""
+    base, warn = context.base, context.progress.warn
+    runs = [open_run(find_run(base.runs, name)) for name in named]
+    for paths in (runs_in(folder, warn) for folder in folders):
+        runs += open_runs(paths[-1:] if latest else paths, warn)
+    if folders and not runs:
+        raise BenchError(f"No run in {folders[0]} can be opened.")
+    found = [refreshed(context, run) for run in runs or [open_run(latest_run(base.runs, warn))]]
+    for warning in (warning for summary in found for warning in summary.warnings):
+        warn(warning)
+    return found
+
+
+def with_largest_batches(context: Context, runs: list[Summary]) -> list[Summary]:
+    """Where the suite declares none, the largest that tuning found to fit that hardware."""
+    for tuned in sorted(TunedStore(context).entries(), key=lambda entry: -entry.time):
+        for run in (run.stored for run in runs if tuned.benchmark in run.benchmarks):
+            if (tuned.scope, tuned.hardware) == (LARGEST_BATCH, run.machine.describe()):
+                run.benchmarks[tuned.benchmark].entry.setdefault("max_batch_size", tuned.batch_size)
+    return runs
+
+
+def comparisons(
+    context: Context,
+    named: Sequence[str],
+    min_effect: float,
+    no_history: bool = False,
+    folder: Path | None = None,
+    pattern: str | None = None,
+    last: int | None = None,
+) -> "list[Comparison]":
+    """Of each run against the first. Without names: those that the rest choose, or the latest two."""
+    from benchbase.analysis.compare import compare_with_first
+
+    base, warn = context.base, context.progress.warn
+    paths = [find_run(base.runs, name) for name in named]
+    if not paths:
+        found = runs_in(folder, warn) if folder else list_runs(base.runs, warn)
+        newest = open_runs((p for p in found[::-1] if fnmatchcase(p.name, pattern or "*")), warn)
+        kept = (r.path for r in newest if r.request.kind not in (Kind.RECHECK, Kind.EXPERIMENT))
+        paths = list(islice(kept, last or (None if folder or pattern else 2)))[::-1]
+    if len(paths) < 2:
+        raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
+    runs = [load_snapshot(path, base.cache) for path in paths]
+    if empty := [run.name for run in runs if not run.benchmarks]:
+        raise BenchError(f"{empty[0]} holds only an experiment's trials. Name ordinary runs.")
+    for warning in (warning for run in runs for warning in run.warnings):
+        warn(warning)
+    known = ordinary_snapshots([] if no_history else list_runs(base.runs, warn), base.cache, warn)
+    return compare_with_first(runs, known, min_effect)
+
+
+def history(
+    context: Context,
+    min_effect: float,
+    select: Sequence[str],
+    exclude: Sequence[str],
+    folder: Path | None,
+    csv: Path | None,
+    decimal: str | None,
+) -> "dict[str, Series]":
+    from benchbase.analysis.history import history_of_runs, history_of_table
+    from benchbase.core.tables import read_table
+
+    base, progress = context.base, context.progress
+    if csv:
+        series, notes = history_of_table(read_table(csv, decimal), min_effect)
+        if notes:
+            progress.note(f"Taken as notes, since they do not hold numbers: {', '.join(notes)}")
+    else:
+        paths = runs_in(folder or base.runs, progress.warn)
+        runs = ordinary_snapshots(paths, base.cache, progress.warn)
+        for warning in (warning for run in runs for warning in run.warnings):
+            progress.warn(warning)
+        series = history_of_runs(runs, min_effect)
+    names = Names({name: [one.benchmark or name] for name, one in series.items()}, "series")
+    return {name: series[name] for name in names.chosen(select, exclude)}

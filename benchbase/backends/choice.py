@@ -1,0 +1,31 @@
+"""Every backend, by the word that --on takes."""
+
+from benchbase.backends.backend import Backend
+from benchbase.backends.local import Local
+from benchbase.backends.slurm.backend import Slurm
+from benchbase.core.errors import BenchError, suggest
+from benchbase.engine.opening import open_workspace
+from benchbase.engine.workspace import Candidate
+from benchbase.store.base import Context
+from benchbase.store.request import Request
+
+BACKENDS: dict[str, Backend] = {"local": Local(), "slurm": Slurm()}
+
+
+def backend_of(request: Request) -> Backend:
+    if request.on not in BACKENDS:
+        raise BenchError(f"There is no backend '{request.on}'.{suggest(request.on, BACKENDS)}")
+    return BACKENDS[request.on]
+
+
+def open_candidates(
+    context: Context, request: Request, whole_groups: bool = False
+) -> tuple[list[Candidate], Request]:
+    """The selected benchmarks, as they are for the machines that will run them."""
+
+    def opened(request: Request) -> list[Candidate]:
+        workspace, selected = open_workspace(context, request, whole_groups=whole_groups)
+        return [Candidate(workspace, benchmark) for benchmark in selected]
+
+    adapted = backend_of(request).adapted(candidates := opened(request), request)
+    return candidates if adapted == request else opened(adapted), adapted

@@ -1,0 +1,43 @@
+"""Counts, shares, durations and lists, as a flag or a keyword gives them."""
+
+import math
+import re
+
+from benchbase.core.errors import BenchError
+
+
+def comma_list(text: str) -> list[str]:
+    words = [word.strip() for word in text.split(",") if word.strip()]
+    if not words:
+        raise BenchError("give at least one name")
+    return words
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise BenchError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def share(text: str) -> float:
+    try:
+        value = float(text.replace(",", ".").rstrip("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < 1:
+        raise BenchError(f"'{text}' is not a share: write it like 2% or 0.02")
+    return value
+
+
+def seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|)", text.lower())
+    if not found:
+        raise BenchError(f"'{text}' is not a duration: write it like 90s, 30m or 2h")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+
+
+def validations(text: str) -> list[str]:
+    optional, words = ["loss", "usage", "planning"], comma_list(text.lower())
+    for word in set(words) - {*optional, "all", "error", "ensure_rate", "version"}:
+        raise BenchError(f"'{word}' is not one of {', '.join(optional)} and all")
+    return [name for name in optional if name in words or "all" in words]

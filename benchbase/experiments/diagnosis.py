@@ -1,0 +1,86 @@
+"""What a bisection comes to, and the record from which it resumes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from benchbase.core.machine import Machine
+from benchbase.core.secrets import Secrets
+from benchbase.core.verdicts import Reason, Word
+from benchbase.experiments.ab import Paired
+from benchbase.store import documents
+
+RECORD = "bisect.json"
+
+
+class Blame(Word):
+    PACKAGES = "packages"
+    CODE = "code"
+    SETTINGS = "settings"
+    PYTHON = "python"
+    NONE = "none"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Culprit:
+    package: str
+    good: str | None  # the last good release; None where it was not installed
+    bad: str | None
+    ratio: float | None  # with all the culprits, against the good run
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    NEVER_SECRET = ("benchmark",)
+
+    benchmark: str
+    cause: Blame
+    message: str
+    reason_code: Reason | None = None  # why it is undecided
+    ratio: float | None = None
+    culprits: list[Culprit] = field(default_factory=list)
+    comparisons: int = 0
+    skipped: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Bisected:
+    run: str
+    title: str
+    diagnosis: Diagnosis
+    metric: str | None  # that was followed, if not the headline
+    machine: list[str]  # how that of the two runs differed
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.diagnosis.cause is Blame.UNDECIDED
+
+
+@dataclass
+class Search:
+    NEVER_SECRET = ("machine",)
+
+    comparisons: dict[str, Paired]
+    subject: str = ""
+    machine: Machine | None = None  # of the latest comparison
+    diagnosis: Diagnosis | None = None
+
+    def save(self, run: Path, secrets: Secrets) -> None:
+        documents.save(run / RECORD, self, secrets)
+
+
+def load_search(path: Path) -> Search:
+    return documents.load(path, Search, "Delete it; that bisection then starts afresh.")
+
+
+def with_doubts(found: Diagnosis, doubts: Sequence[str], others: Sequence[str]) -> Diagnosis:
+    """`doubts` could be the cause themselves, so with any the software is never cleared."""
+    if found.cause is Blame.NONE and doubts:
+        message = "What could be rebuilt shows no difference."
+        found = replace(
+            found, cause=Blame.UNDECIDED, reason_code=Reason.NOT_REBUILT, message=message
+        )
+    if notes := dict.fromkeys([*doubts, *others]):
+        return replace(found, message=f"{found.message} Not covered: {'; '.join(notes)}.")
+    return found

@@ -1,0 +1,122 @@
+"""Stored runs as the subject of an experiment, and what of them cannot be had again."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchbase.analysis.snapshots import load_snapshot
+from benchbase.backends.choice import backend_of
+from benchbase.core.errors import BenchError
+from benchbase.core.machine import Machine
+from benchbase.core.selection import Names
+from benchbase.engine.dataset import dataset_path, measure_dataset
+from benchbase.engine.opening import Asked, overlaid
+from benchbase.engine.workspace import Candidate, Workspace
+from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.images import image_digest
+from benchbase.experiments.packages import installable
+from benchbase.experiments.recipes import Gap, Recipe, from_run
+from benchbase.experiments.staging import suite_of
+from benchbase.hardware.inventory import detect
+from benchbase.store.base import Context
+from benchbase.store.manifest import State
+from benchbase.store.request import Kind, Request
+from benchbase.store.runs import StoredBenchmark, StoredRun
+
+
+def open_stored(
+    context: Context, asked: Asked, runs: Sequence[StoredRun]
+) -> tuple[Workspace, list[str], Request]:
+    """It needs no suite. Also returns the selected benchmarks that started in all these runs."""
+    for run in runs:
+        if run.damage or run.state is State.UNKNOWN:
+            raise BenchError(
+                run.damage
+                or f"{run.name} has no manifest, as milabench's runs do not, "
+                "so its code and packages are unknown."
+            )
+    request = overlaid(Request(mode=runs[0].request.mode, kind=Kind.EXPERIMENT), asked)
+    if not (backend := backend_of(request)).is_this_machine:  # with the resources that it had
+        then = runs[-1].request
+        request = overlaid(overlaid(request, {"site": then.site, "slurm": then.slurm}), asked)
+    words = {
+        name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
+        for name, stored in runs[0].benchmarks.items()
+        if not stored.is_variant
+        and all(name in r.benchmarks and r.benchmarks[name].code for r in runs)
+    }
+    if not words or not (
+        names := Names(words, "benchmark that ran").chosen(request.select, request.exclude)
+    ):
+        subject = " and ".join(run.name for run in runs)
+        raise BenchError(f"No benchmark of an ordinary run started in {subject}.")
+    if backend.is_this_machine:
+        backend.adapted([], request)
+    base, hardware = context.base, detect(request.device if backend.is_this_machine else ())
+    base.create(context.progress)
+    home = Workspace(base, context.progress, context.secrets, suite_of([], base.root), hardware)
+    return home, names, request
+
+
+def rebuilt(home: Workspace, run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap]]:
+    """Says at once what cannot be restored, and returns that too."""
+    recipe, lacking = from_run(run, name, scratch)
+    recipe, withdrawn = installable(home, recipe)
+    gaps = [Gap(gap.kind, f"{name}: {gap.text}") for gap in (*lacking, *withdrawn)]
+    for gap in gaps:
+        home.progress.warn(f"Not restored from {run.name}: {gap.text}.")
+    return recipe, gaps
+
+
+def changed_variables(context: Context, runs: Sequence[StoredRun], name: str) -> list[str]:
+    """A rebuilt run inherits today's variables, so a difference in the runs' own cannot show."""
+    snapshots = (load_snapshot(run.path, context.base.cache) for run in runs)
+    old, new = (run.circumstances(name)["inherited"] for run in snapshots)
+    if old is None or new is None:
+        return []
+    changed = sorted({variable for variable, _ in old.items() ^ new.items()})
+    return [f"the inherited {', '.join(changed)} changed, which is not rebuilt"] if changed else []
+
+
+def changed_inputs(old: StoredBenchmark, new: StoredBenchmark) -> list[str]:
+    same_minor = str(old.python).split(".")[:2] == str(new.python).split(".")[:2]
+    prints = [stored.dataset and stored.dataset.fingerprint for stored in (old, new)]
+    changed = {
+        "the container image": old.image != new.image,
+        "Python's patch release": same_minor and old.python != new.python,
+        "the data": prints[0] != prints[1],
+    }
+    for package, build in old.builds.items():
+        is_one_file = old.sources.get(package) == new.sources.get(package)
+        changed[f"the build of {package}"] = is_one_file and build != new.builds.get(package, build)
+    return [f"{what} changed, which cannot be rebuilt" for what in changed if changed[what]]
+
+
+def unlike_machine(then: Machine, now: Machine) -> list[str]:
+    pairs = {
+        "hardware": (then.describe(), now.describe()),
+        "driver": (then.driver, now.driver),
+        "operating system": (then.system, now.system),
+    }
+    return [
+        f"the {what}: it was {old or 'none'}, and is {new or 'none'}"
+        for what, (old, new) in pairs.items()
+        if old != new
+    ]
+
+
+def unlike_inputs(stored: StoredBenchmark, candidate: Candidate) -> list[str]:
+    (workspace, benchmark), notes, python = candidate, [], platform.python_version()
+    if benchmark.container:
+        if image_digest(benchmark.container, workspace.base.cache) != stored.image:
+            notes.append(f"its image, since {benchmark.container.image} has changed")
+    elif (stored.python or "").startswith(f"{HOST_PYTHON}.") and stored.python != python:
+        notes.append(f"Python {stored.python}: {python} stands in")
+    path = dataset_path(workspace, benchmark)
+    if stored.dataset and path and path.exists():
+        now = measure_dataset(workspace, benchmark)
+        if not now or now.fingerprint != stored.dataset.fingerprint:
+            notes.append(f"its data, since {path} has changed")
+    elif stored.code and "prepare.py" in stored.code.files and not stored.dataset:
+        notes.append("its data for certain: without a `dataset` key, no fingerprint was taken")
+    return notes

@@ -1,0 +1,46 @@
+"""Stored JSON files: checked against their types as they open, and masked as they are saved."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from benchbase.core.errors import BenchError
+from benchbase.core.files import read_bytes, replace_file
+from benchbase.core.secrets import Secrets
+
+FORMAT = 1
+Stored = TypeVar("Stored")
+_LARGEST_BYTES = 2**28
+# In format 1 these keys are absent, not null, until they have a value.
+_OPTIONAL = {"slurm", "machines", "ended", "environment", "code", "modified", "cut_off_by"}
+_OPTIONAL |= {"job_id", "verdict", "missing_since", "diagnosis"}
+
+
+class Damaged(BenchError):
+    pass
+
+
+def load(path: Path, shape: type[Stored], remedy: str) -> Stored:
+    try:
+        content = json.loads(read_bytes(path, _LARGEST_BYTES))
+        if not isinstance(content, dict) or type(content.get("format")) is not int:
+            raise ValueError("it has no format")
+        if content["format"] <= FORMAT:
+            return msgspec.convert(content, shape)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise Damaged(f"{path} is damaged ({error}). {remedy}") from None
+    raise BenchError(
+        f"{path} has format {content['format']}, and this benchbase reads up to {FORMAT}. "
+        "Upgrade benchbase."
+    )
+
+
+def save(path: Path, value: Any, secrets: Secrets | None = None) -> None:
+    content = {"format": FORMAT, **_fields(secrets.hide(value) if secrets else value)}
+    replace_file(path, json.dumps(content, indent=1, default=_fields) + "\n")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {k: v for k, v in vars(record).items() if v is not None or k not in _OPTIONAL}
