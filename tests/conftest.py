@@ -11,6 +11,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# What needs root, system packages or PyTorch.
+HEAVY_FIXTURES = {"sandbox", "root_folder", "browser", "torch_base"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all", action="store_true", help="add Slurm, containers, browser and PyTorch"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        heavy = [
+            i for i in items if HEAVY_FIXTURES & {*i.fixturenames} or i.get_closest_marker("slow")
+        ]
+        config.hook.pytest_deselected(items=heavy)
+        items[:] = [item for item in items if item not in heavy]
+
+
 @pytest.fixture
 def project(tmp_path):
     made = Project(tmp_path)

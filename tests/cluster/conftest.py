@@ -21,7 +21,7 @@ def free_ports():
             probe.close()
         if not busy:
             return first
-    pytest.skip("no free ports for Slurm")
+    pytest.fail("no free ports for Slurm")
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +31,7 @@ def sandbox():
     started = subprocess.run(
         ["bash", SANDBOX, "up", folder], env=env, capture_output=True, text=True
     )
-    if started.returncode:
-        pytest.skip(f"Slurm cannot start here: {started.stderr.strip().splitlines()[-1:]}")
+    assert not started.returncode, f"Slurm cannot start here: {started.stderr}"
     yield folder
     subprocess.run(["bash", SANDBOX, "down", folder], check=True)
     shutil.rmtree(folder)
