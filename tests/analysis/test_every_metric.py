@@ -84,6 +84,7 @@ def test_history_and_the_nightly(project, serve):
     assert "serve: p99" in project.bench("history").out
 
 
+@pytest.mark.slow
 def test_ab_and_bisect(project, serve):
     serve("old")
     project.write("other", "60 200 0")

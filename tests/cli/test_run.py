@@ -221,3 +221,10 @@ def test_a_batch_is_a_list_of_samples_or_a_pair_of_arrays(project):
     project.add("a", main)
     result = project.results()["a"]
     assert (result["value"], result["metrics"]["pair_rate"]["value"]) == (64, 8)
+
+
+def test_every_name_can_be_selected(project):
+    for name in ("-x", "p,q", "p", "q"):
+        project.set(name, command=["true"])
+    assert list(project.results("--select", "-x", "--select", "p,q")) == ["-x", "p,q"]
+    assert list(project.json("history", "--exclude", "-x")["series"]) == ["p,q"]

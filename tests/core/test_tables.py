@@ -93,3 +93,16 @@ def test_the_decimal_mark_can_be_given(project):
 def test_groups_are_spelt_one_way_and_dashes_are_units(project):
     table = read_table(project.write("t.csv", "device,x\n-,-\nCPU,1\ncpu,2\ncpu,3\ngpu,4"))
     assert table.labels(0) == ["cpu", "cpu", "cpu", "gpu"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "times"),
+    [
+        ("add,1,3\nmean,1,5\nsum,1,9", [3, 5, 9]),
+        ("add,1,3\nmul,2,5\nsum,1,8\nsum,2,4", [3, 5, 8, 4]),
+        ("add,1,3\nmul,2,5\nTotal,,8", [3, 5]),
+        ("add,1,3\nmul,2,5\nsum,3,8\nmean,1.5,4", [3, 5]),
+    ],
+)
+def test_a_closing_row_is_dropped_only_if_it_sums_up_the_others(project, rows, times):
+    assert column(project.write("ops.csv", f"op,size,time\n{rows}\n"), "time") == times

@@ -89,6 +89,7 @@ def test_resume_never_mixes_two_versions_of_the_code(project):
     assert project.json("report")["benchmarks"]["a"]["value"] == 100
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments_never_loses_or_doubles_a_job(project):
     project.current_env = False
     slowly = "import time\ntime.sleep(0.3)\n"

@@ -61,6 +61,7 @@ def test_a_group_is_pinned_jointly_and_holds_exactly_its_pins(site):
     assert "up to date" in site.bench("install").err
 
 
+@pytest.mark.slow
 def test_pins_stay_until_an_upgrade_and_can_have_hashes(site):
     site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha"})
     site.bench("pin", "--constraints", site.write("old.txt", "bbfixturealpha<2"))
@@ -173,6 +174,7 @@ def test_two_commands_wait_for_each_other(site):
     assert [path.name for path in (site.base / "venv").iterdir()] == ["a"]
 
 
+@pytest.mark.slow
 def test_a_password_in_the_index_address_is_stored_nowhere(site):
     class Index(http.server.SimpleHTTPRequestHandler):
         def do_GET(self):

@@ -1,10 +1,11 @@
 """reproduce, ab, bisect and pin --verify, with wheels that the tests build."""
 
+import json
 import shutil
 import signal
 
 import pytest
-from harness import build_wheel, wait_until
+from harness import SLEEPS, build_wheel, wait_until
 
 from benchbase.envs.venv import installed_packages
 
@@ -70,6 +71,7 @@ def test_a_copied_run_is_rebuilt_after_everything_has_moved_on(lab):
     assert not any((lab.root / "elsewhere" / "experiments").iterdir())
 
 
+@pytest.mark.slow
 def test_ab_of_overrides_pinned_files_and_runs(lab):
     release(lab, "bbfixtureone", "", "SPEED = 0.5")
     lab.set("a", expect={"value": {"min": 95}})
@@ -93,6 +95,7 @@ def test_ab_of_overrides_pinned_files_and_runs(lab):
     assert installed_packages(lab.base / "venv" / "a")["bbfixtureone"] == "1.0"
 
 
+@pytest.mark.slow
 def test_one_culprit_among_32_and_its_first_bad_release_after_an_interruption(lab):
     names = [f"bbfixture{number:02}" for number in range(32)]
     for name in names:
@@ -117,6 +120,7 @@ def test_one_culprit_among_32_and_its_first_bad_release_after_an_interruption(la
     assert (lab.base / "venv" / "a" / "benchbase-stamp.json").read_bytes() == stamp
 
 
+@pytest.mark.slow
 def test_two_packages_that_are_slow_only_together_among_crashes(lab):
     for name in ("bbfixturea", "bbfixtured"):
         release(lab, name, "", "CLASHES = True")
@@ -141,6 +145,7 @@ def test_a_package_is_not_blamed_for_what_it_drags_along(lab):
     assert culprits(lab.json("bisect", "good", "bad")) == [("bbfixturez", "1.0", "2.0")]
 
 
+@pytest.mark.slow
 def test_code_settings_a_crash_or_nothing(lab):
     release(lab, "bbfixturea", "", "", "raise ImportError")
     night(lab, "good", bbfixturea=1)
@@ -148,7 +153,8 @@ def test_code_settings_a_crash_or_nothing(lab):
     assert lab.json("bisect", "good", "again")["cause"] == "none"
     manifest = lab.file("manifest.json", "again")
     manifest.write_text(manifest.read_text().replace('"image": null', '"image": "other"'))
-    assert "image changed" in lab.bench("bisect", "good", "again", expect=1).out
+    assert "image changed" in lab.bench("bisect", "good", "again", "--run", "x", expect=1).out
+    assert json.loads(lab.file("bisect.json", "x").read_text())["diagnosis"]["cause"] == "undecided"
     night(lab, "crash", expect=1, bbfixturea=3)
     assert culprits(lab.json("bisect", "good", "crash")) == [("bbfixturea", "2.0", "3.0")]
     lab.write("a/main.py", MAIN.replace("else 100", "else 70"))
@@ -169,6 +175,7 @@ def test_a_wheel_rebuilt_under_its_version_is_a_difference_and_leaves_bisect_und
     assert "the build of bbfixturea changed" in lab.bench("bisect", "good", "bad", expect=1).out
 
 
+@pytest.mark.slow
 def test_new_pins_are_written_only_if_nothing_regresses(lab):
     release(lab, "bbfixturea", "")
     release(lab, "bbfixtureb", "")
@@ -195,3 +202,17 @@ def test_a_password_in_a_pinned_file_stays_out_of_the_run(lab):
     assert (
         "me:****@" in (stored := lab.file("manifest.json").read_text()) and "sesame" not in stored
     )
+
+
+def test_ab_takes_an_entry_that_an_override_made_and_clears_a_killed_ones_scratch(project):
+    project.add("a", SLEEPS)
+    scratch = project.base / "experiments"
+    killed = project.start("ab", "a.env.X=1")
+    wait_until(lambda: any(scratch.glob("**/started")))
+    words = ["ab", "--override", "{c: {command: ['true']}}", "--select", "c", "--max-pairs", 1]
+    assert project.json(*words, "c.env.X=1")["benchmarks"]["c"]["pairs"] == 1
+    assert any(scratch.glob("**/started"))
+    killed.kill()
+    killed.wait()
+    project.bench(*words, "c.env.X=1")
+    assert not any(scratch.iterdir())

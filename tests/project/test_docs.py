@@ -42,6 +42,7 @@ def test_every_option_that_the_docs_name_in_a_command_exists():
 
 
 @pytest.mark.xdist_group("docs")
+@pytest.mark.slow
 def test_the_docs_commands_run_in_order(project):
     """On the quick suite, shortened. What needs Slurm or PyTorch is planned here and run elsewhere."""
     project.current_env = False

@@ -1,6 +1,8 @@
+import pytest
 from harness import ROOT
 
 
+@pytest.mark.slow
 def test_the_quick_suite_runs_from_its_pins(project):
     del project.env["BENCHBASE_CONFIG"]
     project.current_env = False

@@ -2,9 +2,11 @@ import json
 import subprocess
 import sys
 
+import pytest
 from harness import ROOT
 
 
+@pytest.mark.slow
 def test_a_wheel_installed_elsewhere_runs_an_embedded_benchmark(project):
     def run(*words):
         done = subprocess.run(
