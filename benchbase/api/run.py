@@ -10,7 +10,6 @@ from typing import Any
 from benchbase.analysis.results import Summary
 from benchbase.analysis.summary import summarize
 from benchbase.backends.choice import backend_of, open_candidates
-from benchbase.backends.slurm.part import run_part as run_part
 from benchbase.core.errors import BenchError
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.secrets import MASK

@@ -7,12 +7,13 @@ from benchbase.engine.opening import Asked, open_workspace, read_suite, request_
 from benchbase.engine.setup import set_up_all
 from benchbase.engine.workspace import Candidate
 from benchbase.store.base import Context
-from benchbase.store.manifest import IDENTITY
 from benchbase.suite.load import check_folders
 
 
 def entries(context: Context, asked: Asked) -> tuple[dict[str, dict[str, Any]], tuple[str, ...]]:
     """The selected entries, resolved; and the names of the disabled ones."""
+    from benchbase.store.manifest import IDENTITY
+
     workspace, selected = read_suite(context, request_of(asked))
     try:
         check_folders(workspace.suite, selected)

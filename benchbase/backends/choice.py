@@ -1,21 +1,26 @@
 """Every backend, by the word that --on takes."""
 
+from pkgutil import resolve_name
+
 from benchbase.backends.backend import Backend
-from benchbase.backends.local import Local
-from benchbase.backends.slurm.backend import Slurm
 from benchbase.core.errors import BenchError, suggest
 from benchbase.engine.opening import open_workspace
 from benchbase.engine.workspace import Candidate
 from benchbase.store.base import Context
 from benchbase.store.request import Request
 
-BACKENDS: dict[str, Backend] = {"local": Local(), "slurm": Slurm()}
+# Named, so that only the one in use is imported.
+BACKENDS = {
+    "local": "benchbase.backends.local:Local",
+    "slurm": "benchbase.backends.slurm.backend:Slurm",
+}
 
 
 def backend_of(request: Request) -> Backend:
     if request.on not in BACKENDS:
         raise BenchError(f"There is no backend '{request.on}'.{suggest(request.on, BACKENDS)}")
-    return BACKENDS[request.on]
+    backend: Backend = resolve_name(BACKENDS[request.on])()
+    return backend
 
 
 def open_candidates(

@@ -12,7 +12,6 @@ from benchbase.backends.backend import Batch
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
 from benchbase.core.verdicts import Status
-from benchbase.engine.preview import preview
 from benchbase.engine.run import remaining_trials, resume_run, start_run
 from benchbase.engine.runner import Runner
 from benchbase.engine.tuned import as_tuned
@@ -38,6 +37,8 @@ class Local:
     def preview(
         self, candidates: Sequence[Candidate], request: Request, path: Path
     ) -> dict[str, Any]:
+        from benchbase.engine.preview import preview
+
         candidates, workspace = as_tuned(candidates, request), candidates[0].workspace
         if path.exists():
             return preview(workspace, remaining_trials(candidates, request, path)[0], path)

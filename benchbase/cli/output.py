@@ -10,7 +10,6 @@ from typing import Any
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.views.documents import as_json
-from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page, as_markdown, as_terminal
 
 _SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".xml": "junit", ".html": "html"}
@@ -46,7 +45,7 @@ def show(
         "table": lambda: "\n".join(as_terminal(page, is_terminal) for page in pages()),
         "markdown": lambda: "\n".join(as_markdown(page) for page in pages()),
         "json": lambda: as_json(document()),
-        "html": lambda: as_html(title or f"bench {arguments.words[0]}", [Section("", pages())]),
+        "html": lambda: _as_html(title or f"bench {arguments.words[0]}", pages()),
         **other_formats,
     }
     text, path = renderers[format_of(arguments)](), Path(arguments.output or "")
@@ -58,6 +57,12 @@ def show(
     else:
         replace_file(path, text)
     arguments.progress.note(f"Wrote {path}")
+
+
+def _as_html(title: str, pages: list[Page]) -> str:
+    from benchbase.views.html import Section, as_html
+
+    return as_html(title, [Section("", pages)])
 
 
 def say(arguments: Namespace, lines: list[str], document: Any) -> None:

@@ -12,6 +12,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.api.run import run_part
+    from benchbase.api.part import run_part
 
     return int(not run_part(arguments.run, arguments.part, arguments.progress, arguments.secrets))

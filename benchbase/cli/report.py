@@ -1,7 +1,9 @@
 """Summarize runs: ours or milabench's. A RUN is a name under the base, or a path."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from benchbase.cli import options
@@ -13,7 +15,13 @@ if TYPE_CHECKING:
 
 USAGE = "[RUN...] [options]"
 EXAMPLE = "bench report --output report.html\nbench report --key-metrics --output sheet.csv"
-FORMATS = ("table", "json", "csv", "markdown", "junit", "html")
+# Functions of a list of summaries. They are named, so that only the one in use is imported.
+_VIEWS = {
+    "csv": "benchbase.views.exports:report_csv",
+    "junit": "benchbase.views.exports:report_junit",
+    "html": "benchbase.views.report_html:report_html",
+}
+FORMATS = ("table", "json", "markdown", *_VIEWS)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,17 +70,20 @@ def execute(arguments: Namespace) -> int:
 
 def show_reports(arguments: Namespace, runs: "list[Summary]", price: float | None = None) -> None:
     from benchbase.cli.output import show
-    from benchbase.views import exports, report, report_html
+    from benchbase.views import report
 
     if report.scores_differ(runs):
         arguments.progress.warn(
             "These scores cover different benchmarks. `bench compare` scores those that all share."
         )
+
+    def render(view: str) -> str:
+        return str(resolve_name(view)(runs))
+
     show(
         arguments,
         lambda: [report.report_page(run, price) for run in runs],
         lambda: report.reports_document(runs, price),
-        csv=lambda: exports.report_csv(runs),
-        junit=lambda: exports.report_junit(runs),
-        html=lambda: report_html.report_html(runs),
+        "Report",
+        **{name: partial(render, view) for name, view in _VIEWS.items()},
     )

@@ -1,13 +1,10 @@
 """A process to run, and how it ended."""
 
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-# One line of a .data file: {"event": kind, "data": payload, "pipe": ..., "time": ...}.
-# A plain dictionary, because a report reads millions of them.
-Event = dict[str, Any]
+from typing import Literal
 
 EndedBy = Literal["itself", "early-stop", "timeout", "interrupt"]
 
@@ -37,3 +34,13 @@ class Ending:
     # From then until its program began. The times above leave these out.
     start_up_s: float = 0
     start_up_cpu_s: float = 0
+
+
+def describe_exit(return_code: int) -> str:
+    if return_code >= 0:
+        return f"exited with status {return_code}"
+    names = {int(member): member.name for member in signal.Signals}
+    killed = f"was killed by {names.get(-return_code, f'signal {-return_code}')}"
+    if return_code == -signal.SIGKILL:
+        return f"{killed}, which the kernel also sends when the host is out of memory"
+    return killed

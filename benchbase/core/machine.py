@@ -1,7 +1,7 @@
-"""A machine's description, as stored with each run."""
+"""A machine and its software, as stored with each run."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,13 @@ class Machine:
         parts.append(f"{self.cpu_count} x {self.cpu}" if self.cpu else "")
         parts.append(_gibibytes(self.memory_bytes))
         return ", ".join(filter(None, parts)) or "unknown hardware"
+
+
+@dataclass
+class Software:
+    python: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    image: str | None = None  # a digest
 
 
 def _gibibytes(size_bytes: int | None) -> str:

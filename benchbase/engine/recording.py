@@ -5,6 +5,7 @@ import time
 from collections.abc import Container
 from typing import Any
 
+from benchbase.core.events import Event
 from benchbase.core.files import read_tail
 from benchbase.core.jobs import Ending, Job
 from benchbase.core.progress import JobProgress
@@ -64,10 +65,9 @@ class Recording:
             file.write(lines)
 
     def _write(self, kind: str, data: dict[str, Any], keep: Container[str] = ()) -> None:
-        pipe = "data" if kind == "data" else None
-        event = {"event": kind, "data": self._secrets.hide(data, keep), "pipe": pipe}
-        self.tally.add([event])
-        self._append(events.encode(event))
+        data = self._secrets.hide(data, keep)
+        self.tally.add([Event(kind, data)])
+        self._append(events.encode(kind, data, pipe="data" if kind == "data" else None))
 
     def started(self) -> None:
         start = {"command": self.job.argv, "time": time.time(), **self._context}

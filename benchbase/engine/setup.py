@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
+from benchbase.core.machine import Software
 from benchbase.engine.install import add_to_current_env, build_environment
 from benchbase.engine.prepare import InstallHook, Preparation
 from benchbase.engine.workspace import Candidate, Workspace
@@ -16,7 +17,6 @@ from benchbase.envs.environment import Environment
 from benchbase.envs.images import image_digest
 from benchbase.envs.pins import LAUNCHER
 from benchbase.store.locks import Lock, built
-from benchbase.store.manifest import Software
 from benchbase.suite.model import Benchmark
 
 

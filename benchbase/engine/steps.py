@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import read_tail
-from benchbase.core.jobs import Job
+from benchbase.core.jobs import Job, describe_exit
 from benchbase.core.text import last_lines
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.tools import Command, pip_settings
 from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, find_cause
-from benchbase.metrics.verdict import describe_exit
 
 
 class StepError(PhaseError):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.core.errors import suggest
-from benchbase.core.jobs import Event
+from benchbase.core.events import Event
 from benchbase.core.text import number, shorten
 from benchbase.metrics import sources
 from benchbase.metrics.numbers import Printed

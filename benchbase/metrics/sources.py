@@ -10,7 +10,6 @@ from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.files import read_text
 from benchbase.core.lines import LineSplitter
-from benchbase.core.tables import read_table
 from benchbase.core.text import printable
 from benchbase.metrics import numbers
 from benchbase.metrics.numbers import Printed, UnreadableNumber
@@ -103,6 +102,8 @@ def in_file(path: Path, key: str, rule: MetricRule) -> list[Printed]:
 
 
 def _in_table(path: Path, key: str, rule: MetricRule) -> list[Printed]:
+    from benchbase.core.tables import read_table
+
     table = read_table(path, rule.decimal, a_title=key)
     column = table.find(key)
     if "nan" in map(str.lower, table.texts(column)):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from benchbase.core import limits
-from benchbase.core.jobs import Event
+from benchbase.core.events import Event
 from benchbase.core.text import printable, shorten
 from benchbase.metrics.devices import DeviceUse
 from benchbase.metrics.units import converted
@@ -83,12 +83,13 @@ class Tally:
                 series.extend(numbers, positions=positions)
 
     def _read(self, events: list[Event]) -> _Batch:
+        """Its loop is half of a report's time, so the usual rate takes the fewest steps."""
         batch, train_rates = _Batch(defaultdict(list), defaultdict(list)), []
-        rates, nan = batch.rates, math.nan
+        nan, last_task, last_units, last_timed = math.nan, None, None, None
         for position, event in enumerate(events, self._events):
-            data = event.get("data")
-            if event["event"] != "data":
-                self._note(event["event"], data if type(data) is dict else {})
+            data = event.data
+            if event.event != "data":
+                self._note(event.event, data if type(data) is dict else {})
                 continue
             if type(data) is not dict:
                 continue
@@ -96,25 +97,26 @@ class Tally:
             if "seconds" in data and "work" in data:
                 data, seconds = _as_rate(data)
             if "rate" in data:
-                rate, task = data["rate"], data.get("task")
-                is_number = type(rate) in _NUMBERS
-                if task == "train" and is_number and not abs(rate) > _LARGEST:
+                rate, task, units = data["rate"], data.get("task"), data.get("units")
+                is_number = type(rate) is float or type(rate) is int
+                is_valid = is_number and 0.0 <= rate < _LARGEST
+                if task == "train" and (is_valid or (is_number and not abs(rate) > _LARGEST)):
                     train_rates.append(rate)
                 # Rank 0 reports for all ranks; after a stop the program is shutting down.
-                if "rank" in event or self.stopped:
+                if event.rank or self.stopped:
                     pass
-                elif is_number and 0 <= rate < _LARGEST:
-                    key = (str(task or ""), str(data.get("units") or ""), "timed_by" in data)
-                    time = event.get("time") or data.get("time")
-                    rates[key].append(
-                        (rate, time if type(time) is float else nan, position, seconds)
-                    )
+                elif is_valid:
+                    timed, time = "timed_by" in data, event.time or data.get("time")
+                    if task != last_task or units != last_units or timed is not last_timed:
+                        last_task, last_units, last_timed = task, units, timed
+                        samples = batch.rates[str(task or ""), str(units or ""), timed]
+                    samples.append((rate, time if type(time) is float else nan, position, seconds))
                 else:
                     self.invalid_rates += 1
                     self.invalid_train_rates += task == "train"
-                if _RATE_KEYS.issuperset(data):
+                if (len(data) == 3 and task and units) or _RATE_KEYS.issuperset(data):
                     continue
-            self._other_data(data, position, batch, is_main="rank" not in event)
+            self._other_data(data, position, batch, is_main=not event.rank)
         self._events += len(events)
         self.train_rates.extend(train_rates)
         return batch

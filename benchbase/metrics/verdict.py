@@ -2,7 +2,7 @@
 
 import signal
 
-from benchbase.core.jobs import Ending
+from benchbase.core.jobs import Ending, describe_exit
 from benchbase.core.text import counted, duration
 from benchbase.core.verdicts import JobVerdict, Reason, Status, cut_off, failed
 from benchbase.metrics.tally import Tally
@@ -67,13 +67,3 @@ def invalid_rates(tally: Tally) -> str:
     return (
         f"{counted(tally.invalid_rates, 'invalid rate')} (NaN, infinite, negative or not a number)"
     )
-
-
-def describe_exit(return_code: int) -> str:
-    if return_code >= 0:
-        return f"exited with status {return_code}"
-    names = {int(member): member.name for member in signal.Signals}
-    killed = f"was killed by {names.get(-return_code, f'signal {-return_code}')}"
-    if return_code == -signal.SIGKILL:
-        return f"{killed}, which the kernel also sends when the host is out of memory"
-    return killed

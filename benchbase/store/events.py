@@ -3,19 +3,19 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
+import msgspec
 
 from benchbase.core import limits
-from benchbase.core.jobs import Event
+from benchbase.core.events import Event
 from benchbase.core.lines import TOO_LONG, LineSplitter
 from benchbase.core.text import shorten
 
 _CHUNK_BYTES = 48 * 1024  # a batch of events then stays in the CPU's cache
 _NAMED_DAMAGES = 3
+_DECODER = msgspec.json.Decoder(list[Event])
 # Only the dispatcher may write these: a job cannot declare its own end.
 _RESERVED = ("config", "meta", "start", "end", "metric", "data")
 _OPENING = b'{"event": "data", "data": '
@@ -23,14 +23,17 @@ _OPENING = b'{"event": "data", "data": '
 _OWN_TIME = re.compile(rb', "\$at": ([\d.]+)}$')
 
 
-def encode(event: Event) -> bytes:
-    return json.dumps(event).encode() + b"\n"
+def encode(kind: str, data: Any, **stamp: Any) -> bytes:
+    return json.dumps({"event": kind, "data": data, **stamp}).encode() + b"\n"
 
 
 def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Event], bytes]:
     """voir's records as events, and as the lines to store."""
-    stamp: Event = {"pipe": "data", **({"rank": rank} if rank else {}), "time": round(now, 3)}
-    closing = b", " + encode(stamp)[1:]
+    from pydantic_core import from_json  # it reads NaN, and refuses what is nested too deeply
+
+    now = round(now, 3)
+    stamp = {"pipe": "data", **({"rank": rank} if rank else {}), "time": now}
+    closing = b", " + json.dumps(stamp).encode()[1:] + b"\n"
     untimed = closing[: closing.rindex(b" ") + 1]
     events, lines = [], []
     for record in records:
@@ -38,41 +41,39 @@ def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Even
             payload = from_json(record)
         except ValueError:
             payload = None
-        if type(payload) is dict and "$event" not in payload:
-            events.append({"event": "data", "data": payload, **stamp})
-            if "$at" in payload and (timed := _OWN_TIME.search(record)):
-                events[-1]["time"] = payload.pop("$at")
-                rest = b"}" + untimed + timed[1] + b"}\n"
-                lines.append(_OPENING + record[: timed.start()] + rest)
-            else:
-                lines.append(_OPENING + record.strip() + closing)
+        if type(payload) is not dict or "$event" in payload:
+            for kind, data in _unusual(record, from_json):
+                events.append(Event(kind, data, now, rank or None))
+                lines.append(encode(kind, data, **stamp))
+        elif "$at" in payload and (timed := _OWN_TIME.search(record)):
+            events.append(Event("data", payload, payload.pop("$at"), rank or None))
+            lines.append(b"%b%b}%b%b}\n" % (_OPENING, record[: timed.start()], untimed, timed[1]))
         else:
-            unusual = [{**event, **stamp} for event in _unusual(record)]
-            events += unusual
-            lines += map(encode, unusual)
+            events.append(Event("data", payload, now, rank or None))
+            lines.append(_OPENING + record.strip() + closing)
     return events, b"".join(lines)
 
 
-def _unusual(record: bytes) -> Iterator[Event]:
+def _unusual(record: bytes, parse: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
     """Named events, records that two writers glued together, and what is no record at all."""
     text = record.decode(errors="replace").strip()
     position = 0
     while position < len(text):
         try:
             end = json.JSONDecoder().raw_decode(text, position)[1]
-            payload = from_json(text[position:end])
+            payload = parse(text[position:end])
             if not isinstance(payload, dict):
                 raise ValueError("not a JSON object")
         except (ValueError, RecursionError) as error:
             message = text[1:] if record == TOO_LONG else str(error)
             problem = {"line": shorten(text[position:], 200), "message": message}
-            yield {"event": "format_error", "data": {**problem, "type": type(error).__name__}}
+            yield "format_error", {**problem, "type": type(error).__name__}
             return
         kind = payload.get("$event")
         if isinstance(kind, str) and kind not in _RESERVED:
-            yield {"event": kind, "data": payload.get("$data")}
+            yield kind, payload.get("$data")
         else:
-            yield {"event": "data", "data": payload}
+            yield "data", payload
         position = end + text[end : end + 1].isspace()
 
 
@@ -116,10 +117,14 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def _parse_all(lines: list[bytes]) -> list[Event] | None:
+    text = b"[%b]" % b",".join(lines)
     try:
-        events: list[Any] = from_json(b"[%b]" % b",".join(lines))
-        kinds = set(map(itemgetter("event"), events))
-        is_whole = len(events) == len(lines) and all(type(kind) is str for kind in kinds)
-        return events if is_whole else None
-    except (ValueError, TypeError, KeyError):
+        try:
+            events = _DECODER.decode(text)
+        except msgspec.DecodeError:  # perhaps only for a NaN, which voir writes and JSON lacks
+            from pydantic_core import from_json
+
+            events = msgspec.convert(from_json(text), list[Event])
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return None
+    return events if len(events) == len(lines) else None

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from benchbase.core.machine import Machine
+from benchbase.core.machine import Machine, Software
 from benchbase.core.secrets import MASK
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.core.version import VERSION
@@ -44,13 +44,6 @@ class Dataset:
     files: int
     bytes: int
     fingerprint: str | None = None
-
-
-@dataclass
-class Software:
-    python: str | None = None
-    packages: dict[str, str] = field(default_factory=dict)
-    image: str | None = None  # a digest
 
 
 @dataclass

@@ -67,7 +67,7 @@ def _head(file: Path) -> dict[str, dict[str, Any]]:
         lines = [stream.readline(2**20) for _ in range(4)]
         batches = parse_events(lines, str(file), warn=lambda _: None)  # the full read warns
         events = [event for batch in batches for event in batch]
-        return {e["event"]: e["data"] for e in events if isinstance(e.get("data"), dict)}
+        return {e.event: e.data for e in events if isinstance(e.data, dict)}
     return {}
 
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchbase.core.errors import BenchError, suggest
-from benchbase.core.machine import Machine
+from benchbase.core.machine import Machine, Software
 from benchbase.store.documents import Damaged
 from benchbase.store.locks import is_held
-from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Software, State, load_manifest
+from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State, load_manifest
 from benchbase.store.milabench import data_files, open_without_manifest
 from benchbase.store.parts import joined
 from benchbase.store.request import Kind, Request

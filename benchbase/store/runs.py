@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchbase.core.machine import Machine
-from benchbase.store.manifest import BenchmarkRecord, JobRecord, Part, Software, State
+from benchbase.core.machine import Machine, Software
+from benchbase.store.manifest import BenchmarkRecord, JobRecord, Part, State
 from benchbase.store.request import Kind, Request
 
 _CLOCK_SKEW_S = 600

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchbase.core.events import Event
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.values import job_values
 
@@ -21,7 +22,7 @@ def truth(windows):
 def values_of(records, times=None, batch=7):
     tally = Tally()
     events = [
-        {"event": "data", "data": record, "time": time}
+        Event("data", record, time)
         for record, time in zip(records, times or itertools.repeat(None), strict=False)
     ]
     for start in range(0, len(events), batch):

@@ -4,6 +4,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchbase.core.events import Event
 from benchbase.core.lines import TOO_LONG, LineSplitter
 from benchbase.core.secrets import Secrets
 from benchbase.store.events import encode, from_records, parse_events
@@ -12,7 +13,7 @@ cuts = st.lists(st.integers(0, 400))
 records = st.dictionaries(
     st.text('abé\n"', max_size=3), st.one_of(st.integers(), st.text(max_size=5)), max_size=3
 )
-good_lines = records.map(lambda data: encode({"event": "data", "data": data}))
+good_lines = records.map(lambda data: encode("data", data))
 
 
 def pieces(stream, positions):
@@ -37,7 +38,7 @@ def test_damage_costs_only_its_own_line(lines, data):
     position = data.draw(st.integers(0, len(lines) - 1))
     damaged = [*lines[:position], lines[position][:-3] + b"\n", *lines[position + 1 :]]
     events, [warning] = read(damaged)
-    assert events == [json.loads(line) for i, line in enumerate(lines) if i != position]
+    assert events == [Event(**json.loads(line)) for i, line in enumerate(lines) if i != position]
     assert warning.startswith(f"f:{position + 1}:")
 
 
@@ -52,13 +53,13 @@ def test_long_lines_are_marked_wherever_the_chunks_break(stream, positions):
 @given(st.lists(records, min_size=1, max_size=4))
 def test_records_glued_into_one_line_come_apart(sent):
     events, stored = from_records([b"".join(json.dumps(r).encode() for r in sent)], 0, 1.0)
-    assert [event["data"] for event in events] == sent
+    assert [event.data for event in events] == sent
     assert read([stored]) == (events, [])
 
 
 def test_a_job_cannot_declare_its_own_end():
     events, _ = from_records([b'{"$event": "end", "$data": {"status": "ok"}}', b"[1]"], 0, 1.0)
-    assert [event["event"] for event in events] == ["data", "format_error"]
+    assert [event.event for event in events] == ["data", "format_error"]
 
 
 @given(st.lists(st.sampled_from([b"hunter22", b"hunt", b"h", b" \xff"])).map(b"".join), cuts)

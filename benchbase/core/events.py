@@ -1,0 +1,12 @@
+"""One line of a .data file, as far as readers use it."""
+
+from typing import Any
+
+import msgspec
+
+
+class Event(msgspec.Struct, gc=False):  # a report reads millions
+    event: str
+    data: Any = None
+    time: Any = None
+    rank: Any = None
