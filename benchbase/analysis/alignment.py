@@ -3,10 +3,10 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Snapshot
+from benchbase.core.records import replace
 from benchbase.metrics.units import converted
 
 _CALIBRATING_RUNS = 10

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.metrics import Metric
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Reason, Verdict
 from benchbase.stats import ratios
 
@@ -16,8 +16,7 @@ _FIRST_REPEATS = 5
 _MOVED = (Verdict.BETTER, Verdict.WORSE)
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     verdict: Verdict
     reason_code: Reason | None = None
     reason: str | None = None
@@ -31,7 +30,7 @@ class Change:
     better: str = "higher"
     gates: bool = True
     min_effect: float | None = None
-    metrics: dict[str, "Change"] = field(default_factory=dict)  # other than the headline
+    metrics: dict[str, "Change"] = {}  # other than the headline
 
     @property
     def speed(self) -> float | None:
@@ -65,8 +64,7 @@ class Change:
         return self.verdict is Verdict.WORSE or bool(self.failing_metrics)
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     old: Metric
     new: Metric
     min_effect: float

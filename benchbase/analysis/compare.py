@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.changes import Change, Question, answer, described, incomparable
@@ -10,6 +9,7 @@ from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.analysis.summary import score_of
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.stats.intervals import weighted_geometric_mean
 from benchbase.stats.ratios import FAMILY_ALPHA, SIDE_ALPHA
@@ -17,8 +17,7 @@ from benchbase.stats.ratios import FAMILY_ALPHA, SIDE_ALPHA
 _RECENT_RUNS = 30
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     base: Snapshot
     new: Snapshot
     benchmarks: dict[str, Change]

@@ -2,20 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
+from benchbase.core.records import Struct, replace
 from benchbase.core.tables import Table
 from benchbase.core.verdicts import Verdict
 from benchbase.stats.changes import find_changes
 from benchbase.store.request import Kind
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     index: int  # of the first run after it
     run: str
     ratio: float | None
@@ -25,8 +24,7 @@ class Step:
     differences: list[str]
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     runs: list[str]
     values: list[float | None]
     changes: list[Step]
@@ -36,8 +34,8 @@ class Series:
     benchmark: str = ""
     hardware: str = ""
     arguments: str = ""
-    corrected: list[int] = field(default_factory=list)  # for what the first release did not measure
-    metrics: dict[str, "Series"] = field(default_factory=dict)  # others that have a direction
+    corrected: list[int] = []  # for what the first release did not measure
+    metrics: dict[str, "Series"] = {}  # others that have a direction
 
 
 def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Series]:

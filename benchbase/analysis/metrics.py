@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from benchbase.analysis.device_use import device_metrics
 from benchbase.analysis.results import BenchmarkResult, JobResult
 from benchbase.core.errors import suggest
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import Better
 from benchbase.metrics.values import declared_rules
@@ -17,8 +17,7 @@ from benchbase.metrics.values import declared_rules
 _LEAST_SIDE_EFFECT = 0.05
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Struct, frozen=True):
     values: list[float]  # one for each good job; for what GPUs report, one for each trial
     units: str
     better: Better

@@ -1,9 +1,9 @@
 """What a run comes to. Every view and every comparison starts from these."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchbase.core.records import Struct
 from benchbase.core.verdicts import JobVerdict, Reason, Status
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
@@ -11,8 +11,7 @@ from benchbase.metrics.values import JobValues
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 
 
-@dataclass(frozen=True)
-class JobResult:
+class JobResult(Struct, frozen=True):
     stored: StoredJob
     verdict: JobVerdict
     values: JobValues
@@ -39,23 +38,20 @@ class JobResult:
         return self.stored.data.with_suffix(".stderr")
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Struct, frozen=True):
     value: float
     ci: tuple[float, float] | None
     units: str
     better: Better | None
 
 
-@dataclass(frozen=True)
-class Laggard:
+class Laggard(Struct, frozen=True):
     name: str
     value: float
     shortfall: float  # as a share of its peers' median
 
 
-@dataclass(frozen=True)
-class BenchmarkResult:
+class BenchmarkResult(Struct, frozen=True):
     name: str
     stored: StoredBenchmark
     status: Status
@@ -106,8 +102,7 @@ class BenchmarkResult:
         return sum(job.values.samples for job in self.jobs if job.status is Status.OK)
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True):
     stored: StoredRun
     complete: bool
     benchmarks: dict[str, BenchmarkResult]

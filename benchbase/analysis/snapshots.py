@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
+from benchbase.core.records import Struct, asdict
 from benchbase.core.verdicts import Status
 from benchbase.core.version import VERSION
 from benchbase.store.manifest import Code, State
@@ -26,8 +26,7 @@ from benchbase.store.runs import is_in_the_future
 _CACHE_FORMAT = 4
 
 
-@dataclass(frozen=True)
-class Measured:
+class Measured(Struct, frozen=True):
     status: Status
     problem: str | None
     metrics: dict[str, Metric]  # those that have a direction; none without a value
@@ -65,8 +64,7 @@ class Measured:
         return self.headline.better if self.headline else "higher"
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     name: str
     path: str
     started: float
@@ -220,5 +218,5 @@ def load_snapshot(path: Path, cache: Path, may_write: bool = True) -> Snapshot:
     )
     if may_write and cache.parent.is_dir() and is_lasting:
         with suppress(OSError):
-            replace_file(file, json.dumps([key, snapshot], default=vars))
+            replace_file(file, json.dumps([key, snapshot], default=asdict))
     return snapshot

@@ -4,7 +4,6 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from benchbase.analysis.metrics import unusable_thresholds
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.validations import validate
 from benchbase.core.errors import suggest
+from benchbase.core.records import replace
 from benchbase.core.text import breach
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted

@@ -1,12 +1,12 @@
 """Two variants of a selection, measured against each other in pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchbase.backends.choice import open_candidates
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import replace_file
+from benchbase.core.records import Struct, replace
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.pins import read_pinned
@@ -25,8 +25,7 @@ from benchbase.views.documents import as_json
 from benchbase.views.experiments import ab_document
 
 
-@dataclass(frozen=True)
-class _Variant:
+class _Variant(Struct, frozen=True):
     title: str
     overrides: list[str]
     pins: Path | None

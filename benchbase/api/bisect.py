@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.analysis.compare import compare_with_first
 from benchbase.analysis.snapshots import load_snapshot
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
+from benchbase.core.records import replace
 from benchbase.core.verdicts import Verdict
 from benchbase.engine.opening import Asked
 from benchbase.experiments import rebuilding

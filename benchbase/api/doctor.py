@@ -5,12 +5,12 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from benchbase.analysis.snapshots import load_snapshot
 from benchbase.core.errors import BenchError, explained
+from benchbase.core.records import Struct
 from benchbase.core.text import counted
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Workspace
@@ -36,8 +36,7 @@ _DRIVERS = {
 }
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     check: str
     status: Literal["ok", "warning", "error"]
     detail: str

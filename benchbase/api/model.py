@@ -1,13 +1,13 @@
 """Fitting cost to size, from stored measurements or new ones."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.analysis.summary import summarize
 from benchbase.api.reading import summaries
 from benchbase.api.subject import open_benchmark
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.records import Struct
 from benchbase.core.selection import Names
 from benchbase.core.tables import read_table
 from benchbase.core.verdicts import Status
@@ -20,8 +20,7 @@ from benchbase.models.terms import names_in, parse_terms
 from benchbase.store.base import Context
 
 
-@dataclass(frozen=True)
-class ModelFlags:
+class ModelFlags(Struct, frozen=True):
     action: str
     subjects: list[str]
     run: str | None

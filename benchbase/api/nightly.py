@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from benchbase.analysis.history import history_of_runs
 from benchbase.analysis.snapshots import load_snapshot, ordinary_snapshots
@@ -14,6 +13,7 @@ from benchbase.backends.choice import open_candidates
 from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import replace_file
+from benchbase.core.records import replace
 from benchbase.core.selection import Names
 from benchbase.core.verdicts import Status
 from benchbase.engine.opening import Asked, request_of

@@ -1,11 +1,11 @@
 """Pinning a suite's requirements, perhaps only after measuring them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.backends.choice import open_candidates
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.records import Struct
 from benchbase.core.text import shorten
 from benchbase.engine.opening import Asked, request_of
 from benchbase.engine.pin import PinOptions, pin_groups, resolve_group, write_pins
@@ -15,8 +15,7 @@ from benchbase.experiments.verifying import verified
 from benchbase.store.base import Context
 
 
-@dataclass(frozen=True)
-class Pinning:
+class Pinning(Struct, frozen=True):
     constraints: Sequence[Path]
     upgrade: bool
     upgrade_package: Sequence[str]

@@ -1,10 +1,9 @@
 """Running a stored run's software again, and saying how today differs from then."""
 
-from dataclasses import dataclass, replace
-
 from benchbase.analysis.compare import Comparison, compare_with_first
 from benchbase.analysis.snapshots import load_snapshot
 from benchbase.backends.choice import backend_of
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Status
 from benchbase.engine.opening import Asked
 from benchbase.experiments.rebuilding import open_stored, rebuilt, unlike_inputs, unlike_machine
@@ -14,8 +13,7 @@ from benchbase.store.reader import find_run, open_run
 from benchbase.store.writer import unused_run_path
 
 
-@dataclass(frozen=True)
-class Reproduction:
+class Reproduction(Struct, frozen=True):
     names: list[str]
     not_restored: list[str]
     comparison: Comparison | None = None  # None in a dry run

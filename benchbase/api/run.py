@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from benchbase.analysis.summary import summarize
 from benchbase.backends.choice import backend_of, open_candidates
 from benchbase.core.errors import BenchError
 from benchbase.core.interrupts import Interrupted
+from benchbase.core.records import replace
 from benchbase.core.secrets import MASK
 from benchbase.engine.opening import Asked, request_of
 from benchbase.store.base import Context

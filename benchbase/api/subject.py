@@ -1,10 +1,10 @@
 """The one benchmark that a tuning or modelling command is about."""
 
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 from benchbase.backends.choice import open_candidates
 from benchbase.core.errors import BenchError, suggest
+from benchbase.core.records import replace
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Workspace
 from benchbase.experiments.bench import Bench, open_bench

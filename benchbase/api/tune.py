@@ -1,7 +1,6 @@
 """Tuning a benchmark's parameters, replaying a recorded space, and the store of results."""
 
 import math
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from benchbase.api.run import resumed_request, run_to_resume
 from benchbase.api.subject import the_benchmark
 from benchbase.api.tune_inside import InsideFlags, scope_for, tune_model
 from benchbase.core.errors import BenchError
+from benchbase.core.records import asdict, replace
 from benchbase.core.tables import read_table
 from benchbase.engine.opening import Asked, request_of
 from benchbase.experiments.bench import open_bench
@@ -30,8 +30,7 @@ _REPLAYED_TRIALS = 100
 _KEPT_OPTIONS = ("method", "iterations", "batch", "seed", "confirm", "min_effect")
 
 
-@dataclass(frozen=True)
-class TuneFlags(InsideFlags):
+class TuneFlags(InsideFlags, frozen=True):
     """None is left to the sweep, or to the search that is resumed."""
 
     benchmark: str | None
@@ -53,7 +52,7 @@ def tune(context: Context, asked: Asked, flags: TuneFlags) -> Tuning | InsideTun
     request = resumed_request(asked, resumed) if resumed else request_of(asked)
     having = "aoe" if flags.scope or flags.aoe_mode else "sweep"
     workspace, benchmark, request = the_benchmark(context, request, flags.benchmark, having)
-    chosen = earlier | {k: value for k in _KEPT_OPTIONS if (value := vars(flags)[k]) is not None}
+    chosen = earlier | {k: value for k in _KEPT_OPTIONS if (value := asdict(flags)[k]) is not None}
     if chosen.get("confirm") == 1:
         raise BenchError("--confirm needs at least 2 rounds, to tell a gain from noise.")
     seed, rounds, least = (

@@ -2,13 +2,13 @@
 
 import os
 import tempfile
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
+from benchbase.core.records import Struct, replace
 from benchbase.engine.workspace import Workspace
 from benchbase.experiments.bench import open_bench
 from benchbase.hardware.inventory import detect
@@ -21,8 +21,7 @@ from benchbase.tuning.remembering import Effort, Intent
 from benchbase.views.documents import as_json
 
 
-@dataclass(frozen=True)
-class InsideFlags:
+class InsideFlags(Struct, frozen=True):
     run: str | None
     dry_run: bool
     scope: str | None

@@ -1,12 +1,12 @@
 """Where a run happens. Commands and experiments know no more of it than this."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.machine import Device, Machine
+from benchbase.core.records import Struct
 from benchbase.engine.runner import Runner
 from benchbase.engine.workspace import Candidate
 from benchbase.metrics.tally import Tally
@@ -15,8 +15,7 @@ from benchbase.store.manifest import Part
 from benchbase.store.request import Request
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """One trial of each candidate, for an experiment."""
 
     candidates: Sequence[Candidate]

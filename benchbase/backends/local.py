@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from benchbase.analysis.summary import summarize_stored
 from benchbase.backends.backend import Batch
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
+from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
 from benchbase.engine.run import remaining_trials, resume_run, start_run
 from benchbase.engine.runner import Runner

@@ -10,9 +10,11 @@ from benchbase.core import amounts
 from benchbase.core.errors import BenchError
 
 if TYPE_CHECKING:
+    from benchbase.core.records import Struct
     from benchbase.store.base import Context
 
 Value = TypeVar("Value")
+Record = TypeVar("Record", bound="Struct")
 # In this order, after a command's everyday options and its own groups.
 MEASURING, SUITE, SLURM = LATER_GROUPS = ("how to measure", "the suite, in detail", "on Slurm")
 PAGES = ("table", "json", "markdown", "html")
@@ -43,13 +45,13 @@ def asked_of(arguments: Namespace) -> dict[str, Any]:
     """The flags that were given and that belong to a run's request."""
     from benchbase.store.request import Request
 
-    names = Request.__dataclass_fields__.keys() - {"kind"}
+    names = set(Request.__struct_fields__) - {"kind"}
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def filled(kind: type[Value], arguments: Namespace) -> Value:
+def filled(kind: type[Record], arguments: Namespace) -> Record:
     """A record whose fields are named as the flags are."""
-    return kind(**{name: getattr(arguments, name) for name in vars(kind)["__dataclass_fields__"]})
+    return kind(**{name: getattr(arguments, name) for name in kind.__struct_fields__})
 
 
 def group(parser: ArgumentParser, title: str) -> _ActionsContainer:

@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchbase.core import embedded
 from benchbase.core.caches import once_a_command
 from benchbase.core.errors import BenchError
+from benchbase.core.records import Struct
 from benchbase.core.text import last_lines
 from benchbase.planning import wrappers
 from benchbase.planning.launch import Launch, stored_entry
@@ -21,8 +21,7 @@ _EVALUATE = [sys.executable, "-E", "-B", str(embedded.PACKAGE / "guest/standin/e
 _LONGEST_S = 60
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(Struct, frozen=True):
     argv: list[str]
     cwd: Path
     env: dict[str, str | None]

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import msgspec
+from benchbase.core.records import Struct
 
 
-class Event(msgspec.Struct, gc=False):  # a report reads millions
+class Event(Struct, gc=False):  # a report reads millions
     event: str
     data: Any = None
     time: Any = None

@@ -2,15 +2,15 @@
 
 import signal
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from benchbase.core.records import Struct
 
 EndedBy = Literal["itself", "early-stop", "timeout", "interrupt"]
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     id: str
     argv: tuple[str, ...]
     env: Mapping[str, str]
@@ -23,8 +23,7 @@ class Job:
     cleanup: tuple[str, ...] = ()  # a command to run after it, however it ends
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     return_code: int  # negative for a signal
     ended_by: EndedBy
     wall_time_s: float | None = None

@@ -1,11 +1,11 @@
 """A machine and its software, as stored with each run."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+
+from benchbase.core.records import Struct
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(Struct, frozen=True):
     index: int  # position among the devices that benchbase may use
     uuid: str
     name: str
@@ -13,8 +13,7 @@ class Device:
     selector: str  # what picks it in the vendor's *_VISIBLE_DEVICES
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct, frozen=True):
     host: str = ""
     cpu: str = ""
     cpu_count: int = 0
@@ -34,10 +33,9 @@ class Machine:
         return ", ".join(filter(None, parts)) or "unknown hardware"
 
 
-@dataclass
-class Software:
+class Software(Struct):
     python: str | None = None
-    packages: dict[str, str] = field(default_factory=dict)
+    packages: dict[str, str] = {}
     image: str | None = None  # a digest
 
 

@@ -1,12 +1,12 @@
 """What the phases tell whoever is watching."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
+from benchbase.core.records import Struct
 
-@dataclass(frozen=True)
-class JobProgress:
+
+class JobProgress(Struct, frozen=True):
     id: str
     rate: float | None
     units: str

@@ -6,6 +6,8 @@ from enum import Enum
 from typing import Any
 from urllib.parse import unquote
 
+from benchbase.core.records import Struct, asdict
+
 MASK = "****"
 _PASSWORD = r"(?i:pass(word|wd|phrase))|(?<!WARD)_(PASS|PWD)|(SSH|PG|DB)PASS|CLI_AUTH"
 _SECRET_NAME = re.compile(
@@ -77,8 +79,8 @@ class Secrets:
             return {k: v if k in keep else self._hide_named(k, v) for k, v in value.items()}
         elif isinstance(value, list | tuple):
             return [self.hide(item) for item in value]
-        elif hasattr(value, "__dataclass_fields__"):
-            return type(value)(**self.hide(vars(value), getattr(value, "NEVER_SECRET", ())))
+        elif isinstance(value, Struct):
+            return type(value)(**self.hide(asdict(value), getattr(value, "NEVER_SECRET", ())))
         return value
 
     def _hide_named(self, name: Any, value: Any) -> Any:

@@ -8,12 +8,12 @@ import statistics
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import read_text
+from benchbase.core.records import Struct
 
 _SEPARATORS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014"}
@@ -34,8 +34,7 @@ class AmbiguousDecimal(BenchError):
     pass
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     path: Path
     header: list[str]
     rows: list[list[str]]

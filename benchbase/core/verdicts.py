@@ -1,7 +1,8 @@
 """How things came out, as values. Logic reads these; the sentences beside them are for people."""
 
-from dataclasses import dataclass
 from enum import Enum
+
+from benchbase.core.records import Struct
 
 
 class Word(str, Enum):
@@ -86,8 +87,7 @@ class Cause(_Code):
     OTHER = "other"  # such as one of a suite's known_errors
 
 
-@dataclass
-class JobVerdict:
+class JobVerdict(Struct):
     status: Status
     message: str | None = None
     reason_code: Reason | None = None

@@ -1,10 +1,10 @@
 """Put a benchmark's process into its container."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.core.jobs import Job
+from benchbase.core.records import asdict, replace
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.images import packages_for_image, runtime_of
 from benchbase.planning.wrappers import ContainerCall
@@ -17,7 +17,7 @@ def contained(workspace: Workspace, benchmark: Benchmark, job: Job) -> Job:
         return job
     launch = workspace.launch(benchmark)
     dirs, runtime = launch.dirs, runtime_of(benchmark.container)
-    needed = [dirs.base, *vars(dirs).values(), job.stdout.parent]
+    needed = [dirs.base, *asdict(dirs).values(), job.stdout.parent]
     if benchmark.definition and not packages_for_image(dirs.venv):
         # The image has no Python, so the host's goes in with the environment.
         needed.append(Path(os.path.realpath(launch.python)).parent.parent)

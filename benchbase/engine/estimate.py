@@ -4,9 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from benchbase.analysis.snapshots import in_a_fixed_order, ordinary_snapshots
-from benchbase.core.verdicts import (
-    Status,
-)
+from benchbase.core.verdicts import Status
 from benchbase.engine.stored_plan import stored_arguments
 from benchbase.engine.workspace import Candidate
 from benchbase.store.reader import list_runs

@@ -3,11 +3,11 @@
 import json
 import os
 import socket
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.compat.benchfile import Benchfile, has_benchfile
 from benchbase.core.jobs import Job
+from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.workspace import Workspace
 from benchbase.execution import slurm

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from benchbase.compat.checkouts import fetch_definitions
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.progress import Progress
+from benchbase.core.records import replace
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect

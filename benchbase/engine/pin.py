@@ -2,12 +2,12 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchbase.core import embedded
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import replace_file
+from benchbase.core.records import Struct
 from benchbase.engine.install import pip_tools_python, staged
 from benchbase.engine.steps import Step, StepError
 from benchbase.engine.workspace import Workspace
@@ -17,17 +17,15 @@ from benchbase.envs.pins import LAUNCHER, Needs, Pin, parse_compiled, render_pin
 from benchbase.suite.model import Benchmark
 
 
-@dataclass(frozen=True)
-class PinOptions:
-    constraints: list[str] = field(default_factory=list)
+class PinOptions(Struct, frozen=True):
+    constraints: list[str] = []
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
     hashes: bool | None = None  # None keeps what the pinned files have
     further: Sequence[str] = ()  # for pip-compile
 
 
-@dataclass(frozen=True)
-class PinnedText:
+class PinnedText(Struct, frozen=True):
     needs: Needs
     path: Path
     text: str
@@ -100,8 +98,7 @@ def _changes(member: Needs, pins: list[Pin], python: str) -> list[str]:
     return changes
 
 
-@dataclass(frozen=True)
-class _Resolver:
+class _Resolver(Struct, frozen=True):
     group: Environment
     options: PinOptions
     step: Step

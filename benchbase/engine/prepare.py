@@ -2,11 +2,11 @@
 
 import re
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.compat.benchfile import FILE, Benchfile, Planned
 from benchbase.core.files import digest
+from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.steps import Step
 from benchbase.engine.workspace import Workspace

@@ -9,6 +9,7 @@ from benchbase.core.events import Event
 from benchbase.core.files import read_tail
 from benchbase.core.jobs import Ending, Job
 from benchbase.core.progress import JobProgress
+from benchbase.core.records import asdict
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.prepare import own_causes
 from benchbase.metrics import rules, sources
@@ -151,6 +152,7 @@ class Recording:
     def _close(self, verdict: JobVerdict, usage: dict[str, Any]) -> None:
         verdict.has_value &= verdict.status is Status.OK
         self._write(
-            "end", {"command": self.job.argv, "time": time.time(), **usage, **vars(verdict)}
+            "end", {"command": self.job.argv, "time": time.time(), **usage, **asdict(verdict)}
         )
-        vars(self.record).update(vars(verdict))
+        for key, value in asdict(verdict).items():
+            setattr(self.record, key, value)

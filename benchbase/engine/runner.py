@@ -12,6 +12,7 @@ from typing import Any
 from benchbase.core import interrupts
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, read_tail
+from benchbase.core.records import asdict
 from benchbase.core.text import counted, last_lines, number
 from benchbase.core.verdicts import JobVerdict, Reason, Status
 from benchbase.engine.dataset import measure_dataset
@@ -114,7 +115,7 @@ class Runner:
     def _record_software(self, trial: Trial, ready: Ready) -> None:
         manifest, workspace = self.writer.manifest, self._setups[trial.label].workspace
         record = manifest.benchmarks[trial.label]
-        key, code = digest(vars(ready.software)), digest(ready.code)
+        key, code = digest(asdict(ready.software)), digest(ready.code)
         if record.code and (record.environment, record.code.hash) == (key, code):
             return
         if self.values[trial.label]:

@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -21,13 +20,15 @@ from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.words import Dirs, dirs_of
 
 
-@dataclass
-class Workspace(Context):
+class Workspace(Context, dict=True):
     suite: Suite
     hardware: Hardware
     current_env: Path | None = None
     selected: Collection[str] | None = None
-    _environments: dict[Path, Environment] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def _environments(self) -> dict[Path, Environment]:
+        return {}
 
     def dirs(self, benchmark: Benchmark) -> Dirs:
         return dirs_of(benchmark, self.base.root, self.current_env)

@@ -4,12 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
 from benchbase.core.files import digest
+from benchbase.core.records import Struct
 from benchbase.envs.pins import Needs, read_needs
 from benchbase.envs.requirements import Requirements, read_constraints
 from benchbase.suite.model import Benchmark, Suite
@@ -17,8 +17,7 @@ from benchbase.suite.model import Benchmark, Suite
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True, dict=True):
     path: Path
     name: str
     variant: str

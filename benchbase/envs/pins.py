@@ -2,27 +2,25 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from benchbase.core.files import digest, read_text
+from benchbase.core.records import Struct
 from benchbase.envs.requirements import Requirements, parsed, read_requirements
 
 LAUNCHER = "voir>=0.2.24,<0.3"
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(Struct, frozen=True):
     name: str
     version: str
     line: str  # with its marker and hashes
     needed_by: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class PinnedFile:
+class PinnedFile(Struct, frozen=True):
     pins: dict[str, Pin]
     python: str | None
     inputs: str | None
@@ -33,8 +31,7 @@ class PinnedFile:
         return any("--hash" in pin.line for pin in self.pins.values())
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(Struct, frozen=True):
     """What one benchmark folder needs installed, for one variant."""
 
     name: str  # of a benchmark that uses the folder

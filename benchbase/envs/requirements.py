@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -11,19 +10,19 @@ from packaging.requirements import InvalidRequirement, Requirement
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.files import read_text
+from benchbase.core.records import Struct
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)[=\s]*(.*)")
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
 
 
-@dataclass
-class Requirements:
-    named: list[str] = field(default_factory=list)  # each line whole, with any --hash
-    direct: list[str] = field(default_factory=list)  # addresses and absolute paths
-    constraints: list[str] = field(default_factory=list)
-    options: list[str] = field(default_factory=list)  # such as --extra-index-url
-    portable: list[str] = field(default_factory=list)  # named and direct, alike on any machine
-    files: list[Path] = field(default_factory=list)
+class Requirements(Struct):
+    named: list[str] = []  # each line whole, with any --hash
+    direct: list[str] = []  # addresses and absolute paths
+    constraints: list[str] = []
+    options: list[str] = []  # such as --extra-index-url
+    portable: list[str] = []  # named and direct, alike on any machine
+    files: list[Path] = []
 
 
 def parsed(line: str) -> Requirement:

@@ -5,11 +5,11 @@ import os
 import shlex
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
+from benchbase.core.records import Struct
 from benchbase.envs.images import packages_for_image
 
 _TRUE = ("1", "true", "yes", "on")
@@ -28,8 +28,7 @@ _UV_LISTS = {
 }
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     argv: list[str]
     env: dict[str, str]  # addresses go here: anyone can read a command line
 

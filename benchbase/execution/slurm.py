@@ -6,10 +6,10 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.records import Struct
 
 _COMMAND_TIMEOUT_S = 120
 _USABLE = ("idle", "alloc", "mix", "comp", "plnd")
@@ -28,8 +28,7 @@ class JobState(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     name: str
     state: str
     gpus: int

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchbase.core.lines import LineSplitter
+from benchbase.core.records import Struct, field
 
 _CHUNK_BYTES = 256 * 1024
 
 
-@dataclass
-class _Followed:
+class _Followed(Struct):
     rank: int
     offset: int = 0
     lines: LineSplitter = field(default_factory=LineSplitter)

@@ -5,13 +5,13 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from benchbase.analysis.changes import Change
 from benchbase.analysis.metrics import Metric, directed_metrics
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.backends.backend import Batch
+from benchbase.core.records import Struct, field, replace
 from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.engine.workspace import Candidate
 from benchbase.experiments.bench import Bench
@@ -22,20 +22,18 @@ from benchbase.stats.sequential import anytime_interval, verdict
 ALPHA = 0.05
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     pairs: int
     seconds: float
     min_effect: float
     same_data: bool  # never prepare separate data for a side
 
 
-@dataclass
-class Paired:
+class Paired(Struct):
     """One metric's values. A bisection stores these."""
 
-    a: list[float] = field(default_factory=list)
-    b: list[float] = field(default_factory=list)
+    a: list[float] = []
+    b: list[float] = []
     units: str = ""
     better: str = "higher"
     failed: Literal["a", "b", "both"] | None = None  # both, where they cannot be compared
@@ -122,13 +120,12 @@ class Paired:
         )
 
 
-@dataclass
-class Pairs:
+class Pairs(Struct):
     """Of all of a benchmark's metrics."""
 
     followed: Paired = field(default_factory=Paired)
-    others: dict[str, Paired] = field(default_factory=dict)
-    kinds: dict[str, Metric] = field(default_factory=dict)  # how each is to be judged
+    others: dict[str, Paired] = {}
+    kinds: dict[str, Metric] = {}  # how each is to be judged
     name: str = ""  # of the followed one
 
     def add(self, first: dict[str, Metric], second: dict[str, Metric]) -> None:
@@ -166,15 +163,14 @@ class Pairs:
         return change.is_regression or not is_open
 
 
-@dataclass(frozen=True)
-class Contest:
+class Contest(Struct, frozen=True):
     """What `bench ab` found."""
 
     run: str
     a: str
     b: str
-    changes: dict[str, Change] = field(default_factory=dict)
-    pairs: dict[str, int] = field(default_factory=dict)
+    changes: dict[str, Change] = {}
+    pairs: dict[str, int] = {}
 
     def fails(self, on_regression: bool) -> bool:
         changes = self.changes.values()

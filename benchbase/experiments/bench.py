@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.analysis.results import BenchmarkResult
@@ -10,6 +9,7 @@ from benchbase.backends.backend import Batch
 from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device
+from benchbase.core.records import replace
 from benchbase.engine.run import held_run
 from benchbase.engine.runner import Runner
 from benchbase.engine.workspace import Candidate, Workspace

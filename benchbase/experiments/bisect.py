@@ -2,10 +2,10 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.analysis.differences import changed_values
+from benchbase.core.records import replace
 from benchbase.core.verdicts import Reason, Verdict
 from benchbase.experiments import packages
 from benchbase.experiments.ab import ALPHA, Budget, Paired, measure_pairs

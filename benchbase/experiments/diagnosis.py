@@ -1,10 +1,10 @@
 """What a bisection comes to, and the record from which it resumes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchbase.core.machine import Machine
+from benchbase.core.records import Struct, replace
 from benchbase.core.secrets import Secrets
 from benchbase.core.verdicts import Reason, Word
 from benchbase.experiments.ab import Paired
@@ -22,16 +22,14 @@ class Blame(Word):
     UNDECIDED = "undecided"
 
 
-@dataclass(frozen=True)
-class Culprit:
+class Culprit(Struct, frozen=True):
     package: str
     good: str | None  # the last good release; None where it was not installed
     bad: str | None
     ratio: float | None  # with all the culprits, against the good run
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     NEVER_SECRET = ("benchmark",)
 
     benchmark: str
@@ -39,13 +37,12 @@ class Diagnosis:
     message: str
     reason_code: Reason | None = None  # why it is undecided
     ratio: float | None = None
-    culprits: list[Culprit] = field(default_factory=list)
+    culprits: list[Culprit] = []
     comparisons: int = 0
-    skipped: list[str] = field(default_factory=list)
+    skipped: list[str] = []
 
 
-@dataclass(frozen=True)
-class Bisected:
+class Bisected(Struct, frozen=True):
     run: str
     title: str
     diagnosis: Diagnosis
@@ -57,8 +54,7 @@ class Bisected:
         return self.diagnosis.cause is Blame.UNDECIDED
 
 
-@dataclass
-class Search:
+class Search(Struct):
     NEVER_SECRET = ("machine",)
 
     comparisons: dict[str, Paired]

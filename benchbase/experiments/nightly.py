@@ -1,7 +1,6 @@
 """Judging a night's run against the nights before it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.changes import Change
@@ -9,6 +8,7 @@ from benchbase.analysis.compare import compare, differences
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Snapshot
+from benchbase.core.records import Struct, replace
 from benchbase.core.text import number, percent
 from benchbase.core.verdicts import Status, Verdict, Word
 from benchbase.store.ledger import Ledger
@@ -27,22 +27,20 @@ class Unjudged(Word):
     LOST = "lost"
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     verdict: Verdict | Unjudged
     detail: str
     baseline: str | None = None
     differences: Sequence[str] = ()
     suspect: bool = False
-    metrics: dict[str, Change] = field(default_factory=dict)  # other than the headline
+    metrics: dict[str, Change] = {}  # other than the headline
 
     @property
     def is_alarm(self) -> bool:
         return self.verdict in (Verdict.WORSE, Unjudged.FAILED, Unjudged.LOST)
 
 
-@dataclass(frozen=True)
-class Night:
+class Night(Struct, frozen=True):
     run: str
     benchmarks: dict[str, Finding]
 

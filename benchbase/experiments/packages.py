@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -12,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import read_tail
+from benchbase.core.records import replace
 from benchbase.engine.install import staged
 from benchbase.engine.steps import Step, StepError
 from benchbase.engine.workspace import Workspace

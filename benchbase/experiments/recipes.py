@@ -5,13 +5,13 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
+from benchbase.core.records import Struct
 from benchbase.core.secrets import MASK
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import HOST_PYTHON
@@ -43,15 +43,14 @@ class Gap(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     name: str
     settings: dict[str, Any]
     code: Path | None  # a folder named after its digest; None for a bare `command`
     python: str = HOST_PYTHON
-    packages: dict[str, str] = field(default_factory=dict)  # a version, or `VERSION @ ADDRESS`
-    options: list[str] = field(default_factory=list)  # such as --find-links
-    slurm: dict[str, Any] = field(default_factory=dict)  # where it runs, not what it is
+    packages: dict[str, str] = {}  # a version, or `VERSION @ ADDRESS`
+    options: list[str] = []  # such as --find-links
+    slurm: dict[str, Any] = {}  # where it runs, not what it is
 
     @property
     def index(self) -> str | None:

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
+from benchbase.core.records import replace
 from benchbase.engine.prepare import Preparation
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.environment import HOST_PYTHON

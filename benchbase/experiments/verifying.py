@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from packaging.version import Version
 
 from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
+from benchbase.core.records import replace
 from benchbase.core.text import percent
 from benchbase.core.verdicts import Verdict
 from benchbase.engine.pin import PinnedText

@@ -3,10 +3,10 @@
 import contextlib
 import os
 import sys
-from dataclasses import replace
 from typing import Any
 
 from benchbase.core.machine import Device
+from benchbase.core.records import replace
 from benchbase.hardware.vendor import Reading, listed
 
 _HIP_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")

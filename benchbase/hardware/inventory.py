@@ -4,11 +4,11 @@ import ctypes
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
+from benchbase.core.records import Struct, replace
 from benchbase.hardware.amd import open_amd
 from benchbase.hardware.declared import open_declared
 from benchbase.hardware.vendor import Vendor, matching
@@ -27,8 +27,7 @@ def _open_nvidia() -> Vendor | None:
 VENDORS = (_open_nvidia, open_amd, open_declared)
 
 
-@dataclass(frozen=True)
-class Hardware:
+class Hardware(Struct, frozen=True):
     machine: Machine
     vendor: Vendor | None
 

@@ -1,13 +1,12 @@
 """What benchbase needs from a GPU vendor's library."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from benchbase.core.machine import Device
+from benchbase.core.records import Struct
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """What a device does not support is None."""
 
     load: float | None = None  # 0 to 1

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
+from benchbase.core.records import replace
 from benchbase.core.verdicts import Cause, JobVerdict
 
 

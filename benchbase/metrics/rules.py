@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from benchbase.core.errors import suggest
 from benchbase.core.events import Event
+from benchbase.core.records import Struct, asdict
 from benchbase.core.text import number, shorten
 from benchbase.metrics import sources
 from benchbase.metrics.numbers import Printed
@@ -30,8 +30,7 @@ class NoMatch(RuleError):
     pass
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     """What a job left."""
 
     tally: Tally
@@ -42,14 +41,13 @@ class Output:
     events: Callable[[], Iterable[list[Event]]]  # reads them again
 
 
-@dataclass
-class Found:
+class Found(Struct):
     value: float = math.nan
     units: str = ""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
 
     def as_event(self, name: str) -> dict[str, Any]:
-        return {"name": name, **vars(self)}
+        return {"name": name, **asdict(self)}
 
 
 def forbidden_text(patterns: Sequence[str], output: Output) -> str | None:

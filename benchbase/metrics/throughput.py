@@ -3,9 +3,9 @@
 import itertools
 import math
 import statistics
-from dataclasses import dataclass
 from typing import Literal
 
+from benchbase.core.records import Struct
 from benchbase.core.text import counted, number
 from benchbase.stats.robust import warmup_length
 from benchbase.stats.series import Series
@@ -21,8 +21,7 @@ _DRIFT = 0.1
 _WIDE = 1.1  # the plain mean over the harmonic one
 
 
-@dataclass(frozen=True)
-class Throughput:
+class Throughput(Struct, frozen=True):
     value: float
     at_equal_work: float
     at_equal_time: float

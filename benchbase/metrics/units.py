@@ -2,8 +2,9 @@
 
 import functools
 import re
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from benchbase.core.records import Struct, replace
 
 Better = Literal["higher", "lower"]
 Nature = Literal["time", "rate"]
@@ -46,8 +47,7 @@ _COST_WORDS = re.compile(r"\b(loss|perplexity|errors?|failures?|failed|timeouts?
 _MEMORY_WORDS = re.compile(r"\b(memory|mem|rss|vram)\b")
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(Struct, frozen=True):
     of: str  # time, data, flop, energy, or count for any other thing
     size: float = 1.0  # in seconds, bytes and so on, without the prefix
     prefix: float = 1.0

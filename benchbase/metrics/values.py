@@ -1,9 +1,9 @@
 """One job, reduced to one number for each metric."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from benchbase.core.records import Struct
 from benchbase.core.text import duration
 from benchbase.metrics.tally import Stream, Tally
 from benchbase.metrics.throughput import throughput, warmup_buckets
@@ -25,8 +25,7 @@ class Rough(NamedTuple):
     lever: float  # for a rate, its plain mean less its harmonic one; for a time, 1
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(Struct, frozen=True):
     value: float
     units: str = ""
     better: Better | None = None
@@ -34,14 +33,13 @@ class Measure:
     rough: Rough | None = None
 
 
-@dataclass(frozen=True)
-class JobValues:
+class JobValues(Struct, frozen=True):
     headline: str  # the name of the metric that is the job's value
     metrics: dict[str, Measure]
     samples: int = 0
     warmup_samples: int = 0
     by_rule: bool = False
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[str] = []
 
     @property
     def value(self) -> Measure | None:

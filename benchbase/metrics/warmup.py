@@ -1,15 +1,14 @@
 """One warm-up for a whole job: it is found in the main rates, and cut from every metric."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
 
+from benchbase.core.records import Struct
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.throughput import warmup_buckets
 from benchbase.stats.series import Series
 
 
-@dataclass(frozen=True)
-class WarmUp:
+class WarmUp(Struct, frozen=True):
     """Its rates, by their positions among the job's events."""
 
     buckets: int = 0  # of the main rates

@@ -1,34 +1,31 @@
 """Memory against batch size, and the largest batch that fits."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.records import Struct
 
 Observations = Mapping[int, float]  # MiB by batch size
 _MOST_TRIES = 8
 _BACK_OFF = 0.75
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     sizes: int
     fixed_mib: float
     mib_per_sample: float
     error: float | None
 
 
-@dataclass(frozen=True)
-class Lines:
+class Lines(Struct, frozen=True):
     benchmarks: dict[str, Line]
     error: float  # the median
     error_p90: float
 
 
-@dataclass(frozen=True)
-class Largest:
+class Largest(Struct, frozen=True):
     benchmark: str
     batch_size: int
     room_mib: float

@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.expressions import Expression
+from benchbase.core.records import Struct
 from benchbase.core.tables import Table
 from benchbase.core.text import counted
 from benchbase.core.verdicts import Status
@@ -25,8 +25,7 @@ _NEVER_A_SIZE = re.compile(
 _TIMES = ("step_time", "time", "seconds", "duration", "latency")
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """Columns of equal length. A number that is missing is NaN."""
 
     numbers: dict[str, Array]
@@ -35,13 +34,10 @@ class Rows:
     places: Sequence[object]  # where each row came from
     source: str
     units: str = ""
-    unreadable: dict[str, BenchError] = field(
-        default_factory=dict
-    )  # raised if such a column is used
+    unreadable: dict[str, BenchError] = {}  # raised if such a column is used
 
 
-@dataclass(frozen=True)
-class Measurements:
+class Measurements(Struct, frozen=True):
     """Of one benchmark on one kind of device."""
 
     names: list[str]

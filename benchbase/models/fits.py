@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar, nnls
 
+from benchbase.core.records import Struct, replace
 from benchbase.models.terms import Term, evaluate, price, shortlist
 
 Array = Any
@@ -21,8 +21,7 @@ _SEARCHED_SIZES = 250
 _FLOOR = 1e-3
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(Struct, frozen=True):
     kind: str  # linear, non-linear or multiple
     terms: list[Term]
     coefficients: Array

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from benchbase.core.errors import BenchError
+from benchbase.core.records import Struct
 from benchbase.models import fits
 from benchbase.models.data import Measurements
 from benchbase.models.fits import Fit
@@ -21,8 +21,7 @@ _WILD = 0.01  # a robust weight: twenty standard deviations off
 _TIE = 3.0  # of a score: the rival is at least a twentieth as likely
 
 
-@dataclass(frozen=True)
-class BySize:
+class BySize(Struct, frozen=True):
     sizes: Array
     typical: Array
     counts: Array
@@ -50,8 +49,7 @@ def by_size(data: Measurements) -> BySize:
     return BySize(sizes, typical, counts, of_row, np.log(data.values / typical[of_row]))
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     data: Measurements
     table: BySize
     fit: Fit | None  # None for the history kind, which is the table itself

@@ -2,25 +2,23 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from benchbase.core.errors import BenchError, suggest
+from benchbase.core.records import Struct
 from benchbase.models.data import Rows, identifier, size_from
 from benchbase.models.diagnoses import Diagnosis, describe_ignored, describe_size
 from benchbase.models.model import Model
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(Struct, frozen=True):
     value: float
     interval: tuple[float, float] | None
     warnings: list[Diagnosis]
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(Struct, frozen=True):
     models: dict[str, Model]
     rows: Rows
     predictions: dict[str, Prediction]

@@ -3,19 +3,18 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchbase.core.machine import Machine
+from benchbase.core.records import Struct, asdict
 from benchbase.planning.calls import CALL, evaluated
 from benchbase.planning.trials import Slot, Trial
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import Dirs, fill, render_argv
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """A benchmark on one machine and base."""
 
     benchmark: Benchmark
@@ -36,7 +35,7 @@ class Launch:
         cpus = max(1, (cpu.total_count or machine.cpu_count) - cpu.reserved_cores)
         cpus_per_gpu = max(1, cpus // max(1, gpus))
         workers = min(cpu.max, max(cpu.min, cpus_per_gpu))
-        own = {**vars(self.dirs), "name": self.benchmark.name}
+        own = {**asdict(self.dirs), "name": self.benchmark.name}
         values = {
             **(system.model_extra or {}),
             **own,
@@ -73,7 +72,7 @@ class Launch:
         host = {"name": self.machine.host, "ip": "127.0.0.1", "hostname": self.machine.host}
         system = {"arch": self.machine.arch, "nodes": [{**host, "main": True}]}
         system |= entry.get("system", {})
-        dirs = {key: str(path) for key, path in vars(self.dirs).items()}
+        dirs = {key: str(path) for key, path in asdict(self.dirs).items()}
         return {"tag": [self.benchmark.name], **entry, "dirs": dirs, "system": system}
 
     def prepare_command(self) -> list[str]:
@@ -100,7 +99,7 @@ class Launch:
             env["VIRTUAL_ENV"] = str(self.dirs.venv)
             if self.own_environment:  # nothing may shadow what is pinned
                 env.update(PYTHONPATH=None, PYTHONHOME=None)
-        for key, path in vars(self.dirs).items():
+        for key, path in asdict(self.dirs).items():
             env[f"BENCHBASE_DIR_{key.upper()}"] = env[f"MILABENCH_DIR_{key.upper()}"] = str(path)
         entry = json.loads(extra.get("BENCHBASE_ENTRY") or "0") or stored_entry(self.benchmark)
         env["MILABENCH_CONFIG"] = json.dumps(self.milabench_entry(entry))

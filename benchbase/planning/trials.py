@@ -1,18 +1,17 @@
 """The plan of a run: trials run in turn, and the jobs of one trial run together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.expressions import Expression
 from benchbase.core.machine import Device, Machine
+from benchbase.core.records import Struct
 from benchbase.core.text import counted
 from benchbase.suite.model import Benchmark
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(Struct, frozen=True):
     """One job's place in a trial."""
 
     id: str
@@ -20,8 +19,7 @@ class Slot:
     devices: tuple[Device, ...]
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     benchmark: Benchmark
     label: str  # what its results are filed under
     repeat: int

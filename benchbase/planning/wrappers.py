@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from benchbase.core.records import Struct
 from benchbase.planning.trials import Slot
 
 _CPU_RANKS = 2
 
 
-@dataclass(frozen=True)
-class Ranks:
+class Ranks(Struct, frozen=True):
     per_node: int
     nodes: int = 1
     address: str = "127.0.0.1"  # of the allocation's first node, to which `srun` gives node rank 0
@@ -68,15 +67,13 @@ def srun(argv: list[str], nodes: int, cpus: str | None) -> list[str]:
     return ["srun", *options, "sh", "-c", 'PET_NODE_RANK=$SLURM_PROCID exec "$@"', "sh", *argv]
 
 
-@dataclass(frozen=True)
-class Contained:
+class Contained(Struct, frozen=True):
     argv: list[str]
     env: dict[str, str]  # to add for the runtime
     cleanup: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class ContainerCall:
+class ContainerCall(Struct, frozen=True):
     runtime: str
     image: str
     binds: list[str]

@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import ruptures
 from numpy.typing import NDArray
 from scipy.special import stdtrit
+
+from benchbase.core.records import Struct
 
 Floats = NDArray[np.float64]
 SHORTEST_LEVEL = 3
@@ -17,15 +17,13 @@ _ALPHA = 0.02
 _NEARBY = 40
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     index: int  # of the first value after it
     before: float
     after: float
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Struct, frozen=True):
     changes: list[Change]
     outliers: list[int]
     unconfirmed: list[int]  # outliers at the very end, which may be the start of a change
@@ -85,6 +83,8 @@ def _edges(series: Floats, sigma: float, min_effect: float, alpha: float) -> lis
     """ruptures proposes generously; each proposal must then hold against the noise around it."""
     if len(series) < 2 * SHORTEST_LEVEL or np.ptp(series) < math.log1p(min_effect):
         return [0, len(series)] if len(series) else []
+    import ruptures  # it takes most of a second
+
     search = ruptures.KernelCPD(kernel="linear", min_size=SHORTEST_LEVEL)
     scaled = (series - np.median(series)) / sigma
     edges = [0, *map(int, search.fit(scaled).predict(pen=2.5 * math.log(len(series))))]

@@ -7,10 +7,10 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from scipy.special import fdtri, stdtr, stdtrit
 
+from benchbase.core.records import Struct
 from benchbase.core.verdicts import Verdict
 
 # The promise is 5% of unchanged suites, for the metrics that gate and the rest together.
@@ -29,8 +29,7 @@ _LEAST_DRIFT = 0.15  # of a month's
 _MONTH_H = 30 * 24
 
 
-@dataclass(frozen=True)
-class Variance:
+class Variance(Struct, frozen=True):
     value: float
     degrees: float
 
@@ -38,8 +37,7 @@ class Variance:
         return min(float(stdtrit(self.degrees, 1 - alpha / 2)) * math.sqrt(self.value), 100)
 
 
-@dataclass(frozen=True)
-class Noise:
+class Noise(Struct, frozen=True):
     """What is known beyond the two runs' own jobs."""
 
     drift: float = 0  # as a share of a month's
@@ -47,8 +45,7 @@ class Noise:
     between_runs: Variance | None = None  # what no number of jobs averages away
 
 
-@dataclass(frozen=True)
-class LogRatio:
+class LogRatio(Struct, frozen=True):
     mean: float
     measured: Variance
     with_drift: Variance

@@ -4,14 +4,14 @@ import math
 import operator
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from benchbase.core.records import Struct
 
 _BUCKETS = 1024
 Merge = Callable[[Sequence[float]], float]
 
 
-@dataclass
-class Moments:
+class Moments(Struct):
     count: int = 0
     total: float = 0.0
     squares: float = 0.0

@@ -1,16 +1,15 @@
 """The base directory."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from benchbase.core.errors import BenchError
 from benchbase.core.progress import Progress
+from benchbase.core.records import Struct
 from benchbase.core.secrets import Secrets
 
 
-@dataclass(frozen=True)
-class Base:
+class Base(Struct, frozen=True):
     root: Path
     runs: Path
 
@@ -62,8 +61,7 @@ class Base:
             progress.note(f"Made the base directory {self.root}")
 
 
-@dataclass
-class Context:
+class Context(Struct):
     """Where a command works and whom it tells. It is made once, and passed down."""
 
     base: Base

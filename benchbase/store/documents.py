@@ -8,6 +8,7 @@ import msgspec
 
 from benchbase.core.errors import BenchError
 from benchbase.core.files import read_bytes, replace_file
+from benchbase.core.records import asdict
 from benchbase.core.secrets import Secrets
 
 FORMAT = 1
@@ -43,4 +44,4 @@ def save(path: Path, value: Any, secrets: Secrets | None = None) -> None:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {k: v for k, v in vars(record).items() if v is not None or k not in _OPTIONAL}
+    return {k: v for k, v in asdict(record).items() if v is not None or k not in _OPTIONAL}

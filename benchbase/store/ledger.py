@@ -1,13 +1,11 @@
 """What the nights have decided: which runs raised an alarm, and which were accepted."""
 
-from dataclasses import dataclass
-
+from benchbase.core.records import Struct
 from benchbase.store import documents
 from benchbase.store.base import Base
 
 
-@dataclass(frozen=True)
-class Acceptance:
+class Acceptance(Struct, frozen=True):
     run: str
     started: float
     hardware: str
@@ -16,8 +14,7 @@ class Acceptance:
     time: float
 
 
-@dataclass
-class Ledger:
+class Ledger(Struct):
     alarms: dict[str, list[str]]  # the benchmarks, by run
     accepted: list[Acceptance]
 

@@ -1,13 +1,13 @@
 """A run's manifest. docs/run-format.md describes it."""
 
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from benchbase.core.machine import Machine, Software
+from benchbase.core.records import Struct
 from benchbase.core.secrets import MASK
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.core.version import VERSION
@@ -30,42 +30,38 @@ class State(Word):
     UNKNOWN = "unknown"  # it has no manifest
 
 
-@dataclass
-class Code:
+class Code(Struct):
     hash: str | None = None
-    files: dict[str, str] = field(default_factory=dict)  # each one's digest
+    files: dict[str, str] = {}  # each one's digest
     commit: str | None = None
     modified: bool | None = None
 
 
-@dataclass
-class Dataset:
+class Dataset(Struct):
     path: str
     files: int
     bytes: int
     fingerprint: str | None = None
 
 
-@dataclass
-class BenchmarkRecord:
+class BenchmarkRecord(Struct):
     NEVER_SECRET = ("entry", "pins", "dataset", "builds", "environment", "code")
 
     entry: dict[str, Any]  # masked as it is recorded
     arguments: list[str]  # before placeholders are filled, so that paths do not count
-    requirements: list[str] = field(default_factory=list)
-    constraints: list[str] = field(default_factory=list)
-    pins: dict[str, str] = field(default_factory=dict)
+    requirements: list[str] = []
+    constraints: list[str] = []
+    pins: dict[str, str] = {}
     dataset: Dataset | None = None
-    index_options: list[str] = field(default_factory=list)
-    sources: dict[str, str] = field(default_factory=dict)  # of packages not from an index
-    builds: dict[str, str] = field(default_factory=dict)  # digests of those packages' files
+    index_options: list[str] = []
+    sources: dict[str, str] = {}  # of packages not from an index
+    builds: dict[str, str] = {}  # digests of those packages' files
     environment: str | None = None
     code: Code | None = None  # None until a job starts
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
 
 
-@dataclass(kw_only=True)
-class JobRecord(JobVerdict):
+class JobRecord(JobVerdict, kw_only=True):
     NEVER_SECRET = ("benchmark", "host")
 
     benchmark: str
@@ -76,8 +72,7 @@ class JobRecord(JobVerdict):
     cut_off_by: JobVerdict | None = None  # how its part ended
 
 
-@dataclass
-class Part:
+class Part(Struct):
     """What one Slurm job, or one task of an array, runs; and how far it has come."""
 
     NEVER_SECRET = ("benchmarks", "allocation", "node", "state")
@@ -102,13 +97,11 @@ class Part:
         return self.verdict is None and self.state != "COMPLETED"
 
 
-@dataclass
-class OnSlurm:
+class OnSlurm(Struct):
     parts: dict[str, Part]
 
 
-@dataclass(kw_only=True)
-class Manifest:
+class Manifest(Struct, kw_only=True):
     NEVER_SECRET = ("run", "machine", "machines", "environments")
 
     run: str
@@ -129,7 +122,7 @@ class Manifest:
         return self.slurm.parts if self.slurm else {}
 
 
-class _Entry(msgspec.Struct):
+class _Entry(Struct):
     """The keys of a stored entry that readers rely on. Any other is the benchmark's own."""
 
     name: str = ""

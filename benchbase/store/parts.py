@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.core.machine import Machine
+from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
 from benchbase.store.documents import Damaged
 from benchbase.store.manifest import JobRecord, Manifest, Part, State, load_manifest

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import Machine, Software
+from benchbase.core.records import asdict, replace
 from benchbase.store.documents import Damaged
 from benchbase.store.locks import is_held
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State, load_manifest
@@ -116,12 +116,13 @@ def from_manifest(path: Path, manifest: Manifest) -> StoredRun:
         state = State.INTERRUPTED
     benchmarks = {
         name: StoredBenchmark(
-            **vars(record), **vars(manifest.environments.get(record.environment or "", Software()))
+            **asdict(record),
+            **asdict(manifest.environments.get(record.environment or "", Software())),
         )
         for name, record in manifest.benchmarks.items()
     }
     jobs = [
-        StoredJob(**vars(job), id=name, data=path / f"{name}.data")
+        StoredJob(**asdict(job), id=name, data=path / f"{name}.data")
         for name, job in manifest.jobs.items()
     ]
     kinds = Counter(node.describe() for node in (manifest.machines or {}).values())

@@ -1,8 +1,8 @@
 """What a run was asked to do. It is stored, so that --resume needs no other option."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
+from benchbase.core.records import Struct
 from benchbase.core.verdicts import Word
 
 
@@ -13,8 +13,7 @@ class Kind(Word):
     EXPERIMENT = "experiment"  # trials of variants, or a reproduction
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     NEVER_SECRET = (
         "config",
         "select",
@@ -29,25 +28,25 @@ class Request:
     )
 
     config: str = ""
-    select: list[str] = field(default_factory=list)
-    exclude: list[str] = field(default_factory=list)
-    override: list[str] = field(default_factory=list)
+    select: list[str] = []
+    exclude: list[str] = []
+    override: list[str] = []
     system: str | None = None
-    validations: list[str] = field(default_factory=list)
+    validations: list[str] = []
     variant: str | None = None
     arch: str | None = None  # of the compute nodes, where this machine is not like them
     use_current_env: bool = False
-    device: list[str] = field(default_factory=list)
+    device: list[str] = []
     mode: str | None = None
     tuned: bool = False
     repeat: int = 1
     precision: float | None = None
     max_repeats: int = 30
     budget_s: float = 3600
-    only: list[str] = field(default_factory=list)  # exact names, within the selection
+    only: list[str] = []  # exact names, within the selection
     on: str = "local"
     site: str | None = None
-    slurm: dict[str, Any] = field(default_factory=dict)
+    slurm: dict[str, Any] = {}
     array: bool = False
     each_node: bool = False
     setup: str = "login"

@@ -1,10 +1,10 @@
 """A stored run as its readers see it, whoever wrote it."""
 
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchbase.core.machine import Machine, Software
+from benchbase.core.machine import Machine
+from benchbase.core.records import Struct, field
 from benchbase.store.manifest import BenchmarkRecord, JobRecord, Part, State
 from benchbase.store.request import Kind, Request
 
@@ -15,23 +15,26 @@ def is_in_the_future(started: float | None) -> bool:
     return started is not None and started > time.time() + _CLOCK_SKEW_S
 
 
-@dataclass(kw_only=True)
-class StoredJob(JobRecord):
+class StoredJob(JobRecord, kw_only=True):
     id: str
     data: Path
     is_worker: bool = False  # of one of milabench's jobs on several nodes
 
 
-@dataclass
-class StoredBenchmark(Software, BenchmarkRecord):
+class StoredBenchmark(BenchmarkRecord):
+    """With the fields of its Software."""
+
+    python: str | None = None
+    packages: dict[str, str] = {}
+    image: str | None = None
+
     @property
     def is_variant(self) -> bool:
         """It was measured by a tuner, ab or bisect."""
         return "@variant" in self.entry
 
 
-@dataclass(frozen=True)
-class StoredRun:
+class StoredRun(Struct, frozen=True):
     name: str
     path: Path
     state: State
@@ -39,9 +42,9 @@ class StoredRun:
     machine: Machine
     benchmarks: dict[str, StoredBenchmark]
     jobs: list[StoredJob]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     request: Request = field(default_factory=Request)
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: dict[str, Part] = {}
     damage: str | None = None  # why it was read without its manifest
 
     @property

@@ -1,10 +1,10 @@
 """The best settings found so far, by benchmark, scope, code and hardware."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchbase.core.records import Struct
 from benchbase.store import documents
 from benchbase.store.base import Context
 from benchbase.store.locks import Lock
@@ -16,8 +16,7 @@ LARGEST_BATCH = "largest-batch"
 LAYERS = (PARAMETERS, "graph", "operator", "gradient")
 
 
-@dataclass(frozen=True)
-class Tuned:
+class Tuned(Struct, frozen=True):
     benchmark: str
     scope: str
     hardware: str
@@ -49,8 +48,7 @@ class Tuned:
         return int(size)
 
 
-@dataclass(frozen=True)
-class _File:
+class _File(Struct, frozen=True):
     entries: list[Tuned]
 
 

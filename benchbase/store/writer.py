@@ -49,11 +49,7 @@ class RunWriter:
     """The one writer of a manifest: the run's own, or that of a part."""
 
     def __init__(
-        self,
-        path: Path,
-        manifest: Manifest,
-        secrets: Secrets,
-        manifest_path: Path | None = None,
+        self, path: Path, manifest: Manifest, secrets: Secrets, manifest_path: Path | None = None
     ) -> None:
         self.path, self.manifest, self.secrets = path, manifest, secrets
         self.manifest_path = manifest_path or path / MANIFEST

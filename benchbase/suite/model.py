@@ -1,21 +1,15 @@
 """What a suite entry may say. The JSON Schema for editors is generated from these classes."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from benchbase.core import limits
 from benchbase.core.errors import suggest
+from benchbase.core.records import Struct
 from benchbase.suite.aoe import Aoe
 from benchbase.suite.fields import (
     TEXTS_SCHEMA,
@@ -226,13 +220,12 @@ class Benchmark(Settings):
         return self
 
 
-@dataclass(frozen=True)
-class Suite:
+class Suite(Struct, frozen=True):
     path: Path
     benchmarks: dict[str, Benchmark]  # the enabled entries
     disabled: tuple[str, ...]
     written: Tree
-    overridden: dict[str, list[str]] = field(default_factory=dict)  # by entry
+    overridden: dict[str, list[str]] = {}  # by entry
 
     def place(self, name: str, *keys: str) -> Place:
         return self.written.place_of(name, *keys)

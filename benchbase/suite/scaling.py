@@ -3,17 +3,16 @@
 import re
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchbase.core.caches import once_a_command
 from benchbase.core.files import read_text
+from benchbase.core.records import Struct
 from benchbase.suite.tree import Parser, Place, Tree, is_null
 
 
-@dataclass(frozen=True)
-class Scaling:
+class Scaling(Struct, frozen=True):
     observations: list[tuple[int, float, float]]  # batch size, MiB and rate; 0 where it is unknown
     optimized: int | None
 

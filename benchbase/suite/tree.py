@@ -6,7 +6,6 @@ only after merging.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import yaml
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
+from benchbase.core.records import Struct
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
@@ -26,8 +26,7 @@ _WORDS = {
 DELETE = object()
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     source: str
     line: int | None
     folder: Path  # what a relative path written here starts from

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from benchbase.core.records import Struct
 from benchbase.suite.fields import Argv
 from benchbase.suite.model import Benchmark
 
@@ -13,8 +13,7 @@ AUTO_BATCH_CALL = r"(?<![\w-])auto_batch\( *(\d+) *\)"
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{(\w+)\}")
 
 
-@dataclass(frozen=True)
-class Dirs:
+class Dirs(Struct, frozen=True):
     base: Path
     runs: Path
     venv: Path

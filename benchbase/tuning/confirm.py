@@ -3,9 +3,9 @@
 import random
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from benchbase.analysis.results import BenchmarkResult
+from benchbase.core.records import Struct
 from benchbase.core.verdicts import Verdict
 from benchbase.experiments.bench import Bench
 from benchbase.stats import ratios
@@ -15,8 +15,7 @@ from benchbase.tuning.trials import Outcome, TrialStatus
 DEFAULT, STORED = "default", "stored"
 
 
-@dataclass(frozen=True)
-class Confirmation:
+class Confirmation(Struct, frozen=True):
     values: dict[str, list[float]]  # by contender, without the dropped
     dropped: dict[str, str]
     winner: str | None  # the best finalist

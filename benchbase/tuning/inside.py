@@ -1,19 +1,13 @@
 """Tune inside the model: one job searches, and the whole benchmark then has to confirm the gain."""
 
 import random
-from dataclasses import dataclass
 from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, PhaseError, suggest
+from benchbase.core.records import Struct
 from benchbase.core.verdicts import Status
-from benchbase.engine.tuned import (
-    applied_layers,
-    apply_layers,
-    foundation,
-    stored_for,
-    with_layer,
-)
+from benchbase.engine.tuned import applied_layers, apply_layers, foundation, stored_for, with_layer
 from benchbase.experiments.bench import Bench
 from benchbase.store.tuned import LAYERS
 from benchbase.suite.aoe import SearchOptions
@@ -27,8 +21,7 @@ _TUNED = "tuned"
 _LONGEST_SEARCH_S = 12 * 3600
 
 
-@dataclass(frozen=True)
-class InsideTuning:
+class InsideTuning(Struct, frozen=True):
     NEVER_SECRET = ("benchmark", "scope", "run", "result_file")
 
     benchmark: str

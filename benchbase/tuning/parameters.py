@@ -3,7 +3,6 @@
 import random
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,9 @@ from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import digest
 from benchbase.core.machine import Machine
+from benchbase.core.records import Struct, replace
 from benchbase.core.text import shorten
-from benchbase.core.verdicts import (
-    Status,
-)
+from benchbase.core.verdicts import Status
 from benchbase.engine.tuned import code_key, context_of, stored_for, with_parameters
 from benchbase.experiments.bench import Bench
 from benchbase.store import documents
@@ -33,8 +31,7 @@ RECORD = "tuning.json"
 _FINALISTS = 3
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(Struct, frozen=True):
     name: str
     trials: list[Outcome]
     best: Outcome | None
@@ -43,8 +40,7 @@ class Tuning:
     run: str | None = None  # a replay has none
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     """From which a search resumes, and searches on other hardware start."""
 
     NEVER_SECRET = ("benchmark", "machine")

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
+from benchbase.core.records import Struct, replace
 from benchbase.engine.tuned import code_key, context_of
 from benchbase.engine.workspace import Workspace
 from benchbase.experiments.bench import Bench
@@ -13,8 +13,7 @@ from benchbase.suite.model import Benchmark
 from benchbase.tuning.trials import Outcome
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(Struct, frozen=True):
     seed: int
     budget_s: float | None
     rounds: int
@@ -22,8 +21,7 @@ class Effort:
     elsewhere: list[Outcome] | None = None  # None: those of this base
 
 
-@dataclass(frozen=True)
-class Intent:
+class Intent(Struct, frozen=True):
     """What a dry run would have done."""
 
     text: str

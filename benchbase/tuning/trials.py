@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from benchbase.core.records import Struct
 from benchbase.core.verdicts import Word
 from benchbase.suite.sweep import Value
 from benchbase.tuning.search import Search
@@ -23,8 +23,7 @@ class TrialStatus(Word):
     OVER_LIMIT = "over-limit"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     NEVER_SECRET = ("label",)
 
     parameters: Parameters

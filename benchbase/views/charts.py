@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
 from benchbase.core.files import replace_file
+from benchbase.core.records import Struct
 from benchbase.core.text import printable, shorten
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -22,8 +22,7 @@ _EXPORT = "window.vegaEmbed = vegaEmbed;"
 _DOTTED = {"type": "rule", "color": "#888", "strokeDash": [2, 3]}
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(Struct, frozen=True):
     name: str
     x: Sequence[float | str | None]
     y: Sequence[float | None]
@@ -33,8 +32,7 @@ class Trace:
     colour: int | None = None
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     title: str
     x_title: str
     y_title: str

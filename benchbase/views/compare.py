@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from benchbase.analysis.changes import PRACTICAL_REPEATS, Change
 from benchbase.analysis.compare import Comparison, changed_workload, score_over, shared_weights
+from benchbase.core.records import replace
 from benchbase.core.text import number, percent, shorten
 from benchbase.core.verdicts import Status, Verdict
 from benchbase.views.changes import (

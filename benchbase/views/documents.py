@@ -2,13 +2,14 @@
 
 import json
 import math
-from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.core.machine import Machine
+from benchbase.core.records import Struct, asdict
+from benchbase.core.text import number
 from benchbase.core.verdicts import Cause, Reason, Status
 from benchbase.store.base import Base
 from benchbase.store.manifest import State
@@ -27,8 +28,8 @@ def as_json(document: Any) -> str:
 
 def plain(value: Any) -> Any:
     """As JSON holds it, without NaN."""
-    if hasattr(value, "__dataclass_fields__"):
-        value = {key: getattr(value, key) for key in value.__dataclass_fields__ if key[0] != "_"}
+    if isinstance(value, Struct):
+        value = {key: item for key, item in asdict(value).items() if not key.startswith("_")}
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -42,14 +43,13 @@ def one_or_many(documents: list[Any]) -> Any:
     return documents[0] if len(documents) == 1 else {"runs": documents}
 
 
-class Document:
+class Document(Struct, frozen=True):
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --format json."""
         return {"format": FORMAT, **plain(self)}
 
 
-@dataclass(frozen=True)
-class JobReport:
+class JobReport(Struct, frozen=True):
     id: str
     status: Status
     value: float | None
@@ -66,8 +66,7 @@ class JobReport:
     log: str | None
 
 
-@dataclass(frozen=True)
-class BenchmarkReport:
+class BenchmarkReport(Struct, frozen=True):
     status: Status
     jobs: int
     failed: int
@@ -86,11 +85,10 @@ class BenchmarkReport:
     missed_expectations: list[str]
     lagging: list[Laggard]
     warnings: list[str]
-    job_results: list[JobReport] = field(repr=False)
+    job_results: list[JobReport]
 
 
-@dataclass(frozen=True)
-class Report(Document):
+class Report(Document, frozen=True):
     run: str
     path: str
     complete: bool
@@ -101,8 +99,17 @@ class Report(Document):
     machine: Machine
     benchmarks: dict[str, BenchmarkReport]
     warnings: list[str]
-    _summary: Summary = field(repr=False, compare=False)
-    _base: Base | None = field(repr=False, compare=False)
+    _summary: Summary
+    _base: Base | None
+
+    def __repr__(self) -> str:
+        results = (
+            f"{name} {number(one.value)} {one.units}"
+            if one.status is Status.OK
+            else f"{name} {one.status}"
+            for name, one in self.benchmarks.items()
+        )
+        return f"<Report of {self.run}: {', '.join(results)}>"
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each job and metric. A job without a good result has one row, with no value."""
@@ -130,14 +137,12 @@ class Report(Document):
         return rows
 
 
-@dataclass(frozen=True)
-class Overall:
+class Overall(Struct, frozen=True):
     ratio: float | None
     left_out: list[str]
 
 
-@dataclass(frozen=True)
-class Compared(Document):
+class Compared(Document, frozen=True):
     base: str
     new: str
     benchmarks: "dict[str, Change]"
@@ -146,8 +151,7 @@ class Compared(Document):
     differences: list[str]
 
 
-@dataclass(frozen=True)
-class History(Document):
+class History(Document, frozen=True):
     series: "dict[str, Series]"
 
 

@@ -1,11 +1,11 @@
 """A run's results for spreadsheets and for CI servers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.files import read_tail
+from benchbase.core.records import Struct
 from benchbase.core.text import last_lines, number, printable
 from benchbase.core.verdicts import Status
 from benchbase.views.page import as_csv
@@ -37,8 +37,7 @@ def report_csv(summaries: Sequence[Summary]) -> str:
     return as_csv(header, rows)
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True):
     name: str
     outcome: str | None  # failure or skipped; None for a pass
     message: str

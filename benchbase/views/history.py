@@ -3,9 +3,9 @@
 import itertools
 import statistics
 from collections import Counter
-from dataclasses import replace
 
 from benchbase.analysis.history import Series
+from benchbase.core.records import replace
 from benchbase.core.text import counted, number, shorten
 from benchbase.views.charts import Chart, Trace
 from benchbase.views.html import Section, as_html

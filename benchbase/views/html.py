@@ -1,16 +1,15 @@
 """One self-contained HTML file, with the same look for every command."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from benchbase.core.records import Struct
 from benchbase.core.text import printable
 from benchbase.views.charts import Chart, as_specification, page_script
 from benchbase.views.page import COLOURS, Page
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Struct, frozen=True):
     title: str
     pages: Sequence[Page] = ()
     charts: Sequence[Chart] = ()

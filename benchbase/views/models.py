@@ -1,11 +1,11 @@
 """Performance models as tables, documents and charts."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from benchbase.core.records import replace
 from benchbase.core.text import number
 from benchbase.models.batch import Largest, Lines
 from benchbase.models.diagnoses import describe_ignored, diagnose

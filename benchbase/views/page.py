@@ -5,8 +5,8 @@ import io
 import os
 import re
 import shutil
-from dataclasses import dataclass, field, replace
 
+from benchbase.core.records import Struct, replace
 from benchbase.core.text import printable
 
 COLOURS = {
@@ -20,11 +20,10 @@ _LONGEST_WORD = 32
 _NUMERIC = re.compile(r"[-+±]?[\d,.]+(e[-+]\d+)?%?( to .*| \(.*\))?|-|")
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     header: list[str]
     rows: list[list[str]]
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[str] = []
     title: str = ""
 
     def numeric_columns(self) -> list[bool]:

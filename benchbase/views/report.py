@@ -6,9 +6,7 @@ from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Summary
 from benchbase.core.text import number, shorten
-from benchbase.core.verdicts import (
-    Status,
-)
+from benchbase.core.verdicts import Status
 from benchbase.metrics.values import RESOURCES
 from benchbase.store.manifest import State
 from benchbase.views.documents import one_or_many, plain, report_of

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from benchbase.analysis.device_use import own_devices
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.files import read_tail
+from benchbase.core.records import replace
 from benchbase.core.text import counted, last_lines, number
 from benchbase.core.verdicts import Status
 from benchbase.stats.series import Series

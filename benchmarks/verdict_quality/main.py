@@ -9,11 +9,11 @@ import argparse
 import csv
 import datetime
 from collections import Counter, defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 from benchbase.analysis.changes import Question, answer
 from benchbase.analysis.metrics import Metric
+from benchbase.core.records import replace
 from benchbase.stats.ratios import FAMILY_ALPHA
 
 Days = dict[int, dict[str, list[float]]]

@@ -39,7 +39,9 @@ def test_results_are_the_commands_json_and_nothing_is_printed(here, capfd, caplo
     assert list(map(signal.getsignal, SIGNALS)) == handlers
     assert (before.benchmarks["a"].value, before.benchmarks["broken"].status) == (100, "failed")
     assert before.benchmarks["broken"].job_results[0].reason_code == "crashed"
-    assert before == benchbase.load("before") == benchbase.load(here.file("", "before"))
+    assert repr(before) == "<Report of before: a 100.0 items/s, broken failed>"
+    for given in ("before", here.file("", "before")):
+        assert benchbase.load(given).to_dict() == before.to_dict()
     assert after.to_dict() == here.json("report")
     changed = benchbase.compare(before, after)
     assert changed.benchmarks["a"].verdict == "worse"

@@ -1,7 +1,6 @@
 """Runs as Slurm jobs, which this process submits and follows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,10 @@ from benchbase.analysis.results import BenchmarkResult
 from benchbase.analysis.summary import summarize
 from benchbase.backends.backend import Batch
 from benchbase.backends.slurm import submit, watch
+from benchbase.core.errors import PhaseError
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.machine import Machine
+from benchbase.core.records import replace
 from benchbase.engine.runner import Runner
 from benchbase.engine.workspace import Candidate
 from benchbase.store.request import Request
@@ -64,6 +65,10 @@ class Slurm:
                 benchmark = benchmark.as_variant(f"{benchmark.variant}-{position}")
             distinct[benchmark.label] = Candidate(workspace, benchmark)
         once = replace(request, array=not batch.in_turn, each_node=False, repeat=1, precision=None)
-        self.run(list(distinct.values()), once, path)
+        try:
+            self.run(list(distinct.values()), once, path)
+        except watch.StoppedWaiting as error:  # nobody would read it, and its environments go
+            watch.cancel(runner.home, path)
+            raise PhaseError(f"{error.why} Cancelled it. Raise --max-wait.") from None
         summary = summarize(path)
         return [summary.benchmarks[label] for label in distinct], summary.stored.machine

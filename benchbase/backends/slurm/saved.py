@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import msgspec
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import replace_file
 from benchbase.core.progress import Progress
+from benchbase.core.records import Struct, asdict
 from benchbase.core.secrets import Secrets
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.hardware.inventory import detect
@@ -25,25 +25,23 @@ _FILE = "suite.saved"
 _PRIVATE = "BENCHBASE_PRIVATE_ENTRIES"
 
 
-@dataclass(frozen=True)
-class _Suite:
+class _Suite(Struct, frozen=True):
     path: str
     # By name; and under /LABEL as they are to run, in a mode or as a variant.
     entries: dict[str, dict[str, Any]]
     written_in: dict[str, str]
-    overridden: dict[str, list[str]] = field(default_factory=dict)
+    overridden: dict[str, list[str]] = {}
     builds_its_own: bool = False  # environments, whatever the others do
 
 
-@dataclass(frozen=True)
-class _Saved:
+class _Saved(Struct, frozen=True):
     suite: _Suite
     private: list[str]
     base: str
     current_env: str | None
     failures: dict[str, str]
     request: Request
-    others: list[_Suite] = field(default_factory=list)  # an experiment's sides each have their own
+    others: list[_Suite] = []  # an experiment's sides each have their own
 
     def entries(self) -> dict[str, dict[str, Any]]:
         suites = enumerate([self.suite, *self.others])
@@ -67,7 +65,7 @@ def save(
             private[key] = dict(entry)
             saved.private.append(key)
             entry.update(masked)
-    replace_file(run / parts.FOLDER / _FILE, json.dumps(saved, default=vars))
+    replace_file(run / parts.FOLDER / _FILE, json.dumps(saved, default=asdict))
     return {_PRIVATE: json.dumps(private)} if private else {}
 
 

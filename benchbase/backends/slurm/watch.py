@@ -45,6 +45,13 @@ _NEVER_STARTS = re.compile(
 )
 
 
+class StoppedWaiting(PhaseError):
+    def __init__(self, run: Path, idle_s: float) -> None:
+        self.why = f"Stopped waiting after {duration(idle_s)} with no job running."
+        hint = f"The run is still queued: see `bench status {run}`, or `bench cancel {run}`."
+        super().__init__(f"{self.why} {hint}")
+
+
 @contextmanager
 def held_manifest(context: Context, run: Path) -> Iterator[Manifest]:
     """The manifest of a Slurm run, for one command at a time to change."""
@@ -151,10 +158,7 @@ def wait(context: Context, run: Path, max_wait_s: float) -> None:
             last_running = answered
         idle_s = time.monotonic() - last_running
         if time.monotonic() - answered > _CONTROLLER_PATIENCE_S or idle_s > max_wait_s:
-            raise PhaseError(
-                f"Stopped waiting after {duration(idle_s)} with no job running. "
-                f"The run is still queued: see `bench status {run}`, or `bench cancel {run}`."
-            )
+            raise StoppedWaiting(run, idle_s)
         delay_s = min(_SLOWEST_POLL_S, 1.5 * delay_s) if describe(parts) == shown else 1.0
         if describe(parts) != shown:
             progress.note(f"Slurm: {(shown := describe(parts))}")
