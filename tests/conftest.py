@@ -16,9 +16,7 @@ HEAVY_FIXTURES = {"sandbox", "root_folder", "browser", "torch_base"}
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--all", action="store_true", help="add Slurm, containers, browser and PyTorch"
-    )
+    parser.addoption("--all", action="store_true", help="also the heavy and the slow tests")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -59,8 +59,11 @@ def test_new_pins_are_verified(lab):
     assert "bbfixture==1.0" in (lab.root / "a" / "requirements.cpu.txt").read_text()
 
 
-def test_an_interrupted_experiment_leaves_nothing_in_the_queue(lab):
-    command = lab.start("ab", "a.argv.--rate=80", *ON, "--sbatch=--begin=now+1hour")
+def test_an_experiment_that_gives_up_or_is_interrupted_leaves_nothing_in_the_queue(lab):
+    later = ["ab", "a.argv.--rate=80", *ON, "--sbatch=--begin=now+1hour"]
+    assert "Cancelled it" in lab.bench(*later, "--max-wait", "1s", expect=1).err
+    wait_until(lambda: not lab.slurm("squeue", "-h"))
+    command = lab.start(*later)
     wait_until(lambda: lab.slurm("squeue", "-h"))
     command.terminate()
     assert command.wait() == 143

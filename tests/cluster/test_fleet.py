@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 NODES, GPUS = 1000, 8
 
 
+@pytest.mark.slow
 def test_a_thousand_nodes_of_eight_gpus(project):
     tools = {
         "sinfo": f"seq -f 'n%g|idle|gpu:a100:{GPUS}(S:0-1)|main*' {NODES}",

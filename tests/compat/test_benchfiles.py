@@ -121,6 +121,7 @@ def test_what_is_not_carried_over_is_named(project, body, message):
     assert message in project.bench("run", "--dry-run", expect=2).err
 
 
+@pytest.mark.slow
 def test_benchmate_comes_from_the_checkout_and_requirements_by_their_names(project):
     build_wheel(project.root / "wheels", "bbfixturealpha", "2.0")
     project.env["PIP_FIND_LINKS"], project.current_env = str(project.root / "wheels"), False

@@ -74,6 +74,7 @@ def test_pins_stay_until_an_upgrade_and_can_have_hashes(site):
     assert "bbfixturealpha 2.0 -> 1.0" in site.bench("pin", "--check", expect=1).out
 
 
+@pytest.mark.slow
 def test_a_clash_names_both_benchmarks_and_leaves_the_pins(site):
     for name, wanted in {"a": "bbfixturealpha", "bystander": "", "c": "bbfixturebeta"}.items():
         site.add(name, files={"requirements.in": wanted}, install_group="g")
@@ -85,7 +86,7 @@ def test_a_clash_names_both_benchmarks_and_leaves_the_pins(site):
     assert pinned(site, "a") == before
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=pytest.mark.slow)])
 def test_the_environment_follows_its_inputs(site, installer):
     site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturebeta"}, installer=installer)
     assert "not pinned" in site.bench("install").err
@@ -97,6 +98,7 @@ def test_the_environment_follows_its_inputs(site, installer):
     assert value(site) == 2
 
 
+@pytest.mark.slow
 def test_variant_site_constraints_and_meddling_each_update_it(site):
     site.add(
         "a",
@@ -114,6 +116,7 @@ def test_variant_site_constraints_and_meddling_each_update_it(site):
     assert value(site) == 1
 
 
+@pytest.mark.slow
 def test_another_python_is_used_and_treats_pins_as_preferences(site):
     def exists(version):
         command = make_venv(site.root / "probe", version).argv
@@ -254,6 +257,7 @@ def test_a_prepare_that_fails_or_is_interrupted_is_not_stamped(project):
     assert "no way" in project.file("b.0.stderr").read_text()
 
 
+@pytest.mark.slow
 def test_an_edited_local_project_is_built_again(site):
     site.write("lib/pyproject.toml", '[project]\nname = "bbfixturealpha"\nversion = "1"')
     site.add("a", REPORTS_VERSION, {"requirements.in": "../lib"})

@@ -136,6 +136,7 @@ def test_two_packages_that_are_slow_only_together_among_crashes(lab):
     assert "AssertionError" in document["skipped"][0]
 
 
+@pytest.mark.slow
 def test_a_package_is_not_blamed_for_what_it_drags_along(lab):
     release(lab, "bbfixturea", "")
     release(lab, "bbfixturea", "", first=2, requires=["bbfixturez>=2"])
@@ -166,6 +167,7 @@ def test_code_settings_a_crash_or_nothing(lab):
     assert "argv.--rate: none -> 30" in lab.bench("bisect", "edited", "set").out
 
 
+@pytest.mark.slow
 def test_a_wheel_rebuilt_under_its_version_is_a_difference_and_leaves_bisect_undecided(lab):
     for run, code in (("good", ""), ("bad", "SPEED = 0.5")):
         lab.write("a/requirements.in", str(build_wheel(lab.wheels, "bbfixturea", "1.0", code)))

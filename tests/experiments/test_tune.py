@@ -107,6 +107,7 @@ def test_a_default_that_fails_once_must_still_be_beaten(project):
     assert (project.base / "code" / "a" / "failed").exists()
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_resumes_and_concurrent_ones_keep_the_best(project):
     project.add(
         "a",

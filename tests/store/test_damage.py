@@ -67,7 +67,9 @@ def test_doctor_names_every_damaged_file_with_a_remedy(spoiled):
         "later/manifest",
     ]:
         [detail, *_] = (detail for detail in details if file in detail)
-        assert any(verb in detail for verb in ("Restore", "Delete", "Upgrade", "Start")), detail
+        assert any(verb in detail for verb in ("Restore", "Delete", "Upgrade", "Start", "Copy")), (
+            detail
+        )
 
 
 def test_a_folder_that_cannot_be_read_is_left_out(project):
