@@ -12,6 +12,7 @@ from benchbase.suite.load import check_folders
 
 def entries(context: Context, asked: Asked) -> tuple[dict[str, dict[str, Any]], tuple[str, ...]]:
     """The selected entries, resolved; and the names of the disabled ones."""
+    from benchbase.metrics.values import rule_direction
     from benchbase.store.manifest import IDENTITY
 
     workspace, selected = read_suite(context, request_of(asked))
@@ -19,9 +20,11 @@ def entries(context: Context, asked: Asked) -> tuple[dict[str, dict[str, Any]], 
         check_folders(workspace.suite, selected)
     except BenchError as error:
         context.progress.warn(str(error))
-    dumped = {
+    dumped: dict[str, dict[str, Any]] = {
         b.name: b.model_dump(mode="json") | {"argv": workspace.arguments(b)} for b in selected
     }
+    for name, rule in (item for entry in dumped.values() for item in entry["metrics"].items()):
+        rule["better"] = rule_direction(name, rule, rule["units"])
     hidden = {name: context.secrets.hide(entry, IDENTITY) for name, entry in dumped.items()}
     return hidden, workspace.suite.disabled
 

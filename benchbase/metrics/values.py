@@ -1,7 +1,7 @@
 """One job, reduced to one number for each metric."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from benchbase.core.records import Struct
 from benchbase.core.text import duration
@@ -112,11 +112,15 @@ def rule_nature(name: str, rule: dict[str, Any], units: str) -> Nature | None:
     return nature_of(name, units) or nature_of(rule.get("given") or rule.get("key") or "", units)
 
 
-def _by_rule(name: str, rule: dict[str, Any], found: dict[str, Any]) -> Measure:
-    units = str(found.get("units") or rule.get("units") or "")
+def rule_direction(name: str, rule: dict[str, Any], units: str) -> Literal["higher", "lower"]:
     source = rule.get("given") or rule.get("key") or ""
     inferred = direction_of(name, units) or direction_of(source, units)
-    better = rule.get("better") or inferred or ("lower" if is_cost(name) else "higher")
+    return rule.get("better") or inferred or ("lower" if is_cost(name) else "higher")
+
+
+def _by_rule(name: str, rule: dict[str, Any], found: dict[str, Any]) -> Measure:
+    units = str(found.get("units") or rule.get("units") or "")
+    better = rule_direction(name, rule, units)
     return Measure(found["value"], units, better, rule_nature(name, rule, units))
 
 

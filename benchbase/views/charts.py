@@ -89,6 +89,7 @@ def as_specification(chart: Chart) -> dict[str, Any]:
     legend = {"title": None, "orient": "bottom", "columns": 4} if 1 < len(colours) <= 12 else None
     scale = {"domain": list(colours), "range": list(colours.values())}
     x = _axis("x", chart.x_title, chart.log_x, False)
+    x["scale"]["nice"] = False
     if any(isinstance(value, str) for trace in chart.traces for value in trace.x):
         x = {"field": "x", "type": "nominal", "title": _text(chart.x_title), "sort": None}
         x["axis"] = {"labelAngle": -30, "labelOverlap": True}

@@ -228,3 +228,10 @@ def test_every_name_can_be_selected(project):
         project.set(name, command=["true"])
     assert list(project.results("--select", "-x", "--select", "p,q")) == ["-x", "p,q"]
     assert list(project.json("history", "--exclude", "-x")["series"]) == ["p,q"]
+
+
+def test_list_gives_the_direction_that_a_rule_will_have(project):
+    rules = {"took": {"stdout": "(.)", "units": "ms"}, "hits": {"stdout": "(.)"}}
+    project.set("a", command=["true"], metrics=rules)
+    listed = project.json("list")["benchmarks"]["a"]["metrics"]
+    assert [rule["better"] for rule in listed.values()] == ["lower", "higher"]
