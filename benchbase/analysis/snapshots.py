@@ -137,15 +137,13 @@ def _measured(
     stored, first = result.stored, result.jobs[0].stored
     metrics = directed_metrics(result, started)
     headline = metrics.get(result.headline)
-    if (inherited := result.jobs[0].variables) is not None:
-        variables[digest(inherited)] = inherited
+    inherited = result.jobs[0].variables
     installed: dict[str, Any] = {
         "python": stored.python,
         "packages": stored.packages,
         "image": stored.image,
     }
     installed |= {"builds": stored.builds} if stored.builds else {}
-    software[key := digest(installed)] = installed
     code = stored.code or Code()
     return Measured(
         status=result.status,
@@ -170,9 +168,16 @@ def _measured(
             "data": stored.dataset and stored.dataset.fingerprint,
             "tuned": stored.entry.get("tuned"),
         },
-        software=key,
-        variables=None if inherited is None else digest(inherited),
+        software=_key_in(software, installed),
+        variables=None if inherited is None else _key_in(variables, inherited),
     )
+
+
+def _key_in(shared: dict[str, Any], value: Any) -> str:
+    latest = next(reversed(shared), "")
+    key = latest if shared.get(latest) == value else digest(value)
+    shared[key] = value
+    return key
 
 
 def in_a_fixed_order(arguments: list[str]) -> list[str]:

@@ -164,8 +164,6 @@ class Tally:
                 self.progress = done / total
 
     def _note(self, kind: str, data: dict[str, Any]) -> None:
-        text = shorten(printable(str(data.get("message", ""))), 500)
-        described = f"{shorten(printable(str(data.get('type'))), 80)}: {text}".rstrip(": ")
         if kind == "config":
             self.config = data
         elif kind == "start":
@@ -184,17 +182,17 @@ class Tally:
             self.stopped = True
             self.abandoned |= "abandoned" in data
         elif kind == "error" and data.get("type") != "SystemExit":
-            self.error = self.error or described
+            self.error = self.error or _described(data)
         elif kind == "overseer_error":
-            self.instrument_error = self.instrument_error or described
+            self.instrument_error = self.instrument_error or _described(data)
         elif kind == "tuning":
             self.tuning = data
         elif kind == "skip":
-            self.skip_reason = text or "the benchmark gave no reason"
+            self.skip_reason = _message(data) or "the benchmark gave no reason"
         elif kind == "format_error":
             self.unreadable_records += 1
         elif kind == "message" and len(self.messages) < 50:
-            self.messages.append(text)
+            self.messages.append(_message(data))
         elif kind == "metric" and type(data.get("value")) in _NUMBERS:
             self.extracted[str(data.get("name"))] = data
         elif kind == "phase":
@@ -204,6 +202,14 @@ class Tally:
         """The task "train", else the first; a rate that the script gave before one we timed."""
         candidates = [s for s in self.rates if s.task == "train" or not self.invalid_train_rates]
         return min(candidates, key=lambda s: (s.task != "train", s.timed_by), default=None)
+
+
+def _message(data: dict[str, Any]) -> str:
+    return shorten(printable(str(data.get("message", ""))), 500)
+
+
+def _described(error: dict[str, Any]) -> str:
+    return f"{shorten(printable(str(error.get('type'))), 80)}: {_message(error)}".rstrip(": ")
 
 
 def _as_rate(data: dict[str, Any]) -> tuple[dict[str, Any], float]:

@@ -49,7 +49,7 @@ def throughput(series: Series, skipped: int) -> Throughput:
     plain = math.fsum(series.totals[at] for at in possible) / sum(
         series.counts[at] for at in possible
     )
-    windows = _windows(series, skipped, is_steady=plain == at_equal_work)
+    windows = _windows(series, skipped, spread=plain / at_equal_work if at_equal_work else math.inf)
     value = plain if windows == "equal-time" else at_equal_work
     if windows == "given":
         value = math.fsum(series.work[skipped:]) / math.fsum(series.seconds[skipped:])
@@ -76,11 +76,13 @@ def _has_windows(series: Series, skipped: int) -> bool:
     return sum(series.seconds[skipped:]) > 0  # one NaN makes it false
 
 
-def _windows(series: Series, skipped: int, is_steady: bool) -> Windows:
+def _windows(series: Series, skipped: int, spread: float) -> Windows:
     """Bare rates are judged by which kind of window explains the gaps between their times."""
     if _has_windows(series, skipped):
         return "given"
-    if is_steady:
+    lasted_s = series.times[-1] - series.times[skipped]
+    may_be_clocked = lasted_s >= _FEWEST_GAPS * _SHORTEST_CLOCKED_WINDOW_S
+    if spread == 1 or not (may_be_clocked or spread > _WIDE):  # the answer would change nothing
         return "assumed"
     # Records that were read from the job in one go share a time.
     groups = [

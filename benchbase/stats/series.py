@@ -46,6 +46,15 @@ _FIRST: Merge = operator.itemgetter(0)
 _LAST: Merge = operator.itemgetter(-1)
 
 
+def _alone(make: Merge, values: Sequence[float]) -> Sequence[float]:
+    """What `make` gives for each value by itself, without a call for each."""
+    if make is len:
+        return [1] * len(values)
+    if make is _sum_of_inverses:
+        return [value and 1 / value for value in values]
+    return [value == 0 for value in values] if make is _zeros else values
+
+
 class Series:
     """Samples in order, in buckets that double in width whenever there are too many.
 
@@ -98,8 +107,8 @@ class Series:
                 for column, source, make, _ in columns:
                     if not source:
                         column.extend([math.nan] * len(starts))
-                    elif self.width == 1 and make not in (len, _sum_of_inverses, _zeros):
-                        column.extend(source[start : start + room])
+                    elif self.width == 1:
+                        column.extend(_alone(make, source[start : start + room]))
                     else:
                         column.extend([make(source[at : at + self.width]) for at in starts])
             else:
