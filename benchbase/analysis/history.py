@@ -14,7 +14,7 @@ from benchbase.stats.changes import find_changes
 from benchbase.store.request import Kind
 
 
-class Step(Struct, frozen=True):
+class LastingChange(Struct, frozen=True):
     index: int  # of the first run after it
     run: str
     ratio: float | None
@@ -24,10 +24,10 @@ class Step(Struct, frozen=True):
     differences: list[str]
 
 
-class Series(Struct, frozen=True):
+class Timeline(Struct, frozen=True):
     runs: list[str]
     values: list[float | None]
-    changes: list[Step]
+    changes: list[LastingChange]
     outliers: list[int]
     unconfirmed: list[int]
     units: str = ""
@@ -35,10 +35,10 @@ class Series(Struct, frozen=True):
     hardware: str = ""
     arguments: str = ""
     corrected: list[int] = []  # for what the first release did not measure
-    metrics: dict[str, "Series"] = {}  # others that have a direction
+    metrics: dict[str, "Timeline"] = {}  # others that have a direction
 
 
-def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Series]:
+def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Timeline]:
     """One series for each benchmark, hardware and workload. The latest has the plain name."""
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
@@ -61,7 +61,7 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Se
     return dict(sorted(series.items()))
 
 
-def _series(name: str, runs: list[Snapshot], min_effect: float) -> Series:
+def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:
     first = runs[0].benchmarks[name]
     others = dict.fromkeys(key for run in runs for key in run.benchmarks[name].other_metrics)
     sizes = [f"{key}={value}" for key, value in first.workload["sizes"].items()]
@@ -75,7 +75,9 @@ def _series(name: str, runs: list[Snapshot], min_effect: float) -> Series:
     )
 
 
-def _of_metric(name: str, key: str, runs: list[Snapshot], min_effect: float, family: int) -> Series:
+def _of_metric(
+    name: str, key: str, runs: list[Snapshot], min_effect: float, family: int
+) -> Timeline:
     """`family` series share one chance of a false change."""
     metrics = [run.benchmarks[name].metrics.get(key) for run in runs]
     last = next(metric for metric in reversed(metrics) if metric)
@@ -91,7 +93,7 @@ def _of_metric(name: str, key: str, runs: list[Snapshot], min_effect: float, fam
         around = (runs[i].circumstances(name) for i in (previous, change.index))
         rose = change.after > change.before
         steps.append(
-            Step(
+            LastingChange(
                 change.index,
                 runs[change.index].name,
                 change.after / change.before if change.before else None,
@@ -101,7 +103,7 @@ def _of_metric(name: str, key: str, runs: list[Snapshot], min_effect: float, fam
                 changed_circumstances(*around),
             )
         )
-    return Series(
+    return Timeline(
         [run.name for run in runs],
         values,
         steps,
@@ -112,7 +114,7 @@ def _of_metric(name: str, key: str, runs: list[Snapshot], min_effect: float, fam
     )
 
 
-def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Series], list[str]]:
+def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Timeline], list[str]]:
     """The first column names the runs. Also returns the columns left out for holding text."""
     columns = range(1, len(table.header))
     numeric = [column for column in columns if table.is_numeric(column)]
@@ -135,7 +137,7 @@ def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Series]
             around = ({table.header[note]: row[note] for note in notes} for row in rows)
             ratio = change.after / change.before if change.before else None
             steps.append(
-                Step(
+                LastingChange(
                     change.index,
                     names[change.index],
                     ratio,
@@ -145,7 +147,7 @@ def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Series]
                     changed_values(*around),
                 )
             )
-        series[table.header[column]] = Series(
+        series[table.header[column]] = Timeline(
             names, values, steps, found.outliers, found.unconfirmed
         )
     return series, [table.header[column] for column in notes]

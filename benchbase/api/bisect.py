@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchbase.analysis.compare import compare_with_first
 from benchbase.analysis.snapshots import load_snapshot
+from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.core.records import replace
@@ -15,7 +16,7 @@ from benchbase.experiments import rebuilding
 from benchbase.experiments.ab import Budget as Budget
 from benchbase.experiments.bench import open_bench
 from benchbase.experiments.bisect import Bisection
-from benchbase.experiments.diagnosis import RECORD, Bisected, Search, load_search, with_doubts
+from benchbase.experiments.diagnosis import RECORD, Bisected, BisectRecord, load_search, with_doubts
 from benchbase.experiments.recipes import Missing
 from benchbase.experiments.staging import scratch_folder
 from benchbase.store.base import Context
@@ -40,7 +41,7 @@ def bisect(
     followed = f"{name}: {metric}" if metric else name
     if names[1:] or metric:
         progress.note(f"Following {followed}, which slowed down most. --select picks another.")
-    is_local = request.on == "local"
+    is_local = backend_of(request).is_this_machine
     place = home.hardware.machine.describe() if is_local else [request.on, request.slurm]
     limits = {"pairs": budget.pairs, "seconds": budget.seconds, "min_effect": budget.min_effect}
     subject = digest([followed, limits, place, old.started, new.started])
@@ -48,7 +49,7 @@ def bisect(
         ran_on = new.machine.describe()
         progress.warn(f"{new.name} ran on {ran_on}. On this machine its cause may not show.")
     resumed = None if restart else _unfinished(context, subject)
-    path, search = resumed or (unused_run_path(home.base.runs, run), Search({}, subject))
+    path, search = resumed or (unused_run_path(home.base.runs, run), BisectRecord({}, subject))
     with scratch_folder(context) as scratch:
         (good, lacking), (bad, more) = (rebuilding.rebuilt(home, r, name, scratch) for r in runs)
         with open_bench(home, path, request) as bench:
@@ -97,7 +98,7 @@ def _most_changed(
     return min(names, key=speed), None
 
 
-def _unfinished(context: Context, subject: str) -> tuple[Path, Search] | None:
+def _unfinished(context: Context, subject: str) -> tuple[Path, BisectRecord] | None:
     for path in (path for path in list_runs(context.base.runs) if (path / RECORD).exists()):
         try:
             if (search := load_search(path / RECORD)).subject == subject and not search.diagnosis:

@@ -36,13 +36,13 @@ _DRIVERS = {
 }
 
 
-class Finding(Struct, frozen=True):
+class Check(Struct, frozen=True):
     check: str
     status: Literal["ok", "warning", "error"]
     detail: str
 
 
-def doctor(context: Context, asked: Asked) -> tuple[list[Finding], int]:
+def doctor(context: Context, asked: Asked) -> tuple[list[Check], int]:
     """Also returns the exit status, which is that of bad input for a bad suite."""
     findings = [*check_machine(detect()), *check_base(context.base), *check_own_tools()]
     findings += check_stored(context)
@@ -51,12 +51,12 @@ def doctor(context: Context, asked: Asked) -> tuple[list[Finding], int]:
     except BenchError as error:
         return [
             *findings,
-            Finding("suite", "error", context.secrets.hide(str(error))),
+            Check("suite", "error", context.secrets.hide(str(error))),
         ], error.exit_code
     return findings, int(any(finding.status == "error" for finding in findings))
 
 
-def check_stored(context: Context) -> list[Finding]:
+def check_stored(context: Context) -> list[Check]:
     """A damaged run is a warning, since commands go on without it."""
     base, problems = context.base, list[str]()
     for run in (runs := list_runs(base.runs, problems.append)):
@@ -79,9 +79,9 @@ def check_stored(context: Context) -> list[Finding]:
     for open_file in (lambda: open_ledger(base), TunedStore(context).entries):
         with _noting(errors):
             open_file()
-    found = [Finding("stored files", "error", text) for text in errors]
-    found += [Finding("stored files", "warning", text) for text in problems]
-    return found or [Finding("stored files", "ok", f"{counted(len(runs), 'run')}, none damaged")]
+    found = [Check("stored files", "error", text) for text in errors]
+    found += [Check("stored files", "warning", text) for text in problems]
+    return found or [Check("stored files", "ok", f"{counted(len(runs), 'run')}, none damaged")]
 
 
 @contextmanager
@@ -92,60 +92,60 @@ def _noting(problems: list[str]) -> Iterator[None]:
         problems.append(explained(error) if isinstance(error, OSError) else str(error))
 
 
-def check_base(base: Base) -> Iterator[Finding]:
+def check_base(base: Base) -> Iterator[Check]:
     nearest = next(path for path in (base.root, *base.root.parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        yield Finding("base", "error", f"{base.root} is not writable. Choose another --base.")
+        yield Check("base", "error", f"{base.root} is not writable. Choose another --base.")
         return
     state = "is writable" if nearest == base.root else "will be made on first use"
-    yield Finding("base", "ok", f"{base.root} {state}")
+    yield Check("base", "ok", f"{base.root} {state}")
     free = shutil.disk_usage(nearest).free
     detail = f"{free / 2**30:.1f} GiB free"
     if free >= _ROOMY_BYTES:
-        yield Finding("disk space", "ok", detail)
+        yield Check("disk space", "ok", detail)
     else:
         detail += ". A PyTorch environment for GPUs takes about 6 GiB."
-        yield Finding("disk space", "warning" if free >= _CRAMPED_BYTES else "error", detail)
+        yield Check("disk space", "warning" if free >= _CRAMPED_BYTES else "error", detail)
 
 
-def check_machine(hardware: Hardware) -> Iterator[Finding]:
+def check_machine(hardware: Hardware) -> Iterator[Check]:
     machine = hardware.machine
     driver = f", driver {machine.driver}" if machine.driver else ""
-    yield Finding("devices", "ok", f"{machine.describe()}{driver}; variant {machine.arch}")
+    yield Check("devices", "ok", f"{machine.describe()}{driver}; variant {machine.arch}")
     for path, problem in _DRIVERS.items():
         if hardware.vendor is None and Path(path).exists():
-            yield Finding("GPU driver", "warning", problem)
+            yield Check("GPU driver", "warning", problem)
     if busy := disturbances(hardware, machine.devices):
-        yield Finding("load", "warning", f"{'; '.join(busy)}. Results will be slower and noisier.")
+        yield Check("load", "warning", f"{'; '.join(busy)}. Results will be slower and noisier.")
     else:
-        yield Finding("load", "ok", "nothing else is using the CPUs or GPUs")
+        yield Check("load", "ok", "nothing else is using the CPUs or GPUs")
     governors = cpu_governors()
     if varying := governors - {"performance"}:
         remedy = "`cpupower frequency-set -g performance` holds it steady"
-        yield Finding(
+        yield Check(
             "CPU governor", "warning", f"{', '.join(sorted(varying))} varies the clock. {remedy}."
         )
     else:
-        yield Finding(
+        yield Check(
             "CPU governor", "ok", "performance" if governors else "not exposed on this machine"
         )
 
 
-def check_own_tools() -> Iterator[Finding]:
+def check_own_tools() -> Iterator[Check]:
     modules = {"virtualenv": "virtualenv", "uv": "uv", "pip": "pip", "pip-tools": "piptools"}
     if missing := [
         name for name, module in modules.items() if not importlib.util.find_spec(module)
     ]:
-        yield Finding("tools", "error", f"{', '.join(missing)} missing. Install benchbase again.")
+        yield Check("tools", "error", f"{', '.join(missing)} missing. Install benchbase again.")
     else:
-        yield Finding("tools", "ok", f"Python {HOST_PYTHON}, {', '.join(modules)}")
+        yield Check("tools", "ok", f"Python {HOST_PYTHON}, {', '.join(modules)}")
 
 
-def check_suite(workspace: Workspace, benchmarks: Sequence[Benchmark]) -> Iterator[Finding]:
-    yield Finding("suite", "ok", f"{workspace.suite.path}: {counted(len(benchmarks), 'benchmark')}")
+def check_suite(workspace: Workspace, benchmarks: Sequence[Benchmark]) -> Iterator[Check]:
+    yield Check("suite", "ok", f"{workspace.suite.path}: {counted(len(benchmarks), 'benchmark')}")
     for program in dict.fromkeys(name for benchmark in benchmarks for name in _programs(benchmark)):
         path = shutil.which(program)
-        yield Finding(
+        yield Check(
             f"tool {program}", "ok" if path else "error", path or "is not on PATH. Install it."
         )
     environments = {found.path: found for found in map(workspace.environment, benchmarks) if found}
@@ -163,13 +163,13 @@ def check_suite(workspace: Workspace, benchmarks: Sequence[Benchmark]) -> Iterat
             )
             minor = ".".join((version or HOST_PYTHON).split(".")[:2])
             if stale := member.stale_because(environment.constraints.constraints, minor):
-                yield Finding(f"pins of {member.name}", "warning", f"{stale}. Run `bench pin`.")
+                yield Check(f"pins of {member.name}", "warning", f"{stale}. Run `bench pin`.")
             else:
-                yield Finding(f"pins of {member.name}", "ok", "current")
+                yield Check(f"pins of {member.name}", "ok", "current")
         detail = (
             f"{outdated}. `bench install` or the next run builds it." if outdated else "up to date"
         )
-        yield Finding(f"environment {environment.name}", "warning" if outdated else "ok", detail)
+        yield Check(f"environment {environment.name}", "warning" if outdated else "ok", detail)
 
 
 def _programs(benchmark: Benchmark) -> list[str]:

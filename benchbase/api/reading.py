@@ -19,7 +19,7 @@ from benchbase.store.tuned import LARGEST_BATCH, TunedStore
 
 if TYPE_CHECKING:  # they import SciPy, which a report does without
     from benchbase.analysis.compare import Comparison
-    from benchbase.analysis.history import Series
+    from benchbase.analysis.history import Timeline
 
 
 def refreshed(context: Context, run: StoredRun) -> Summary:
@@ -98,7 +98,7 @@ def history(
     folder: Path | None,
     csv: Path | None,
     decimal: str | None,
-) -> "dict[str, Series]":
+) -> "dict[str, Timeline]":
     from benchbase.analysis.history import history_of_runs, history_of_table
     from benchbase.core.tables import read_table
 

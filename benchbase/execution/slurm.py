@@ -28,7 +28,7 @@ class JobState(NamedTuple):
     reason: str
 
 
-class Node(Struct, frozen=True):
+class NodeState(Struct, frozen=True):
     name: str
     state: str
     gpus: int
@@ -100,7 +100,7 @@ def cancel(job_ids: Sequence[str]) -> None:
         _call(["scancel", "--quiet", *job_ids])
 
 
-def nodes(partition: str | None) -> list[Node]:
+def nodes(partition: str | None) -> list[NodeState]:
     """Of a partition, or of the default one."""
     chosen = [f"--partition={partition}"] if partition else []
     found = {}
@@ -108,7 +108,7 @@ def nodes(partition: str | None) -> list[Node]:
         name, state, resources, listed_in = line.split("|")
         if partition or listed_in.endswith("*"):
             gpus = re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", resources)
-            found[name] = Node(name, state, sum(map(int, gpus)))
+            found[name] = NodeState(name, state, sum(map(int, gpus)))
     return list(found.values())
 
 

@@ -10,7 +10,7 @@ from benchbase.core.verdicts import Reason, Verdict
 from benchbase.experiments import packages
 from benchbase.experiments.ab import ALPHA, Budget, Paired, measure_pairs
 from benchbase.experiments.bench import Bench
-from benchbase.experiments.diagnosis import Blame, Culprit, Diagnosis, Search
+from benchbase.experiments.diagnosis import BisectRecord, Blame, Culprit, Diagnosis
 from benchbase.experiments.narrowing import boundary, last_needed
 from benchbase.experiments.recipes import Recipe
 from benchbase.experiments.staging import staged_recipe
@@ -28,7 +28,7 @@ class Bisection:
         bad: Recipe,
         budget: Budget,
         scratch: Path,
-        search: Search,
+        search: BisectRecord,
         metric: str | None = None,
     ) -> None:
         """It follows `metric`, or else the headline."""

@@ -54,7 +54,7 @@ class Bisected(Struct, frozen=True):
         return self.diagnosis.cause is Blame.UNDECIDED
 
 
-class Search(Struct):
+class BisectRecord(Struct):
     NEVER_SECRET = ("machine",)
 
     comparisons: dict[str, Paired]
@@ -66,8 +66,8 @@ class Search(Struct):
         documents.save(run / RECORD, self, secrets)
 
 
-def load_search(path: Path) -> Search:
-    return documents.load(path, Search, "Delete it; that bisection then starts afresh.")
+def load_search(path: Path) -> BisectRecord:
+    return documents.load(path, BisectRecord, "Delete it; that bisection then starts afresh.")
 
 
 def with_doubts(found: Diagnosis, doubts: Sequence[str], others: Sequence[str]) -> Diagnosis:

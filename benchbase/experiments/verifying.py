@@ -16,7 +16,7 @@ from benchbase.envs.pins import parse_compiled
 from benchbase.experiments.ab import ALPHA, Budget
 from benchbase.experiments.bench import open_bench
 from benchbase.experiments.bisect import Bisection
-from benchbase.experiments.diagnosis import Search
+from benchbase.experiments.diagnosis import BisectRecord
 from benchbase.experiments.recipes import Recipe, from_suite
 from benchbase.experiments.staging import scratch_folder
 from benchbase.planning.trials import plan_trial
@@ -51,7 +51,7 @@ def verified(
         return [("None of its benchmarks can run on this machine, so nothing was measured.", False)]
     if others := [benchmark.name for benchmark in affected if benchmark not in measured]:
         workspace.progress.warn(f"These share the pins, but are not measured: {', '.join(others)}")
-    path, search, outcomes = unused_run_path(workspace.base.runs, None), Search({}), []
+    path, search, outcomes = unused_run_path(workspace.base.runs, None), BisectRecord({}), []
     with scratch_folder(workspace) as scratch, open_bench(workspace, path, request) as bench:
         for benchmark in measured:
             good = from_suite(workspace, benchmark, current, scratch)

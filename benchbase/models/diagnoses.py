@@ -15,12 +15,12 @@ _WIDE_SPREAD = 2.0
 _POOR = 0.15
 
 
-class Diagnosis(NamedTuple):
+class Doubt(NamedTuple):
     kind: str
     message: str
 
 
-def diagnose(model: Model, all_models: Mapping[str, Model]) -> list[Diagnosis]:
+def diagnose(model: Model, all_models: Mapping[str, Model]) -> list[Doubt]:
     found = [*_missing_parameter(model), *_no_size_dependence(model)]
     explained = bool(found)
     found += _narrow_range(model, all_models)
@@ -43,7 +43,7 @@ def describe_ignored(model: Model, position: int) -> str:
     )
 
 
-def _missing_parameter(model: Model) -> Iterator[Diagnosis]:
+def _missing_parameter(model: Model) -> Iterator[Doubt]:
     table = model.table
     scatter, counts, repeated = table.scatter, table.counts, table.counts > 1
     # The middle 70% at each size, so that a few outliers are not mistaken for a second behaviour.
@@ -87,7 +87,7 @@ def _missing_parameter(model: Model) -> Iterator[Diagnosis]:
         if share > 0.35
         else "No recorded column explains it: record what else differs, such as a shape or a layout."
     )
-    yield Diagnosis(
+    yield Doubt(
         "missing-parameter",
         f"{evidence}, far above noise, so the cost depends on something else too. {step}",
     )
@@ -104,7 +104,7 @@ def _share_explained(column: Array, scatter: Array) -> float:
     return float(1 - within @ within / (len(scatter) - len(counts)) / scatter.var(ddof=1))
 
 
-def _no_size_dependence(model: Model) -> Iterator[Diagnosis]:
+def _no_size_dependence(model: Model) -> Iterator[Doubt]:
     table = model.table
     span = float((table.sizes.max(axis=0) / table.sizes.min(axis=0)).max())
     level = model.fit(table.sizes) if model.fit else table.typical
@@ -113,7 +113,7 @@ def _no_size_dependence(model: Model) -> Iterator[Diagnosis]:
     # A formula that was forced on data which do vary is a poor fit, not a flat cost.
     varies = np.log(table.typical).std() > max(0.15, 2 * (table.noise or 0.1))
     if span >= 2 and not varies and growth < max(0.1, 2 * misfit):
-        yield Diagnosis(
+        yield Doubt(
             "no-size-dependence",
             f"The size grows {span:,.0f}-fold while the cost moves by {growth:.0%}. "
             "Fixed overhead hides the work, or the timer does not wait for the device. "
@@ -121,7 +121,7 @@ def _no_size_dependence(model: Model) -> Iterator[Diagnosis]:
         )
 
 
-def _narrow_range(model: Model, all_models: Mapping[str, Model]) -> Iterator[Diagnosis]:
+def _narrow_range(model: Model, all_models: Mapping[str, Model]) -> Iterator[Doubt]:
     sizes, names = model.table.sizes, model.data.names
     for position, name in enumerate(names):
         low, high = sizes[:, position].min(), sizes[:, position].max()
@@ -132,19 +132,19 @@ def _narrow_range(model: Model, all_models: Mapping[str, Model]) -> Iterator[Dia
         ]
         lowest, highest = min(p.min() for p in peers), max(p.max() for p in peers)
         if math.log(high / low) < 0.6 * math.log(highest / lowest):
-            yield Diagnosis(
+            yield Doubt(
                 "narrow-range",
                 f"It saw {name} only from {low:g} to {high:g}, while all the measurements go "
                 f"from {lowest:g} to {highest:g}. "
                 "Measure every size on every device, as `bench model calibrate` does.",
             )
         elif high < 1.5 * low:
-            yield Diagnosis(
+            yield Doubt(
                 "narrow-range",
                 f"{name} goes only from {low:g} to {high:g}. Measure a range of tenfold or more.",
             )
     if confusion := _confusion(model):
-        yield Diagnosis(
+        yield Doubt(
             "narrow-range",
             f"{confusion} Measure sizes that vary one parameter at a time, over a wider range.",
         )
@@ -172,7 +172,7 @@ def _confusion(model: Model) -> str | None:
     return None
 
 
-def _poor_fit(model: Model) -> Iterator[Diagnosis]:
+def _poor_fit(model: Model) -> Iterator[Doubt]:
     if model.error is None:
         return
     table = model.table
@@ -189,7 +189,7 @@ def _poor_fit(model: Model) -> Iterator[Diagnosis]:
                 "Look at the residuals (--output fit.html): "
                 "a step, as at a cache's size, needs a fit on each side."
             )
-        yield Diagnosis(
+        yield Doubt(
             "poor-fit",
             f"On sizes left out the model is off by {model.error:.0%} (median), and by "
             f"{model.errors[worst]:.0%} at {describe_size(model, table.sizes[worst])}. {step}",

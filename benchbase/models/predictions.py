@@ -8,14 +8,14 @@ import numpy as np
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.records import Struct
 from benchbase.models.data import Rows, identifier, size_from
-from benchbase.models.diagnoses import Diagnosis, describe_ignored, describe_size
+from benchbase.models.diagnoses import Doubt, describe_ignored, describe_size
 from benchbase.models.model import Model
 
 
 class Prediction(Struct, frozen=True):
     value: float
     interval: tuple[float, float] | None
-    warnings: list[Diagnosis]
+    warnings: list[Doubt]
 
 
 class Fitted(Struct, frozen=True):
@@ -54,11 +54,11 @@ def predict(model: Model, at: Mapping[str, float]) -> Prediction:
                 f"{name}={value:g} is outside the measured range of {column.min():g} to {column.max():g}. "
                 "This is an extrapolation: its interval holds only if the formula still does."
             )
-            warnings.append(Diagnosis("narrow-range", message))
+            warnings.append(Doubt("narrow-range", message))
     nearest = int(np.abs(np.log(model.table.sizes / point)).sum(axis=1).argmin())
     if nearest in model.ignored:
         step = "If it is real, this prediction is wrong: measure it again."
-        warnings.append(Diagnosis("poor-fit", f"{describe_ignored(model, nearest)} {step}"))
+        warnings.append(Doubt("poor-fit", f"{describe_ignored(model, nearest)} {step}"))
     return Prediction(*model.predict(point), warnings)
 
 

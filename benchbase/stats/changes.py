@@ -17,14 +17,14 @@ _ALPHA = 0.02
 _NEARBY = 40
 
 
-class Change(Struct, frozen=True):
+class Shift(Struct, frozen=True):
     index: int  # of the first value after it
     before: float
     after: float
 
 
 class Changes(Struct, frozen=True):
-    changes: list[Change]
+    changes: list[Shift]
     outliers: list[int]
     unconfirmed: list[int]  # outliers at the very end, which may be the start of a change
 
@@ -48,7 +48,7 @@ def find_changes(values: Sequence[float | None], min_effect: float, family: int 
     edges = _edges(clean, sigma, min_effect, _ALPHA / family)
     levels = [float(np.median(raw[kept[start:end]])) for start, end in itertools.pairwise(edges)]
     changes = [
-        Change(int(places[kept[edge]]), before, after)
+        Shift(int(places[kept[edge]]), before, after)
         for edge, before, after in zip(edges[1:-1], levels, levels[1:], strict=False)
     ]
     outliers = places[odd].tolist()

@@ -17,7 +17,7 @@ from benchbase.store.manifest import State
 if TYPE_CHECKING:  # they import SciPy, which a report does without
     from benchbase.analysis.changes import Change
     from benchbase.analysis.compare import Comparison
-    from benchbase.analysis.history import Series
+    from benchbase.analysis.history import Timeline
 
 FORMAT = 1
 
@@ -152,7 +152,7 @@ class Compared(Document, frozen=True):
 
 
 class History(Document, frozen=True):
-    series: "dict[str, Series]"
+    series: "dict[str, Timeline]"
 
 
 def compared(one: "Comparison") -> Compared:

@@ -4,7 +4,7 @@ import itertools
 import statistics
 from collections import Counter
 
-from benchbase.analysis.history import Series
+from benchbase.analysis.history import Timeline
 from benchbase.core.records import replace
 from benchbase.core.text import counted, number, shorten
 from benchbase.views.charts import Chart, Trace
@@ -14,7 +14,7 @@ from benchbase.views.page import Page
 _FEWEST_RUNS = 6
 
 
-def _remarks(series: Series) -> list[str]:
+def _remarks(series: Timeline) -> list[str]:
     def run(index: int) -> str:
         name = series.runs[index]
         return f"run {name}" if name == str(index) else f"{name} (index {index})"
@@ -41,7 +41,7 @@ def _remarks(series: Series) -> list[str]:
     return lines
 
 
-def _with_moved_metrics(all_series: dict[str, Series]) -> dict[str, Series]:
+def _with_moved_metrics(all_series: dict[str, Timeline]) -> dict[str, Timeline]:
     shown = {}
     for name, series in all_series.items():
         shown[name] = series
@@ -49,7 +49,7 @@ def _with_moved_metrics(all_series: dict[str, Series]) -> dict[str, Series]:
     return shown
 
 
-def history_page(all_series: dict[str, Series]) -> Page:
+def history_page(all_series: dict[str, Timeline]) -> Page:
     rows, remarks, series_of = [], [], Counter(one.benchmark for one in all_series.values())
     for name, series in _with_moved_metrics(all_series).items():
         values = [value for value in series.values if value is not None]
@@ -70,7 +70,7 @@ def history_page(all_series: dict[str, Series]) -> Page:
     return Page(["series", "latest", "units", "runs", "changes", "outliers"], rows, remarks)
 
 
-def _chart(series: Series) -> Chart:
+def _chart(series: Timeline) -> Chart:
     positions = list(range(len(series.values)))
     level_x: list[int | None] = []
     level_y: list[float | None] = []
@@ -96,7 +96,7 @@ def _chart(series: Series) -> Chart:
     return Chart("", "run", series.units, traces, marks=marks, wide=True, from_zero=False)
 
 
-def history_html(all_series: dict[str, Series], first: list[Section] | None = None) -> str:
+def history_html(all_series: dict[str, Timeline], first: list[Section] | None = None) -> str:
     sections = [*(first or []), Section("", [replace(history_page(all_series), remarks=[])])]
     for name, series in _with_moved_metrics(all_series).items():
         about = "; ".join(filter(None, [series.hardware, series.arguments]))
