@@ -84,7 +84,9 @@ def in_file(path: Path, key: str, rule: MetricRule) -> list[Printed]:
     try:
         text = read_text(path, limits.CSV_FILE_BYTES)
         is_table = path.suffix.lower() in (".csv", ".tsv")
-        if text.strip() in ("", "{}", "[]", "null") or (is_table and "\n" not in text.strip()):
+        if text.strip() in ("", "{}", "[]", "null") or (
+            is_table and not text.strip().splitlines()[1:]
+        ):
             raise EmptyFile
         if is_table:
             return _in_table(path, key, rule)

@@ -59,6 +59,7 @@ def test_the_cerebras_example_fills_in_its_sheet(project):
         ("echo x=1,234", {"stdout": r"x=(\S+)"}, "is ambiguous"),
         (r"printf 'x\n1\nNaN\n' > o.csv", {"file": "o.csv", "key": "x"}, "not a finite number"),
         (r"printf 'stat,50\nmean,3\n' > o.csv", {"file": "o.csv", "key": "50"}, 3),
+        (r"printf 'x\r3\r' > o.csv", {"file": "o.csv", "key": "x"}, 3),
         ("echo y=1", {"stdout": r"x=(\d)"}, "matched nothing"),
         (
             """echo '{"a": {"x": 1}, "b": [{"x": 2}]}' > o.json""",
