@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,11 +46,13 @@ class _Logged:
 
 
 @contextmanager
-def _call(base: File | None, system: File | None = None, words: Words = ()) -> Iterator[Context]:
+def _call(
+    base: File | None, system: File | None = None, words: Sequence[str] = ()
+) -> Iterator[Context]:
     caches.forget()
     secrets = Secrets()
     secrets.learn(os.environ)
-    secrets.learn_words(_list(words))
+    secrets.learn_words(words)
     try:
         with interrupts.orderly_keyboard_interrupt():
             places = (None if path is None else str(path) for path in (base, system))
@@ -63,7 +65,8 @@ def _call(base: File | None, system: File | None = None, words: Words = ()) -> I
 
 
 def _list(words: Any) -> list[str]:
-    return list(map(str, words if isinstance(words, list | tuple | set) else [words]))
+    is_several = isinstance(words, Iterable) and not isinstance(words, str)
+    return list(map(str, words if is_several else [words]))
 
 
 def _read(keyword: str, value: Any, parse: Callable[[str], Any]) -> Any:
@@ -111,6 +114,7 @@ def run(
     detach: bool = False,
 ) -> Report:
     """Run a suite, after any install and prepare. A benchmark that fails is part of the result."""
+    override = _list(override or ())
     if setup not in (None, "login", "job"):
         raise BenchError(f"setup: '{setup}' is neither login nor job.")
     slurm = {"account": account, "partition": partition, "qos": qos, "time": time, "mem": mem}
@@ -119,7 +123,7 @@ def run(
         "config": config and str(config),
         "select": _read("select", select, amounts.comma_list),
         "exclude": _read("exclude", exclude or None, amounts.comma_list),
-        "override": _list(override) or None,
+        "override": override or None,
         "repeat": _read("repeat", repeat, amounts.count),
         "precision": _read("until_precision", until_precision, amounts.share),
         "max_repeats": _read("max_repeats", max_repeats, amounts.count),
@@ -127,12 +131,12 @@ def run(
         "validations": _read("validations", validations, amounts.validations),
         "device": _read("device", device, amounts.comma_list),
         "max_wait_s": _read("max_wait", max_wait, amounts.seconds),
-        "system": system and os.path.abspath(system),
-        "site": site and os.path.abspath(site),
+        "system": system and os.path.abspath(str(system)),
+        "site": site and os.path.abspath(str(site)),
         "slurm": {**flags, "options": _list(sbatch)} if sbatch else flags,
-        "mode": mode,
-        "variant": variant,
-        "on": on,
+        "mode": None if mode is None else str(mode),
+        "variant": None if variant is None else str(variant),
+        "on": None if on is None else str(on),
         "setup": setup,
     }
     switches = {"tuned": tuned, "use_current_env": use_current_env, "array": array}
@@ -163,7 +167,7 @@ def compare(
     names = [run.path if isinstance(run, Report) else str(run) for run in (before, after)]
     own = [run._base.root for run in (after, before) if isinstance(run, Report) and run._base]
     with _call(base or next(iter(own), None)) as context:
-        least = _read("min_effect", min_effect, amounts.share)
+        least = _read("min_effect", str(min_effect), amounts.share)
         return compared(reading.comparisons(context, names, least, no_history)[0])
 
 
@@ -181,7 +185,7 @@ def history(
     if (runs and csv) or decimal not in (None, ".", ","):
         raise BenchError("Give runs or csv, not both; and as decimal, '.' or ','.")
     wanted = _read("select", select, amounts.comma_list) or []
-    folder, table = (Path(path).expanduser() if path else None for path in (runs, csv))
+    folder, table = (Path(str(path)).expanduser() if path else None for path in (runs, csv))
     with _call(base) as context:
-        least, unwanted = _read("min_effect", min_effect, amounts.share), _list(exclude or ())
+        least, unwanted = _read("min_effect", str(min_effect), amounts.share), _list(exclude or ())
         return History(reading.history(context, least, wanted, unwanted, folder, table, decimal))

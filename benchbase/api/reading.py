@@ -77,7 +77,8 @@ def comparisons(
     if not paths:
         found = runs_in(folder, warn) if folder else list_runs(base.runs, warn)
         newest = open_runs((p for p in found[::-1] if fnmatchcase(p.name, pattern or "*")), warn)
-        kept = (r.path for r in newest if r.request.kind not in (Kind.RECHECK, Kind.EXPERIMENT))
+        passed_over = (Kind.RECHECK, Kind.EXPERIMENT)
+        kept = (r.path for r in newest if not r.damage and r.request.kind not in passed_over)
         paths = list(islice(kept, last or (None if folder or pattern else 2)))[::-1]
     if len(paths) < 2:
         raise BenchError("A comparison needs two runs: bench compare BASE NEW.")

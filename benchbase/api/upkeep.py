@@ -19,7 +19,8 @@ from benchbase.views.status import Standing
 
 
 def _all_runs(context: Context) -> Iterator[StoredRun]:
-    return open_runs(list_runs(context.base.runs, context.progress.warn), context.progress.warn)
+    warn = context.progress.warn
+    return (run for run in open_runs(list_runs(context.base.runs, warn), warn) if not run.damage)
 
 
 def status(context: Context, named: Sequence[str]) -> Standing:
@@ -37,7 +38,8 @@ def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:
     """Yields a line for each. Without names it cancels the one thing that is under way."""
     base, schedule = context.base, Schedule(context.base.nightly)
     if not named:
-        named = [run.name for run in _all_runs(context) if run.parts and run.state is State.RUNNING]
+        running = (run for run in _all_runs(context) if run.state is State.RUNNING)
+        named = [run.name for run in running if run.parts or run.request.on != "local"]
         named += ["nightly"] if schedule.exists else []
         if len(named) > 1:
             raise BenchError(f"Several are under way. Name which to cancel: {', '.join(named)}")

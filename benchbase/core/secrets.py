@@ -1,5 +1,6 @@
 """Keeping passwords and tokens out of everything that is stored or shown."""
 
+import json
 import re
 from collections.abc import Container, Iterable, Mapping
 from enum import Enum
@@ -9,14 +10,16 @@ from urllib.parse import unquote
 from benchbase.core.records import Struct, asdict
 
 MASK = "****"
-_PASSWORD = r"(?i:pass(word|wd|phrase))|(?<!WARD)_(PASS|PWD)|(SSH|PG|DB)PASS|CLI_AUTH"
+# Only after these, since TWO_PASS and FUSION_PASS are settings.
+_OWNERS = "DB|SQL|PG|POSTGRES|REDIS|MONGO|SSH|FTP|SMTP|MAIL|LDAP|PROXY|AUTH|USER|ADMIN|ROOT|DEFAULT"
+_PASSWORD = rf"(?i:pass(word|wd|phrase))|({_OWNERS})_?PASS|_PWD|CLI_AUTH"
 _SECRET_NAME = re.compile(
     r"(?i:(^|[._-])(?<!pad.)(?<!eos.)(?<!bos.)(?<!unk.)(?<!mask.)(?<!stop.)(?<!sep.)(?<!cls.)"
     r"(?<!per.)(token|secret|(api|access|secret|private|publish|license)[_-]?key))$"
     rf"|({_PASSWORD}|[A-Z]TOKEN|[A-Z]SECRET|APIKEY|_PAT)$"
 )
 # Anywhere in a word, as in a shell command or a connection string.
-_ASSIGNED_PASSWORD = re.compile(rf"(?:{_PASSWORD})=(['\"]?)([^\s'\"$;&][^\s'\";&]*)")
+_ASSIGNED_PASSWORD = re.compile(rf"(?:{_PASSWORD})=['\"]?(?P<value>[^\s'\"$;&][^\s'\";&]*)")
 _URL_CREDENTIALS = re.compile(r"://([^\s/:@]*)(?::([^\s/]*))?@")
 # Shorter values also occur in ordinary output, which masking them everywhere would corrupt.
 _SHORTEST = 6
@@ -59,7 +62,7 @@ class Secrets:
             self._add(secret, context=("//" if not password else ":") + secret + "@")
             self._add(unquote(secret))
         for found in _ASSIGNED_PASSWORD.finditer(text):
-            self._add(found[2], context=found[0])
+            self._add(found["value"], context=found[0])
 
     def _add(self, value: str, context: str = "") -> None:
         """`context` is masked in place of a value that ordinary output could hold too."""
@@ -84,8 +87,21 @@ class Secrets:
         return value
 
     def _hide_named(self, name: Any, value: Any) -> Any:
+        if name == "override" and isinstance(value, list):  # NAME.KEY=VALUE keeps its NAME
+            matches = (re.fullmatch(r"(?s)([\w-]+\.)?(.*)", str(text)) for text in value)
+            return [(found[1] or "") + self.hide(found[2]) for found in matches if found]
         is_secret = isinstance(value, str) and _SECRET_NAME.search(str(name))
         return MASK if is_secret else self.hide(value)
+
+    def hide_in_events(self, lines: bytes) -> bytes:
+        """A secret that is a plain word may also name a metric, so it is left in keys."""
+        if not self.occur_in(lines):
+            return lines
+        events = (self.hide(json.loads(line), keep=["event"]) for line in lines.split(b"\n")[:-1])
+        text = "".join(json.dumps(event) + "\n" for event in events)
+        for secret in (secret for secret in self._values if not secret.isalpha()):
+            text = text.replace(json.dumps(secret)[1:-1], MASK)
+        return text.encode()
 
     def occur_in(self, content: bytes) -> bool:
         return any(value.encode(errors="surrogateescape") in content for value in self._values)

@@ -78,8 +78,7 @@ class Recording:
     def received(self, rank: int, records: list[bytes]) -> None:
         batch, lines = events.from_records(records, rank, time.time())
         self.tally.add(batch)
-        masked = self._secrets.stream()
-        self._append(masked.feed(lines) + masked.finish())
+        self._append(self._secrets.hide_in_events(lines))
 
     def sampled(self, data: dict[str, Any]) -> None:
         self._write("data", data)

@@ -234,7 +234,7 @@ def measure_pairs(
                 paired.reason = f"{sides[side].benchmark.label} {problem}"
                 paired.never_started = not result.was_set_up
                 return pairs
-        failing = failing | set(bad) if bad else set()
+        failing = set(bad)
         if bad:
             continue
         first, second = map(_metrics, results)

@@ -34,7 +34,7 @@ def test_results_are_the_commands_json_and_nothing_is_printed(here, capfd, caplo
     with caplog.at_level(logging.INFO, "benchbase"):
         before = here.run(name="before")
     here.write("a/main.py", RATES.replace("100.0", "50.0"))
-    after = here.run(name="after", select="a")
+    after = here.run(name="after", select={"a": 1}.keys())
     assert capfd.readouterr() == ("", "") and "run a: ok" in caplog.text
     assert list(map(signal.getsignal, SIGNALS)) == handlers
     assert (before.benchmarks["a"].value, before.benchmarks["broken"].status) == (100, "failed")
@@ -91,6 +91,8 @@ def test_an_interrupt_stops_the_jobs_and_the_next_call_resumes(here):
         ({"select": "b"}, "b matches no name"),
         ({"budget": "soon"}, "budget: "),
         ({"on": "cloud"}, "no backend 'cloud'"),
+        ({"system": 3}, "Cannot read"),
+        ({"mode": 3}, "the mode .3"),
         ({"gpus": 2}, "for Slurm"),
         ({"config": "none.yaml"}, "none.yaml"),
     ],

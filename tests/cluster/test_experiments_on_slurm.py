@@ -34,6 +34,8 @@ def test_ab_runs_both_sides_of_each_pair_in_one_allocation(lab):
     found = lab.json("ab", "a.argv.--rate=80", "--run", "x", *ON)["benchmarks"]["a"]
     assert (found["verdict"], found["ratio"]) == ("worse", pytest.approx(0.8, rel=0.01))
     assert len(allocations(lab, "x")) == -(-found["pairs"] // 4)
+    assert "had ended" in lab.bench("cancel", "x").out
+    assert lab.json("status", "x")["runs"][0]["state"] != "running"
     assert "a@b" in lab.bench("ab", "a.argv.--rate=fast", *ON, expect=1).out
     assert not any((lab.base / "experiments").iterdir()) and not lab.slurm("squeue", "-h")
 
@@ -67,4 +69,15 @@ def test_an_experiment_that_gives_up_or_is_interrupted_leaves_nothing_in_the_que
     wait_until(lambda: lab.slurm("squeue", "-h"))
     command.terminate()
     assert command.wait() == 143
+    wait_until(lambda: not lab.slurm("squeue", "-h"))
+    killed = lab.start(*later, "--run", "killed")
+    wait_until(
+        lambda: any(
+            '"job_id"' in m.read_text() for m in lab.file("batches", "killed").glob("k*/*.json")
+        )
+    )
+    assert "Ctrl-C" in lab.bench("cancel", expect=2).err
+    killed.kill()
+    killed.wait()
+    assert "Cancelled" in lab.bench("cancel", "killed").out
     wait_until(lambda: not lab.slurm("squeue", "-h"))

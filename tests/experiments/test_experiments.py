@@ -65,6 +65,7 @@ def test_a_copied_run_is_rebuilt_after_everything_has_moved_on(lab):
     (lab.wheels / "bbfixturetwo-1.0-py3-none-any.whl").unlink()
     document = lab.json("reproduce", copy, "--base", "elsewhere")
     assert document["benchmarks"]["a"]["new"] == pytest.approx(80, rel=0.01)
+    assert not any(line.startswith("settings") for line in document["differences"])
     files, withdrawn = document["not_restored"]
     assert ".env" in files and "creds.py" in files
     assert "bbfixturetwo 1.0, which is no longer available: 2.0 stands in" in withdrawn
@@ -218,3 +219,14 @@ def test_ab_takes_an_entry_that_an_override_made_and_clears_a_killed_ones_scratc
     killed.wait()
     project.bench(*words, "c.env.X=1")
     assert not any(scratch.iterdir())
+
+
+def test_sides_that_fail_by_turns_are_still_compared(project):
+    script = (
+        'echo >> "$0/$SIDE"; n=$(wc -l < "$0/$SIDE"); echo 5 ms; ! echo a1 b2 a3 | grep $SIDE$n'
+    )
+    rule = {"took": {"stdout": r"(\d) ms"}}
+    project.set(
+        "a", command=["sh", "-c", script, str(project.root)], env={"SIDE": "a"}, metrics=rule
+    )
+    assert project.json("ab", "a.env.SIDE=b", "--max-pairs", 4)["benchmarks"]["a"]["pairs"] == 4

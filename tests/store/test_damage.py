@@ -46,6 +46,13 @@ def test_each_unusable_run_is_one_warning(spoiled, command):
         assert spoiled.file("", name).exists()
 
 
+def test_the_latest_runs_are_those_that_can_be_opened(spoiled):
+    spoiled.write(store_run(spoiled, "newest", {"a": [1]}) / "manifest.json", "{")
+    compared = spoiled.json("compare")
+    assert (compared["base"], compared["new"]) == ("one", "two")
+    assert [run["run"] for run in spoiled.json("status")["runs"]] == ["two"]
+
+
 def test_doctor_names_every_damaged_file_with_a_remedy(spoiled):
     files = [
         "nightly/ledger.json",
@@ -112,12 +119,18 @@ def test_any_wrong_value_in_a_manifest_is_read_or_named(stored, data, junk):
 
 def test_a_password_that_is_also_a_name_spoils_nothing(project):
     env = {"POSTGRES_PASSWORD": "postgres", "PGPASSWORD": "sesame-42"}
-    project.set("postgres", command=["sh", "-c", "echo $PGPASSWORD $POSTGRES_PASSWORD"], env=env)
-    assert project.results()["postgres"]["status"] == "ok"
+    script = """echo $PGPASSWORD $POSTGRES_PASSWORD
+        printf '{"postgres_tps": 5, "%s": 1, "as": "postgres"}\\n' $PGPASSWORD >&$DATA_FD"""
+    project.set("postgres", command=["bash", "-c", script], env=env)
+    result = project.results("--override", "postgres.env.X=1")["postgres"]
+    assert (result["status"], result["metrics"]["postgres_tps"]["value"]) == ("ok", 5)
+    [given] = (e["data"] for e in project.events("postgres.0") if e["event"] == "data")
+    assert given == {"postgres_tps": 5, "****": 1, "as": "****"}
+    project.bench("run", "--resume", "r")
     assert list(project.json("history")["series"]) == ["postgres"]
     assert project.file("postgres.0.stdout").read_text() == "**** ****\n"
     entry = json.loads(project.file("manifest.json").read_text())["benchmarks"]["postgres"]["entry"]
-    assert entry["env"] == dict.fromkeys(env, "****")
+    assert entry["env"] == {**dict.fromkeys(env, "****"), "X": "1"}
     assert not any(b"sesame" in f.read_bytes() for f in project.base.rglob("*") if f.is_file())
 
 
@@ -126,5 +139,5 @@ def test_a_password_that_is_also_a_name_spoils_nothing(project):
 )
 def test_names_that_hold_passwords(name):
     secrets = Secrets()
-    secrets.learn({name: "sesame-42", "PWD": "/home/lab", "FORWARD_PASS": "fused-42"})
+    secrets.learn({name: "sesame-42", "PWD": "/home/lab", "FUSION_PASS": "fused-42"})
     assert secrets.hide("sesame-42 /home/lab fused-42") == "**** /home/lab fused-42"

@@ -8,12 +8,16 @@ from benchbase.analysis.results import BenchmarkResult
 from benchbase.analysis.summary import summarize
 from benchbase.backends.backend import Batch
 from benchbase.backends.slurm import submit, watch
-from benchbase.core.errors import PhaseError
+from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.machine import Machine
 from benchbase.core.records import replace
 from benchbase.engine.runner import Runner
 from benchbase.engine.workspace import Candidate
+from benchbase.store.base import Context
+from benchbase.store.locks import is_held
+from benchbase.store.manifest import LOCK, MANIFEST, load_manifest
+from benchbase.store.reader import list_runs
 from benchbase.store.request import Request
 
 
@@ -21,7 +25,6 @@ class Slurm:
     is_this_machine = False
     pairs_in_a_batch = 4  # the fewest that can decide a comparison
     refresh = staticmethod(watch.refresh)
-    cancel = staticmethod(watch.cancel)
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
         workspace, parts = candidates[0].workspace, submit.plan_parts(candidates, request, False)
@@ -52,6 +55,16 @@ class Slurm:
             if path.exists():
                 watch.cancel(context, path)
             raise
+
+    def cancel(self, context: Context, path: Path) -> bool:
+        if load_manifest(path / MANIFEST).slurm:
+            return watch.cancel(context, path)
+        if is_held(path / LOCK):
+            raise BenchError(
+                f"{path.name} is an experiment. Stop it with Ctrl-C, which cancels its Slurm job."
+            )
+        # One that was killed may have left its last batch in the queue.
+        return any(watch.cancel(context, last) for last in list_runs(path / "batches")[-1:])
 
     def measure(
         self, runner: Runner, request: Request, batch: Batch
