@@ -20,10 +20,10 @@ from benchbase.core.verdicts import Status
 from benchbase.core.version import VERSION
 from benchbase.store.manifest import Code, State
 from benchbase.store.request import Kind, Request
-from benchbase.store.runs import is_in_the_future
+from benchbase.store.runs import StoredRun, is_in_the_future
 
 # Raise it when a change to reading or judging runs could alter a snapshot.
-_CACHE_FORMAT = 4
+_CACHE_FORMAT = 5
 
 
 class Measured(Struct, frozen=True):
@@ -38,6 +38,7 @@ class Measured(Struct, frozen=True):
     context: dict[str, Any]  # what could explain a change: code and settings
     software: str  # a key of Snapshot.software
     variables: str | None = None  # a key of Snapshot.variables
+    hosts: dict[str, str] = {}  # the hardware of each
 
     @property
     def headline(self) -> Metric | None:
@@ -78,6 +79,7 @@ class Snapshot(Struct, frozen=True):
     warnings: list[str]
     request: Request
     damage: str | None = None
+    user: str | None = None
 
     def circumstances(self, name: str) -> dict[str, Any]:
         """All that is known to bear on one benchmark's speed."""
@@ -114,7 +116,7 @@ def snapshot_of(summary: Summary) -> Snapshot:
         },
         score=summary.score,
         benchmarks={
-            name: _measured(result, run.request, started, software, variables)
+            name: _measured(result, run, started, software, variables)
             for name, result in summary.benchmarks.items()
             if not result.stored.is_variant
         },
@@ -123,12 +125,13 @@ def snapshot_of(summary: Summary) -> Snapshot:
         warnings=summary.warnings,
         request=run.request,
         damage=run.damage,
+        user=run.user,
     )
 
 
 def _measured(
     result: BenchmarkResult,
-    request: Request,
+    run: StoredRun,
     started: float,
     software: dict[str, dict[str, Any]],
     variables: dict[str, dict[str, str]],
@@ -164,12 +167,13 @@ def _measured(
         context={
             "code": {"hash": code.hash, "commit": code.commit},
             "settings": settings_that_matter(stored.entry),
-            "options": options_that_matter(request),
+            "options": options_that_matter(run.request),
             "data": stored.dataset and stored.dataset.fingerprint,
             "tuned": stored.entry.get("tuned"),
         },
         software=_key_in(software, installed),
         variables=None if inherited is None else _key_in(variables, inherited),
+        hosts={run.machine.host: run.machine.describe()} if stored.hosts is None else stored.hosts,
     )
 
 

@@ -32,6 +32,7 @@ def bisect(
     budget: Budget,
     run: str | None,
     restart: bool,
+    deadline: float = math.inf,
 ) -> Bisected:
     """An interrupted search of the same runs goes on, unless `restart`."""
     progress = context.progress
@@ -55,7 +56,7 @@ def bisect(
         with open_bench(home, path, request) as bench:
             if resumed:
                 progress.note(f"Resuming {path.name}")
-            bench.machine = search.machine or bench.machine
+            bench.machine, bench.deadline = search.machine or bench.machine, deadline
             good = replace(good, slurm=bad.slurm)  # so that both run in one allocation
             found = Bisection(bench, good, bad, budget, scratch, search, metric).diagnose()
             hiding = {

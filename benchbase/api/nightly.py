@@ -1,162 +1,247 @@
-"""The nightly: run, judge, look again, record and notify; accept a change; keep a schedule."""
+"""A night from start to end: run, judge, look again, record, publish and notify."""
 
-import os
-import subprocess
-import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from benchbase.analysis.history import history_of_runs
-from benchbase.analysis.snapshots import load_snapshot, ordinary_snapshots
+from benchbase.analysis.results import Summary
+from benchbase.analysis.snapshots import Snapshot, ordinary_snapshots, snapshot_of
+from benchbase.analysis.summary import summarize
+from benchbase.api.bisect import Budget, bisect
 from benchbase.api.run import carry_out
-from benchbase.backends.choice import open_candidates
-from benchbase.backends.slurm.schedule import Schedule
-from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core import interrupts
+from benchbase.core.errors import BenchError, PhaseError, explained
 from benchbase.core.files import replace_file
-from benchbase.core.records import replace
-from benchbase.core.selection import Names
-from benchbase.core.verdicts import Status
+from benchbase.core.progress import Progress
+from benchbase.core.records import Struct, replace
+from benchbase.core.secrets import Secrets
 from benchbase.engine.opening import Asked, request_of
-from benchbase.engine.setup import set_up_all
-from benchbase.experiments.nightly import Night, Unjudged, after_recheck, judge
+from benchbase.experiments.diagnosis import RECORD, Diagnosis, load_search
+from benchbase.experiments.nightly import notify, series
+from benchbase.experiments.nightly.findings import Finding, Night, outcome_of, with_evidence
+from benchbase.experiments.nightly.settling import settle
+from benchbase.experiments.nightly.upgrade import upgraded
 from benchbase.store.base import Context
-from benchbase.store.ledger import Acceptance, open_ledger
+from benchbase.store.ledger import Alarm, Attempt, Ledger, Outcome, Trouble, open_ledger
 from benchbase.store.locks import Lock
-from benchbase.store.reader import find_run, latest_ordinary_run, list_runs, open_run
+from benchbase.store.reader import list_runs
 from benchbase.store.request import Kind, Request
 from benchbase.store.runs import is_in_the_future
 from benchbase.store.writer import new_run_path
-from benchbase.views.history import history_html
-from benchbase.views.html import Section
-from benchbase.views.nightly import nightly_junit, nightly_page, short_summary
+from benchbase.views.documents import as_json
+from benchbase.views.nightly import night_document, night_html, nightly_junit, short_summary
+from benchbase.views.prometheus import nightly_metrics
 
 _RECHECK_REPEATS = 5
-_NOTIFY_TIMEOUT_S = 120
+_BISECT_PAIRS = 40
+
+
+class Nightly(Struct, frozen=True):
+    """Its options, beyond those of a run."""
+
+    min_effect: float
+    notify: str | None
+    bisect: float | None  # seconds for all of a night's searches
+
+
+class Ending(Struct):
+    """How a night ended, whatever happened."""
+
+    night: Night
+    options: list[str] = []  # for the commands that it suggests
+    page: str | None = None
+    result: Path | None = None
+    has_notified: bool = True
+    error: BaseException | None = None  # for the caller to raise, once it has shown the night
+
+
+def stored_state(context: Context) -> tuple[Ledger, dict[str, Snapshot]]:
+    """The ledger in today's format, and the runs that it speaks of."""
+    base, warn, ledger = context.base, context.progress.warn, open_ledger(context.base)
+    runs = {r.name: r for r in ordinary_snapshots(list_runs(base.runs, warn), base.cache, warn)}
+    return ledger if isinstance(ledger, Ledger) else upgraded(ledger, runs), runs
 
 
 def tonight(
-    context: Context,
+    opened: Callable[[], Context],
+    progress: Progress,
+    secrets: Secrets,
     asked: Asked,
-    min_effect: float,
-    notify: str | None,
-    check: Callable[[], object],
-) -> tuple[Night, bool]:
-    """Also returns whether it could notify. `check` is the caller's own, whose failure is told too."""
-    base = context.base
-    try:
-        check()
-        base.create(context.progress)
-        with Lock(base.locks / "nightly.lock", context.progress) as lock:
-            if not lock.try_take():
+    options: Nightly,
+) -> Ending:
+    """`opened` may fail too. Every failure is told, since silence would look like a good night."""
+    ending, watch = Ending(Night(None, Outcome.RUNNING)), None
+    with ExitStack() as held:
+        try:
+            if options.notify:
+                with suppress(BenchError):  # it fails again at the end, when the night is safe
+                    notify.address_of(options.notify, secrets)
+            context = opened()
+            ending.options = context.base.option
+            context.base.create(progress)
+            if not held.enter_context(Lock(context.base.nightly_lock, progress)).try_take():
                 raise PhaseError(
                     "Another nightly is still running on this base, so this one does not start."
                 )
-            night = _night(context, replace(request_of(asked), kind=Kind.NIGHT), min_effect)
-    except Exception as error:  # silence would look like a good night
-        _notify(context, notify, f"ALARM: the nightly could not run: {error}", alarm=True)
-        raise
-    return night, _notify(context, notify, short_summary(night, base.option), night.alarm)
+            watch = _Watch(context, options, ending)
+            watch.keep(asked)
+        except (Exception, interrupts.Interrupted) as error:
+            ending.error = error
+            if not ending.night.outcome.is_judged:
+                ending.night = _unjudged(ending.night, error, secrets)
+        with interrupts.deferred():
+            try:
+                if watch:
+                    watch.publish()
+            except Exception as error:
+                ending.error = ending.error or error
+                night = _unjudged(ending.night, ending.error, secrets)
+                ending.night, ending.result = night, None
+            held.close()  # a command that is notified may want the ledger
+            ending.has_notified = _notify(ending, options.notify, progress, secrets)
+    return ending
 
 
-def _night(context: Context, request: Request, min_effect: float) -> Night:
-    base, progress, ledger = context.base, context.progress, open_ledger(context.base)
-    earlier = ordinary_snapshots(list_runs(base.runs, progress.warn), base.cache, progress.warn)
-    for warning in (w for run in earlier if is_in_the_future(run.started) for w in run.warnings):
-        progress.warn(warning)
-    while (path := new_run_path(base.runs, "nightly.{time}")).exists():
-        time.sleep(0.2)
-    run = load_snapshot(carry_out(context, request, path), base.cache)
-    findings = judge(run, earlier, ledger, min_effect)
-    if suspects := [name for name, finding in findings.items() if finding.suspect]:
-        ledger.alarms[run.name] = suspects  # should we be killed, tonight is no baseline
-        ledger.save(base)
-        progress.note(f"Running again before raising an alarm: {', '.join(suspects)}")
-        again = replace(request, only=suspects, kind=Kind.RECHECK, rechecks=run.name)
-        if any(findings[name].verdict is not Unjudged.FAILED for name in suspects):
-            again = replace(again, repeat=max(request.repeat, _RECHECK_REPEATS))
-        path = carry_out(context, again, base.runs / f"{run.name}.recheck")
-        second = judge(load_snapshot(path, base.cache), earlier, ledger, min_effect)
-        findings = after_recheck(findings, second)
-    night, series = Night(run.name, findings), history_of_runs([*earlier, run], min_effect)
-    top = Section("", [nightly_page(night, base.option, ledger.accepted)])
-    replace_file(page := base.nightly / "history.html", history_html(series, [top]))
-    replace_file(junit := base.nightly / "junit.xml", nightly_junit(night))
-    progress.note(f"Wrote {page} and {junit}")
-    return night
+def _unjudged(night: Night, error: BaseException, secrets: Secrets) -> Night:
+    if isinstance(error, interrupts.Interrupted):
+        return replace(night, outcome=Outcome.INTERRUPTED, problem=f"was interrupted by {error}")
+    why = f"it crashed with {type(error).__name__}: {error}"
+    if isinstance(error, BenchError | OSError):
+        why = explained(error) if isinstance(error, OSError) else str(error)
+    return replace(night, outcome=Outcome.ERROR, problem=secrets.hide(f"could not run: {why}"))
 
 
-def _notify(context: Context, command: str | None, summary: str, alarm: bool) -> bool:
-    if not command:
+def _notify(ending: Ending, given: str | None, progress: Progress, secrets: Secrets) -> bool:
+    if not given:
         return True
-    text = context.secrets.hide(summary)
-    env = {**os.environ, "BENCHBASE_SUMMARY": text, "BENCHBASE_STATUS": "alarm" if alarm else "ok"}
+    night = secrets.hide(ending.night)
     try:
-        subprocess.run(
-            command,
-            shell=True,
-            input=f"{text}\n",
-            text=True,
-            env=env,
-            stdout=sys.stderr,
-            check=True,
-            timeout=_NOTIFY_TIMEOUT_S,
-        )
-    except subprocess.SubprocessError as error:
-        context.progress.note(f"error: The notification failed. {error}")
+        with ExitStack() as held:
+            if not (result := ending.result):  # the base is another night's, or cannot be written
+                result = Path(held.enter_context(tempfile.TemporaryDirectory()), "night.json")
+                replace_file(result, as_json(night_document(night)))
+            notify.notify(given, short_summary(night, ending.options), night.alarm, result, secrets)
+    except (BenchError, OSError) as error:
+        progress.note(f"error: The notification failed. {error}")
         return False
     return True
 
 
-def accept(
-    context: Context, given: str, select: Sequence[str], note: str | None, dry_run: bool
-) -> str:
-    """Make a run, or else the latest, the baseline. Returns what was done."""
-    if not note:
-        raise BenchError("Say why the change is accepted, with --note.")
-    base, progress = context.base, context.progress
-    path = find_run(base.runs, given) if given else latest_ordinary_run(base.runs, progress.warn)
-    run = load_snapshot(path.with_name(open_run(path).request.rechecks or path.name), base.cache)
-    if run.damage or run.request.kind is Kind.EXPERIMENT:
-        raise BenchError(
-            run.damage or f"{run.name} is an experiment. Accept a night, or an ordinary run."
-        )
-    good = {n: () for n, m in run.benchmarks.items() if m.status in (Status.OK, Status.SKIPPED)}
-    if not (names := Names(good, f"good result of {run.name}").chosen(select)):
-        raise BenchError(f"{run.name} has no good result to accept.")
-    if dry_run:
-        return f"Would make {run.name} the baseline of {', '.join(names)}."
-    base.create(progress)
-    with Lock(base.locks / "nightly.lock", progress) as lock:
-        lock.take("the nightly's records")
-        ledger, note = open_ledger(base), context.secrets.hide(note)
-        ledger.accepted.append(
-            Acceptance(run.name, run.started, run.hardware, names, note, time.time())
-        )
-        ledger.alarms[run.name] = [n for n in ledger.alarms.get(run.name, []) if n not in names]
+class _Watch:
+    """One night, on a base whose nightly lock is held. It keeps `ending` up to date."""
+
+    def __init__(self, context: Context, options: Nightly, ending: Ending) -> None:
+        self._context, self._options, self._ending = context, options, ending
+        self._ledger: Ledger | None = None
+        self._runs: dict[str, Snapshot] = {}
+        self._summary: Summary | None = None
+
+    def keep(self, asked: Asked) -> None:
+        base, ending = self._context.base, self._ending
+        ledger, self._runs = stored_state(self._context)
+        for run in (run for run in self._runs.values() if is_in_the_future(run.started)):
+            for warning in run.warnings:
+                self._context.progress.warn(warning)
+        while (path := new_run_path(base.runs, "nightly.{time}")).exists():
+            time.sleep(0.2)
+        ending.night = replace(ending.night, run=path.name, killed=ledger.note_kill())
+        ledger.begin(Attempt(path.name, time.time()))
+        self._ledger = ledger
+        # All that a kill would leave.
         ledger.save(base)
-    return f"{run.name} is the new baseline of {', '.join(names)}."
+        unfinished = replace(ending.night, problem="has not finished")
+        replace_file(base.nightly / "junit.xml", nightly_junit(unfinished))
+        request = replace(request_of(asked), kind=Kind.NIGHT)
+        self._judge(ledger, request, path)
+        if self._options.bisect:
+            self._bisect(ledger, request, path.name, self._options.bisect)
 
+    def _judge(self, ledger: Ledger, request: Request, path: Path) -> None:
+        context, summaries = self._context, dict[str, Summary]()
 
-def schedule(context: Context, asked: Asked, at: str, words: Sequence[str], dry_run: bool) -> str:
-    """Have Slurm run `bench` with these words each day. Returns what was done, or the script."""
-    if asked.get("on") != "slurm":
-        raise BenchError(
-            "--at needs --on slurm. On one machine, put `bench nightly` in your crontab."
+        def measured(request: Request, path: Path) -> Snapshot:
+            summaries[path.name] = summarize(carry_out(context, request, path))
+            return snapshot_of(summaries[path.name])
+
+        def run_again(suspects: dict[str, Finding]) -> Snapshot:
+            context.progress.note(f"Running again before raising an alarm: {', '.join(suspects)}")
+            again = replace(request, only=list(suspects), kind=Kind.RECHECK, rechecks=path.name)
+            if any(one.verdict is not Trouble.FAILED for one in suspects.values()):
+                again = replace(again, repeat=max(request.repeat, _RECHECK_REPEATS))
+            return measured(again, path.with_name(f"{path.name}.recheck"))
+
+        run = measured(request, path)
+        settled = settle(ledger, run, self._runs, self._options.min_effect, run_again)
+        with interrupts.deferred():
+            findings = {
+                name: with_evidence(finding, summaries[source.name].benchmarks[name])
+                for name, (finding, source) in settled.items()
+            }
+            self._runs[run.name], self._summary = run, summaries[run.name]
+            self._ending.night = replace(
+                self._ending.night,
+                outcome=outcome_of(findings),
+                benchmarks=findings,
+                unchecked=series.unchecked(ledger, run, findings),
+            )
+            self._close(ledger)
+
+    def _close(self, ledger: Ledger) -> None:
+        night, attempt = self._ending.night, ledger.nights[-1]
+        attempt.ended, attempt.outcome, attempt.problem = time.time(), night.outcome, night.problem
+        ledger.save(self._context.base)
+
+    def _bisect(self, ledger: Ledger, request: Request, tonight: str, seconds: float) -> None:
+        """An alarm's search goes on over as many nights as it takes, and is then remembered."""
+        night, deadline = self._ending.night, time.monotonic() + seconds
+        for name, finding in night.benchmarks.items():
+            alarm = series.alarm_of(ledger, self._runs[tonight], name, finding)
+            if alarm and alarm.good and alarm.kind in (Trouble.WORSE, Trouble.FAILED):
+                try:
+                    found = self._diagnosis(alarm, name, request, tonight, deadline)
+                    night.benchmarks[name] = replace(finding, bisect=found)
+                except BenchError as error:
+                    warnings = [f"the search for its cause stopped: {error}", *finding.warnings]
+                    night.benchmarks[name] = replace(finding, warnings=warnings)
+
+    def _diagnosis(
+        self, alarm: Alarm, name: str, request: Request, tonight: str, deadline: float
+    ) -> Diagnosis | None:
+        context, options = self._context, self._options
+        if alarm.bisection and (path := context.base.runs / alarm.bisection / RECORD).exists():
+            return load_search(path).diagnosis
+        if (left_s := deadline - time.monotonic()) <= 0:
+            raise PhaseError("Other searches used up the time.")
+        asked = {key: getattr(request, key) for key in ("on", "site", "slurm", "device")}
+        asked |= {"only": [name], "rechecks": tonight, "max_wait_s": left_s}
+        budget = Budget(_BISECT_PAIRS, options.bisect or 0, options.min_effect, same_data=False)
+        ends = [str(alarm.good), alarm.night]
+        found = bisect(context, asked, ends, budget, None, False, deadline)
+        alarm.bisection = found.run
+        return found.diagnosis
+
+    def publish(self) -> None:
+        context, ending, ledger = self._context, self._ending, self._ledger
+        folder, run = context.base.nightly, self._runs.get(ending.night.run or "")
+        if not (context.base.runs / (ending.night.run or "")).exists():
+            ending.night = replace(ending.night, run=None)
+        if ledger:
+            ledger.nights[-1].run = ending.night.run
+            self._close(ledger)
+        if ledger and not run:
+            ending.night = replace(ending.night, unchecked=[s for s in ledger.series if s.alarm])
+        night = context.secrets.hide(ending.night)
+        replace_file(result := folder / "night.json", as_json(night_document(night)))
+        replace_file(folder / "junit.xml", nightly_junit(night))
+        replace_file(folder / "metrics.prom", nightly_metrics(night, ledger, self._summary))
+        shown = series.nights_of(ledger, self._runs, run) if ledger else []
+        history = history_of_runs(shown, self._options.min_effect)
+        ending.page = night_html(night, ending.options, ledger.accepted if ledger else [], history)
+        replace_file(folder / "history.html", ending.page)
+        context.progress.note(
+            f"Wrote history.html, junit.xml, metrics.prom and night.json in {folder}"
         )
-    candidates, request = open_candidates(context, request_of(asked))
-    if context.secrets.hide(words) != words:
-        raise BenchError(
-            "The options hold a secret, which would be saved in the script. Export it, and name the variable."
-        )
-    plan, places = (
-        Schedule(context.base.nightly),
-        [f"--base={context.base.root}", f"--config={request.config}"],
-    )
-    options, script = plan.script(at, candidates, request, [*words, *places])
-    if dry_run:
-        return script.rstrip()
-    context.base.create(context.progress)
-    if request.setup == "login" and set_up_all(candidates):
-        raise PhaseError("Nothing was scheduled, since the suite cannot be set up.")
-    job = plan.start(options, script)
-    return f"Scheduled every day at {at} (Slurm job {job}). Stop it with: bench cancel nightly"
+        ending.result = result

@@ -12,7 +12,15 @@ from benchbase.analysis.summary import summarize_stored
 from benchbase.core.errors import BenchError
 from benchbase.core.selection import Names
 from benchbase.store.base import Context
-from benchbase.store.reader import find_run, latest_run, list_runs, open_run, open_runs, runs_in
+from benchbase.store.reader import (
+    find_run,
+    latest_run,
+    list_runs,
+    open_run,
+    open_runs,
+    or_its_night,
+    runs_in,
+)
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredRun
 from benchbase.store.tuned import LARGEST_BATCH, TunedStore
@@ -42,10 +50,11 @@ def summaries(
     base, warn = context.base, context.progress.warn
     runs = [open_run(find_run(base.runs, name)) for name in named]
     for paths in (runs_in(folder, warn) for folder in folders):
-        runs += open_runs(paths[-1:] if latest else paths, warn)
+        runs += map(or_its_night, open_runs(paths[-1:], warn)) if latest else open_runs(paths, warn)
     if folders and not runs:
         raise BenchError(f"No run in {folders[0]} can be opened.")
-    found = [refreshed(context, run) for run in runs or [open_run(latest_run(base.runs, warn))]]
+    runs = runs or [or_its_night(open_run(latest_run(base.runs, warn)))]
+    found = [refreshed(context, run) for run in runs]
     for warning in (warning for summary in found for warning in summary.warnings):
         warn(warning)
     return found

@@ -5,15 +5,16 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchbase.analysis.snapshots import ordinary_snapshots
 from benchbase.api.reading import refreshed
 from benchbase.backends.choice import backend_of
 from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core.errors import BenchError
 from benchbase.store.base import Context
-from benchbase.store.ledger import open_ledger
+from benchbase.store.ledger import Ledger, open_ledger
+from benchbase.store.locks import is_held
 from benchbase.store.manifest import State
-from benchbase.store.reader import find_run, list_runs, open_run, open_runs
+from benchbase.store.reader import find_run, list_runs, open_run, open_runs, or_its_night
+from benchbase.store.request import Kind
 from benchbase.store.runs import StoredRun
 from benchbase.views.status import Standing
 
@@ -23,15 +24,34 @@ def _all_runs(context: Context) -> Iterator[StoredRun]:
     return (run for run in open_runs(list_runs(context.base.runs, warn), warn) if not run.damage)
 
 
+def _ledger(context: Context, has_nights: bool) -> Ledger:
+    ledger = open_ledger(context.base)
+    if isinstance(ledger, Ledger):
+        return ledger
+    if not has_nights:
+        return Ledger([], ledger.accepted, [])
+    from benchbase.api.nightly import stored_state  # it reads every run's events, with SciPy
+
+    return stored_state(context)[0]
+
+
 def status(context: Context, named: Sequence[str]) -> Standing:
     """Without names: all that are under way, or else the latest."""
-    runs, latest = [open_run(find_run(context.base.runs, name)) for name in named], []
+    base, has_nights = context.base, False
+    runs, latest = [open_run(find_run(base.runs, name)) for name in named], []
     for run in () if named else _all_runs(context):
-        latest = [run]
+        latest, has_nights = [run], has_nights or run.request.kind is Kind.NIGHT
         runs += latest if run.state is State.RUNNING else []
-    schedule = Schedule(context.base.nightly)
+    schedule, ledger = Schedule(base.nightly), None
     nightly = {job: one.state for job, one in schedule.jobs().items()} if schedule.exists else None
-    return Standing([refreshed(context, run) for run in runs or latest], nightly)
+    try:
+        is_running, ledger = is_held(base.nightly_lock), _ledger(context, has_nights)
+        if not is_running and not is_held(base.nightly_lock):  # it may just have ended or begun
+            ledger.note_kill()
+    except BenchError as error:
+        context.progress.warn(str(error))
+    summaries = [refreshed(context, run) for run in runs or map(or_its_night, latest)]
+    return Standing(summaries, nightly, ledger if ledger and ledger.nights else None)
 
 
 def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:
@@ -60,23 +80,12 @@ def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:
 
 def prune(context: Context, age_s: float, keep: int, dry_run: bool) -> Iterator[Path]:
     """Yields each run before deleting it. A damaged one stays, since the nightly may need it."""
-    from benchbase.experiments.nightly import needed_runs  # it imports SciPy
-
-    base, warn = context.base, context.progress.warn
-    ledger, paths = open_ledger(base), list_runs(base.runs, warn)
-    judged = paths if any(ledger.alarms.values()) else []  # a snapshot reads all of a run's events
-    needed = needed_runs(ledger, ordinary_snapshots(judged, base.cache, warn))
-    usable = [
-        run.path
-        if run.started is not None
-        and run.started < time.time() - age_s
-        and run.state is not State.RUNNING
-        else None
-        for run in open_runs(paths, warn)
-        if not run.damage
-    ]
-    for path in usable[:-keep]:
-        if path and path.name not in needed and not path.is_symlink():
-            yield path
+    runs = list(_all_runs(context))
+    needed = _ledger(context, any(run.request.kind is Kind.NIGHT for run in runs)).needed_runs()
+    for run in runs[:-keep]:
+        is_old = run.started is not None and run.started < time.time() - age_s
+        is_used = run.state is State.RUNNING or run.name in needed
+        if is_old and not is_used and not run.path.is_symlink():
+            yield run.path
             if not dry_run:
-                shutil.rmtree(path)
+                shutil.rmtree(run.path)

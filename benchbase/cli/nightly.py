@@ -1,17 +1,21 @@
 """Run the suite, judge it against earlier nights on this hardware, and exit 1 on an alarm.
 
-A benchmark that fails or looks slower is run again first. The history page and the JUnit file go
-to nightly/ under the base.
+A benchmark that fails or looks slower is run again first. The history page, the night's JSON,
+a JUnit file and Prometheus's metrics go to nightly/ under the base.
 """
 
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
 
 from benchbase.cli import options
-from benchbase.cli.options import asked_of, context_of
+from benchbase.cli.options import asked_of, context_of, filled
+
+if TYPE_CHECKING:
+    from benchbase.store.base import Context
 
 EXAMPLE = """bench nightly --notify 'mail -s nightly me'
-bench nightly --on slurm --at 02:00
+bench nightly --on slurm --at 02:00 --bisect 2h --notify '$SLACK_ADDRESS'
 bench nightly --accept --note 'new driver'"""
 
 
@@ -26,7 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_measuring(parser)
     options.add_min_effect(parser)
     add = parser.add_argument
-    add("--notify", metavar="COMMAND", help="a shell command; it gets a summary on standard input")
+    help = "a shell command, which gets a summary on standard input; or an address, such as slack://..."
+    add("--notify", metavar="TO", help=help)
+    help = "search for each alarm's cause, for at most this long in all (1h)"
+    add("--bisect", metavar="TIME", nargs="?", const="1h", type=options.seconds, help=help)
     add(
         "--accept",
         metavar="RUN",
@@ -37,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--note", help="why the change is accepted")
     add("--in-place", action="store_true", help=SUPPRESS)
     options.add_dry_run(parser)
-    options.add_output(parser, ("table", "json", "markdown"))
+    options.add_output(parser, options.PAGES)
     options.add_cluster(parser, can_spread=True)
     add = options.group(parser, options.SLURM).add_argument
     add("--at", metavar="HH:MM", type=_time_of_day, help="run every day, until cancelled")
@@ -50,34 +57,49 @@ def _without_scheduling(words: list[str]) -> list[str]:
 
 
 def execute(arguments: Namespace) -> int:
-    from benchbase.api import nightly
+    from benchbase.api.nightly import Nightly
+    from benchbase.api.nightly_care import accept, schedule
     from benchbase.api.run import dry_run
-    from benchbase.cli.output import format_of, say, show
-    from benchbase.views.nightly import nightly_page
+    from benchbase.cli.output import say
     from benchbase.views.plans import dry_run_lines
 
     if arguments.in_place:  # this is the scheduled job, which has the allocation already
         arguments.on, arguments.slurm = "local", None
+    if arguments.accept is None and not arguments.at and not arguments.dry_run:
+        return _tonight(arguments)
     context, asked, is_dry = context_of(arguments), asked_of(arguments), arguments.dry_run
     if arguments.accept is not None:
-        print(
-            nightly.accept(
-                context, arguments.accept, arguments.select or [], arguments.note, is_dry
-            )
-        )
+        print(accept(context, arguments.accept, arguments.select or [], arguments.note, is_dry))
     elif arguments.at:
-        print(
-            nightly.schedule(
-                context, asked, arguments.at, _without_scheduling(arguments.words), is_dry
-            )
-        )
-    elif is_dry:
-        say(arguments, dry_run_lines(plan := dry_run(context, asked, None, None)), plan)
+        words = _without_scheduling(arguments.words)
+        print(schedule(context, asked, filled(Nightly, arguments), arguments.at, words, is_dry))
     else:
-        night, has_notified = nightly.tonight(
-            context, asked, arguments.min_effect, arguments.notify, lambda: format_of(arguments)
-        )
-        document = {"run": night.run, "alarm": night.alarm, "benchmarks": night.benchmarks}
-        show(arguments, lambda: [nightly_page(night, context.base.option)], lambda: document)
-        return int(night.alarm or not has_notified)
+        say(arguments, dry_run_lines(plan := dry_run(context, asked, None, None)), plan)
     return 0
+
+
+def _tonight(arguments: Namespace) -> int:
+    from benchbase.api.nightly import Nightly, tonight
+    from benchbase.cli.output import format_of, show
+    from benchbase.views.nightly import night_document, night_html, nightly_page
+
+    def opened() -> "Context":
+        format_of(arguments)
+        return context_of(arguments)
+
+    own = filled(Nightly, arguments)
+    ending = tonight(opened, arguments.progress, arguments.secrets, asked_of(arguments), own)
+    night = arguments.secrets.hide(ending.night)
+    try:
+        # On a terminal, the error says all that there is to say.
+        if night.benchmarks or arguments.output or arguments.format:
+            show(
+                arguments,
+                lambda: [nightly_page(night, ending.options)],
+                lambda: night_document(night),
+                html=lambda: ending.page or night_html(night, ending.options),
+            )
+    finally:
+        if ending.error:
+            raise ending.error
+    return int(night.alarm or not ending.has_notified)

@@ -12,7 +12,14 @@ from benchbase.core.files import replace_file
 from benchbase.views.documents import as_json
 from benchbase.views.page import Page, as_markdown, as_terminal
 
-_SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".xml": "junit", ".html": "html"}
+_SUFFIXES = {
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".xml": "junit",
+    ".html": "html",
+    ".prom": "prometheus",
+}
 
 
 def format_of(arguments: Namespace) -> str:

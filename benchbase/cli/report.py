@@ -20,6 +20,7 @@ _VIEWS = {
     "csv": "benchbase.views.exports:report_csv",
     "junit": "benchbase.views.exports:report_junit",
     "html": "benchbase.views.report_html:report_html",
+    "prometheus": "benchbase.views.prometheus:report_metrics",
 }
 FORMATS = ("table", "json", "markdown", *_VIEWS)
 
@@ -55,7 +56,7 @@ def execute(arguments: Namespace) -> int:
     if not arguments.key_metrics:
         show_reports(arguments, runs, arguments.price)
         return 0
-    if format_of(arguments) == "junit":
+    if format_of(arguments) in ("junit", "prometheus"):
         raise BenchError("The key metrics are a sheet, not test results. Use --format csv.")
     runs = with_largest_batches(context, runs)
     show(

@@ -1,6 +1,10 @@
-"""Show how far runs have come. By default: all that are under way, or else the latest."""
+"""Show how far runs have come, and whether the nightly is overdue or has an open alarm.
+
+By default it shows all runs that are under way, or else the latest.
+"""
 
 from argparse import ArgumentParser, Namespace
+from pkgutil import resolve_name
 
 from benchbase.cli import options
 from benchbase.cli.options import context_of
@@ -12,7 +16,7 @@ EXAMPLE = "bench status"
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", nargs="*")
     options.add_base(parser)
-    options.add_output(parser)
+    options.add_output(parser, ("table", "json", "prometheus"))
 
 
 def execute(arguments: Namespace) -> int:
@@ -21,5 +25,10 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.status import status_document, status_page
 
     standing = status(context_of(arguments), arguments.run)
-    show(arguments, lambda: [status_page(standing)], lambda: status_document(standing))
+    show(
+        arguments,
+        lambda: [status_page(standing)],
+        lambda: status_document(standing),
+        prometheus=lambda: resolve_name("benchbase.views.prometheus:status_metrics")(standing),
+    )
     return 0

@@ -1,5 +1,7 @@
 """An experiment's run, to which trials are added as they are chosen, on any backend."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.backends.backend import Batch
 from benchbase.backends.choice import backend_of
-from benchbase.core.errors import BenchError
+from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.machine import Device
 from benchbase.core.records import replace
 from benchbase.engine.run import held_run
@@ -19,12 +21,17 @@ from benchbase.store.request import Kind, Request
 from benchbase.suite.model import Benchmark
 
 
+class OutOfTime(PhaseError):
+    pass
+
+
 class Bench:
     def __init__(self, runner: Runner, request: Request) -> None:
         self._runner, self._request, self.backend = runner, request, backend_of(request)
         self.workspace, self.path = runner.home, runner.writer.path
         self.machine = runner.home.hardware.machine  # where the latest batch ran
         self.first_device = 0
+        self.deadline = math.inf  # after which it starts no batch, by time.monotonic
 
     def most_at_once(self) -> int | None:
         return max(1, len(self.machine.devices)) if self.backend.is_this_machine else None
@@ -34,6 +41,8 @@ class Bench:
         return [self.machine.devices[position : position + 1] for position in positions]
 
     def run(self, batch: Batch) -> list[BenchmarkResult]:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime(f"Its time ran out. {self.path.name} has what it measured.")
         results, machine = self.backend.measure(self._runner, self._request, batch)
         self.machine = machine if machine.cpu else self.machine
         return results

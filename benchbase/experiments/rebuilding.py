@@ -43,6 +43,7 @@ def open_stored(
         name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
         for name, stored in runs[0].benchmarks.items()
         if not stored.is_variant
+        and (not request.only or name in request.only)
         and all(name in r.benchmarks and r.benchmarks[name].code for r in runs)
     }
     if not words or not (

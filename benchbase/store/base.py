@@ -39,6 +39,10 @@ class Base(Struct, frozen=True):
         return self.root / "nightly"
 
     @property
+    def nightly_lock(self) -> Path:
+        return self.locks / "nightly.lock"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 

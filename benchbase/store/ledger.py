@@ -1,8 +1,38 @@
-"""What the nights have decided: which runs raised an alarm, and which were accepted."""
+"""The nightly's memory: each series' baseline and open alarm, and how the last nights ended."""
+
+import itertools
+import time
+from typing import Any
 
 from benchbase.core.records import Struct
+from benchbase.core.verdicts import Word
 from benchbase.store import documents
 from benchbase.store.base import Base
+
+FORMAT = 2
+ANCHORS, RECENT_NIGHTS = 5, 30
+_KEPT_ATTEMPTS = 15
+_DAY_S = 86400
+_PATIENCE = 1.25  # times the usual gap between nights
+
+
+class Trouble(Word):
+    WORSE = "worse"
+    FAILED = "failed"
+    LOST = "lost"
+    HARDWARE = "hardware-changed"
+
+
+class Outcome(Word):
+    OK = "ok"
+    ALARM = "alarm"
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"  # it could not start, or it crashed
+
+    @property
+    def is_judged(self) -> bool:
+        return self in (Outcome.OK, Outcome.ALARM)
 
 
 class Acceptance(Struct, frozen=True):
@@ -12,17 +42,108 @@ class Acceptance(Struct, frozen=True):
     benchmarks: list[str]
     note: str
     time: float
+    user: str | None = None
+
+
+class Alarm(Struct):
+    kind: Trouble
+    night: str  # that raised it
+    since: float
+    detail: str
+    hosts: list[str]
+    good: str | None = None  # a night from before it
+    shortfalls: dict[str, float] = {}  # by metric, as shares; the headline is `value`
+    bisection: str | None = None  # the run that found its cause
+
+
+class Series(Struct):
+    """One benchmark on one kind of hardware, with one workload, in one person's nightly."""
+
+    benchmark: str
+    hardware: str
+    workload: dict[str, Any]
+    user: str | None
+    recipe: str  # a digest of the suite's path and the options
+    anchors: list[str] = []  # its first good nights, which no slow creep can drag along
+    baseline: list[str] = []  # its latest good nights
+    doubtful: list[str] = []  # neither good nor an alarm; they only tell the noise
+    hosts: dict[str, str] = {}  # the hardware that each had
+    alarm: Alarm | None = None
+
+
+class Attempt(Struct):
+    run: str | None
+    started: float
+    ended: float | None = None
+    outcome: Outcome = Outcome.RUNNING
+    problem: str | None = None
+
+    @property
+    def time(self) -> float:
+        return self.ended or self.started
 
 
 class Ledger(Struct):
-    alarms: dict[str, list[str]]  # the benchmarks, by run
+    series: list[Series]
     accepted: list[Acceptance]
+    nights: list[Attempt]
 
     def save(self, base: Base) -> None:
-        documents.save(base.nightly / "ledger.json", self)
+        documents.save(base.nightly / "ledger.json", self, format=FORMAT)
+
+    def begin(self, attempt: Attempt) -> None:
+        """The last judged night stays, or else the first, however many fail after it."""
+        older, recent = self.nights[:-_KEPT_ATTEMPTS], self.nights[-_KEPT_ATTEMPTS:]
+        kept = self.last_judged or next(iter(older), None)
+        self.nights = [*(night for night in older if night is kept), *recent, attempt]
+
+    @property
+    def last_judged(self) -> Attempt | None:
+        return next((night for night in reversed(self.nights) if night.outcome.is_judged), None)
+
+    @property
+    def due(self) -> float | None:
+        """When the next judged night is overdue.
+
+        The second longest gap allows for weekends and weekly runs, but not for one outage.
+        """
+        if not self.nights:
+            return None
+        gaps = sorted(b.started - a.started for a, b in itertools.pairwise(self.nights))
+        return (self.last_judged or self.nights[0]).time + _PATIENCE * max([_DAY_S, *gaps[-2:-1]])
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.due is not None and time.time() > self.due
+
+    def needed_runs(self) -> set[str]:
+        """What `prune` must keep, so that no regression can pass afterwards."""
+        needed = {entry.run for entry in self.accepted}
+        for series in self.series:
+            needed |= {*series.anchors, *series.baseline[-ANCHORS:]}
+            if alarm := series.alarm:
+                needed |= {*series.baseline, alarm.night, alarm.good or "", alarm.bisection or ""}
+        return needed
+
+    def note_kill(self) -> str | None:
+        """For when no night holds the lock. Returns the one that could not tell of its own end."""
+        if not self.nights or (last := self.nights[-1]).outcome is not Outcome.RUNNING:
+            return None
+        last.outcome, last.problem = Outcome.INTERRUPTED, "was killed"
+        return last.run
 
 
-def open_ledger(base: Base) -> Ledger:
+class FirstLedger(Struct):
+    """Format 1, whose baselines were whatever runs it did not list."""
+
+    alarms: dict[str, list[str]]  # the benchmarks that were run again, by night
+    accepted: list[Acceptance]
+
+
+def open_ledger(base: Base) -> Ledger | FirstLedger:
+    """The first release wrote none until it had something to record."""
     if not (path := base.nightly / "ledger.json").exists():
-        return Ledger({}, [])
-    return documents.load(path, Ledger, "Restore it, or delete it to start afresh.")
+        return FirstLedger({}, [])
+    remedy = "Restore it, or delete it to take the baselines from the stored nights."
+    found: Ledger | FirstLedger = documents.load_any(path, {1: FirstLedger, FORMAT: Ledger}, remedy)
+    return found

@@ -9,6 +9,7 @@ import msgspec
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import Struct
 from benchbase.core.secrets import MASK
+from benchbase.core.users import current_user
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.core.version import VERSION
 from benchbase.store import documents
@@ -45,7 +46,7 @@ class Dataset(Struct):
 
 
 class BenchmarkRecord(Struct):
-    NEVER_SECRET = ("entry", "pins", "dataset", "builds", "environment", "code")
+    NEVER_SECRET = ("entry", "pins", "dataset", "builds", "environment", "code", "hosts")
 
     entry: dict[str, Any]  # masked as it is recorded
     arguments: list[str]  # before placeholders are filled, so that paths do not count
@@ -59,6 +60,7 @@ class BenchmarkRecord(Struct):
     environment: str | None = None
     code: Code | None = None  # None until a job starts
     notes: list[str] = []
+    hosts: dict[str, str] | None = None  # on Slurm: the hardware that each node gave it
 
 
 class JobRecord(JobVerdict, kw_only=True):
@@ -102,12 +104,13 @@ class OnSlurm(Struct):
 
 
 class Manifest(Struct, kw_only=True):
-    NEVER_SECRET = ("run", "machine", "machines", "environments")
+    NEVER_SECRET = ("run", "user", "machine", "machines", "environments")
 
     run: str
     benchbase: str = VERSION
     state: State
     started: Time  # near the top, where listing runs finds it
+    user: str | None = None
     request: Request
     machine: Machine
     benchmarks: dict[str, BenchmarkRecord]
@@ -145,6 +148,7 @@ def new_manifest(name: str, request: Request, machine: Machine) -> Manifest:
         run=name,
         state=State.RUNNING,
         started=time.time(),
+        user=current_user(),
         request=request,
         machine=machine,
         **empty,

@@ -43,6 +43,7 @@ def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manife
         return manifest
     benchmarks, environments = dict(manifest.benchmarks), dict(manifest.environments)
     jobs, machines, states, software = {}, {}, set(), defaultdict(set)
+    hosts: dict[str, dict[str, str]] = defaultdict(dict)
     for name, part in manifest.parts.items():
         own = load_part(run, name, warn)
         unfinished = State.RUNNING if part.is_open else State.INTERRUPTED
@@ -61,6 +62,7 @@ def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manife
         environments |= own.environments
         jobs |= {key: replace(job, cut_off_by=part.verdict) for key, job in own.jobs.items()}
         for label, record in own.benchmarks.items():
+            hosts[label][own.machine.host] = own.machine.describe()
             if record.code:
                 software[label].add((record.environment, record.code.hash))
                 benchmarks[label] = record
@@ -71,7 +73,7 @@ def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manife
         state=next((s for s in (State.RUNNING, State.INTERRUPTED) if s in states), State.COMPLETE),
         machine=next(iter(machines.values()), Machine()),
         machines=machines,
-        benchmarks=benchmarks,
+        benchmarks={name: replace(one, hosts=hosts[name]) for name, one in benchmarks.items()},
         environments=environments,
         jobs=jobs,
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import asdict, replace
+from benchbase.core.users import current_user
 from benchbase.store.documents import Damaged
 from benchbase.store.locks import is_held
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State, load_manifest
@@ -89,10 +90,17 @@ def latest_run(runs: Path, warn: Warn) -> Path:
     raise BenchError(f"There is no run in {runs} yet. Make one with `bench run`, or check --base.")
 
 
+def or_its_night(run: StoredRun) -> StoredRun:
+    """A night's recheck or bisection stands for the night, unless it is asked for by name."""
+    night = run.request.rechecks and run.path.parent / run.request.rechecks
+    return open_run(night) if night and is_run(night) else run
+
+
 def latest_ordinary_run(runs: Path, warn: Warn) -> Path:
-    """Passes over finished experiments, where there is another run."""
+    """Passes over finished experiments and other users' runs by hand, where there is another."""
     for run in open_runs(reversed(list_runs(runs, warn)), warn):
-        if not (run.is_experiment and run.state is State.COMPLETE):
+        is_private = run.request.kind is Kind.RUN and run.user not in (None, current_user())
+        if not is_private and not (run.is_experiment and run.state is State.COMPLETE):
             return run.path
     return latest_run(runs, warn)
 
@@ -132,7 +140,7 @@ def from_manifest(path: Path, manifest: Manifest) -> StoredRun:
         machine = Machine(cpu=mixed, cpu_count=1, arch=machine.arch)
     request = _with_kind(manifest.request, path.name, benchmarks.values())
     identity = (path.name, path, state, manifest.started, machine)
-    return StoredRun(*identity, benchmarks, jobs, warnings, request, manifest.parts)
+    return StoredRun(*identity, benchmarks, jobs, warnings, request, manifest.parts, manifest.user)
 
 
 def _with_kind(request: Request, name: str, benchmarks: Iterable[StoredBenchmark]) -> Request:

@@ -53,4 +53,4 @@ class Request(Struct, frozen=True):
     max_wait_s: float = 2 * 86400
     kind: Kind | None = None  # the reader works it out for a run that lacks it
     reproduces: str | None = None
-    rechecks: str | None = None
+    rechecks: str | None = None  # the night that it looks into

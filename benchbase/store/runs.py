@@ -45,6 +45,7 @@ class StoredRun(Struct, frozen=True):
     warnings: list[str] = []
     request: Request = field(default_factory=Request)
     parts: dict[str, Part] = {}
+    user: str | None = None
     damage: str | None = None  # why it was read without its manifest
 
     @property

@@ -94,6 +94,7 @@ class Report(Document, frozen=True):
     complete: bool
     running: bool
     started: float | None
+    user: str | None
     score: float | None
     milabench: dict[str, float | None]
     machine: Machine
@@ -170,6 +171,7 @@ def report_of(summary: Summary, base: Base | None = None) -> Report:
         complete=summary.complete,
         running=run.state is State.RUNNING,
         started=run.started,
+        user=run.user,
         score=summary.score,
         milabench=summary.milabench,
         machine=run.machine,

@@ -97,7 +97,8 @@ def _chart(series: Timeline) -> Chart:
 
 
 def history_html(all_series: dict[str, Timeline], first: list[Section] | None = None) -> str:
-    sections = [*(first or []), Section("", [replace(history_page(all_series), remarks=[])])]
+    sections = list(first or [])
+    sections += [Section("", [replace(history_page(all_series), remarks=[])])] if all_series else []
     for name, series in _with_moved_metrics(all_series).items():
         about = "; ".join(filter(None, [series.hardware, series.arguments]))
         remarks = _remarks(series) or [f"No change in {counted(len(series.values), 'run')}."]

@@ -4,13 +4,55 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-from benchbase.core.text import percent, shorten
+from benchbase.analysis.history import Timeline
+from benchbase.core.records import replace
+from benchbase.core.text import percent, printable, shorten
 from benchbase.core.verdicts import Verdict
-from benchbase.experiments.nightly import Finding, Night, Unjudged
-from benchbase.store.ledger import Acceptance
+from benchbase.experiments.diagnosis import Blame
+from benchbase.experiments.nightly.findings import Finding, Night, Unjudged
+from benchbase.store.ledger import Acceptance, Trouble
 from benchbase.views.exports import Case, as_junit
+from benchbase.views.history import history_html
+from benchbase.views.html import Section
 from benchbase.views.page import Page
+from benchbase.views.status import alarm_document, alarm_line
+
+_MOST_ALARMS, _MOST_DIFFERENCES = 10, 5
+
+
+def night_document(night: Night) -> dict[str, Any]:
+    return {
+        "run": night.run,
+        "alarm": night.alarm,
+        "outcome": night.outcome,
+        "problem": night.problem,
+        "benchmarks": night.benchmarks,
+        "unchecked_alarms": list(map(alarm_document, night.unchecked)),
+        "killed": night.killed,
+    }
+
+
+def _explanation(finding: Finding) -> list[str]:
+    lines = [f"Open since {finding.open_since}."] if finding.open_since else []
+    if finding.cause:
+        lines.append(f"Cause: {finding.cause}. {finding.remedy or ''}".rstrip())
+    if finding.bisect:
+        lines.append(f"Bisected: {finding.bisect.message}")
+    if finding.hosts:
+        lines.append(f"On {shorten(', '.join(finding.hosts), 200)}.")
+    lines += [shorten(f"Note: {warning}", 300) for warning in finding.warnings[:3]]
+    if changed := finding.differences:
+        lines.append(f"Changed since {finding.last_good}:" if finding.last_good else "Changed:")
+        lines += [f"  {line}" for line in changed[:_MOST_DIFFERENCES]]
+        more = len(changed) - _MOST_DIFFERENCES
+        lines += [f"  and {more} more"] if more > 0 else []
+    elif finding.last_good:
+        lines.append(f"Nothing that is recorded has changed since {finding.last_good}.")
+    if finding.log:
+        lines += [*(f"| {line}" for line in finding.log_tail), f"Log: {finding.log}"]
+    return lines
 
 
 def short_summary(night: Night, options: Sequence[str]) -> str:
@@ -20,29 +62,39 @@ def short_summary(night: Night, options: Sequence[str]) -> str:
     counts = ", ".join(
         f"{n} {verdict}" for verdict, n in Counter(f.verdict for f in findings.values()).items()
     )
-    lines = [f"{'ALARM' if night.alarm else 'OK'}: {run}: {counts}"]
-    for name, finding in list(alarms.items())[:10]:
-        kind = "regression" if finding.verdict is Verdict.WORSE else finding.verdict
-        lines.append(f"{name}: {kind}: {shorten(finding.detail, 300)}")
-        lines += [f"  {line}" for line in finding.differences[:5]]
-        if finding.baseline:
-            words = ["bench", "bisect", finding.baseline, run, "--select", name, *options]
+    lines = [f"ALARM: the nightly {night.problem}"] if night.problem else []
+    lines += [f"{'ALARM' if night.alarm else 'OK'}: {run}: {counts}"] if findings else []
+    if run and not findings:
+        lines.append(f"{run} was not judged, so it moved no baseline and closed no alarm.")
+    if night.killed:
+        lines.append(f"The night before, {night.killed}, was killed before it was judged.")
+    for name, finding in list(alarms.items())[:_MOST_ALARMS]:
+        kind = "regression" if finding.verdict is Trouble.WORSE else finding.verdict
+        lines.append(f"{name}: {kind}: {shorten(finding.detail, 400)}")
+        lines += [f"  {line}" for line in _explanation(finding)]
+        is_found = finding.bisect and finding.bisect.cause is not Blame.UNDECIDED
+        if finding.baseline and finding.last_good and not is_found:
+            words = ["bench", "bisect", finding.last_good, str(run), "--select", name, *options]
             lines.append(f"  To find the cause: {shlex.join(words)}")
+    if more := list(alarms)[_MOST_ALARMS:]:
+        lines.append(shorten(f"Also in alarm: {', '.join(more)}", 1000))
     lines += [
         f"{name}: {key} is worse by {percent(one.ratio)}, which is no alarm without a threshold"
         for name, finding in findings.items()
         for key, one in finding.metrics.items()
         if one.verdict is Verdict.WORSE and not one.gates and not finding.is_alarm
-    ][:10]
-    if any(finding.verdict is not Unjudged.FAILED for finding in alarms.values()):
-        words = ["bench", "nightly", "--accept", run, "--note", "WHY", *options]
+    ][:_MOST_ALARMS]
+    if intended := [name for name, one in alarms.items() if one.verdict is not Trouble.FAILED]:
+        chosen = ["--select", ",".join(intended)] if len(intended) <= _MOST_ALARMS else []
+        words = ["bench", "nightly", "--accept", str(run), *chosen, "--note", "WHY", *options]
         lines.append(f"If this is intended: {shlex.join(words)}")
+    lines += [f"Not checked tonight: {alarm_line(one)}" for one in night.unchecked[:_MOST_ALARMS]]
     lines += [
         f"{name}: starts afresh: {'; '.join(finding.differences)}"
         for name, finding in findings.items()
         if finding.verdict is Unjudged.NEW and finding.differences
-    ][:10]
-    return "\n".join(lines)
+    ][:_MOST_ALARMS]
+    return printable("\n".join(lines))
 
 
 def nightly_page(night: Night, options: Sequence[str], accepted: Sequence[Acceptance] = ()) -> Page:
@@ -50,20 +102,34 @@ def nightly_page(night: Night, options: Sequence[str], accepted: Sequence[Accept
     remarks = short_summary(night, options).splitlines()
     for entry in accepted:
         day = time.strftime("%Y-%m-%d", time.localtime(entry.time))
-        remarks.append(f"Accepted {entry.run} as the baseline on {day}: {entry.note}")
+        what = f"{entry.run} for {shorten(', '.join(entry.benchmarks), 80)}"
+        remarks.append(f"On {day}, {entry.user or 'someone'} accepted {what}: {entry.note}")
     return Page(["benchmark", "verdict", "against its baseline"], rows, remarks)
+
+
+def night_html(
+    night: Night,
+    options: Sequence[str],
+    accepted: Sequence[Acceptance] = (),
+    history: dict[str, Timeline] | None = None,
+) -> str:
+    found = night.benchmarks.items()
+    logs = [(f"{name}: {f.log}", "\n".join(f.log_tail)) for name, f in found if f.log_tail]
+    brief = replace(night, benchmarks={name: replace(f, log=None) for name, f in found})
+    top = Section("", [nightly_page(brief, options, accepted)], logs=logs)
+    return history_html(history or {}, [top])
 
 
 def nightly_junit(night: Night) -> str:
     def case(name: str, finding: Finding) -> Case:
-        outcome = (
-            "failure"
-            if finding.is_alarm
-            else "skipped"
-            if finding.verdict is Unjudged.SKIPPED
-            else None
-        )
+        outcome = "skipped" if finding.verdict is Unjudged.SKIPPED else None
         text = f"{finding.verdict}: {finding.detail}"
-        return Case(name, outcome, text, "\n".join([text, *finding.differences]))
+        more = _explanation(finding) if finding.is_alarm else finding.differences
+        return Case(
+            name, "failure" if finding.is_alarm else outcome, text, "\n".join([text, *more])
+        )
 
-    return as_junit([(night.run, [case(*item) for item in night.benchmarks.items()])])
+    cases = [case(*item) for item in night.benchmarks.items()]
+    if night.alarm and not any(finding.is_alarm for finding in night.benchmarks.values()):
+        cases.append(Case("nightly", "failure", f"the nightly {night.problem or 'ran nothing'}"))
+    return as_junit([(night.run or "nightly", cases)])

@@ -11,7 +11,7 @@ from benchbase.core.text import printable
 
 COLOURS = {
     **dict.fromkeys(["ok", "better"], "green"),
-    **dict.fromkeys(["failed", "timeout", "worse", "lost", "error"], "red"),
+    **dict.fromkeys(["failed", "timeout", "worse", "lost", "hardware-changed", "error"], "red"),
     **dict.fromkeys(
         ["interrupted", "skipped", "inconclusive", "not-comparable", "warning"], "yellow"
     ),

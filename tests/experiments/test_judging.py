@@ -1,4 +1,4 @@
-"""The nightly's judge, and the summary and comparison that it rests on, called directly."""
+"""The summary and the comparison that the nightly rests on, called directly."""
 
 import pytest
 from harness import store_run
@@ -7,8 +7,6 @@ from benchbase.analysis.compare import compare
 from benchbase.analysis.snapshots import snapshot_of
 from benchbase.analysis.summary import summarize
 from benchbase.core.verdicts import Reason, Status, Verdict
-from benchbase.experiments.nightly import Unjudged, after_recheck, judge, needed_runs
-from benchbase.store.ledger import Acceptance, Ledger
 
 
 @pytest.fixture
@@ -22,10 +20,6 @@ def night(project):
         return made[-1]
 
     return make
-
-
-def judged(tonight, earlier, ledger=None):
-    return judge(tonight, earlier, ledger or Ledger({}, []), 0.01)["a"]
 
 
 def test_a_summary_counts_only_good_jobs_and_a_failure_spoils_the_score(project):
@@ -54,31 +48,3 @@ def test_a_summary_counts_only_good_jobs_and_a_failure_spoils_the_score(project)
 def test_a_comparison_gives_a_verdict_and_a_reason_code(night, new, verdict, reason):
     change = compare(night(100), night(**new), [], 0.01).benchmarks["a"]
     assert (change.verdict, change.reason_code) == (verdict, reason)
-
-
-def test_a_night_is_judged_against_the_median_night(night):
-    earlier = [night(level) for level in (100, 100.2, 99.8, 100.1, 99.9)]
-    assert judged(earlier[0], []).verdict is Unjudged.NEW
-    slow = judged(night(80), earlier)
-    assert (slow.verdict, slow.baseline, slow.suspect) == (Verdict.WORSE, "nightly.0", True)
-    assert not judged(night(100), earlier).suspect
-    assert judged(night(None), earlier).verdict is Unjudged.FAILED
-    assert judged(night(80, cpu="Other"), earlier).verdict is Unjudged.NEW
-
-
-def test_nights_that_alarmed_are_no_baseline_until_one_is_accepted(night):
-    good, *slow, tonight = [night(level) for level in (100, 80, 80, 80, 80)]
-    ledger = Ledger({run.name: ["a"] for run in slow}, [])
-    assert judged(tonight, [good, *slow], ledger).is_alarm
-    assert needed_runs(ledger, [good, *slow]) == {good.name, slow[-1].name}
-    last = slow[-1]
-    ledger.accepted.append(Acceptance(last.name, last.started, last.hardware, ["a"], "why", 0))
-    del ledger.alarms[last.name]
-    assert judged(tonight, [good, *slow], ledger).verdict is Verdict.SAME
-
-
-@pytest.mark.parametrize(("again", "is_alarm"), [(80, True), (100, False)])
-def test_only_what_shows_again_is_an_alarm(night, again, is_alarm):
-    earlier = [night(100)]
-    first, second = ({"a": judged(night(level), earlier)} for level in (80, again))
-    assert after_recheck(first, second)["a"].is_alarm is is_alarm

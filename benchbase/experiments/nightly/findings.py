@@ -1,0 +1,90 @@
+"""What a night comes to."""
+
+from collections.abc import Sequence
+
+from benchbase.analysis.changes import Change
+from benchbase.analysis.results import BenchmarkResult
+from benchbase.core.files import read_tail
+from benchbase.core.records import Struct, replace
+from benchbase.core.text import last_lines
+from benchbase.core.verdicts import Cause, Verdict, Word
+from benchbase.experiments.diagnosis import Diagnosis
+from benchbase.store.ledger import Outcome, Series, Trouble
+
+_LOG_LINES = 8
+
+
+class Unjudged(Word):
+    NEW = "new"
+    SKIPPED = "skipped"
+
+
+class Finding(Struct, frozen=True):
+    NEVER_SECRET = ("baseline", "last_good", "open_since", "hosts", "log")
+
+    verdict: Verdict | Unjudged | Trouble  # a regression is Trouble.WORSE
+    detail: str
+    baseline: str | None = None
+    differences: Sequence[str] = ()  # since `last_good`
+    suspect: bool = False
+    metrics: dict[str, Change] = {}  # other than the headline
+    ratio: float | None = None
+    shortfalls: dict[str, float] = {}  # of the metrics that alarm
+    last_good: str | None = None
+    open_since: str | None = None  # the earlier night that raised its alarm
+    hosts: Sequence[str] = ()
+    cause: str | None = None
+    cause_code: Cause | None = None
+    remedy: str | None = None
+    warnings: Sequence[str] = ()
+    log: str | None = None
+    log_tail: Sequence[str] = ()
+    bisect: Diagnosis | None = None
+
+    @property
+    def is_alarm(self) -> bool:
+        return isinstance(self.verdict, Trouble)
+
+
+class Night(Struct, frozen=True):
+    NEVER_SECRET = ("run", "unchecked", "killed")
+
+    run: str | None
+    outcome: Outcome
+    benchmarks: dict[str, Finding] = {}
+    problem: str | None = None  # why it was not judged
+    unchecked: Sequence[Series] = ()  # open alarms that it could say nothing of
+    killed: str | None = None  # the night before, if it could not tell of its own end
+
+    @property
+    def alarm(self) -> bool:
+        return self.outcome is not Outcome.OK
+
+
+def outcome_of(findings: dict[str, Finding]) -> Outcome:
+    found = findings.values()
+    is_bad = any(f.is_alarm for f in found) or all(f.verdict is Unjudged.SKIPPED for f in found)
+    return Outcome.ALARM if is_bad else Outcome.OK
+
+
+def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:
+    """From the first job that failed, or else the slowest."""
+    jobs = result.failures or result.jobs
+    finding = replace(finding, hosts=sorted({job.stored.host for job in jobs} - {""}))
+    if not finding.is_alarm:
+        return finding
+    sign = -1 if result.estimate and result.estimate.better == "lower" else 1
+    job = min(jobs, key=lambda job: sign * (job.value or 0))
+    logs = [job.log, job.log.with_suffix(".stdout")]
+    tails = {log: last_lines(read_tail(log), _LOG_LINES, 200) for log in logs if log.exists()}
+    log = max(tails, key=lambda log: bool(tails[log]), default=None)
+    lagging = [f"{one.name} lags its peers by {one.shortfall:.0%}" for one in result.laggards]
+    return replace(
+        finding,
+        cause=job.verdict.cause,
+        cause_code=job.verdict.cause_code,
+        remedy=job.verdict.remedy,
+        warnings=[*lagging, *result.warnings],
+        log=str(log) if log else None,
+        log_tail=tails[log] if log else (),
+    )

@@ -1,0 +1,85 @@
+"""Telling someone of a night: through a shell command, or at an address that Apprise knows."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.secrets import Secrets
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+_TIMEOUT_S = 120
+_TAKE_FILES = ("json", "form", "mailto")
+
+
+def address_of(given: str, secrets: Secrets) -> str | None:
+    """None for a command. `$NAME` stands for a variable, which keeps a token off command lines."""
+    if variable := re.fullmatch(r"\$\{?(\w+)\}?", given):
+        given = os.environ.get(variable[1], "")
+        if not given:
+            raise BenchError(f"--notify names the variable {variable[1]}, which is not set.")
+    if not re.match(r"\s*[A-Za-z][\w+-]*://", given):
+        return None
+    secrets.learn({"secret": given.strip()})  # a token can be in any part of it
+    return given.strip()
+
+
+def services(address: str) -> "Apprise":
+    """An http address that belongs to no known service is a webhook."""
+    from apprise import Apprise
+
+    found = Apprise()
+    for one in address.split():
+        if not found.add(one) and not found.add(re.sub(r"^http", "json", one)):
+            raise BenchError(
+                f"--notify: this {one.partition(':')[0]}:// address is not one that Apprise can "
+                "use. Its manual has the form for each service."
+            )
+    return found
+
+
+def notify(given: str, summary: str, is_alarm: bool, result: Path, secrets: Secrets) -> None:
+    if address := address_of(given, secrets):
+        _send(address, summary, is_alarm, result)
+        return
+    own = {"SUMMARY": summary, "STATUS": "alarm" if is_alarm else "ok", "RESULT": str(result)}
+    try:
+        subprocess.run(
+            given,
+            shell=True,
+            input=f"{summary}\n",
+            text=True,
+            errors="backslashreplace",
+            env={**os.environ, **{f"BENCHBASE_{key}": value for key, value in own.items()}},
+            stdout=sys.stderr,
+            check=True,
+            timeout=_TIMEOUT_S,
+        )
+    except (subprocess.SubprocessError, OSError) as error:
+        raise PhaseError(str(error)) from None
+
+
+def _send(address: str, summary: str, is_alarm: bool, result: Path) -> None:
+    import apprise
+
+    failed = []
+    for service in services(address):
+        scheme = service.url().partition(":")[0]
+        is_sent = apprise.Apprise(service).notify(
+            body=summary,
+            title=summary.partition("\n")[0],
+            notify_type="failure" if is_alarm else "success",
+            body_format="text",  # so that it escapes a <!channel> or a <b> in a log
+            attach=str(result) if scheme.removesuffix("s") in _TAKE_FILES else None,
+        )
+        failed += [] if is_sent else [f"{scheme}://"]
+    if failed:
+        raise PhaseError(
+            f"Nothing was delivered to the {' and '.join(failed)} address. "
+            "`python -m apprise -vv -b test ADDRESS` shows why."
+        )

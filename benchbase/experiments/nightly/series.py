@@ -1,0 +1,220 @@
+"""The only rules that change a series: a judged night, and an acceptance."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from benchbase.analysis.snapshots import Snapshot
+from benchbase.core.files import digest
+from benchbase.core.records import replace
+from benchbase.core.verdicts import Status
+from benchbase.experiments.nightly.findings import Finding
+from benchbase.store.ledger import (
+    ANCHORS,
+    RECENT_NIGHTS,
+    Acceptance,
+    Alarm,
+    Ledger,
+    Series,
+    Trouble,
+)
+from benchbase.store.request import Kind
+
+Runs = Mapping[str, Snapshot]  # by name, oldest first
+
+
+def _recipe(run: Snapshot) -> str:
+    keys = ("config", "override", "variant", "mode", "use_current_env", "tuned")
+    return digest([getattr(run.request, key) for key in keys])
+
+
+def _workload(run: Snapshot, name: str) -> dict[str, Any]:
+    measured = run.benchmarks[name]
+    return {**measured.workload, "jobs": measured.jobs_at_once}
+
+
+def belongs(series: Series, run: Snapshot) -> bool:
+    """Another user with another suite file or other options has series of their own."""
+    return (
+        None in (series.user, run.user) or series.user == run.user or series.recipe == _recipe(run)
+    )
+
+
+def own_series(ledger: Ledger, run: Snapshot, name: str) -> list[Series]:
+    """Of this benchmark, on any hardware and with any workload."""
+    return [one for one in ledger.series if one.benchmark == name and belongs(one, run)]
+
+
+def series_of(ledger: Ledger, run: Snapshot, name: str) -> Series:
+    """If it is new, it is not in the ledger yet."""
+    workload = _workload(run, name)
+    for one in own_series(ledger, run, name):
+        if one.hardware == run.hardware and digest(one.workload) == digest(workload):
+            return one
+    return Series(name, run.hardware, workload, run.user, _recipe(run))
+
+
+def hosts_of(run: Snapshot, name: str) -> dict[str, str]:
+    """The hardware of each. Asking for another share of a host makes it another host."""
+    measured = run.benchmarks[name]
+    asked = {k: v for k, v in measured.context["options"].items() if k in ("device", "slurm", "on")}
+    share = f" ({digest(asked)[:6]})" if asked else ""
+    return {host + share: hardware for host, hardware in measured.hosts.items()}
+
+
+def known_hosts(ledger: Ledger, run: Snapshot, name: str) -> dict[str, str]:
+    return {host: kind for one in own_series(ledger, run, name) for host, kind in one.hosts.items()}
+
+
+def has_value(run: Snapshot, name: str) -> bool:
+    measured = run.benchmarks.get(name)
+    return bool(measured and measured.status is Status.OK and measured.values)
+
+
+def members(names: Sequence[str], name: str, runs: Runs) -> list[Snapshot]:
+    """Those that are still there, and whole."""
+    return [runs[one] for one in names if one in runs and has_value(runs[one], name)]
+
+
+def starting(ledger: Ledger, run: Snapshot, name: str, runs: Runs) -> Series:
+    """The run's series. Without a baseline, it starts from its user's earlier runs of the same."""
+    series = series_of(ledger, run, name)
+    if members(series.baseline, name, runs) or not has_value(run, name):
+        return series
+    first = [night.name for night in members(series.anchors, name, runs)]
+    found = first if series.baseline else _seeds(run, name, runs)
+    return replace(series, anchors=found[:ANCHORS], baseline=found)
+
+
+def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
+    def is_alike(other: Snapshot) -> bool:
+        tried, usual = ({t.partition("=")[0] for t in r.request.override} for r in (other, run))
+        then, now = (r.benchmarks[name].context for r in (other, run))
+        is_copy = all(then[key] == now[key] for key in ("code", "settings"))
+        return (
+            other.user in (None, run.user)
+            and other.request.kind is not Kind.RECHECK
+            and other.series_key(name) == run.series_key(name)
+            and tried <= usual
+            and (other.request.config == run.request.config or is_copy)
+        )
+
+    earlier = (other for other in runs.values() if other.started < run.started)
+    return [r.name for r in earlier if has_value(r, name) and is_alike(r)][-RECENT_NIGHTS:]
+
+
+def concerns(series: Series, run: Snapshot) -> bool:
+    """Whether the run took place where the series' alarm was raised."""
+    assert series.alarm
+    there, here = set(series.alarm.hosts), run.benchmarks[series.benchmark].hosts.keys()
+    if series.alarm.kind is Trouble.HARDWARE:
+        return there <= here
+    return series.hardware == run.hardware or not there or bool(there & here)
+
+
+def alarm_of(ledger: Ledger, run: Snapshot, name: str, finding: Finding) -> Alarm | None:
+    """The open alarm that the finding goes on with."""
+    is_compared = finding.verdict is Trouble.WORSE and finding.baseline
+    for one in [series_of(ledger, run, name)] if is_compared else own_series(ledger, run, name):
+        if one.alarm and one.alarm.kind is finding.verdict and concerns(one, run):
+            return one.alarm
+    return None
+
+
+def unchecked(ledger: Ledger, run: Snapshot, findings: Mapping[str, Finding]) -> list[Series]:
+    """Those with an open alarm, of which the night's findings say nothing."""
+    told = [alarm_of(ledger, run, name, finding) for name, finding in findings.items()]
+    own = (one for one in ledger.series if one.alarm and belongs(one, run))
+    return [one for one in own if not any(one.alarm is alarm for alarm in told)]
+
+
+def nights_of(ledger: Ledger, runs: Runs, tonight: Snapshot | None) -> list[Snapshot]:
+    """For the nightly's history: its nights, and the runs by hand that are baselines."""
+    nights = [run for run in runs.values() if run.request.kind is Kind.NIGHT]
+    if not (last := tonight or next(reversed(nights), None)):
+        return []
+    own = [one for one in ledger.series if belongs(one, last)]
+    names = {name for one in own for name in (*one.anchors, *one.baseline)}
+    names |= {
+        night.name
+        for night in nights
+        if night.user in (None, last.user) or _recipe(night) == _recipe(last)
+    }
+    return [run for run in runs.values() if run.name in names]
+
+
+def _entered(ledger: Ledger, run: Snapshot, name: str) -> Series:
+    series = series_of(ledger, run, name)
+    if not any(one is series for one in ledger.series):
+        ledger.series.append(series)
+    if series.user in (None, run.user):
+        series.user, series.recipe = run.user, _recipe(run)
+    return series
+
+
+def _settle_hosts(ledger: Ledger, run: Snapshot, series: Series) -> None:
+    hosts = hosts_of(run, series.benchmark)
+    for other in own_series(ledger, run, series.benchmark):
+        other.hosts = {host: kind for host, kind in other.hosts.items() if host not in hosts}
+    series.hosts |= hosts if run.benchmarks[series.benchmark].status is Status.OK else {}
+
+
+def record(
+    ledger: Ledger, night: Snapshot, run: Snapshot, name: str, finding: Finding, runs: Runs
+) -> None:
+    """`run` gave the finding: it is the night, or the night's recheck."""
+    started, series = starting(ledger, run, name, runs), _entered(ledger, run, name)
+    has_run = run.benchmarks[name].status is Status.OK and finding.verdict is not Trouble.HARDWARE
+    if has_run:
+        _settle_hosts(ledger, run, series)
+        for other in own_series(ledger, run, name):
+            if other.alarm and other.alarm.kind is not Trouble.WORSE and concerns(other, run):
+                other.alarm = None
+    if has_run and (finding.baseline or not finding.is_alarm):
+        series.anchors, series.baseline = started.anchors, started.baseline
+    if isinstance(finding.verdict, Trouble):
+        # An open regression is never replaced, since only a good value may close it.
+        is_kept = series.alarm and series.alarm.kind is Trouble.WORSE
+        if not finding.open_since and not is_kept:
+            raised = (finding.verdict, night.name, night.started, finding.detail)
+            hosts = sorted(run.benchmarks[name].hosts)
+            series.alarm = Alarm(*raised, hosts, finding.last_good, finding.shortfalls)
+    elif has_value(run, name):
+        if series.alarm and series.alarm.kind is Trouble.WORSE:
+            series.alarm = None
+        if run is night and not finding.suspect:
+            _join(series, night.name, {**runs, night.name: night})
+        elif has_value(night, name) and night.series_key(name) == run.series_key(name):
+            series.doubtful = [*series.doubtful, night.name][-RECENT_NIGHTS:]
+    _drop_empty(ledger)
+
+
+def _join(series: Series, night: str, runs: Runs) -> None:
+    name = series.benchmark
+    series.baseline = [*series.baseline, night][-RECENT_NIGHTS:]
+    series.anchors = [*(run.name for run in members(series.anchors, name, runs)), night][:ANCHORS]
+    sign = -1 if runs[night].benchmarks[name].better == "lower" else 1
+    first, recent = (
+        [sign * (run.benchmarks[name].value or 0) for run in members(names, name, runs)]
+        for names in (series.anchors, series.baseline)
+    )
+    if len(recent) == RECENT_NIGHTS and min(recent) > statistics.median(first):
+        series.anchors = series.baseline[:ANCHORS]  # a gain that has lasted is guarded too
+
+
+def _drop_empty(ledger: Ledger) -> None:
+    ledger.series = [one for one in ledger.series if one.baseline or one.alarm or one.hosts]
+
+
+def accept(ledger: Ledger, run: Snapshot, acceptance: Acceptance) -> None:
+    """The run is now the whole baseline. For a benchmark that it lacks, only alarms close."""
+    for name in acceptance.benchmarks:
+        for other in own_series(ledger, run, name):
+            if other.alarm and (name not in run.benchmarks or concerns(other, run)):
+                other.alarm = None
+        if name in run.benchmarks:
+            _settle_hosts(ledger, run, series := _entered(ledger, run, name))
+            if has_value(run, name):
+                series.anchors, series.baseline, series.doubtful = [run.name], [run.name], []
+    ledger.accepted.append(acceptance)
+    _drop_empty(ledger)

@@ -1,0 +1,59 @@
+"""From a night's run to its findings, by way of a second look, and into the ledger."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from benchbase.analysis.snapshots import Snapshot
+from benchbase.core import interrupts
+from benchbase.core.records import replace
+from benchbase.core.verdicts import Verdict
+from benchbase.experiments.nightly.findings import Finding, Unjudged
+from benchbase.experiments.nightly.judge import judge
+from benchbase.experiments.nightly.series import Runs, record
+from benchbase.store.ledger import Ledger, Trouble
+
+
+class Settled(NamedTuple):
+    finding: Finding
+    run: Snapshot  # that it rests on: the night, or its recheck
+
+
+def settle(
+    ledger: Ledger,
+    night: Snapshot,
+    earlier: Runs,
+    min_effect: float,
+    run_again: Callable[[dict[str, Finding]], Snapshot],
+) -> dict[str, Settled]:
+    """The ledger changes only at the end, so a night that is cut off leaves it as it was."""
+    first = judge(night, earlier, ledger, min_effect)
+    found = {name: Settled(finding, night) for name, finding in first.items()}
+    # An alarm that is open already needs no confirming.
+    if suspects := {name: one for name, one in first.items() if one.suspect and not one.open_since}:
+        recheck = run_again(suspects)
+        for name, again in judge(recheck, earlier, ledger, min_effect).items():
+            found[name] = after_recheck(found[name], Settled(again, recheck))
+    with interrupts.deferred():
+        for name, (finding, run) in found.items():
+            record(ledger, night, run, name, finding, earlier)
+    return found
+
+
+def after_recheck(first: Settled, second: Settled) -> Settled:
+    before, again = first.finding, second.finding
+    if not _has_the_last_word(before, again):
+        detail = f"{before.detail}; a second run gave {again.detail}"
+        return Settled(replace(before, detail=detail), first.run)
+    was = f"was {before.verdict} ({before.detail}), but not in"
+    detail = f"{again.detail}; {'confirmed by' if again.is_alarm else was} a second run"
+    return Settled(replace(again, detail=detail), second.run)
+
+
+def _has_the_last_word(first: Finding, again: Finding) -> bool:
+    """A recheck that ran on other hardware, or that looks as bad without proof, clears nothing."""
+    if first.verdict is Trouble.FAILED:
+        return again.verdict is not Unjudged.SKIPPED
+    if first.verdict is Trouble.WORSE and again.is_alarm:
+        return again.verdict is Trouble.WORSE and again.baseline is not None
+    is_compared = isinstance(again.verdict, Verdict)
+    return again.is_alarm or (is_compared and not (first.is_alarm and again.suspect))

@@ -1,0 +1,119 @@
+"""Results in Prometheus's text format, as node_exporter's textfile collector reads it."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from benchbase.analysis.results import Summary
+from benchbase.core.text import printable
+from benchbase.core.verdicts import Status
+from benchbase.store.ledger import Ledger, Outcome
+
+if TYPE_CHECKING:
+    from benchbase.experiments.nightly.findings import Night
+    from benchbase.views.status import Standing
+
+_HELP = {
+    "run_info": "The run that the results come from.",
+    "run_started_timestamp_seconds": "When the run started.",
+    "run_complete": "1 if none of its jobs was cut off.",
+    "score": "The weighted geometric mean of the benchmarks' totals.",
+    "benchmark_ok": "1 if the benchmark passed, and 0 if it failed. A skipped one is absent.",
+    "value": "A benchmark's headline value. One that failed has none.",
+    "value_low": "The lower end of that value's 95% interval.",
+    "value_high": "The upper end of that value's 95% interval.",
+    "metric": "Each of a benchmark's metrics.",
+    "nightly_alarm": "1 if the last night raised an alarm or was not judged, or an alarm is open.",
+    "nightly_outcome": "1 for the way in which the last night ended.",
+    "nightly_open_alarm": "1 for a benchmark whose alarm is open.",
+    "nightly_ratio": "A benchmark's value over its baseline's.",
+    "nightly_last_judged_timestamp_seconds": "When the last judged night ended.",
+    "nightly_due_timestamp_seconds": "When the next judged night is overdue.",
+    "nightly_overdue": "1 if the next judged night is overdue.",
+}
+
+
+class _Gauges:
+    def __init__(self) -> None:
+        self._families: dict[str, GaugeMetricFamily] = {}
+
+    def set(self, name: str, value: float | None, **labels: str) -> None:
+        if value is not None:
+            full = f"benchbase_{name}"
+            family = self._families.setdefault(name, GaugeMetricFamily(full, _HELP[name]))
+            family.add_sample(full, {key: printable(str(v)) for key, v in labels.items()}, value)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield from self._families.values()
+
+    def text(self) -> str:
+        return generate_latest(self).decode()
+
+
+def _add_run(gauges: _Gauges, summary: Summary, **own: str) -> None:
+    run = summary.stored
+    about = {"run": run.name, "host": run.machine.host, "hardware": run.machine.describe()}
+    gauges.set("run_info", 1, **about | own)
+    gauges.set("run_started_timestamp_seconds", run.started, **own)
+    gauges.set("run_complete", summary.complete, **own)
+    gauges.set("score", summary.score if summary.succeeded else None, **own)
+    for name, result in summary.benchmarks.items():
+        if result.status is not Status.SKIPPED:
+            gauges.set("benchmark_ok", result.status is Status.OK, benchmark=name, **own)
+        if result.status is Status.OK and (estimate := result.estimate):
+            labels = {"benchmark": name, "units": estimate.units, **own}
+            low, high = estimate.ci or (None, None)
+            for key, value in {
+                "value": estimate.value,
+                "value_low": low,
+                "value_high": high,
+            }.items():
+                gauges.set(key, value, **labels)
+            for key, metric in result.metrics.items():
+                gauges.set(
+                    "metric", metric.value, **labels | {"metric": key, "units": metric.units}
+                )
+
+
+def report_metrics(summaries: Sequence[Summary]) -> str:
+    """One run has no label of its own, so that each night's values continue one series."""
+    gauges, by_path = _Gauges(), {summary.stored.path: summary for summary in summaries}
+    are_distinct = len({path.name for path in by_path}) == len(by_path)
+    for path, summary in by_path.items():
+        label = {"run": path.name if are_distinct else str(path)} if len(by_path) > 1 else {}
+        _add_run(gauges, summary, **label)
+    return gauges.text()
+
+
+def _add_nightly(gauges: _Gauges, outcome: Outcome, ledger: Ledger) -> None:
+    alarms = {one.benchmark: False for one in ledger.series}
+    alarms |= {one.benchmark: True for one in ledger.series if one.alarm}
+    is_quiet = outcome in (Outcome.OK, Outcome.RUNNING) and not any(alarms.values())
+    gauges.set("nightly_alarm", not is_quiet)
+    for each in Outcome:
+        gauges.set("nightly_outcome", each is outcome, outcome=each)
+    for name, is_open in alarms.items():
+        gauges.set("nightly_open_alarm", is_open, benchmark=name)
+    last = ledger.last_judged
+    gauges.set("nightly_last_judged_timestamp_seconds", last.time if last else None)
+    gauges.set("nightly_due_timestamp_seconds", ledger.due)
+
+
+def nightly_metrics(night: "Night", ledger: Ledger | None, summary: Summary | None) -> str:
+    """A file cannot know that it has grown old, so it gives the time at which it will have."""
+    _add_nightly(gauges := _Gauges(), night.outcome, ledger or Ledger([], [], []))
+    for name, finding in night.benchmarks.items():
+        gauges.set("nightly_ratio", finding.ratio, benchmark=name)
+    if summary:
+        _add_run(gauges, summary)
+    return gauges.text()
+
+
+def status_metrics(standing: "Standing") -> str:
+    gauges = _Gauges()
+    if standing.ledger:
+        _add_nightly(gauges, standing.ledger.nights[-1].outcome, standing.ledger)
+        gauges.set("nightly_overdue", standing.ledger.is_overdue)
+    return gauges.text()

@@ -1,0 +1,83 @@
+"""Nights without processes: the nightly's own rules, over results that are made up."""
+
+import json
+import random
+
+import msgspec
+
+from benchbase.analysis.metrics import Metric
+from benchbase.analysis.snapshots import Measured, Snapshot
+from benchbase.core.records import asdict
+from benchbase.core.verdicts import Status
+from benchbase.experiments.nightly import series
+from benchbase.experiments.nightly.settling import settle
+from benchbase.store.ledger import Acceptance, Ledger
+from benchbase.store.request import Kind, Request
+
+
+class Killed(Exception):
+    pass
+
+
+class Site:
+    """`levels` has each benchmark's true speed: None fails, and 0 is skipped."""
+
+    def __init__(self, noise=0.001, **levels):
+        self.levels, self.noise, self.chance = levels or {"a": 100}, noise, random.Random(0)
+        self.ledger, self.runs, self.clock = Ledger([], [], []), {}, 0
+        self.host, self.hardware, self.arguments = "n1", "8 CPUs", []
+
+    def run(self, kind=Kind.RUN, only=None, jobs=3, user="ops", levels=None, **request):
+        self.clock += 86400 if kind is Kind.NIGHT else 600
+        name, benchmarks = f"{kind}.{self.clock}", {}
+        for key, level in (self.levels | (levels or {})).items():
+            if only is None or key in only:
+                values = [(level or 0) * one for one in self.jobs(key, jobs)]
+                benchmarks[key] = self._measured(level, values, request)
+        self.runs[name] = Snapshot(
+            *(name, name, self.clock, True, self.hardware, {"host": self.host}, None),
+            *({"s": {"packages": {}}}, {}, benchmarks, [], Request(kind=kind, **request)),
+            user=user,
+        )
+        return self.runs[name]
+
+    def jobs(self, name, count):
+        return [self.chance.gauss(1, self.noise) for _ in range(count)]
+
+    def _measured(self, level, values, request):
+        status = Status.OK if level else Status.FAILED if level is None else Status.SKIPPED
+        units = "items/s" if level else ""
+        metrics = {"rate": Metric(values, units, "higher", self.clock, True)} if level else {}
+        workload = {"arguments": self.arguments, "sizes": {}, "metric": "rate", "units": units}
+        context = {
+            "code": {"hash": request.get("config")},
+            "settings": {},
+            "options": {},
+            "tuned": None,
+        }
+        return Measured(
+            *(status, None, metrics, level, 1, 1, 1, workload, context, "s"),
+            hosts={self.host: self.hardware},
+        )
+
+    def night(self, before_recheck=lambda: None, **how):
+        earlier = dict(self.runs)
+        run = self.run(Kind.NIGHT, **how)
+
+        def run_again(suspects):
+            before_recheck()
+            return self.run(Kind.RECHECK, **how | {"only": suspects, "jobs": 5})
+
+        settled = settle(self.ledger, run, earlier, 0.01, run_again)
+        self.ledger = msgspec.convert(json.loads(json.dumps(self.ledger, default=asdict)), Ledger)
+        self.last, findings = run, {name: one.finding for name, one in settled.items()}
+        self.unchecked = [one.benchmark for one in series.unchecked(self.ledger, run, findings)]
+        return findings
+
+    def accept(self, run, *names):
+        acceptance = Acceptance(run.name, run.started, run.hardware, list(names), "why", 0)
+        series.accept(self.ledger, run, acceptance)
+
+    def prune(self):
+        kept = self.ledger.needed_runs() | set(list(self.runs)[-1:])
+        self.runs = {name: run for name, run in self.runs.items() if name in kept}
