@@ -45,6 +45,10 @@ def changed_circumstances(old: dict[str, Any], new: dict[str, Any]) -> list[str]
         unknown += ["packages", "python"]
     if old["inherited"] is None or new["inherited"] is None:
         unknown.append("inherited")
+    both = old.get("builds", {}).keys() & new.get("builds", {}).keys()
+    old, new = (
+        {**side, "builds": {n: side["builds"][n] for n in sorted(both)}} for side in (old, new)
+    )
     return changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
 
 

@@ -15,7 +15,7 @@ from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Lag
 from benchbase.analysis.validations import validate
 from benchbase.core.errors import suggest
 from benchbase.core.records import replace
-from benchbase.core.text import breach
+from benchbase.core.text import breach, counted
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
 from benchbase.metrics.values import RESOURCES, Measure
@@ -48,6 +48,12 @@ def summarize_stored(run: StoredRun) -> Summary:
         for name, stored in run.benchmarks.items()
         if jobs[name]
     }
+    used = {job.stored.device for results in jobs.values() for job in results} - {None}
+    if 0 < run.machine.cpu_count < min(len(used), len(run.machine.devices)):
+        warnings.append(
+            f"{run.name} had {counted(run.machine.cpu_count, 'CPU')} for {len(used)} GPUs, which "
+            "may have held its jobs back. On Slurm, ask for more with --cpus"
+        )
     cut_off = any(job.status is Status.INTERRUPTED for results in jobs.values() for job in results)
     return Summary(
         stored=run,

@@ -83,7 +83,7 @@ def ab(
             for doubt in changed_variables(context, runs, name):
                 context.progress.warn(f"{name}: {doubt}. Both sides get today's.")
     else:
-        candidates, request = open_candidates(context, request_of(asked))
+        candidates, request = open_candidates(context, request_of(context, asked))
         home = candidates[0].workspace
         names = [b.name for _, b in candidates if not runs or b.name in runs[0].benchmarks]
         if not names:

@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import re
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from benchbase.analysis.snapshots import load_snapshot
 from benchbase.core.errors import BenchError, explained
 from benchbase.core.records import Struct
 from benchbase.core.text import counted
+from benchbase.core.users import name_of
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
@@ -20,9 +23,11 @@ from benchbase.envs.images import runtime_of
 from benchbase.experiments.diagnosis import load_search
 from benchbase.hardware.inventory import Hardware, detect
 from benchbase.hardware.noise import cpu_governors, disturbances
+from benchbase.store import sharing
 from benchbase.store.base import Base, Context
 from benchbase.store.code import check_code
 from benchbase.store.ledger import open_ledger
+from benchbase.store.locks import has_locks
 from benchbase.store.reader import list_runs
 from benchbase.store.tuned import TunedStore
 from benchbase.suite.model import Benchmark
@@ -47,7 +52,7 @@ def doctor(context: Context, asked: Asked) -> tuple[list[Check], int]:
     findings = [*check_machine(detect()), *check_base(context.base), *check_own_tools()]
     findings += check_stored(context)
     try:
-        findings += check_suite(*open_workspace(context, request_of(asked)))
+        findings += check_suite(*open_workspace(context, request_of(context, asked)))
     except BenchError as error:
         return [
             *findings,
@@ -98,7 +103,11 @@ def check_base(base: Base) -> Iterator[Check]:
         yield Check("base", "error", f"{base.root} is not writable. Choose another --base.")
         return
     state = "is writable" if nearest == base.root else "will be made on first use"
-    yield Check("base", "ok", f"{base.root} {state}")
+    problems = list(check_sharing(base)) if nearest == base.root else []
+    yield from problems or [Check("base", "ok", f"{base.root} {state}")]
+    if not has_locks(nearest):
+        remedy = "Run one command at a time on it, or choose a --base on another."
+        yield Check("locks", "warning", f"The base's file system has no locks. {remedy}")
     free = shutil.disk_usage(nearest).free
     detail = f"{free / 2**30:.1f} GiB free"
     if free >= _ROOMY_BYTES:
@@ -106,6 +115,32 @@ def check_base(base: Base) -> Iterator[Check]:
     else:
         detail += ". A PyTorch environment for GPUs takes about 6 GiB."
         yield Check("disk space", "warning" if free >= _CRAMPED_BYTES else "error", detail)
+
+
+def check_sharing(base: Base) -> Iterator[Check]:
+    """Of a base that a group is meant to use, or that holds someone else's files."""
+    root, status = shlex.quote(str(base.root)), base.root.stat()
+    parts = [base.root, *base.root.iterdir()]
+    is_mixed = len({path.lstat().st_uid for path in parts[1:]} | {os.geteuid()}) > 1
+    if not sharing.is_shared(base.root):
+        if is_mixed and os.geteuid():
+            remedy = f"chgrp -R GROUP {root} && chmod -R g+rwX {root} && chmod g+s {root}"
+            yield Check("base", "warning", f"It holds another user's files. To share it: {remedy}")
+        return
+    closed: dict[int, Path] = {}  # the first of each owner's
+    for path in sharing.closed_paths(base.root):
+        closed.setdefault(path.lstat().st_uid, path)
+    for owner, path in closed.items():
+        own = f"find {root} -user {owner} ! -type l"
+        remedy = f"{own} -exec chgrp {status.st_gid} {{}} + -exec chmod g=u {{}} +"
+        remedy += " -type d -exec chmod g+s {} +"
+        detail = f"The group cannot use {path}. {name_of(owner)} or root has to run: {remedy}"
+        yield Check("base", "warning" if owner == os.geteuid() else "error", detail)
+    umask = int(re.findall(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())[0], 8)
+    if umask & 0o070 and base.runs.exists() and not sharing.overrides_umask(base.runs):
+        detail = f"Your umask, {umask:03o}, shuts the group out of what you make, and no ACL overrides it."
+        remedy = f"Use `umask {umask & ~0o070:03o}`, or have the owner run: setfacl -R -d -m g::rwx {root}"
+        yield Check("base", "warning", f"{detail} {remedy}")
 
 
 def check_machine(hardware: Hardware) -> Iterator[Check]:

@@ -154,7 +154,7 @@ class _Watch:
         ledger.save(base)
         unfinished = replace(ending.night, problem="has not finished")
         replace_file(base.nightly / "junit.xml", nightly_junit(unfinished))
-        request = replace(request_of(asked), kind=Kind.NIGHT)
+        request = replace(request_of(self._context, asked), kind=Kind.NIGHT)
         self._judge(ledger, request, path)
         if self._options.bisect:
             self._bisect(ledger, request, path.name, self._options.bisect)

@@ -74,7 +74,7 @@ def schedule(
         raise BenchError(
             "--at needs --on slurm. On one machine, put `bench nightly` in your crontab."
         )
-    candidates, request = open_candidates(context, request_of(asked))
+    candidates, request = open_candidates(context, request_of(context, asked))
     if options.notify and (address := notify.address_of(options.notify, context.secrets)):
         notify.services(address)
     if context.secrets.hide(words) != words:

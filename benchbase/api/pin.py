@@ -30,7 +30,7 @@ def pin(context: Context, asked: Asked, how: Pinning, budget: Budget) -> Iterato
     """Yields a line for each outcome, and whether it is a good one. A failure to resolve is noted."""
     if asked.get("on", "local") != "local" and not how.verify:
         raise BenchError("Only --verify runs benchmarks. Add it, or leave out --on.")
-    candidates, request = open_candidates(context, request_of(asked), whole_groups=True)
+    candidates, request = open_candidates(context, request_of(context, asked), whole_groups=True)
     workspace, selected = candidates[0].workspace, [one.benchmark for one in candidates]
     limits = [line for path in how.constraints for line in read_constraints(path).constraints]
     wanted = PinOptions(limits, how.upgrade, how.upgrade_package, how.hashes, how.pip_compile)

@@ -40,12 +40,14 @@ def _subject(
     context: Context, asked: Asked, name: str | None, resume: str | None
 ) -> tuple[Request, Path]:
     if not (path := run_to_resume(context, name, resume)):
-        return replace(request_of(asked), kind=Kind.RUN), unused_run_path(context.base.runs, name)
+        return replace(request_of(context, asked), kind=Kind.RUN), unused_run_path(
+            context.base.runs, name
+        )
     if open_run(path).is_experiment:
         raise BenchError(
             f"{path.name} is not an ordinary run. Go on with the command that began it."
         )
-    return resumed_request(asked, path), path
+    return resumed_request(context, asked, path), path
 
 
 def carry_out(context: Context, request: Request, path: Path, detach: bool = False) -> Path:
@@ -79,8 +81,8 @@ def run_to_resume(context: Context, name: str | None, resume: str | None) -> Pat
     return path
 
 
-def resumed_request(asked: Asked, path: Path) -> Request:
-    request = request_of(asked, earlier := load_manifest(path / MANIFEST).request)
+def resumed_request(context: Context, asked: Asked, path: Path) -> Request:
+    request = request_of(context, asked, earlier := load_manifest(path / MANIFEST).request)
     if request.on != earlier.on:
         raise BenchError(f"{path.name} must be resumed where it began. Leave out --on.")
     if masked := [text for text in request.override if MASK in text]:

@@ -34,6 +34,6 @@ def open_benchmark(
     if len(names) > 1:
         raise BenchError("Name one benchmark.")
     workspace, benchmark, request = the_benchmark(
-        context, request_of(asked), next(iter(names), None)
+        context, request_of(context, asked), next(iter(names), None)
     )
     return benchmark, open_bench(workspace, unused_run_path(context.base.runs, run), request)

@@ -15,7 +15,7 @@ def entries(context: Context, asked: Asked) -> tuple[dict[str, dict[str, Any]], 
     from benchbase.metrics.values import rule_direction
     from benchbase.store.manifest import IDENTITY
 
-    workspace, selected = read_suite(context, request_of(asked))
+    workspace, selected = read_suite(context, request_of(context, asked))
     try:
         check_folders(workspace.suite, selected)
     except BenchError as error:
@@ -33,12 +33,12 @@ def pending(context: Context, asked: Asked, prepare: bool, update: bool) -> list
     """What `set_up` would do."""
     from benchbase.engine.preview import pending_setup
 
-    return pending_setup(*open_workspace(context, request_of(asked), update), prepare)
+    return pending_setup(*open_workspace(context, request_of(context, asked), update), prepare)
 
 
 def set_up(context: Context, asked: Asked, prepare: bool, update: bool, force: bool) -> bool:
     """Install, and perhaps prepare; `force` does the last of those again. Returns whether all did."""
-    workspace, selected = open_workspace(context, request_of(asked), update)
+    workspace, selected = open_workspace(context, request_of(context, asked), update)
     context.base.create(context.progress)
     if force and workspace.current_env and not prepare:
         context.progress.note("--force never deletes the current environment.")

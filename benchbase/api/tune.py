@@ -49,7 +49,7 @@ class TuneFlags(InsideFlags, frozen=True):
 def tune(context: Context, asked: Asked, flags: TuneFlags) -> Tuning | InsideTuning | Intent:
     resumed = run_to_resume(context, flags.run, flags.resume)
     earlier = load_record(resumed / RECORD).options if resumed else {}
-    request = resumed_request(asked, resumed) if resumed else request_of(asked)
+    request = resumed_request(context, asked, resumed) if resumed else request_of(context, asked)
     having = "aoe" if flags.scope or flags.aoe_mode else "sweep"
     workspace, benchmark, request = the_benchmark(context, request, flags.benchmark, having)
     chosen = earlier | {k: value for k in _KEPT_OPTIONS if (value := asdict(flags)[k]) is not None}
@@ -115,7 +115,7 @@ def replay(table: Path, flags: TuneFlags) -> Tuning:
 
 
 def suggest_sweep(context: Context, asked: Asked, name: str | None) -> Suggestion:
-    benchmark = the_benchmark(context, request_of(asked), name)[1]
+    benchmark = the_benchmark(context, request_of(context, asked), name)[1]
     argv = benchmark.argv if isinstance(benchmark.argv, dict) else {}
     folder = benchmark.definition
     parameters, left_out = suggest_parameters(folder, argv) if folder else ({}, [])

@@ -15,6 +15,7 @@ COMMANDS = {
     "pin": "resolve requirements.in into pinned files",
     "install": "build the benchmarks' environments",
     "prepare": "prepare the benchmarks' data",
+    "bundle": "pack a suite, its packages and its data for a machine without a network",
     "status": "show how far runs have come",
     "cancel": "cancel a run or the nightly on Slurm",
     "nightly": "run, judge against earlier nights, and raise an alarm",

@@ -83,7 +83,8 @@ def add_selection(parser: ArgumentParser) -> None:
 
 def add_suite(parser: ArgumentParser) -> None:
     add_base(
-        parser, "the suite, or the name of an embedded one ($BENCHBASE_CONFIG; default: quick)"
+        parser,
+        "the suite, or the name of an embedded one ($BENCHBASE_CONFIG; default: the base's bundle, or quick)",
     )
     add_selection(parser)
     detail = group(parser, SUITE)

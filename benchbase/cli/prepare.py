@@ -8,7 +8,7 @@ EXAMPLE = "bench prepare --select digits"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    install.add_arguments(parser)
+    install.add_set_up(parser)
 
 
 def execute(arguments: Namespace) -> int:

@@ -7,6 +7,7 @@ from benchbase.core.jobs import Job
 from benchbase.core.records import asdict, replace
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.images import packages_for_image, runtime_of
+from benchbase.planning.variables import for_a_container
 from benchbase.planning.wrappers import ContainerCall
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import fill
@@ -37,6 +38,7 @@ def contained(workspace: Workspace, benchmark: Benchmark, job: Job) -> Job:
         path_prefix=str(dirs.venv / "bin") if benchmark.definition else None,
         arch=workspace.hardware.machine.arch,
         name=f"bench-{os.urandom(6).hex()}",
+        inherited=for_a_container(job.env),
     )
     wrapped = call.wrap(list(job.argv))
     return replace(

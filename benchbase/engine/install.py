@@ -12,57 +12,85 @@ from benchbase.core.errors import PhaseError
 from benchbase.engine.containers import contained
 from benchbase.engine.steps import Step
 from benchbase.engine.workspace import Workspace
-from benchbase.envs import images, tools, venv
+from benchbase.envs import images, projects, tools, venv, wheelhouse
 from benchbase.envs.environment import HOST_PYTHON, Environment
 from benchbase.envs.pins import LAUNCHER, Pin, parse_compiled
+from benchbase.envs.replacing import replacing
 from benchbase.envs.requirements import parsed
 
 
 def staged(folder: str, name: str, lines: Iterable[str]) -> str:
     """Write a file for a tool. It may hold a password, so it lives only as long as the step."""
     path = Path(folder, name)
-    path.write_text("".join(f"{line}\n" for line in dict.fromkeys(lines)), encoding="utf-8")
+    own = (projects.from_a_copy(line, Path(folder)) for line in dict.fromkeys(lines))
+    path.write_text("".join(f"{line}\n" for line in own), encoding="utf-8")
     return str(path)
 
 
-def build_environment(workspace: Workspace, environment: Environment) -> None:
+def build_environment(workspace: Workspace, environment: Environment, afresh: bool = False) -> None:
     """From nothing, so that no removed package and no trace of a cut-off install remains."""
+    path = environment.path
     with (
         Step(workspace, "install", environment.name) as step,
         tempfile.TemporaryDirectory() as work,
+        replacing(path, workspace.base.root),
     ):
-        venv.clear(environment.path, workspace.base.root)
         _make_venv(workspace, environment, step)
-        wanted = [*(member.requirements for member in environment.members), environment.constraints]
-        pinned = [member.pinned for member in environment.members if member.pinned]
-        options = environment.options
-        direct = [line for requirements in wanted for line in requirements.direct]
-        if _pins_are_usable(workspace, environment):
-            lines = _pinned_lines(environment)
-            direct += [line for pins in pinned for line in pins.content.direct]
-        else:
-            lines = _resolved_lines(workspace, environment, step, work, options + direct)
+        lines, direct, options = _wanted_lines(workspace, environment, step, work)
         files = ["-r", staged(work, "requirements.txt", [*options, *lines, *direct])]
+        if environment.bundled:
+            files.append("--no-deps")  # one of them may name another by its address
         if limits := _constraint_lines(environment):
             files += ["-c", staged(work, "constraints.txt", limits)]
-        step.with_index(
-            lambda index: tools.install(
-                environment.installer,
-                environment.path,
-                files,
-                index,
-                any("file://" in line for line in direct),
-            ),
-            environment.index,
-        )
-        venv.stamp(environment, [Path(path) for path in tools.site_constraints()])
+
+        def install(more: list[str], afresh: bool) -> None:
+            step.with_index(
+                lambda index: tools.install(
+                    environment.installer, path, files + more, index, afresh
+                ),
+                environment.index,
+            )
+
+        # uv would reuse its build of an editable project whose source has been edited.
+        afresh = afresh or any(line.startswith("-") and "file://" in line for line in direct)
+        install([], afresh)
+        local = wheelhouse.files_in_use(path, options)
+        if (
+            environment.installer == "uv"
+            and not afresh
+            and (stale := wheelhouse.stale(path, local))
+        ):
+            install([f"--reinstall-package={name}" for name in stale], False)
+        projects.name_the_originals(path, Path(work))
+        site_files = [Path(file) for file in tools.site_constraints()]
+        venv.stamp(environment, site_files, [file for own in local.values() for file in own])
     named = {canonicalize_name(parsed(line).name) for line in lines}
-    unpinned = sorted(venv.installed_packages(environment.path).keys() - named)
-    if unpinned and not direct and len(pinned) == len(environment.members):
+    unpinned = sorted(venv.installed_packages(path).keys() - named)
+    if unpinned and not direct and all(member.pinned for member in environment.members):
         workspace.progress.warn(
             f"The pins of {environment.name} need packages that they do not list: "
             f"{', '.join(unpinned)}. Installed those unpinned; `bench pin` adds them."
         )
+
+
+def _wanted_lines(
+    workspace: Workspace, environment: Environment, step: Step, work: str
+) -> tuple[list[str], list[str], list[str]]:
+    """The requirements by name, those by address, and the options."""
+    wanted = [*(member.requirements for member in environment.members), environment.constraints]
+    direct = [line for requirements in wanted for line in requirements.direct]
+    options = environment.options
+    if environment.bundled:
+        return list(environment.bundled), [], options
+    if not _pins_are_usable(workspace, environment):
+        return (
+            _resolved_lines(workspace, environment, step, work, options + direct),
+            direct,
+            options,
+        )
+    pinned = [member.pinned for member in environment.members if member.pinned]
+    direct += [line for pins in pinned for line in pins.content.direct]
+    return _pinned_lines(environment), direct, options
 
 
 def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> None:
@@ -171,3 +199,4 @@ def add_to_current_env(workspace: Workspace, environment: Environment, lines: li
             lambda index: tools.install(environment.installer, prefix, files, index),
             environment.index,
         )
+        projects.name_the_originals(prefix, Path(work))

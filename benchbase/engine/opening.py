@@ -15,6 +15,7 @@ from benchbase.hardware.inventory import detect
 from benchbase.planning.selection import select
 from benchbase.planning.trials import holds
 from benchbase.store.base import Context
+from benchbase.store.bundle import SUITE
 from benchbase.store.request import Request
 from benchbase.suite.load import check_folders, find_suite, load_suite
 from benchbase.suite.mistakes import doubtful_keys
@@ -29,7 +30,7 @@ def overlaid(earlier: Request, asked: Asked) -> Request:
     return replace(earlier, **{**asked, "slurm": {**earlier.slurm, **asked.get("slurm", {})}})
 
 
-def request_of(asked: Asked, earlier: Request | None = None) -> Request:
+def request_of(context: Context, asked: Asked, earlier: Request | None = None) -> Request:
     """What is asked wins over the `earlier` request, and that over the environment."""
     request = overlaid(earlier or Request(), asked)
     config = (
@@ -37,7 +38,9 @@ def request_of(asked: Asked, earlier: Request | None = None) -> Request:
         or os.environ.get("BENCHBASE_CONFIG")
         or re.sub(r"^{.*", "", os.environ.get("MILABENCH_CONFIG", ""))  # inside a job it is JSON
     )
-    return replace(request, config=str(find_suite(config or "quick")))
+    bundled = context.base.root / SUITE
+    default = str(bundled) if os.path.exists(bundled) else "quick"
+    return replace(request, config=str(find_suite(config or default)))
 
 
 def read_suite(

@@ -80,6 +80,11 @@ class Preparation:
                 step.run(job, own_causes(self._benchmark))
             write_stamp(self._stamp, self._inputs)
 
+    def adopt(self) -> None:
+        """Take data that was prepared on another machine, with secrets that may be absent here."""
+        if self._stamp.exists():
+            write_stamp(self._stamp, self._inputs)
+
 
 class InstallHook:
     """A benchfile's own install(), which mostly clones a repository beside the code."""

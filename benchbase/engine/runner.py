@@ -22,7 +22,7 @@ from benchbase.engine.setup import Ready, Setup
 from benchbase.engine.stored_plan import add_to_manifest
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.code import commit_of, copy_for_one_job
-from benchbase.envs.venv import direct_builds, direct_sources
+from benchbase.envs.venv import builds, direct_sources
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
@@ -127,7 +127,7 @@ class Runner:
         if wanted := workspace.environment(trial.benchmark):
             keep_code(self.writer.path, code, dirs.code, ready.code, workspace.secrets)
             record.index_options = wanted.options
-            record.sources, record.builds = direct_sources(dirs.venv), direct_builds(dirs.venv)
+            record.sources, record.builds = direct_sources(dirs.venv), builds(dirs.venv)
         manifest.environments[key], record.environment = ready.software, key
         record.code = Code(code, ready.code, **(commit_of(definition) if definition else {}))
         self.writer.changed()

@@ -16,7 +16,9 @@ from benchbase.envs.code import install_guest
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import image_digest
 from benchbase.envs.pins import LAUNCHER
+from benchbase.envs.replacing import recover
 from benchbase.store.locks import Lock, built
+from benchbase.store.sharing import share
 from benchbase.suite.model import Benchmark
 
 
@@ -115,11 +117,17 @@ class Setup:
             return not forced and venv.outdated_because(environment) is None
 
         def build() -> None:
+            recover(environment.path)
+            if is_current():  # the one that a killed install had set aside
+                return
             if venv.stamped_inputs(environment) and (reason := venv.outdated_because(environment)):
                 self.workspace.progress.note(
                     f"Updating the environment {environment.name}: {reason}"
                 )
-            build_environment(self.workspace, environment)
+            try:
+                build_environment(self.workspace, environment, self._redo_install)
+            finally:
+                share(self.workspace.base.root, environment.path)
 
         return self._built(
             environment.path, f"the environment {environment.name}", is_current, build
@@ -144,7 +152,7 @@ class Setup:
     def _data(self, benchmark: Benchmark, ready: Ready) -> AbstractContextManager[None]:
         workspace = self.workspace
         preparation = Preparation(workspace, benchmark, ready.code, ready.software.packages)
-        data = workspace.dirs(benchmark).data
+        data = (dirs := workspace.dirs(benchmark)).data
         key = (data, benchmark.name)
 
         def is_current() -> bool:
@@ -154,7 +162,10 @@ class Setup:
         def build() -> None:
             with Lock(self._lock_path(data), workspace.progress) as lock:
                 lock.take(f"the data in {data}")  # benchmarks may share what they prepare
-                preparation.run()
+                try:
+                    preparation.run()
+                finally:
+                    share(workspace.base.root, data, dirs.code, dirs.extra, dirs.cache)
 
         return self._built(key, f"the data of {benchmark.name}", is_current, build)
 

@@ -14,6 +14,7 @@ from benchbase.engine.workspace import Workspace
 from benchbase.envs.tools import Command, pip_settings
 from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, find_cause
+from benchbase.store.sharing import is_shared
 
 
 class StepError(PhaseError):
@@ -57,7 +58,9 @@ class Step:
             raise StepError("\n".join(lines), output)
 
     def tool(self, command: Command) -> None:
-        self.run(self.job(command.argv, {**os.environ, **command.env}, Path.cwd()))
+        # A link into one user's cache would keep that user's group and mode.
+        own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
+        self.run(self.job(command.argv, {**os.environ, **own, **command.env}, Path.cwd()))
 
     def with_index(self, command: Callable[[str | None], Command], index: str | None) -> None:
         """Run a tool that reads package indexes. A variant's own index may be out of reach."""

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from benchbase.compat.benchfile import Benchfile, benchmate_of, has_benchfile
 from benchbase.core.errors import BenchError
+from benchbase.core.records import replace
 from benchbase.envs.code import InstalledCode, guest_path
 from benchbase.envs.environment import Environment, describe_environment
 from benchbase.envs.venv import stamped_folders
 from benchbase.hardware.inventory import Hardware
 from benchbase.planning.launch import Launch
 from benchbase.store.base import Context
+from benchbase.store.bundle import HEADER, bundled_environments
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.words import Dirs, dirs_of
 
@@ -111,8 +113,21 @@ class Workspace(Context, dict=True):
             for member in environment.members:
                 self.secrets.learn_words(member.requirements.direct)
                 self.secrets.learn_words(member.pinned.content.direct if member.pinned else ())
-            self._environments[path] = environment
+            self._environments[path] = self._from_bundle(environment)
         return self._environments[path]
+
+    def _from_bundle(self, environment: Environment) -> Environment:
+        """On a base that was set up from one, and for the install groups that it holds."""
+        needs = {member.fingerprint for member in environment.members}
+        names = {member.name for member in environment.members}
+        for one in bundled_environments(self.base.root):
+            if one.name == environment.name and names & set(one.benchmarks):
+                edited = environment.local_packages((self.base.root / HEADER).stat().st_mtime)
+                is_exact = needs <= set(one.needs) and edited <= set(one.local_packages)
+                is_exact = is_exact and one.variant == environment.variant
+                lines = tuple(one.requirements) if is_exact else ()
+                return replace(environment, bundle=self.base.root / one.folder, bundled=lines)
+        return environment
 
 
 class Candidate(NamedTuple):

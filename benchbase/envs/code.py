@@ -15,7 +15,7 @@ from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, replace_file
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
-_STAMP = ".benchbase-code.json"
+STAMP = ".benchbase-code.json"
 _SKIPPED = re.compile(r"\.git|\.hg|__pycache__|\.\w+_cache|.*\.egg-info|\.benchbase-code\.json")
 # These decide the packages, which a run records apart from the code.
 _REQUIREMENTS = re.compile(r"requirements(\..+)?\.(in|txt)")
@@ -28,7 +28,7 @@ class InstalledCode:
         self._outside = {base.resolve(), path.resolve()}
         self._in_place = path.resolve() == definition.resolve()
 
-    def _sources(self) -> dict[str, Path]:
+    def sources(self) -> dict[str, Path]:
         found = {}
         for prefix, root in self._roots.items():
             for file in self._walk(root, set(self._outside)):
@@ -51,13 +51,13 @@ class InstalledCode:
                 yield from () if entry.resolve() in above else self._walk(entry, above)
 
     def _stamped(self) -> dict[str, Any]:
-        files: dict[str, Any] = read_stamp(self.path / _STAMP).get("files", {})
+        files: dict[str, Any] = read_stamp(self.path / STAMP).get("files", {})
         return files
 
     def is_current(self) -> bool:
-        stamped, sources = self._stamped(), self._sources()
+        stamped, sources = self._stamped(), self.sources()
         return (
-            (self.path / _STAMP).exists()
+            (self.path / STAMP).exists()
             and stamped.keys() == sources.keys()
             and all(self._is_fresh(name, sources[name], stamped[name]) for name in sources)
         )
@@ -68,7 +68,7 @@ class InstalledCode:
 
     def update(self) -> None:
         """Copy what changed. Only files that an earlier update put there are ever removed."""
-        stamped, sources = self._stamped(), self._sources()
+        stamped, sources = self._stamped(), self.sources()
         files = {}
         for name in () if self._in_place else stamped.keys() - sources.keys():
             (self.path / name).unlink(missing_ok=True)
@@ -87,7 +87,7 @@ class InstalledCode:
                 # Python trusts a .pyc whose source has the same size and second.
                 shutil.rmtree(copy.parent / "__pycache__", ignore_errors=True)
             files[name] = {"signatures": [before, _signature(copy)], "digest": file_digest(copy)}
-        write_stamp(self.path / _STAMP, {"files": files})
+        write_stamp(self.path / STAMP, {"files": files})
 
     def digests(self) -> dict[str, str]:
         """Of each installed file, by its relative path."""
@@ -95,14 +95,14 @@ class InstalledCode:
         return {name: known["digest"] for name, known in files if not _REQUIREMENTS.fullmatch(name)}
 
     def copy_sources(self, folder: Path) -> None:
-        for name, source in self._sources().items():
+        for name, source in self.sources().items():
             if not _REQUIREMENTS.fullmatch(name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, folder / name)
 
     def source_digests(self) -> dict[str, str]:
         """What `digests` will give after the next update."""
-        sources = self._sources().items()
+        sources = self.sources().items()
         return {n: file_digest(path) or "" for n, path in sources if not _REQUIREMENTS.fullmatch(n)}
 
 
@@ -116,7 +116,7 @@ def copy_for_one_job(code: Path, folder: Path) -> None:
         )
 
     shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(code, folder, True, shutil.ignore_patterns(_STAMP, "__pycache__"), copy)
+    shutil.copytree(code, folder, True, shutil.ignore_patterns(STAMP, "__pycache__"), copy)
 
 
 def _signature(path: Path) -> list[str | int] | None:

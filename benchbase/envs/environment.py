@@ -12,6 +12,7 @@ from benchbase.core.files import digest
 from benchbase.core.records import Struct
 from benchbase.envs.pins import Needs, read_needs
 from benchbase.envs.requirements import Requirements, read_constraints
+from benchbase.envs.stamps import file_digest
 from benchbase.suite.model import Benchmark, Suite
 
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
@@ -27,6 +28,8 @@ class Environment(Struct, frozen=True, dict=True):
     members: tuple[Needs, ...]
     constraints: Requirements  # and whatever else the suite adds to the benchmarks' own files
     image: str | None
+    bundle: Path | None = None  # a folder of wheels, which takes the place of every index
+    bundled: tuple[str, ...] = ()  # all that it is to hold, if the bundle was made for just this
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -64,24 +67,32 @@ class Environment(Struct, frozen=True, dict=True):
     @property
     def options(self) -> list[str]:
         """Such as --find-links, from every file that it is built from."""
+        if self.bundle:
+            return ["--no-index", f"--find-links {self.bundle.as_uri()}"]
         files = [member.requirements for member in self.members]
         files += [member.pinned.content for member in self.members if member.pinned]
         return list(dict.fromkeys(line for f in (*files, self.constraints) for line in f.options))
+
+    def local_packages(self, edited_after: float = 0) -> set[str]:
+        """A digest of the sources of each."""
+        wanted = [*(member.requirements for member in self.members), self.constraints]
+        lines = (line for one in wanted for line in one.direct if _edited(line) > edited_after)
+        return {digest(list(map(file_digest, _sources(line)))) for line in lines}
 
     def _pins(self) -> list[str]:
         files = [member.pinned.content for member in self.members if member.pinned]
         return sorted({line for file in files for line in file.named + file.direct})
 
 
-def _edited(direct: str) -> float:
-    """When a local package was last changed; 0 for a remote one."""
+def _sources(direct: str) -> list[Path]:
+    """Of a local package; none of a remote one."""
     path = Path(unquote(direct.partition("file://")[2].partition("[")[0]) or os.devnull)
-    sources = [*path.glob("*.toml"), *path.rglob("*.py")] if path.is_dir() else [path]
-    inside_build = path / "build"
-    return max(
-        (p.stat().st_mtime for p in sources if p.is_file() and inside_build not in p.parents),
-        default=0,
-    )
+    found = [*path.glob("*.toml"), *path.rglob("*.py")] if path.is_dir() else [path]
+    return sorted(file for file in found if file.is_file() and path / "build" not in file.parents)
+
+
+def _edited(direct: str) -> float:
+    return max((file.stat().st_mtime for file in _sources(direct)), default=0)
 
 
 def describe_environment(

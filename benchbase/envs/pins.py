@@ -45,6 +45,11 @@ class Needs(Struct, frozen=True):
         return digest(sorted(set(self.requirements.portable)))
 
     @property
+    def fingerprint(self) -> str:
+        """Of the requirements and the pins, alike on any machine."""
+        return digest([self.inputs, self.pinned.content.portable if self.pinned else None])
+
+    @property
     def is_stamped(self) -> bool:
         """Whether `bench pin` wrote the pinned file, from these requirements."""
         return self.pinned is not None and self.pinned.inputs == self.inputs

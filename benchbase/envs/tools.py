@@ -20,6 +20,12 @@ _UV_VARIABLES = {
     "proxy": "ALL_PROXY",
     "keyring-provider": "UV_KEYRING_PROVIDER",
 }
+_SYSTEM_AUTHORITIES = (  # of Debian, Red Hat and SUSE
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+)
+_WHERE = ("index-url", "find-links", "no-index", "trusted-host")
 _UV_LISTS = {
     "find-links": "--find-links",
     "trusted-host": "--allow-insecure-host",
@@ -71,17 +77,42 @@ def make_venv(path: Path, python: str | None) -> Command:
 
 
 def install(
-    installer: str, prefix: Path, files: list[str], index: str | None, has_local: bool = False
+    installer: str, prefix: Path, files: list[str], index: str | None, afresh: bool = False
 ) -> Command:
-    python = str(prefix / "bin" / "python")
+    """`afresh` takes nothing from a cache."""
+    python, refresh = str(prefix / "bin" / "python"), ["--reinstall"] if afresh else []
     if target := packages_for_image(prefix):  # its Python runs only inside the image
-        return _uv(["install", *_interpreter(prefix), f"--target={target}", *files], index)
+        return _uv(
+            ["install", *_interpreter(prefix), f"--target={target}", *refresh, *files], index
+        )
     if installer == "uv":
-        # uv would reuse its build of a local project whose source has been edited.
-        files = [*files, "--refresh"] if has_local else files
-        return _uv(["install", "--compile-bytecode", "--python", python, *files], index)
+        return _uv(["install", "--compile-bytecode", "--python", python, *refresh, *files], index)
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-input"]
+    pip += ["--no-cache-dir"] if afresh else []
     return Command([*pip, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
+
+
+def make_wheels(prefix: Path | None, wanted: str, folder: Path, index: str | None) -> Command:
+    """For that environment's Python, or else for ours."""
+    if prefix and (target := packages_for_image(prefix)):
+        version = target.parent.name.removeprefix("python")
+        words = [
+            "download",
+            f"--python-version={version}",
+            "--only-binary=:all:",
+            f"--dest={folder}",
+        ]
+    else:
+        words = [f"--python={prefix / 'bin' / 'python'}"] if prefix else []
+        words += ["wheel", f"--wheel-dir={folder}"]
+    argv = [sys.executable, "-m", "pip", *words, "--no-input", "--no-deps", "-r", wanted]
+    # pip reads the settings under [install] for that command alone.
+    env = {
+        f"PIP_{key.upper().replace('-', '_')}": v
+        for key, v in pip_settings().items()
+        if key in _WHERE
+    }
+    return Command(argv, env | {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
 
 
 def _interpreter(prefix: Path) -> list[str]:
@@ -139,6 +170,14 @@ def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> 
     return Command([python, "-m", "piptools", "compile", "--quiet", *options, *site, *files], env)
 
 
+def _authorities() -> str | None:
+    """The certificates that pip trusts. uv by itself trusts only those that it was built with."""
+    named = map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"))
+    return next(
+        (path for path in (*named, *_SYSTEM_AUTHORITIES) if path and os.path.isfile(path)), None
+    )
+
+
 def _uv(words: list[str], index: str | None) -> Command:
     import uv
 
@@ -155,6 +194,8 @@ def _uv(words: list[str], index: str | None) -> Command:
     if settings.get("no-index", "").lower() in _TRUE:
         argv.append("--no-index")
     env = {variable: settings[key] for key, variable in _UV_VARIABLES.items() if key in settings}
+    if (authorities := _authorities()) and "cert" not in settings:
+        env["SSL_CERT_FILE"] = authorities
     if extra := _extra_indexes(index):
         env["UV_INDEX"] = extra
     if timeout := settings.get("timeout") or settings.get("default-timeout"):

@@ -3,25 +3,24 @@
 import json
 import os
 import re
-import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import packages_for_image
 from benchbase.envs.requirements import parsed
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
-_STAMP = "benchbase-stamp.json"
+STAMP = "benchbase-stamp.json"
 _VARIES_BY_INSTALL = re.compile(r"^\.\./|\.dist-info/|\.pyc,")
-_OWNED = ".made-by-benchbase"
+PREVIOUS = ".previous"  # holds the old environment while a new one is built
 
 
 def current_prefix() -> Path:
@@ -40,32 +39,32 @@ def installed_packages(prefix: Path) -> dict[str, str]:
     return found
 
 
-def _direct_packages(prefix: Path) -> Iterator[tuple[str, Path]]:
-    """The name and .dist-info folder of each package that did not come from an index."""
-    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
-        yield str(canonicalize_name(file.parent.name.partition("-")[0])), file.parent
+def package_of(file: Path) -> str:
+    """Of a wheel, a source archive or a .dist-info folder."""
+    return str(canonicalize_name(re.split(r"-(?=\d)", file.name)[0]))
 
 
 def direct_sources(prefix: Path) -> dict[str, str]:
     """The address of each package that did not come from an index."""
     found = {}
-    for name, info in _direct_packages(prefix):
+    for file in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info/direct_url.json")):
         with suppress(ValueError, KeyError):
-            origin = json.loads((info / "direct_url.json").read_bytes())
+            name, origin = package_of(file.parent), json.loads(file.read_bytes())
             vcs, inside = origin.get("vcs_info"), origin.get("subdirectory")
             url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
             found[name] = f"{url}#subdirectory={inside}" if inside else url
     return found
 
 
-def direct_builds(prefix: Path) -> dict[str, str]:
-    """A digest of each such package's files: it can be built again under the same version."""
+def builds(prefix: Path) -> dict[str, str]:
+    """A digest of the files of each package that can be built again under the same version."""
+    local = {package_of(Path(file)) for file in read_stamp(prefix / STAMP).get("wheels", ())}
     found = {}
-    for name, info in _direct_packages(prefix):
-        with suppress(OSError):
-            lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
-            own = sorted(line for line in lines if not _VARIES_BY_INSTALL.search(line))
-            found[name] = digest(own)
+    for info in sorted(prefix.glob("lib*/python*/site-packages/*.dist-info")):
+        if (name := package_of(info)) in local or (info / "direct_url.json").exists():
+            with suppress(OSError):
+                lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
+                found[name] = digest(sorted(n for n in lines if not _VARIES_BY_INSTALL.search(n)))
     return found
 
 
@@ -96,10 +95,13 @@ def minor_version(prefix: Path) -> str:
 
 def stamped_inputs(environment: Environment) -> dict[str, str] | None:
     """What the environment was built from; None if it is missing, half built or was changed."""
-    stamp = read_stamp(environment.path / _STAMP)
+    stamp = read_stamp(environment.path / STAMP)
     intact = (
         stamp.get("path") == os.path.realpath(environment.path)
-        and ((environment.path / "bin" / "python").exists() or packages_for_image(environment.path))
+        and (
+            os.access(environment.path / "bin" / "python", os.X_OK)
+            or packages_for_image(environment.path)
+        )
         and stamp["packages"] == installed_packages(environment.path)
         and all(file_digest(Path(path)) == known for path, known in stamp["site_files"].items())
     )
@@ -108,44 +110,35 @@ def stamped_inputs(environment: Environment) -> dict[str, str] | None:
 
 def stamped_folders(path: Path) -> list[str]:
     """The benchmark folders that it was built for."""
-    return list(read_stamp(path / _STAMP).get("folders", ()))
+    stamp = read_stamp(path / STAMP) or read_stamp(path / PREVIOUS / STAMP)
+    return list(stamp.get("folders", ()))
 
 
 def outdated_because(environment: Environment) -> str | None:
-    if not (environment.path / _STAMP).exists():
+    if not (environment.path / STAMP).exists():
         return "it is not installed"
     stamped = stamped_inputs(environment)
     if stamped is None:
         return "its packages, its place or the site's constraints changed"
     changed = [name for name, value in environment.inputs.items() if stamped.get(name) != value]
+    for wheel, known in read_stamp(environment.path / STAMP).get("wheels", {}).items():
+        if os.access(wheel, os.R_OK) and _version_of(Path(wheel)) != known:
+            changed.append(f"wheel {Path(wheel).name}")
     return f"its {' and '.join(changed)} changed" if changed else None
 
 
-def stamp(environment: Environment, site_files: Sequence[Path]) -> None:
+def _version_of(file: Path) -> list[int]:
+    return [(status := file.stat()).st_size, status.st_mtime_ns]
+
+
+def stamp(environment: Environment, site_files: Sequence[Path], wheels: Iterable[Path]) -> None:
+    """`wheels` are local files that could be built again under the same name."""
     content = {
         "path": os.path.realpath(environment.path),
         "inputs": environment.inputs,
         "folders": [str(member.folder) for member in environment.members],
         "packages": installed_packages(environment.path),
+        "wheels": {str(file): _version_of(file) for file in wheels},
         "site_files": {str(path): file_digest(path) for path in site_files},
     }
-    write_stamp(environment.path / _STAMP, content)
-
-
-def clear(path: Path, base: Path) -> None:
-    """Empty the folder for a new environment, unless what is there could be the user's."""
-    real = path.resolve()
-    ours = (real / _OWNED).exists() or real.parent == (base / "venv").resolve()
-    if real == Path(sys.prefix).resolve() or (not ours and any(real.glob("*"))):
-        raise PhaseError(
-            f"{path} holds files that benchbase did not make, or bench itself, so it is left alone. "
-            "Point dirs.venv at an empty folder, or use it as it is with --use-current-env."
-        )
-    real.mkdir(parents=True, exist_ok=True)
-    (real / _OWNED).touch()
-    (real / _STAMP).unlink(missing_ok=True)
-    for entry in real.iterdir():
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.rmtree(entry)
-        elif entry.name != _OWNED:
-            entry.unlink()
+    write_stamp(environment.path / STAMP, content)

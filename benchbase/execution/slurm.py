@@ -1,18 +1,23 @@
 """Slurm's own commands: submit, ask and cancel."""
 
-import getpass
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.records import Struct
+from benchbase.core.users import current_user
 
 _COMMAND_TIMEOUT_S = 120
 _USABLE = ("idle", "alloc", "mix", "comp", "plnd")
+# They describe the job that this process is in. Another job would take them for its own.
+_OF_THIS_JOB = re.compile(
+    r"SLURM_(MEM_PER_|CPUS_PER_|TRES_PER_|GPUS|JOB_GPUS|NTASKS|NPROCS|CPU_BIND|STEP|ARRAY_|THREADS_PER)"
+    r"|SRUN_CPUS_PER_TASK|(CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
+)
 
 
 class SlurmUnreachable(PhaseError):
@@ -32,10 +37,18 @@ class NodeState(Struct, frozen=True):
     name: str
     state: str
     gpus: int
+    partition: str
+    cpus: int
+    threads: int  # of a core
+    time_limit: str
 
     @property
     def usable(self) -> bool:
         return self.state.startswith(_USABLE) and "*" not in self.state
+
+    @property
+    def is_out_of_service(self) -> bool:
+        return self.state.startswith(("down", "drain", "drng", "fail", "inval"))
 
 
 def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None = None) -> str:
@@ -46,6 +59,7 @@ def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None 
         k: v
         for k, v in os.environ.items()
         if not k.startswith(("SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_"))
+        and not ("SLURM_JOB_ID" in os.environ and _OF_THIS_JOB.match(k))
     }
     try:
         done = subprocess.run(
@@ -74,12 +88,25 @@ def submit(script: str, options: Sequence[str], env: Mapping[str, str] | None = 
     return _call(["sbatch", "--parsable", *options], script, env).split()[-1].partition(";")[0]
 
 
+def accepts(options: Sequence[str]) -> bool:
+    """Whether Slurm would take such a job. Nothing is submitted."""
+    try:
+        _call(["sbatch", "--test-only", *options], "#!/bin/sh\n")
+    except BenchError:
+        return False
+    return True
+
+
+def gives_cpus_for_gpus(partitions: Collection[str]) -> bool:
+    """Whether the site has a default of its own."""
+    asked = [["partition", name] for name in partitions] + [["config"]]
+    return any("DefCpuPerGPU=" in _call(["scontrol", "show", *words]) for words in asked)
+
+
 def queue(name: str | None = None) -> dict[str, JobState]:
-    """All of this user's jobs, in one query. Asking by id fails once a job is forgotten."""
-    named = [f"--name={name}"] if name else []
-    lines = _call(
-        ["squeue", "-hr", "--all", "-t", "all", "-u", getpass.getuser(), *named, "-o", "%i|%T|%r"]
-    )
+    """Anyone's jobs of that name, or else this user's. Asking by id fails once one is forgotten."""
+    chosen = [f"--name={name}"] if name else ["-u", current_user()]
+    lines = _call(["squeue", "-hr", "--all", "-t", "all", *chosen, "-o", "%i|%T|%r"])
     rows = (line.split("|", 2) for line in lines.splitlines() if line.count("|") >= 2)
     return {job: JobState(state, reason) for job, state, reason in rows}
 
@@ -104,11 +131,12 @@ def nodes(partition: str | None) -> list[NodeState]:
     """Of a partition, or of the default one."""
     chosen = [f"--partition={partition}"] if partition else []
     found = {}
-    for line in _call(["sinfo", "-hN", *chosen, "-o", "%N|%t|%G|%P"]).splitlines():
-        name, state, resources, listed_in = line.split("|")
+    for line in _call(["sinfo", "-hN", *chosen, "-o", "%N|%t|%G|%P|%c|%Z|%l"]).splitlines():
+        name, state, resources, listed_in, cpus, threads, limit = [*line.split("|"), "", "", ""][:7]
         if partition or listed_in.endswith("*"):
-            gpus = re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", resources)
-            found[name] = NodeState(name, state, sum(map(int, gpus)))
+            gpus = sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", resources)))
+            counts = int(cpus or 0), int(threads or 1)
+            found[name] = NodeState(name, state, gpus, listed_in.rstrip("*"), *counts, limit)
     return list(found.values())
 
 

@@ -1,5 +1,6 @@
 """Workspaces for experiments. They live in a scratch folder, and change nothing of the user's."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,8 @@ def scratch_folder(context: Context) -> Iterator[Path]:
             turn.take(None)  # so that no folder is seen before its owner holds it
             for stale in (other for other in parent.iterdir() if not is_held(other / LOCK)):
                 shutil.rmtree(stale, ignore_errors=True)
-            folder = Path(tempfile.mkdtemp(dir=parent))
+            folder = parent / os.urandom(6).hex()
+            folder.mkdir()  # mkdtemp would hide its lock from a group that shares the base
             held.enter_context(Lock(folder / LOCK, context.progress)).take(None)
             held.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder

@@ -27,6 +27,24 @@ _AFFECTS_SPEED = re.compile(
 _MAY_BE_SECRET = re.compile(r"(KEYS?|TOKEN|SECRETS?|PASS|PASSW(OR)?D|PWD|AUTH|CREDENTIALS?)(_|$)")
 
 
+# They describe this machine's own files and software, and would mislead an image.
+_OF_THE_HOST = re.compile(
+    r"(LD|LC|NVIDIA)_.*|PYTHON(PATH|HOME)|PATH|TMPDIR|LANG|LOADEDMODULES"
+    r"|.*_(HOME|PATH|ROOT|DIR|VERSION)"
+)
+_REACHES_OUT = re.compile(r"(?i:(https?|ftp|all|no)_proxy)|HF_(TOKEN|ENDPOINT|\w+_OFFLINE)")
+
+
+def for_a_container(caller: Mapping[str, str]) -> list[str]:
+    """Those of the caller's that Docker is told to pass on, since it passes none by itself."""
+    return [
+        name
+        for name in sorted(caller)
+        if _REACHES_OUT.fullmatch(name)
+        or (_AFFECTS_SPEED.fullmatch(name) and not _OF_THE_HOST.fullmatch(name))
+    ]
+
+
 def inherited_variables(
     caller: Mapping[str, str], job: Mapping[str, str], set_by_entry: Collection[str]
 ) -> dict[str, str]:

@@ -62,6 +62,7 @@ def srun(argv: list[str], nodes: int, cpus: str | None) -> list[str]:
         "--ntasks-per-node=1",
         "--kill-on-bad-exit=1",
         "--label",
+        "--export=ALL",  # a job submitted with SBATCH_EXPORT=NONE passes nothing on by itself
     ]
     options += [f"--cpus-per-task={cpus}"] if cpus else []  # some releases do not inherit it
     return ["srun", *options, "sh", "-c", 'PET_NODE_RANK=$SLURM_PROCID exec "$@"', "sh", *argv]
@@ -82,6 +83,7 @@ class ContainerCall(Struct, frozen=True):
     path_prefix: str | None
     arch: str
     name: str
+    inherited: Sequence[str]  # the caller's variables that should reach it
 
     def wrap(self, argv: list[str]) -> Contained:
         return self._docker(argv) if self.runtime in ("docker", "podman") else self._apptainer(argv)
@@ -111,7 +113,7 @@ class ContainerCall(Struct, frozen=True):
         }.get(self.arch, [])
         options += [f"--volume={bind if ':' in bind else f'{bind}:{bind}'}" for bind in self.binds]
         options += [
-            f"--env={name}" for name in (*self.env, "PET_NODE_RANK")
+            f"--env={name}" for name in dict.fromkeys([*self.env, *self.inherited, "PET_NODE_RANK"])
         ]  # values stay off the command line
         if self.path_prefix:
             argv = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', self.path_prefix, *argv]

@@ -7,6 +7,9 @@ from benchbase.core.errors import BenchError
 from benchbase.core.progress import Progress
 from benchbase.core.records import Struct
 from benchbase.core.secrets import Secrets
+from benchbase.store import sharing
+
+_FOLDERS = "runs logs locks data venv code extra cache guest git nightly tuning experiments bundle"
 
 
 class Base(Struct, frozen=True):
@@ -56,6 +59,8 @@ class Base(Struct, frozen=True):
         try:
             for folder in (self.runs, self.logs, self.locks, self.root / "data"):
                 folder.mkdir(parents=True, exist_ok=True)
+            if sharing.is_shared(self.root):
+                self._open_to_group()
         except OSError as error:
             raise BenchError(
                 f"Cannot make the base directory {self.root}: {error.strerror}. "
@@ -63,6 +68,13 @@ class Base(Struct, frozen=True):
             ) from None
         if is_new:
             progress.note(f"Made the base directory {self.root}")
+
+    def _open_to_group(self) -> None:
+        """The root may be an administrator's, so each folder in it needs its own ACL."""
+        sharing.open_to_group(self.root)
+        for folder in (self.root / name for name in _FOLDERS.split()):
+            folder.mkdir(exist_ok=True)
+            sharing.open_to_group(folder)
 
 
 class Context(Struct):

@@ -13,6 +13,17 @@ from benchbase.core.secrets import Secrets
 _KEYS = (".pem", ".key", ".p12")
 
 
+def is_a_key(path: Path) -> bool:
+    """By its name, which is one that credentials are usually kept under."""
+    return path.suffix in _KEYS or path.name in (
+        ".env",
+        ".netrc",
+        ".pypirc",
+        "token",
+        "stored_tokens",
+    )
+
+
 def _archive(run: Path, key: str) -> Path:
     return run / "code" / f"{PurePath(key).name}.zip"
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from benchbase.core.progress import Progress
 
-_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
+_ENOTSUPP = 524  # the kernel's own, which Cray's DVS lets through
+_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, _ENOTSUPP)
 
 
 class Lock:
@@ -45,6 +46,17 @@ class Lock:
 
     def release(self) -> None:
         self.try_take(fcntl.LOCK_UN)
+
+
+def has_locks(folder: Path) -> bool:
+    import tempfile
+
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+    return True
 
 
 def is_held(path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.analysis.summary import summarize
 from benchbase.backends.backend import Batch
-from benchbase.backends.slurm import submit, watch
+from benchbase.backends.slurm import sizing, submit, watch
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.machine import Machine
@@ -28,8 +28,7 @@ class Slurm:
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
         workspace, parts = candidates[0].workspace, submit.plan_parts(candidates, request, False)
-        options = (option for part in parts for option in part.options)
-        wants_gpus = any(option.startswith(("--gres=gpu", "--gpus", "-G")) for option in options)
+        wants_gpus = any(sizing.gpus_asked(part.options) for part in parts)
         if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
             return request
         workspace.progress.warn(

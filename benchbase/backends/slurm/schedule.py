@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchbase.backends.slurm import allocations
+from benchbase.backends.slurm import allocations, sizing
 from benchbase.backends.slurm.submit import plan_parts, submit_script
 from benchbase.core.files import digest, replace_file
 from benchbase.engine.workspace import Candidate
@@ -33,7 +33,12 @@ class Schedule:
         if len(parts) == 1 and not request.each_node:
             command.append("--in-place")
         else:
-            options = [o for o in options if o.startswith(("--account=", "--partition=", "--qos="))]
+            options = sizing.coordinator_options(parts)
+            if request.each_node and "--exclusive" in parts[0].options:
+                candidates[0].workspace.progress.warn(
+                    "The nightly's own job holds a core of one node, which then can never be had "
+                    "exclusively. Leave out `exclusive`, or start the nightly from cron."
+                )
         own = [f"--begin={at}", "--dependency=singleton", *options]
         all_options = allocations.job_options(self.job_name, self._folder, "nightly.log", own)
         again = shlex.join(["sbatch", *all_options, str(self._script)])

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchbase.analysis.summary import summarize
-from benchbase.backends.slurm import allocations, saved, watch
+from benchbase.backends.slurm import allocations, saved, sizing, watch
 from benchbase.core import interrupts, limits
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
 from benchbase.core.text import counted
+from benchbase.core.users import current_user
 from benchbase.core.verdicts import Reason, failed
 from benchbase.engine.estimate import seconds_per_trial
 from benchbase.engine.resume import refuse_changes
@@ -50,13 +51,13 @@ def plan_parts(
     if estimate and request.setup == "login" and not request.precision:
         _limit_time(parts, candidates, request.repeat)
     if not request.each_node:
+        sizing.add_cpus(parts)
         return parts
     if several := [benchmark.name for benchmark in benchmarks if benchmark.num_machines > 1]:
         raise BenchError(f"--each-node tests nodes one by one. Add --exclude {','.join(several)}.")
     spread = []
     for part in parts:
-        partitions = [o.partition("=")[2] for o in part.options if o.startswith("--partition=")]
-        nodes = slurm.nodes(partitions[-1] if partitions else None)
+        nodes = slurm.nodes(sizing.value_of("--partition", part.options))
         if not nodes:
             raise BenchError(
                 "That partition has no node. `sinfo` lists those that --partition takes."
@@ -66,6 +67,7 @@ def plan_parts(
             if not node.usable:
                 why = f"did not run: node {node.name} is {node.state}"
                 spread[-1].verdict = failed(Reason.NOT_SET_UP, why)
+        sizing.add_cpus(spread[-len(nodes) :], nodes)
     if sum(len(part.benchmarks) for part in spread) * request.repeat > limits.RUN_JOBS:
         raise BenchError(f"The run is over the limit of {limits.RUN_JOBS:,} jobs. Select less.")
     return spread
@@ -153,7 +155,7 @@ def resubmit_run(candidates: Sequence[Candidate], request: Request, run: Path) -
             if own := stored_parts.load_part(run, part.name):
                 own.state = State.QUEUED
                 documents.save(stored_parts.part_path(run, part.name), own)
-        manifest.request = request
+        manifest.request, manifest.user = request, current_user()
         _submit(candidates, request, run, manifest, parts, failures)
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchbase.backends.slurm.sizing import value_of
 from benchbase.core import interrupts
-from benchbase.core.errors import PhaseError
+from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.files import read_tail
 from benchbase.core.progress import JobProgress, Progress
 from benchbase.core.text import duration, last_lines
+from benchbase.core.users import current_user
 from benchbase.core.verdicts import JobVerdict, Reason, Status, cut_off, failed
 from benchbase.execution import slurm
 from benchbase.store import documents
@@ -40,9 +42,13 @@ _LAST_WORDS = {
     "DUE TO NODE FAILURE": "NODE_FAIL",
     "DUE TO PREEMPTION": "PREEMPTED",
 }
+# Any other reason can pass, among them PartitionNodeLimit and InvalidAccount.
 _NEVER_STARTS = re.compile(
-    r"DependencyNeverSatisfied|Partition(Time|Node)Limit|BadConstraints|Invalid|\w+PerJob"
+    r"DependencyNeverSatisfied|PartitionTimeLimit|BadConstraints|InvalidQOS|\w+PerJob"
 )
+# These say only that a node may be out of service, so sinfo is asked.
+_NODE_IN_DOUBT = re.compile("DOWN|ReqNodeNotAvail|NodeDown|PartitionNodeLimit")
+_GRACE_S = 90  # NFS can remember for a minute that a file was missing
 
 
 class StoppedWaiting(PhaseError):
@@ -75,18 +81,36 @@ def _open(parts: dict[str, Part]) -> list[Part]:
 
 def refresh(context: Context, path: Path) -> dict[str, Part]:
     """Ask Slurm once, and record the end of each part that has one."""
-    if not _open(stored := load_manifest(path / MANIFEST).parts):
-        return stored
+    stored = load_manifest(path / MANIFEST)
+    # Slurm may hide a colleague's jobs, which would then pass for lost.
+    if not _open(stored.parts) or stored.user not in (None, current_user()):
+        return stored.parts
     with held_manifest(context, path) as manifest:
         waiting = [part for part in _open(manifest.parts) if not _close_if_complete(path, part)]
         states = slurm.queue() if waiting else {}
         if missing := [p.job_id for p in waiting if p.job_id and p.job_id not in states]:
             ended = slurm.accounting(missing).items()
             states |= {job: found for job, found in ended if found.state in _ENDINGS}
+        for folder in (path, *path.glob(FOLDER)):
+            os.listdir(folder)  # so that NFS looks again for files that were missing
         for part in waiting:
             if not _close_if_complete(path, part):  # it may have ended while we were asking
                 _update(path, part, states.get(part.job_id or ""))
+        _give_up_hopeless(_open(manifest.parts))
     return manifest.parts
+
+
+def _give_up_hopeless(parts: list[Part]) -> None:
+    pending = [part for part in parts if part.state == "PENDING"]
+    in_doubt = [part for part in pending if part.node and _NODE_IN_DOUBT.search(part.reason)]
+    partitions = {value_of("--partition", part.options) for part in in_doubt}
+    out = {n.name: n.state for name in partitions for n in slurm.nodes(name) if n.is_out_of_service}
+    for part in pending:
+        why = part.reason if _NEVER_STARTS.match(part.reason) else None
+        why = f"node {part.node} is {out[part.node]}" if part.node and part.node in out else why
+        if why and part.job_id:
+            slurm.cancel([part.job_id])
+            part.verdict = failed(Reason.SCHEDULER, f"could never start on Slurm: {why}")
 
 
 def _close_if_complete(run: Path, part: Part) -> bool:
@@ -106,12 +130,14 @@ def _update(run: Path, part: Part, found: slurm.JobState | None) -> None:
     if part.job_id is None:
         part.state, part.verdict = "CANCELLED", cut_off("was never submitted")
         return
-    if found is None:
+    if found is None or found.state in ("COMPLETED", "FAILED"):
         # Accounting lags, and so may a result on a shared file system.
         part.missing_since = part.missing_since or time.time()
-        if time.time() - part.missing_since < float(os.environ.get("BENCHBASE_SLURM_GRACE", 60)):
+        grace_s = float(os.environ.get("BENCHBASE_SLURM_GRACE", _GRACE_S))
+        if time.time() - part.missing_since < grace_s:
             part.state, part.reason = "UNKNOWN", ""
             return
+    if found is None:
         tail = read_tail(log, 2048)
         said = next((state for words, state in _LAST_WORDS.items() if words in tail), None)
         found = slurm.JobState(said or ("CANCELLED" if " CANCELLED AT " in tail else "LOST"), "")
@@ -122,16 +148,12 @@ def _update(run: Path, part: Part, found: slurm.JobState | None) -> None:
         _end(part, found.state, [*last, f"Log: {log}"])
     elif found.state in _ENDINGS:
         _end(part, found.state)
-    elif found.state == "PENDING" and (
-        _NEVER_STARTS.match(found.reason)
-        or (part.node and re.search("DOWN|UnavailableNodes", found.reason))
-    ):
-        slurm.cancel([part.job_id])
-        part.verdict = failed(Reason.SCHEDULER, f"could never start on Slurm: {found.reason}")
 
 
 def cancel(context: Context, path: Path) -> bool:
     waiting = _open(refresh(context, path))
+    if waiting and (owner := load_manifest(path / MANIFEST).user) not in (None, current_user()):
+        raise BenchError(f"{path.name} was submitted by {owner}. Ask them to cancel it.")
     slurm.cancel([part.job_id for part in waiting if part.job_id])
     with held_manifest(context, path) as manifest:
         for part in _open(manifest.parts):

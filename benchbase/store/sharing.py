@@ -1,0 +1,70 @@
+"""A base that a group shares. Its folder is setgid and writable by that group."""
+
+import math
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_SHARED = stat.S_ISGID | stat.S_IWGRP
+_DEFAULT_ACL = "system.posix_acl_default"
+_OWNER, _GROUP, _OTHERS = 0x01, 0x04, 0x20  # the tags of acl(5)'s three basic entries
+
+
+def is_shared(root: Path) -> bool:
+    return root.exists() and root.stat().st_mode & _SHARED == _SHARED
+
+
+def open_to_group(path: Path) -> None:
+    """Of a folder, also what is made in it: a default ACL takes the place of everyone's umask."""
+    status = path.lstat()
+    if status.st_uid != os.geteuid() or stat.S_ISLNK(status.st_mode):
+        return
+    mode, is_folder = stat.S_IMODE(status.st_mode), stat.S_ISDIR(status.st_mode)
+    wanted = mode | (mode & stat.S_IRWXU) >> 3 | (stat.S_ISGID if is_folder else 0)
+    if wanted != mode:
+        path.chmod(wanted)
+    if is_folder and not overrides_umask(path):
+        entries = ((_OWNER, 7), (_GROUP, 7), (_OTHERS, mode & 5))
+        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *one, -1) for one in entries)
+        with suppress(OSError):  # `bench doctor` then asks for a umask
+            os.setxattr(path, _DEFAULT_ACL, acl)
+
+
+def overrides_umask(folder: Path) -> bool:
+    try:
+        return bool(os.getxattr(folder, _DEFAULT_ACL))
+    except OSError:
+        return False
+
+
+def _everything_in(folder: Path, levels: float = math.inf) -> Iterator[Path]:
+    yield folder
+    for parent, folders, files in os.walk(folder):
+        yield from (Path(parent, name) for name in (*folders, *files))
+        if len(Path(parent).parts) - len(folder.parts) + 1 >= levels:
+            folders.clear()
+
+
+def share(base: Path, *folders: Path) -> None:
+    """For what other programs made: some choose a private mode, whatever the ACL."""
+    for folder in folders if is_shared(base) else ():
+        for path in _everything_in(folder) if folder.is_relative_to(base) else ():
+            with suppress(OSError):  # a colleague's command may have removed it
+                open_to_group(path)
+
+
+def closed_paths(root: Path) -> Iterator[Path]:
+    """What a member of the base's group, other than its owner, could not use."""
+    group = root.stat().st_gid
+    for path in _everything_in(root, levels=3):  # a dataset may hold millions of files
+        with suppress(OSError):
+            status = path.lstat()
+            # Other files are replaced, never written to.
+            is_written = stat.S_ISDIR(status.st_mode) or path.suffix in (".lock", ".build", ".log")
+            needed = 0o7 if stat.S_ISDIR(status.st_mode) else 0o6 if is_written else 0o4
+            granted = status.st_mode >> 3 if status.st_gid == group else status.st_mode
+            if granted & needed != needed:
+                yield path
