@@ -1,6 +1,7 @@
 """Command lines for virtualenv, pip-compile, pip and uv, under the site's pip settings."""
 
 import ast
+import glob
 import os
 import shlex
 import subprocess
@@ -66,12 +67,9 @@ def _extra_indexes(index: str | None) -> str:
 
 def make_venv(path: Path, python: str | None) -> Command:
     # virtualenv takes the first that it finds, and does not look at pyenv's inactive versions.
-    versions = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"), "versions")
-    in_pyenv = [
-        interpreter
-        for interpreter in sorted(versions.glob("*/bin/python"), reverse=True)
-        if f"{interpreter.parts[-3]}.".startswith(f"{python}.")
-    ]
+    root = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
+    found = sorted(glob.glob(f"{glob.escape(root)}/versions/*/bin/python"), reverse=True)
+    in_pyenv = [path for path in found if f"{Path(path).parts[-3]}.".startswith(f"{python}.")]
     chosen = [f"--python={candidate}" for candidate in (python or sys.executable, *in_pyenv)]
     return Command([sys.executable, "-m", "virtualenv", "--no-seed", *chosen, str(path)], {})
 

@@ -49,7 +49,7 @@ def cluster(project, sandbox):
     project.env.update(SLURM_CONF=str(sandbox / "slurm.conf"), BENCHBASE_SLURM_GRACE="2")
     project.slurm = slurm
     yield project
-    slurm("scancel", "--partition=main")
+    slurm("scancel", "--user=root")
     subprocess.run(
         ["scontrol", "update", "nodename=n[1-2]", "state=resume"],
         env=project.env,

@@ -94,6 +94,9 @@ def test_a_timeout_reaches_into_a_container_and_a_bad_image_is_named(project, ro
 
 def test_docker_gets_the_base_and_no_value_on_its_command_line(project):
     project.add("a", container={"image": "lab/torch:1", "runtime": "docker"}, env={"TEXT": TEXT})
+    project.env |= dict.fromkeys(["NCCL_ALGO", "OMP_NUM_THREADS", "https_proxy", "CUDA_HOME"], "7")
     command = project.json("run", "--dry-run")["jobs"][0]["command"]
+    assert {"--env=NCCL_ALGO", "--env=OMP_NUM_THREADS", "--env=https_proxy"} <= set(command)
+    assert not {"--env=CUDA_HOME", "--env=PATH"} & set(command)
     assert command[:2] == ["docker", "run"] and f"--volume={project.base}:{project.base}" in command
     assert "--env=TEXT" in command and TEXT not in " ".join(command)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 
@@ -116,12 +118,13 @@ def test_detach_status_cancel_and_resume(cluster):
     assert (cluster.base / "code" / "first" / "launches").read_text() == "x"
 
 
-def test_a_requeued_job_resumes(cluster):
+def test_a_preempted_job_resumes(cluster):
     cluster.add("first", COUNTED)
     cluster.add("slow", SLEEPS_ONCE)
     command = waiting_on(cluster, "slow")
-    cluster.slurm("scontrol", "requeue", job_id(cluster))
+    cluster.slurm("sbatch", "-purgent", "-N2", "--exclusive", "-o/dev/null", "--wrap=true")
     code, results = outcome(command)
+    assert "DUE TO PREEMPTION" in cluster.file("slurm/a0.log").read_text()
     assert (code, results["slow"]["samples"]) == (0, 5)
     assert (cluster.base / "code" / "first" / "launches").read_text() == "x"
 
@@ -181,6 +184,65 @@ def test_each_node_names_the_gpu_that_lags(cluster):
     result = cluster.results(*ON, "--each-node")["a"]
     assert (result["jobs"], result["total"]) == (4, 185)
     assert [laggard["name"] for laggard in result["lagging"]] == ["node n2 GPU 1"]
+
+
+def test_gpus_come_with_their_share_of_cpus_unless_someone_has_chosen(cluster):
+    def asked(*words):
+        script = cluster.json("run", *ON, "--dry-run", *words)["scripts"][0]
+        return re.findall(r"--cpus-per-task=(\d+)", script)
+
+    cluster.add("a")
+    assert (asked(), asked("--gpus", 1), asked("--gpus", 2)) == ([], ["2"], ["3"])
+    assert asked("--each-node") == ["3"] and asked("--gpus", 2, "--cpus", 1) == ["1"]
+    assert not asked("--gpus", 2, "--sbatch=--exclusive")
+    cluster.slurm("scontrol", "update", "partition=urgent", "JobDefaults=DefCpuPerGPU=1")
+    assert not asked("--gpus", 2, "--partition", "urgent")
+    cluster.slurm("scontrol", "reconfigure")
+
+
+def test_a_job_submitted_from_a_job_does_not_take_over_its_resources(cluster):
+    cluster.set("a", command=["sh", "-c", "srun true && test -z $CUDA_VISIBLE_DEVICES"])
+    cluster.env |= {"SLURM_JOB_ID": "7", "SLURM_MEM_PER_CPU": "1", "CUDA_VISIBLE_DEVICES": "1"}
+    assert cluster.results(*ON, "--mem", "300M")["a"]["status"] == "ok"
+
+
+def test_a_queued_job_is_given_up_only_once_its_node_is_out_of_service(cluster):
+    cluster.add("a")
+    cluster.bench("run", "--run", "r", *ON, "--each-node", "--sbatch=--hold", "--detach")
+    real = shutil.which("squeue")
+    waiting = "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority"
+    for reason in ("PartitionNodeLimit", "InvalidAccount", waiting):
+        shadow(cluster, "squeue", f'{real} "$@" | sed "s/JobHeld.*/{reason}/"')
+        assert f"2 pending ({reason})" in cluster.bench("status").out
+    cluster.slurm("scontrol", "update", "nodename=n2", "state=drain", "reason=test")
+    assert "could never start on Slurm: node n2 is drain" in cluster.bench("report").out
+    cluster.env["LOGNAME"] = "colleague"
+    assert "submitted by root" in cluster.bench("cancel", "r", expect=2).err
+    assert len(cluster.slurm(real, "-h").splitlines()) == 1
+
+
+def test_a_result_that_shows_late_is_waited_for(cluster):
+    cluster.add("a")
+    cluster.env["BENCHBASE_SLURM_GRACE"] = "90"
+    cluster.bench("run", "--run", "r", *ON, "--detach")
+    wait_until(lambda: not cluster.slurm("squeue", "-h"))
+    hidden = cluster.file("slurm/a0.json").rename(cluster.root / "hidden")
+    assert cluster.json("report")["running"]
+    hidden.rename(cluster.file("slurm/a0.json"))
+    assert cluster.json("report")["complete"]
+
+
+def test_a_nightly_that_waits_for_its_jobs_keeps_their_place_and_outlasts_them(cluster):
+    cluster.add("a", plan={"method": "per_gpu"})
+    night = ("nightly", *ON, "--at", "02:00", "--each-node", "--time", 30, "--repeat", 1)
+    script = cluster.bench(*night, "--sbatch=--reservation=r", "--dry-run").out
+    assert "#SBATCH --reservation=r\n#SBATCH --time=1440" in script
+    cluster.bench(*night, "--partition", "urgent", "--notify", "cat > told")
+    [first] = cluster.json("status")["nightly"]
+    assert cluster.slurm("squeue", "-hj", first, "-o%l") == "3:00:00"
+    cluster.slurm("scontrol", "update", f"jobid={first}", "starttime=now")
+    wait_until(lambda: (cluster.root / "told").exists() and (cluster.root / "told").read_text())
+    assert (cluster.root / "told").read_text().startswith("OK")
 
 
 def test_a_job_that_vanishes_is_not_waited_for(cluster):
@@ -261,6 +323,7 @@ def test_one_failed_rank_stops_the_rest_and_every_rank_has_its_log(cluster, stan
     cluster.bench("install", "--select", "matmul")
     cluster.add("ranks", main, num_machines=2)
     cluster.env["VIRTUAL_ENV"] = str(cluster.base / "venv" / "torch")
+    cluster.env["SBATCH_EXPORT"] = "NONE"
     ran = cluster.bench(
         "run",
         "--config",

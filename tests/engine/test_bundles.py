@@ -41,14 +41,19 @@ def test_a_bundle_sets_up_benchbase_and_its_suite_with_no_network(project, tmp_p
     files = {"requirements.in": "-r ../common.in\n../lib", "prepare.py": PREPARE, ".env": "A=1"}
     env = {"SOURCE": str(project.write("source", "300")), "HF_TOKEN": "hush-hush"}
     project.add("a", MAIN, files, env=env, argv=["\\${kept}", "010"])
-    project.add("b", installer="pip")
+    project.set("b", command=["echo", "100"], metrics={"m": {"stdout": "100"}})
     project.bench("pin", "--select", "a")
     there = tmp_path_factory.mktemp("there") / "a b"
     there.mkdir()
     warned = project.bench("bundle", "--output", there / "suite.tar").err
-    assert all(text in warned for text in ("a.env.HF_TOKEN", ".env,", "source, which is not packed"))
+    assert all(
+        text in warned for text in ("a.env.HF_TOKEN", ".env,", "source, which is not packed")
+    )
     assert b"hush-hush" not in (there / "suite.tar").read_bytes()
-    assert sorted(path.name for path in (project.root / "lib").iterdir()) == ["bbfixturelib.py", "pyproject.toml"]
+    assert sorted(path.name for path in (project.root / "lib").iterdir()) == [
+        "bbfixturelib.py",
+        "pyproject.toml",
+    ]
     for entry in project.root.iterdir():
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
@@ -68,7 +73,9 @@ def test_a_bundle_sets_up_benchbase_and_its_suite_with_no_network(project, tmp_p
     ran = offline("tools/bin/bench run --format json")
     assert [one["value"] for one in json.loads(ran.stdout)["benchmarks"].values()] == [1321, 100]
     assert "install" not in ran.stderr and "prepare" not in ran.stderr
-    offline("tools/bin/bench install --select a --force && tools/bin/bench list --config quick")
+    offline(
+        "tools/bin/bench install --override a.installer=pip && tools/bin/bench list --config quick"
+    )
 
 
 @pytest.fixture(scope="module", params=["b.tar", "b.tgz"])

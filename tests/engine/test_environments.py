@@ -4,11 +4,13 @@ import base64
 import functools
 import http.server
 import signal
+import ssl
 import subprocess
 import sys
 import threading
 
 import pytest
+import trustme
 from harness import RATES, build_wheel, wait_until
 
 from benchbase.envs.environment import HOST_PYTHON
@@ -263,4 +265,37 @@ def test_an_edited_local_project_is_built_again(site):
     site.add("a", REPORTS_VERSION, {"requirements.in": "../lib"})
     for version in (100, 200):
         site.write("lib/bbfixturealpha.py", f"VERSION = {version}")
-        assert value(site) == version
+        assert value(site, "--run", version) == version
+    assert len(list((site.root / "lib").iterdir())) == 2
+    assert (site.root / "lib").as_uri() in site.file("manifest.json", "200").read_text()
+
+
+def test_a_rebuilt_wheel_is_picked_up_and_a_failed_install_loses_nothing(site):
+    site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha==1.0"})
+    assert value(site) == 1
+    build_wheel(site.root / "wheels", "bbfixturealpha", "1.0", "VERSION = 7")
+    assert value(site) == 7
+    assert site.json("compare")["differences"][0].startswith("builds.bbfixturealpha")
+    site.env |= {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
+    site.bench("install", "--variant", "cuda", expect=1)
+    assert value(site) == 7
+
+
+@pytest.mark.slow
+def test_uv_trusts_the_authority_that_pip_is_given(site):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    build_wheel(site.root / "index" / "bbfixtureprivate", "bbfixtureprivate", "1.0")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site.root / "index")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site.add("a", files={"requirements.cpu.txt": "bbfixtureprivate==1.0\nvoir==0.0"})
+        build_wheel(site.root / "index" / "voir", "voir", "0.0")
+        site.env = {k: v for k, v in site.env.items() if not k.startswith(("PIP_", "SSL_"))}
+        site.env["PIP_INDEX_URL"] = f"https://127.0.0.1:{server.server_port}/"
+        site.env |= {"PIP_CONFIG_FILE": "/dev/null", "UV_HTTP_RETRIES": "0"}
+        assert "certificate" in site.bench("install", expect=1).err
+        site.env["REQUESTS_CA_BUNDLE"] = str(site.write("ca.pem", authority.cert_pem.bytes()))
+        site.bench("install")
+        server.shutdown()

@@ -45,7 +45,12 @@ def test_a_kill_at_any_move_leaves_one_whole_environment(tmp_path, monkeypatch, 
             assert len({(path / name).read_text() for name in FILES}) == 1
         replacing.recover(path)
         [text] = {(path / name).read_text() for name in FILES}
-        assert {entry.name for entry in path.iterdir()} == {"bin", "lib", STAMP, ".made-by-benchbase"}
+        assert {entry.name for entry in path.iterdir()} == {
+            "bin",
+            "lib",
+            STAMP,
+            ".made-by-benchbase",
+        }
         if not is_killed:
             assert last > 3 and text == ("new" if succeeds else "old")
             break
