@@ -72,7 +72,9 @@ class Question(Struct, frozen=True):
     jobs_at_once: int = 1
 
 
-def answer(questions: Sequence[Question], alpha: float) -> list[Change]:
+def answer(
+    questions: Sequence[Question], alpha: float, one_side_will_do: bool = False
+) -> list[Change]:
     """`alpha` is the chance of any false alarm among them."""
     changes = {at: found for at, one in enumerate(questions) if (found := _without_a_ratio(one))}
     noises, tests = {}, {}
@@ -81,6 +83,7 @@ def answer(questions: Sequence[Question], alpha: float) -> list[Change]:
             continue
         old, new = question.old, question.new
         noises[at] = ratios.noise_of(question.earlier, abs(new.when - old.when))
+        noises[at] = replace(noises[at], one_side_will_do=one_side_will_do)
         if test := ratios.log_ratio(old.values, new.values, noises[at]):
             tests[at] = test
         else:

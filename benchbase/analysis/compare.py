@@ -89,9 +89,13 @@ def compare_with_first(
 
 
 def compare(
-    base: Snapshot, new: Snapshot, earlier: Sequence[Snapshot], min_effect: float
+    base: Snapshot,
+    new: Snapshot,
+    earlier: Sequence[Snapshot],
+    min_effect: float,
+    one_side_will_do: bool = False,
 ) -> Comparison:
-    """Of runs that are aligned already."""
+    """Of runs that are aligned already. With `one_side_will_do`, one job has the other side's noise."""
     changes: dict[str, Change] = {}
     questions: dict[tuple[str, str], Question] = {}
     answers: dict[str, dict[str, Change]] = defaultdict(dict)
@@ -116,7 +120,9 @@ def compare(
     # What is only shown has its own share of false alarms, so that it costs the gate no power.
     for gates, alpha in ((True, FAMILY_ALPHA), (False, SIDE_ALPHA)):
         family = {key: one for key, one in questions.items() if one.new.gates == gates}
-        for (name, key), change in zip(family, answer(list(family.values()), alpha), strict=True):
+        for (name, key), change in zip(
+            family, answer(list(family.values()), alpha, one_side_will_do), strict=True
+        ):
             answers[name][key] = change
     for name, own in answers.items():
         headline = own.pop(new.benchmarks[name].workload["metric"])

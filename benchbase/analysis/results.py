@@ -85,7 +85,10 @@ class BenchmarkResult(Struct, frozen=True):
     @property
     def problem(self) -> str | None:
         """The first thing that went wrong."""
-        failures = (f"{job.stored.id} {job.verdict.message}" for job in self.failures)
+        failures = (
+            ": ".join(filter(None, [f"{job.stored.id} {job.verdict.message}", job.verdict.cause]))
+            for job in self.failures
+        )
         return next(iter([*failures, *self.missed]), None)
 
     @property

@@ -14,7 +14,7 @@ from benchbase.analysis.snapshots import load_snapshot
 from benchbase.core.errors import BenchError, explained
 from benchbase.core.records import Struct
 from benchbase.core.text import counted
-from benchbase.core.users import name_of
+from benchbase.core.users import owner_of
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
@@ -134,7 +134,7 @@ def check_sharing(base: Base) -> Iterator[Check]:
         own = f"find {root} -user {owner} ! -type l"
         remedy = f"{own} -exec chgrp {status.st_gid} {{}} + -exec chmod g=u {{}} +"
         remedy += " -type d -exec chmod g+s {} +"
-        detail = f"The group cannot use {path}. {name_of(owner)} or root has to run: {remedy}"
+        detail = f"The group cannot use {path}. {owner_of(path) or 'Its owner'} or root has to run: {remedy}"
         yield Check("base", "warning" if owner == os.geteuid() else "error", detail)
     umask = int(re.findall(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())[0], 8)
     if umask & 0o070 and base.runs.exists() and not sharing.overrides_umask(base.runs):

@@ -10,6 +10,7 @@ from packaging.utils import parse_wheel_filename
 
 from benchbase.bundles.suites import PortableSuite
 from benchbase.bundles.wheels import fetch_own_wheels, fetch_wheels
+from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.text import counted
 from benchbase.core.version import VERSION
@@ -19,6 +20,7 @@ from benchbase.envs import venv
 from benchbase.envs.code import STAMP
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import packages_for_image
+from benchbase.envs.projects import sources_digest
 from benchbase.envs.stamps import file_digest
 from benchbase.store import archive, documents
 from benchbase.store.bundle import FOLDER, HEADER, OWN_WHEELS, SUITE, BundledEnvironment, Header
@@ -63,7 +65,7 @@ def _with_wheels(
         variant=environment.variant,
         benchmarks=[benchmark.name for benchmark in workspace.sharing[environment.path]],
         needs=[member.fingerprint for member in environment.members],
-        local_packages=sorted(environment.local_packages()),
+        local_packages=list(map(sources_digest, environment.direct)),
         python=venv.minor_version(environment.path) if is_own else None,
         folder=folder,
         wheels=wheels,
@@ -93,14 +95,14 @@ def _add_prepared(
         dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
         folders |= dict.fromkeys([dirs.data, dirs.extra, dirs.cache, dirs.code])
         skipped |= {dirs.code / name for name in (*(code.sources() if code else ()), STAMP)}
+    for benchmark in workspace.suite.benchmarks.values():  # which a copy of the suite would fetch
+        if benchmark.definition and base.root / "git" in benchmark.definition.parents:
+            folders[benchmark.definition] = None
+            skipped.add(benchmark.definition / ".git")
     roots = [folder for folder in folders if base.root in folder.parents and folder.exists()]
-    tied: dict[str, None] = {}
+    tied = []
     for path in (path for root in roots for path in _walk(root, roots, skipped)):
         name = str(path.relative_to(base.root))
-
-        def watch(chunk: bytes, name: str = name) -> None:
-            if os.fsencode(base.root) in chunk:
-                tied[name] = None
 
         if target := _target_among(path, roots):
             writer.contents.links[name] = os.path.relpath(target, path.parent)
@@ -109,12 +111,30 @@ def _add_prepared(
         elif is_a_key(path):
             workspace.progress.warn(f"Left out {path}, which may hold a secret.")
         elif path.is_file():
-            writer.add(name, path, watch)
+            writer.add(name, path, watch := _Watch(workspace, path))
+            tied += [name] if watch.has_seen_the_base else []
     if tied:
         workspace.progress.warn(
-            f"The base's path is written in {counted(len(tied), 'file')}, such as {next(iter(tied))}. "
+            f"The base's path is written in {counted(len(tied), 'file')}, such as {tied[0]}. "
             "If a benchmark relies on that, install the bundle at the same path."
         )
+
+
+class _Watch:
+    """Looks through a file as it is packed."""
+
+    def __init__(self, workspace: Workspace, path: Path) -> None:
+        self._workspace, self._path, self._tail = workspace, path, b""
+        self.has_seen_the_base = False
+
+    def __call__(self, chunk: bytes) -> None:
+        content, self._tail = self._tail + chunk, chunk[-4096:]
+        self.has_seen_the_base |= os.fsencode(self._workspace.base.root) in content
+        if self._workspace.secrets.occur_in(content, plain_words=False):
+            raise BenchError(
+                f"{self._path} holds a secret, which a bundle may not. Delete the file if no "
+                "benchmark reads it, or have prepare.py leave the secret out."
+            )
 
 
 def _target_among(path: Path, roots: Sequence[Path]) -> Path | None:

@@ -95,7 +95,7 @@ class PortableSuite:
 
     def _holds_a_secret(self, path: Path) -> bool:
         is_text = path.stat().st_size <= _LARGEST_TEXT_BYTES
-        return is_text and self._workspace.secrets.occur_in(path.read_bytes())
+        return is_text and self._workspace.secrets.occur_in(path.read_bytes(), plain_words=False)
 
     def _without_secrets(self, name: str, entry: dict[str, Any]) -> dict[str, Any]:
         hide = self._workspace.secrets.hide

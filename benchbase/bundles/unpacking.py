@@ -1,5 +1,6 @@
 """Putting a bundle under a base. Nothing there changes until all of it has passed its checks."""
 
+import json
 import os
 import platform
 import shutil
@@ -10,6 +11,7 @@ from packaging import tags
 from packaging.utils import parse_wheel_filename
 
 from benchbase.core.errors import BenchError
+from benchbase.core.files import replace_file
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.store import archive
 from benchbase.store.base import Context
@@ -17,6 +19,8 @@ from benchbase.store.bundle import FOLDER, HEADER, Header, load_header
 from benchbase.store.documents import Damaged
 from benchbase.store.locks import Lock
 from benchbase.store.sharing import share
+
+_PLACED = f"{FOLDER}/placed.json"
 
 
 def unpack(context: Context, bundle: Path, dry_run: bool) -> None:
@@ -45,11 +49,33 @@ def unpack(context: Context, bundle: Path, dry_run: bool) -> None:
             archive.unpack(bundle, draft, HEADER, check_header)
             if not dry_run:
                 share(base.root, draft)
-                shutil.rmtree(base.root / FOLDER, ignore_errors=True)
+                _remove_earlier(base.root)
+                _warn_of_strangers(context, draft)
+                files = [path for path in draft.rglob("*") if path.is_symlink() or path.is_file()]
+                names = [str(path.relative_to(draft)) for path in files]
+                replace_file(base.root / _PLACED, json.dumps(names))
                 _merge(draft, base.root)
-                (base.root / HEADER).touch()  # what is newer than this has been edited since
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _remove_earlier(base: Path) -> None:
+    """What the last bundle brought, and nothing else: its data would mix with the next one's."""
+    for name in json.loads((base / _PLACED).read_bytes()) if (base / _PLACED).exists() else ():
+        if (base / name).is_symlink() or (base / name).is_file():
+            (base / name).unlink()
+
+
+def _warn_of_strangers(context: Context, draft: Path) -> None:
+    for folder, _, files in os.walk(draft / "data"):
+        own = context.base.root / Path(folder).relative_to(draft)
+        others = (path for path in own.glob("[!.]*") if path.is_file() and path.name not in files)
+        if files and own.name != ".prepared" and (stranger := next(others, None)):
+            context.progress.warn(
+                f"{own} also holds files that are not the bundle's, such as {stranger.name}. "
+                "If a benchmark reads the whole folder, use a fresh --base."
+            )
+            return
 
 
 def unfit_because(header: Header) -> str | None:

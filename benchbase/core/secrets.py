@@ -103,8 +103,9 @@ class Secrets:
             text = text.replace(json.dumps(secret)[1:-1], MASK)
         return text.encode()
 
-    def occur_in(self, content: bytes) -> bool:
-        return any(value.encode(errors="surrogateescape") in content for value in self._values)
+    def occur_in(self, content: bytes, plain_words: bool = True) -> bool:
+        values = (value for value in self._values if plain_words or not value.isalpha())
+        return any(value.encode(errors="surrogateescape") in content for value in values)
 
     def stream(self) -> "MaskedStream":
         return MaskedStream([value.encode(errors="surrogateescape") for value in self._values])

@@ -2,7 +2,7 @@
 
 import getpass
 import os
-import pwd
+from pathlib import Path
 
 
 def current_user() -> str:
@@ -12,8 +12,9 @@ def current_user() -> str:
         return str(os.getuid())
 
 
-def name_of(user_id: int) -> str:
+def owner_of(path: str | Path) -> str | None:
+    """None if the account has no name here."""
     try:
-        return pwd.getpwuid(user_id).pw_name
-    except KeyError:
-        return f"User {user_id}"
+        return Path(path).owner()
+    except (KeyError, OSError):
+        return None

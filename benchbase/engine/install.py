@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -43,24 +44,14 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
         if limits := _constraint_lines(environment):
             files += ["-c", staged(work, "constraints.txt", limits)]
 
-        def install(more: list[str], afresh: bool) -> None:
-            step.with_index(
-                lambda index: tools.install(
-                    environment.installer, path, files + more, index, afresh
-                ),
-                environment.index,
-            )
-
         # uv would reuse its build of an editable project whose source has been edited.
         afresh = afresh or any(line.startswith("-") and "file://" in line for line in direct)
-        install([], afresh)
+        install = partial(tools.install, environment.installer, path)
+        step.with_index(partial(install, files, afresh=afresh), environment.index)
         local = wheelhouse.files_in_use(path, options)
-        if (
-            environment.installer == "uv"
-            and not afresh
-            and (stale := wheelhouse.stale(path, local))
-        ):
-            install([f"--reinstall-package={name}" for name in stale], False)
+        if stale := [] if afresh else wheelhouse.stale(path, local, lines):
+            files = ["--no-deps", "-r", staged(work, "stale.txt", [*options, *stale])]
+            step.with_index(partial(install, files, afresh=True), environment.index)
         projects.name_the_originals(path, Path(work))
         site_files = [Path(file) for file in tools.site_constraints()]
         venv.stamp(environment, site_files, [file for own in local.values() for file in own])
@@ -77,9 +68,7 @@ def _wanted_lines(
     workspace: Workspace, environment: Environment, step: Step, work: str
 ) -> tuple[list[str], list[str], list[str]]:
     """The requirements by name, those by address, and the options."""
-    wanted = [*(member.requirements for member in environment.members), environment.constraints]
-    direct = [line for requirements in wanted for line in requirements.direct]
-    options = environment.options
+    direct, options = environment.direct, environment.options
     if environment.bundled:
         return list(environment.bundled), [], options
     if not _pins_are_usable(workspace, environment):

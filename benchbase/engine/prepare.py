@@ -54,13 +54,20 @@ class Preparation:
             for name, content in code.items()
             if name.endswith((".py", ".sh")) and name not in unrelated
         }
-        self.method = digest([helpers, render_argv(benchmark.argv), benchmark.env])
+        # A token changes no data, and another machine may have another. The first release counted it.
+        hidden = workspace.secrets.hide(benchmark.env)
+        env = {name: value for name, value in benchmark.env.items() if hidden[name] == value}
+        self.method, self._with_secrets = (
+            digest([helpers, render_argv(benchmark.argv), one]) for one in (env, benchmark.env)
+        )
         self._inputs = {"method": self.method, "packages": digest(packages)}
 
     def is_done(self) -> bool:
         """An experiment's `@data` says how much of the stamp has to match."""
         matched = (self._benchmark.model_extra or {}).get("@data", self._inputs)
         stamp = read_stamp(self._stamp)
+        if stamp.get("method") == self._with_secrets:
+            stamp["method"] = self.method
         is_stamped = bool(stamp) and all(stamp.get(key) == self._inputs[key] for key in matched)
         return is_stamped or not self.has_script
 

@@ -92,6 +92,7 @@ class Runner:
                 for trial in trials:
                     ready = held.enter_context(self._setups[trial.label].ready(trial.benchmark))
                     self._record_software(trial, ready)
+                    held.callback(self._setups[trial.label].share_what_was_made, trial.benchmark)
                 recordings = self._attempt(trials, title, stop_when)
                 # All of them: a job's speed depends on the jobs that run beside it.
                 for retry in range(1, trials[0].benchmark.retries + 1):
@@ -129,7 +130,9 @@ class Runner:
             record.index_options = wanted.options
             record.sources, record.builds = direct_sources(dirs.venv), builds(dirs.venv)
         manifest.environments[key], record.environment = ready.software, key
-        record.code = Code(code, ready.code, **(commit_of(definition) if definition else {}))
+        record.code = Code(
+            code, ready.code, **(commit_of(definition, dirs.base) if definition else {})
+        )
         self.writer.changed()
 
     def _recordings(self, trials: Sequence[Trial], context: dict[str, Any]) -> list[Recording]:

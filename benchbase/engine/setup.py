@@ -86,6 +86,10 @@ class Setup:
                 held.enter_context(self._data(benchmark, ready))
             yield ready
 
+    def share_what_was_made(self, benchmark: Benchmark) -> None:
+        dirs = self.workspace.dirs(benchmark)
+        share(self.workspace.base.root, dirs.code, dirs.extra, dirs.cache)
+
     def _lock_path(self, key: object) -> Path:
         return self.workspace.base.locks / f"{digest(str(key))}.lock"
 

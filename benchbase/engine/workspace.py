@@ -13,11 +13,12 @@ from benchbase.core.errors import BenchError
 from benchbase.core.records import replace
 from benchbase.envs.code import InstalledCode, guest_path
 from benchbase.envs.environment import Environment, describe_environment
+from benchbase.envs.projects import sources_digest
 from benchbase.envs.venv import stamped_folders
 from benchbase.hardware.inventory import Hardware
 from benchbase.planning.launch import Launch
 from benchbase.store.base import Context
-from benchbase.store.bundle import HEADER, bundled_environments
+from benchbase.store.bundle import bundled_environments
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.words import Dirs, dirs_of
 
@@ -122,8 +123,8 @@ class Workspace(Context, dict=True):
         names = {member.name for member in environment.members}
         for one in bundled_environments(self.base.root):
             if one.name == environment.name and names & set(one.benchmarks):
-                edited = environment.local_packages((self.base.root / HEADER).stat().st_mtime)
-                is_exact = needs <= set(one.needs) and edited <= set(one.local_packages)
+                local = set(map(sources_digest, environment.direct)) - {0}
+                is_exact = needs <= set(one.needs) and local <= set(one.local_packages)
                 is_exact = is_exact and one.variant == environment.variant
                 lines = tuple(one.requirements) if is_exact else ()
                 return replace(environment, bundle=self.base.root / one.folder, bundled=lines)

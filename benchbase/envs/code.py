@@ -129,11 +129,13 @@ def _signature(path: Path) -> list[str | int] | None:
 
 
 @once_a_command
-def commit_of(folder: Path) -> dict[str, Any]:
+def commit_of(folder: Path, base: Path) -> dict[str, Any]:
     """The commit that the folder is checked out from, if git tracks it."""
 
     def git(*words: str) -> str:
-        command = ["git", "--no-optional-locks", "-C", str(folder), *words]
+        # A colleague may have fetched it.
+        trusted = ["-c", f"safe.directory={folder}"] if base / "git" in folder.parents else []
+        command = ["git", *trusted, "--no-optional-locks", "-C", str(folder), *words]
         return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
 
     in_checkout = any((parent / ".git").exists() for parent in (folder, *folder.parents))

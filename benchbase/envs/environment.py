@@ -6,13 +6,12 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote
 
 from benchbase.core.files import digest
 from benchbase.core.records import Struct
 from benchbase.envs.pins import Needs, read_needs
+from benchbase.envs.projects import sources_digest
 from benchbase.envs.requirements import Requirements, read_constraints
-from benchbase.envs.stamps import file_digest
 from benchbase.suite.model import Benchmark, Suite
 
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
@@ -35,10 +34,13 @@ class Environment(Struct, frozen=True, dict=True):
     def inputs(self) -> dict[str, str]:
         """A digest of each thing that the environment is built from, by a name users know."""
         wanted = [*(member.requirements for member in self.members), self.constraints]
-        direct = sorted({line for requirements in wanted for line in requirements.direct})
+        direct = sorted(set(self.direct))
         return {
             "requirements": digest(
-                [sorted({(*r.portable, *r.options) for r in wanted}), list(map(_edited, direct))]
+                [
+                    sorted({(*r.portable, *r.options) for r in wanted}),
+                    list(map(sources_digest, direct)),
+                ]
             ),
             "pins": digest(self._pins()),
             "constraints": digest(
@@ -73,26 +75,15 @@ class Environment(Struct, frozen=True, dict=True):
         files += [member.pinned.content for member in self.members if member.pinned]
         return list(dict.fromkeys(line for f in (*files, self.constraints) for line in f.options))
 
-    def local_packages(self, edited_after: float = 0) -> set[str]:
-        """A digest of the sources of each."""
+    @property
+    def direct(self) -> list[str]:
+        """The requirements that are given by a path or an address."""
         wanted = [*(member.requirements for member in self.members), self.constraints]
-        lines = (line for one in wanted for line in one.direct if _edited(line) > edited_after)
-        return {digest(list(map(file_digest, _sources(line)))) for line in lines}
+        return [line for requirements in wanted for line in requirements.direct]
 
     def _pins(self) -> list[str]:
         files = [member.pinned.content for member in self.members if member.pinned]
         return sorted({line for file in files for line in file.named + file.direct})
-
-
-def _sources(direct: str) -> list[Path]:
-    """Of a local package; none of a remote one."""
-    path = Path(unquote(direct.partition("file://")[2].partition("[")[0]) or os.devnull)
-    found = [*path.glob("*.toml"), *path.rglob("*.py")] if path.is_dir() else [path]
-    return sorted(file for file in found if file.is_file() and path / "build" not in file.parents)
-
-
-def _edited(direct: str) -> float:
-    return max((file.stat().st_mtime for file in _sources(direct)), default=0)
 
 
 def describe_environment(

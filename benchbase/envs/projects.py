@@ -1,20 +1,62 @@
-"""Local projects are built from a copy, since a build leaves files wherever it runs."""
+"""Local projects: when one has changed, and the copy that is built, since builds leave files."""
 
 import json
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from benchbase.core.files import digest
+from benchbase.envs.stamps import file_digest
+
 _FOLDER = "projects"
 _LINKED_BYTES = 16 * 2**20  # a larger file is data, which no build changes
+_LOCAL = re.compile(r"file://([^\s\[#;]+)")
+_CODE = re.compile(
+    r".*\.(py|pyx|pxd|toml|cfg|c|cc|cpp|cxx|cu|cuh|hip|h|hpp|rs|f90|cmake)|CMakeLists.txt|MANIFEST.in"
+)
+_ASKS_GIT = re.compile(rb"setuptools[_-]scm|vcs|versioneer|versioningit|dynamic-versioning")
 _LEFT_BY_BUILDS = re.compile(r"__pycache__|.*\.egg-info")
+
+
+def sources_digest(line: str) -> str | int:
+    """Of the local package that a requirement names, wherever it lies; 0 if there is none."""
+    found = _LOCAL.search(line)
+    if not found or not (path := Path(unquote(found[1]))).exists():
+        return 0
+
+    if path.is_file():
+        return digest(_version(path) or [path.stat().st_size, path.stat().st_mtime])
+    files = _sources(path, False)
+    return digest([(str(f.relative_to(path)), _version(f) or f.stat().st_size) for f in files])
+
+
+def _version(file: Path) -> str | None:
+    """None for one that is too large to read for every command."""
+    return file_digest(file) if file.stat().st_size <= _LINKED_BYTES else None
+
+
+def _sources(folder: Path, is_packaged: bool) -> Iterator[Path]:
+    """Outside its packages only code counts, since results may be written beside it."""
+    is_packaged = is_packaged or (folder / "__init__.py").exists()
+    for entry in sorted(folder.glob("[!.]*")):
+        if entry.is_file():
+            is_data = is_packaged and entry.suffix not in (".so", ".pyc")
+            yield from [entry] if is_data or _CODE.fullmatch(entry.name) else []
+        elif not entry.is_symlink() and not _is_output(entry) and not _is_not_source(entry):
+            yield from _sources(entry, is_packaged)
+
+
+def _is_output(entry: Path) -> bool:
+    is_build = entry.name == "build" and any([*entry.glob("bdist.*"), *entry.glob("temp.*")])
+    return is_build or bool(_LEFT_BY_BUILDS.fullmatch(entry.name))
 
 
 def from_a_copy(line: str, work: Path) -> str:
     """A requirement's line, with any folder that it installs replaced by a copy under `work`."""
-    found = re.search(r"file://([^\s\[#;]+)", line)
+    found = _LOCAL.search(line)
     if line.startswith("-") or not found or not (source := Path(unquote(found[1]))).is_dir():
         return line  # an editable one is meant to be used where it is
     # A build may read ../VERSION or ask git, so what lies around it is there too, as links.
@@ -22,7 +64,10 @@ def from_a_copy(line: str, work: Path) -> str:
     top = next((n for n, folder in enumerate(above) if (folder / ".git").exists()), 0)
     for folder in reversed(above[: top + 1]):
         _mirror(folder, work)
-    _copy(source, work)
+    settings = (source / name for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    asks_git = any(_ASKS_GIT.search(file.read_bytes()) for file in settings if file.is_file())
+    is_inside = (above[top] / ".git").exists() and not (source / ".git").exists()
+    _copy(above[top] if asks_git and is_inside else source, work)  # git takes a link for a change
     return line.replace(found[0], _place(source, work).as_uri())
 
 
@@ -48,9 +93,7 @@ def _copy(folder: Path, work: Path) -> None:
     mirror = _mirror(folder, work)
     for entry in folder.glob("*"):
         link = mirror / entry.name
-        if _LEFT_BY_BUILDS.fullmatch(entry.name) or (
-            entry.name == "build" and any(entry.glob("bdist.*"))
-        ):
+        if _is_output(entry):
             if link.is_symlink():  # setuptools would pack the stale files of an earlier build
                 link.unlink()
         elif entry.is_dir() and not entry.is_symlink() and not _is_not_source(entry):

@@ -86,7 +86,7 @@ def install(
     if installer == "uv":
         return _uv(["install", "--compile-bytecode", "--python", python, *refresh, *files], index)
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-input"]
-    pip += ["--no-cache-dir"] if afresh else []
+    pip += ["--no-cache-dir", "--force-reinstall"] if afresh else []
     return Command([*pip, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
 
 
@@ -104,6 +104,8 @@ def make_wheels(prefix: Path | None, wanted: str, folder: Path, index: str | Non
         words = [f"--python={prefix / 'bin' / 'python'}"] if prefix else []
         words += ["wheel", f"--wheel-dir={folder}"]
     argv = [sys.executable, "-m", "pip", *words, "--no-input", "--no-deps", "-r", wanted]
+    argv += ["--no-cache-dir"] if prefix else []  # its build of a source archive may be stale
+    argv += ["--retries=1"] if index else []  # it would wait anew for each package if that is down
     # pip reads the settings under [install] for that command alone.
     env = {
         f"PIP_{key.upper().replace('-', '_')}": v

@@ -8,14 +8,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
+from packaging.utils import canonicalize_name
+
+from benchbase.envs.requirements import parsed
 from benchbase.envs.tools import pip_settings
-from benchbase.envs.venv import installed_packages, package_of
+from benchbase.envs.venv import direct_sources, installed_packages, package_of
 
 
 def files_in_use(prefix: Path, options: Iterable[str]) -> dict[str, list[Path]]:
     """By package, those with the installed version: in the site's folders and the options'."""
     own = [line.partition(" ")[2] for line in options if line.startswith("--find-links ")]
-    installed, found = installed_packages(prefix), defaultdict(list)
+    direct, found = direct_sources(prefix), defaultdict(list)
+    installed = {n: version for n, version in installed_packages(prefix).items() if n not in direct}
     for place in (*pip_settings().get("find-links", "").split(), *own):
         folder = Path(unquote(place.removeprefix("file://"))).absolute()
         for file in folder.glob("*-*") if os.path.isdir(folder) else ():
@@ -25,10 +29,12 @@ def files_in_use(prefix: Path, options: Iterable[str]) -> dict[str, list[Path]]:
     return found
 
 
-def stale(prefix: Path, files: dict[str, list[Path]]) -> list[str]:
-    """uv caches such a file by its name. These were installed from no wheel that is there now."""
-    site = next(prefix.glob("lib/python*/site-packages"))
-    return [name for name, own in files.items() if not any(_is_in(site, file) for file in own)]
+def stale(prefix: Path, files: dict[str, list[Path]], lines: Iterable[str]) -> list[str]:
+    """Installers cache such a file by its name. These requirements came from no wheel that is there."""
+    site, versions = next(prefix.glob("lib/python*/site-packages")), installed_packages(prefix)
+    hashed = {str(canonicalize_name(parsed(line).name)): line for line in lines if "--hash" in line}
+    names = (name for name, own in files.items() if not any(_is_in(site, file) for file in own))
+    return [hashed.get(name, f"{name}=={versions[name]}") for name in names]
 
 
 def _is_in(site: Path, file: Path) -> bool:

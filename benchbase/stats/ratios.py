@@ -43,6 +43,7 @@ class Noise(Struct, frozen=True):
     drift: float = 0  # as a share of a month's
     between_jobs: Variance | None = None
     between_runs: Variance | None = None  # what no number of jobs averages away
+    one_side_will_do: bool = False  # to tell the scatter of both
 
 
 class LogRatio(Struct, frozen=True):
@@ -92,7 +93,8 @@ def log_ratio(
 ) -> LogRatio | None:
     """A t interval; with `jobs`, as if each side had that many. None if the noise is unknown."""
     noise = noise or Noise()
-    if not noise.between_runs and min(len(base), len(new)) == 1:
+    jobs_that_tell = (max if noise.one_side_will_do else min)(len(base), len(new))
+    if not noise.between_runs and jobs_that_tell == 1:
         return None
     sampling, job = _sampling(base, new, noise.between_jobs, jobs)
     nights = Variance(0, 1)

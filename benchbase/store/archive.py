@@ -8,6 +8,7 @@ import gzip
 import hashlib
 import io
 import json
+import lzma
 import os
 import re
 import shutil
@@ -117,6 +118,7 @@ def unpack(path: Path, folder: Path, first: str, check_first: Callable[[Path], N
         msgspec.ValidationError,
         EOFError,
         zlib.error,
+        lzma.LZMAError,
         gzip.BadGzipFile,
     ) as error:
         why = "it is no tar file" if "could not be opened" in str(error) else error

@@ -16,7 +16,7 @@ class BundledEnvironment(Struct, frozen=True):
     variant: str
     benchmarks: list[str]
     needs: list[str]  # the fingerprint of each benchmark folder's requirements and pins
-    local_packages: list[str]  # a digest of each one's sources
+    local_packages: list[str | int]  # a digest of each one's sources
     python: str | None  # its minor version, where that has to be benchbase's own
     folder: str
     wheels: list[str]

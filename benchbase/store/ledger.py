@@ -52,7 +52,9 @@ class Alarm(Struct):
     detail: str
     hosts: list[str]
     good: str | None = None  # a night from before it
-    shortfalls: dict[str, float] = {}  # by metric, as shares; the headline is `value`
+    mended_within: dict[
+        str, float
+    ] = {}  # a share of the baseline, by metric; `value` is the headline
     bisection: str | None = None  # the run that found its cause
 
 
@@ -144,6 +146,6 @@ def open_ledger(base: Base) -> Ledger | FirstLedger:
     """The first release wrote none until it had something to record."""
     if not (path := base.nightly / "ledger.json").exists():
         return FirstLedger({}, [])
-    remedy = "Restore it, or delete it to take the baselines from the stored nights."
+    remedy = "Restore it, or delete it: the stored nights give all but its acceptances."
     found: Ledger | FirstLedger = documents.load_any(path, {1: FirstLedger, FORMAT: Ledger}, remedy)
     return found

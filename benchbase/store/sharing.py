@@ -1,13 +1,15 @@
 """A base that a group shares. Its folder is setgid and writable by that group."""
 
-import math
 import os
 import stat
 import struct
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+_MOST_CHECKED = 200_000  # a dataset may hold millions of files
 _SHARED = stat.S_ISGID | stat.S_IWGRP
 _DEFAULT_ACL = "system.posix_acl_default"
 _OWNER, _GROUP, _OTHERS = 0x01, 0x04, 0x20  # the tags of acl(5)'s three basic entries
@@ -40,12 +42,15 @@ def overrides_umask(folder: Path) -> bool:
         return False
 
 
-def _everything_in(folder: Path, levels: float = math.inf) -> Iterator[Path]:
+def _everything_in(folder: Path) -> Iterator[Path]:
+    """The upper levels first."""
     yield folder
-    for parent, folders, files in os.walk(folder):
-        yield from (Path(parent, name) for name in (*folders, *files))
-        if len(Path(parent).parts) - len(folder.parts) + 1 >= levels:
-            folders.clear()
+    queue = deque([folder])
+    while queue:
+        with suppress(OSError):
+            for entry in list(os.scandir(queue.popleft())):
+                yield Path(entry)
+                queue += [Path(entry)] if entry.is_dir(follow_symlinks=False) else []
 
 
 def share(base: Path, *folders: Path) -> None:
@@ -59,7 +64,7 @@ def share(base: Path, *folders: Path) -> None:
 def closed_paths(root: Path) -> Iterator[Path]:
     """What a member of the base's group, other than its owner, could not use."""
     group = root.stat().st_gid
-    for path in _everything_in(root, levels=3):  # a dataset may hold millions of files
+    for path in islice(_everything_in(root), _MOST_CHECKED):
         with suppress(OSError):
             status = path.lstat()
             # Other files are replaced, never written to.

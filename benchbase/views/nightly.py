@@ -39,7 +39,9 @@ def _explanation(finding: Finding) -> list[str]:
     if finding.cause:
         lines.append(f"Cause: {finding.cause}. {finding.remedy or ''}".rstrip())
     if finding.bisect:
-        lines.append(f"Bisected: {finding.bisect.message}")
+        lines.append(
+            f"Bisected{' at that night' if finding.open_since else ''}: {finding.bisect.message}"
+        )
     if finding.hosts:
         lines.append(f"On {shorten(', '.join(finding.hosts), 200)}.")
     lines += [shorten(f"Note: {warning}", 300) for warning in finding.warnings[:3]]
@@ -116,7 +118,8 @@ def night_html(
     found = night.benchmarks.items()
     logs = [(f"{name}: {f.log}", "\n".join(f.log_tail)) for name, f in found if f.log_tail]
     brief = replace(night, benchmarks={name: replace(f, log=None) for name, f in found})
-    top = Section("", [nightly_page(brief, options, accepted)], logs=logs)
+    page = nightly_page(brief, options, accepted)
+    top = Section(page.remarks[0], [replace(page, remarks=page.remarks[1:])], logs=logs)
     return history_html(history or {}, [top])
 
 

@@ -87,9 +87,9 @@ def report_metrics(summaries: Sequence[Summary]) -> str:
     return gauges.text()
 
 
-def _add_nightly(gauges: _Gauges, outcome: Outcome, ledger: Ledger) -> None:
-    alarms = {one.benchmark: False for one in ledger.series}
-    alarms |= {one.benchmark: True for one in ledger.series if one.alarm}
+def _add_nightly(
+    gauges: _Gauges, outcome: Outcome, ledger: Ledger, alarms: dict[str, bool]
+) -> None:
     is_quiet = outcome in (Outcome.OK, Outcome.RUNNING) and not any(alarms.values())
     gauges.set("nightly_alarm", not is_quiet)
     for each in Outcome:
@@ -103,7 +103,9 @@ def _add_nightly(gauges: _Gauges, outcome: Outcome, ledger: Ledger) -> None:
 
 def nightly_metrics(night: "Night", ledger: Ledger | None, summary: Summary | None) -> str:
     """A file cannot know that it has grown old, so it gives the time at which it will have."""
-    _add_nightly(gauges := _Gauges(), night.outcome, ledger or Ledger([], [], []))
+    alarms = {name: finding.is_alarm for name, finding in night.benchmarks.items()}
+    alarms |= {one.benchmark: True for one in night.unchecked}
+    _add_nightly(gauges := _Gauges(), night.outcome, ledger or Ledger([], [], []), alarms)
     for name, finding in night.benchmarks.items():
         gauges.set("nightly_ratio", finding.ratio, benchmark=name)
     if summary:
@@ -113,7 +115,9 @@ def nightly_metrics(night: "Night", ledger: Ledger | None, summary: Summary | No
 
 def status_metrics(standing: "Standing") -> str:
     gauges = _Gauges()
-    if standing.ledger:
-        _add_nightly(gauges, standing.ledger.nights[-1].outcome, standing.ledger)
-        gauges.set("nightly_overdue", standing.ledger.is_overdue)
+    if ledger := standing.ledger:
+        alarms = {one.benchmark: False for one in ledger.series}
+        alarms |= {one.benchmark: True for one in ledger.series if one.alarm}
+        _add_nightly(gauges, ledger.nights[-1].outcome, ledger, alarms)
+        gauges.set("nightly_overdue", ledger.is_overdue)
     return gauges.text()

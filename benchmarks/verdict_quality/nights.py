@@ -26,6 +26,7 @@ class Site:
         self.levels, self.noise, self.chance = levels or {"a": 100}, noise, random.Random(0)
         self.ledger, self.runs, self.clock = Ledger([], [], []), {}, 0
         self.host, self.hardware, self.arguments = "n1", "8 CPUs", []
+        self.better = "higher"
 
     def run(self, kind=Kind.RUN, only=None, jobs=3, user="ops", levels=None, **request):
         self.clock += 86400 if kind is Kind.NIGHT else 600
@@ -47,7 +48,7 @@ class Site:
     def _measured(self, level, values, request):
         status = Status.OK if level else Status.FAILED if level is None else Status.SKIPPED
         units = "items/s" if level else ""
-        metrics = {"rate": Metric(values, units, "higher", self.clock, True)} if level else {}
+        metrics = {"rate": Metric(values, units, self.better, self.clock, True)} if level else {}
         workload = {"arguments": self.arguments, "sizes": {}, "metric": "rate", "units": units}
         context = {
             "code": {"hash": request.get("config")},
@@ -60,7 +61,7 @@ class Site:
             hosts={self.host: self.hardware},
         )
 
-    def night(self, before_recheck=lambda: None, **how):
+    def night(self, before_recheck=lambda: None, min_effect=0.01, **how):
         earlier = dict(self.runs)
         run = self.run(Kind.NIGHT, **how)
 
@@ -68,7 +69,7 @@ class Site:
             before_recheck()
             return self.run(Kind.RECHECK, **how | {"only": suspects, "jobs": 5})
 
-        settled = settle(self.ledger, run, earlier, 0.01, run_again)
+        settled = settle(self.ledger, run, earlier, min_effect, run_again)
         self.ledger = msgspec.convert(json.loads(json.dumps(self.ledger, default=asdict)), Ledger)
         self.last, findings = run, {name: one.finding for name, one in settled.items()}
         self.unchecked = [one.benchmark for one in series.unchecked(self.ledger, run, findings)]

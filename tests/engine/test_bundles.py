@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,11 +10,13 @@ from harness import build_wheel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchbase.bundles.unpacking import unfit_because
+from benchbase.bundles.unpacking import unfit_because, unpack
 from benchbase.core.errors import BenchError
+from benchbase.core.secrets import Secrets
 from benchbase.envs.environment import HOST_PYTHON
-from benchbase.store import archive
-from benchbase.store.bundle import BundledEnvironment, Header
+from benchbase.store import archive, documents
+from benchbase.store.base import Base, Context
+from benchbase.store.bundle import HEADER, BundledEnvironment, Header
 
 PREPARE = """
     import os, pathlib
@@ -54,6 +57,9 @@ def test_a_bundle_sets_up_benchbase_and_its_suite_with_no_network(project, tmp_p
         "bbfixturelib.py",
         "pyproject.toml",
     ]
+    own = shutil.copytree(
+        project.root, there / "own", ignore=shutil.ignore_patterns("base", "source")
+    )
     for entry in project.root.iterdir():
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
@@ -72,7 +78,11 @@ def test_a_bundle_sets_up_benchbase_and_its_suite_with_no_network(project, tmp_p
     offline("tools/bin/bench install --from suite.tar && rm *.tar")
     ran = offline("tools/bin/bench run --format json")
     assert [one["value"] for one in json.loads(ran.stdout)["benchmarks"].values()] == [1321, 100]
-    assert "install" not in ran.stderr and "prepare" not in ran.stderr
+    again = offline("tools/bin/bench run --config own/suite.yaml")
+    assert "1,321" in again.stdout and "prepare" not in ran.stderr + again.stderr
+    assert "install" not in ran.stderr
+    (own / "lib" / "bbfixturelib.py").write_text("VALUE = 0")
+    offline("tools/bin/bench run --config own/suite.yaml", 1)  # it has no setuptools to build with
     offline(
         "tools/bin/bench install --override a.installer=pip && tools/bin/bench list --config quick"
     )
@@ -127,3 +137,25 @@ def test_nothing_leads_out_of_an_archive(tmp_path, name, target):
 def test_another_platform_is_named(platform, python, wheel, named):
     one = BundledEnvironment("a", "cpu", [], [], [], python, "", [f"x-1-py3-none-{wheel}.whl"], [])
     assert named in str(unfit_because(Header("1", platform or sysconfig.get_platform(), [one])))
+
+
+def test_a_bundle_replaces_the_last_ones_files_and_no_others(tmp_path):
+    class Progress(list):
+        note = warn = list.append
+
+    context = Context(Base.at(str(tmp_path)), Progress(), Secrets())
+    documents.save(header := tmp_path / "header", Header("1", sysconfig.get_platform(), []))
+    (tmp_path / "bundle").mkdir()
+    for count in (3, 1):
+        with archive.writing(file := tmp_path / "bundle" / f"{count}.tar") as writer:
+            for name in (HEADER, *(f"data/shards/{n}" for n in range(count))):
+                writer.add(name, header)
+        unpack(context, file, dry_run=False)
+    assert (
+        os.listdir(tmp_path / "data" / "shards") == ["0"]
+        and (tmp_path / "bundle" / "3.tar").exists()
+    )
+    assert "not the bundle's" not in str(context.progress)
+    (tmp_path / "data" / "shards" / "own").touch()
+    unpack(context, file, dry_run=False)
+    assert "not the bundle's, such as own" in context.progress[-1]

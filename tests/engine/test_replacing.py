@@ -1,12 +1,13 @@
 """An environment survives its replacement being cut off at any point."""
 
 import itertools
+import os
 from pathlib import Path
 
 import pytest
 
 from benchbase.envs import replacing
-from benchbase.envs.projects import from_a_copy
+from benchbase.envs.projects import from_a_copy, sources_digest
 from benchbase.envs.venv import STAMP
 
 FILES = ("bin/python", "lib/package", STAMP)
@@ -68,3 +69,19 @@ def test_a_projects_copy_sees_its_repository_and_writes_nothing_back(tmp_path):
         assert not (copy / "build").exists() and not (copy / "src/a.egg-info").exists()
         build(copy, "made", ["build/x", "src/version.py"])
     assert sorted(repository.rglob("*")) == before
+
+
+def test_a_project_changes_with_its_sources_and_not_with_what_lies_beside_them(tmp_path):
+    build(tmp_path, "1", ["pyproject.toml", "lib/__init__.py", "lib/table.txt", "kernel.cu"])
+    seen = [sources_digest(tmp_path.as_uri())]
+    build(
+        tmp_path,
+        "1",
+        ["results.csv", "lib/built.so", "build/bdist.x/a.py", "v/pyvenv.cfg", "v/a.py"],
+    )
+    assert sources_digest(tmp_path.as_uri()) == seen[0]
+    for name in ("lib/table.txt", "kernel.cu", "lib/__init__.py"):
+        build(tmp_path, "2", [name])
+        os.utime(tmp_path / name, (0, 0))
+        seen.append(sources_digest(tmp_path.as_uri()))
+    assert len(set(seen)) == 4

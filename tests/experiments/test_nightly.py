@@ -203,3 +203,14 @@ def test_a_search_for_the_cause_keeps_to_its_budget_and_is_remembered(project):
         assert document["benchmarks"]["a"]["bisect"]["cause"] == "code"
         assert ("Comparison 1" not in ran.err) == is_remembered
         assert project.json("report")["run"] == document["run"]
+
+
+def test_renaming_a_metric_does_not_mend_it(project):
+    def night(name, latency):
+        rules = {"speed": {"stdout": "^(5)"}, name: {"stdout": r"(\d+) ms", "units": "ms"}}
+        project.set("a", command=["sh", "-c", "echo 5 $L ms"], env={"L": latency}, metrics=rules)
+        return project.bench("nightly", "--repeat", 2, "--notify", "false x1y2z3", expect=1)
+
+    assert "x1y2z3" not in night("lat", 10).err
+    night("lat", 20)
+    assert "nothing shows that lat was mended" in night("latency", 20).out

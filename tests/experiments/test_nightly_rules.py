@@ -176,3 +176,29 @@ def test_a_night_is_overdue_by_the_usual_gap(days, patience):
     for day in range(40):
         ledger.begin(Attempt("n", (days[-1] + 1 + day) * 86400, outcome=Outcome.ERROR))
     assert ledger.last_judged.started == days[-1] * 86400 and len(ledger.nights) < 20
+
+
+def test_a_baseline_of_one_job_still_shows_a_large_loss(site):
+    site.accept(site.run(jobs=1), "a")
+    site.levels["a"] = 50
+    assert verdicts(site, jobs=1) == ["worse"]
+
+
+def test_another_account_with_other_options_is_judged_against_the_same_baseline(site):
+    site.levels["a"] = 50
+    assert verdicts(site, 2, user="service") == ["worse", "worse"]
+    assert verdicts(site, user="service", override=["a.retries=1"]) == ["worse"]
+    site.accept(site.run(only=[]), "a")
+    assert not any(series.alarm for series in site.ledger.series)
+
+
+@pytest.mark.parametrize(("better", "bad"), [("higher", 70), ("lower", 130)])
+@pytest.mark.parametrize("is_open", [True, False])
+def test_one_lenient_night_forgives_nothing(better, bad, is_open):
+    site = Site()
+    site.better = better
+    site.night()
+    site.levels["a"] = bad
+    verdicts(site, is_open)
+    assert verdicts(site, min_effect=0.5) == ["worse" if is_open else "same"]
+    assert verdicts(site) == ["worse"]

@@ -74,3 +74,8 @@ def test_format_2_opens(project):
     )
     found = tonight(project, 50)
     assert (found.baseline, found.open_since) == ("nightly.1", "nightly.2")
+
+
+def test_an_alarm_is_found_again_without_its_ledger(project):
+    store(project, nightly_1=100, nightly_2=50, nightly_2_recheck=50, nightly_3=50, nightly_4=50)
+    assert tonight(project, 50).open_since == "nightly.2"

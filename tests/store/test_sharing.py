@@ -56,7 +56,8 @@ def bench(lab, user, *words):
 def test_a_shared_base_works_whatever_the_umask_or_doctor_gives_the_remedy(lab):
     prepare = """import os, tempfile
 os.replace(tempfile.mkstemp(dir=(data := os.environ["BENCHBASE_DIR_DATA"]))[1], data + "/d")"""
-    main = RATES + "import os\nopen(os.environ['BENCHBASE_DIR_DATA'] + '/d')"
+    main = RATES + "import os, tempfile\nopen(os.environ['BENCHBASE_DIR_DATA'] + '/d')\n"
+    main += "os.path.exists('w') or os.replace(tempfile.mkstemp(dir='.')[1], 'w')\nopen('w')"
     (lab / "a").mkdir()
     for name, text in {
         "s.yaml": "a: {definition: a}",

@@ -38,7 +38,7 @@ def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[
     software = {key: value for night in usual.values() for key, value in night.software.items()}
     variables = {key: value for night in usual.values() for key, value in night.variables.items()}
     composite = replace(tonight, benchmarks=references, software=software, variables=variables)
-    changes = compare(composite, tonight, nights, min_effect).benchmarks
+    changes = compare(composite, tonight, nights, min_effect, one_side_will_do=True).benchmarks
     findings = {}
     for name in run.benchmarks:
         good = _last_good(ledger, run, series[name], runs)
@@ -86,7 +86,8 @@ def _median_night(
     alike = [(metric, night) for metric, night in found if metric and metric.units == tonight.units]
     if not alike:
         return None
-    median, night = sorted(alike, key=lambda pair: pair[0].value)[len(alike) // 2]
+    alike.sort(key=lambda pair: pair[0].value, reverse=tonight.better == "lower")
+    median, night = alike[len(alike) // 2]  # of two in the middle, the better
     values = median.values
     if len(values) < 2:  # the nights themselves are then the launches
         values = [value for metric, _ in alike for value in metric.values]
@@ -178,27 +179,31 @@ def _compared(change: Change, baseline: str, alarm: Alarm | None) -> Finding:
         if change.failing_metrics
         else [_from_to(change), *moved]
     )
-    shortfalls = {key: _shortfall(c) for key, c in gating.items() if c.verdict is Verdict.WORSE}
-    if alarm and not shortfalls:
-        raised = alarm.shortfalls.items()
-        shortfalls = {k: was for k, was in raised if k in gating and not _is_mended(gating[k], was)}
-        parts += ["too noisy to show that it was mended"] if shortfalls else []
+    within = {
+        key: max(_shortfall(one) / 2, one.min_effect or 0)
+        for key, one in gating.items()
+        if one.verdict is Verdict.WORSE
+    }
+    if alarm and not within:
+        every = change.metrics | gating
+        within = {k: s for k, s in alarm.mended_within.items() if not _is_mended(every.get(k), s)}
+        parts += [f"nothing shows that {' or '.join(within)} was mended"] if within else []
     return Finding(
-        Trouble.WORSE if shortfalls else change.verdict,
+        Trouble.WORSE if within else change.verdict,
         "; ".join(parts),
         baseline,
-        suspect=bool(shortfalls) or any(map(_looks_worse, gating.values())),
+        suspect=bool(within) or any(map(_looks_worse, gating.values())),
         metrics=change.metrics,
         ratio=change.ratio,
-        shortfalls=shortfalls,
+        mended_within=within,
     )
 
 
-def _is_mended(change: Change, was: float) -> bool:
-    """A noisy night is not enough: it must be nearer to the baseline than to the alarm."""
-    near = max(was / 2, change.min_effect or 0)
-    is_near = change.verdict is Verdict.INCONCLUSIVE and _shortfall(change) < near
-    return is_near or change.verdict in (Verdict.SAME, Verdict.BETTER)
+def _is_mended(change: Change | None, within: float) -> bool:
+    """Neither a noisy night nor a lenient one is enough: its value must be back."""
+    if change and change.ratio:
+        return _shortfall(change) < within
+    return bool(change and change.verdict in (Verdict.SAME, Verdict.BETTER))
 
 
 def _from_to(change: Change) -> str:

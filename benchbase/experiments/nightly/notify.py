@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.jobs import describe_exit
 from benchbase.core.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -60,8 +61,11 @@ def notify(given: str, summary: str, is_alarm: bool, result: Path, secrets: Secr
             check=True,
             timeout=_TIMEOUT_S,
         )
-    except (subprocess.SubprocessError, OSError) as error:
-        raise PhaseError(str(error)) from None
+    # Their own messages repeat the command, which may hold a token.
+    except subprocess.CalledProcessError as error:
+        raise PhaseError(f"The command {describe_exit(error.returncode)}.") from None
+    except subprocess.TimeoutExpired:
+        raise PhaseError(f"The command took over {_TIMEOUT_S} s.") from None
 
 
 def _send(address: str, summary: str, is_alarm: bool, result: Path) -> None:

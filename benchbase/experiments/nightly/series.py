@@ -45,13 +45,17 @@ def own_series(ledger: Ledger, run: Snapshot, name: str) -> list[Series]:
     return [one for one in ledger.series if one.benchmark == name and belongs(one, run)]
 
 
+def _is_like(series: Series, run: Snapshot, name: str) -> bool:
+    is_here = (series.benchmark, series.hardware) == (name, run.hardware)
+    return is_here and digest(series.workload) == digest(_workload(run, name))
+
+
 def series_of(ledger: Ledger, run: Snapshot, name: str) -> Series:
     """If it is new, it is not in the ledger yet."""
-    workload = _workload(run, name)
-    for one in own_series(ledger, run, name):
-        if one.hardware == run.hardware and digest(one.workload) == digest(workload):
-            return one
-    return Series(name, run.hardware, workload, run.user, _recipe(run))
+    found = (one for one in own_series(ledger, run, name) if _is_like(one, run, name))
+    return next(found, None) or Series(
+        name, run.hardware, _workload(run, name), run.user, _recipe(run)
+    )
 
 
 def hosts_of(run: Snapshot, name: str) -> dict[str, str]:
@@ -77,12 +81,17 @@ def members(names: Sequence[str], name: str, runs: Runs) -> list[Snapshot]:
 
 
 def starting(ledger: Ledger, run: Snapshot, name: str, runs: Runs) -> Series:
-    """The run's series. Without a baseline, it starts from its user's earlier runs of the same."""
+    """The run's series. A new one starts from another user's, or else from earlier runs."""
     series = series_of(ledger, run, name)
     if members(series.baseline, name, runs) or not has_value(run, name):
         return series
-    first = [night.name for night in members(series.anchors, name, runs)]
-    found = first if series.baseline else _seeds(run, name, runs)
+    if series.baseline:
+        first = [night.name for night in members(series.anchors, name, runs)]
+        return replace(series, anchors=first, baseline=first)
+    for other in ledger.series:  # or a change of account would forgive a regression
+        if _is_like(other, run, name) and members(other.baseline, name, runs):
+            return replace(series, anchors=other.anchors, baseline=other.baseline)
+    found = _seeds(run, name, runs)
     return replace(series, anchors=found[:ANCHORS], baseline=found)
 
 
@@ -147,7 +156,7 @@ def _entered(ledger: Ledger, run: Snapshot, name: str) -> Series:
     series = series_of(ledger, run, name)
     if not any(one is series for one in ledger.series):
         ledger.series.append(series)
-    if series.user in (None, run.user):
+    if series.user == run.user or (series.user is None and series.recipe == _recipe(run)):
         series.user, series.recipe = run.user, _recipe(run)
     return series
 
@@ -178,7 +187,7 @@ def record(
         if not finding.open_since and not is_kept:
             raised = (finding.verdict, night.name, night.started, finding.detail)
             hosts = sorted(run.benchmarks[name].hosts)
-            series.alarm = Alarm(*raised, hosts, finding.last_good, finding.shortfalls)
+            series.alarm = Alarm(*raised, hosts, finding.last_good, finding.mended_within)
     elif has_value(run, name):
         if series.alarm and series.alarm.kind is Trouble.WORSE:
             series.alarm = None
@@ -207,10 +216,10 @@ def _drop_empty(ledger: Ledger) -> None:
 
 
 def accept(ledger: Ledger, run: Snapshot, acceptance: Acceptance) -> None:
-    """The run is now the whole baseline. For a benchmark that it lacks, only alarms close."""
+    """The run is now the whole baseline. For a benchmark that it lacks, anyone's alarms close."""
     for name in acceptance.benchmarks:
-        for other in own_series(ledger, run, name):
-            if other.alarm and (name not in run.benchmarks or concerns(other, run)):
+        for other in (one for one in ledger.series if one.benchmark == name and one.alarm):
+            if name not in run.benchmarks or (belongs(other, run) and concerns(other, run)):
                 other.alarm = None
         if name in run.benchmarks:
             _settle_hosts(ledger, run, series := _entered(ledger, run, name))

@@ -44,8 +44,10 @@ def after_recheck(first: Settled, second: Settled) -> Settled:
     if not _has_the_last_word(before, again):
         detail = f"{before.detail}; a second run gave {again.detail}"
         return Settled(replace(before, detail=detail), first.run)
-    was = f"was {before.verdict} ({before.detail}), but not in"
-    detail = f"{again.detail}; {'confirmed by' if again.is_alarm else was} a second run"
+    outcome = f"was {before.verdict} ({before.detail}), but not in"
+    if again.is_alarm or again.suspect:
+        outcome = "confirmed by" if again.is_alarm else "still undecided after"
+    detail = f"{again.detail}; {outcome} a second run"
     return Settled(replace(again, detail=detail), second.run)
 
 

@@ -1,6 +1,8 @@
 """From a ledger of format 1, or none, to explicit series: the stored nights are gone through."""
 
+from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.records import replace
+from benchbase.core.users import owner_of
 from benchbase.core.verdicts import Status, Verdict
 from benchbase.experiments.nightly import series as rules
 from benchbase.experiments.nightly.findings import Finding
@@ -10,31 +12,41 @@ from benchbase.experiments.nightly.settling import Settled, after_recheck
 from benchbase.store.ledger import Attempt, FirstLedger, Ledger, Outcome
 from benchbase.store.request import Kind
 
+_MIN_EFFECT = 0.01  # what those nights were given is not stored
 
-def upgraded(first: FirstLedger, runs: Runs, min_effect: float = 0.01) -> Ledger:
-    """A night that it lists was run again, but only the runs tell whether that alarm held."""
+
+def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
     ledger = Ledger([], [], [])
     rechecks = {run.request.rechecks: run for run in runs.values() if run.request.rechecks}
     for run in runs.values():
-        if run.request.kind is Kind.NIGHT and not run.complete:
-            ledger.begin(Attempt(run.name, run.started, outcome=Outcome.INTERRUPTED))
-        elif run.request.kind is Kind.NIGHT:
-            listed = set(first.alarms.get(run.name, ())) & run.benchmarks.keys()
-            found = judge(run, runs, ledger, min_effect) if listed else {}
-            recheck = rechecks.get(run.name) if listed else None
-            again = judge(recheck, runs, ledger, min_effect) if recheck else {}
-            outcome = Outcome.OK
-            for name, measured in run.benchmarks.items():
-                one = Settled(Finding(Verdict.SAME, ""), run)
-                if name in listed:
-                    one = Settled(replace(found[name], suspect=True), run)
-                if recheck and name in listed and name in again:
-                    one = after_recheck(one, Settled(again[name], recheck))
-                if name in listed or measured.status is Status.OK:
-                    rules.record(ledger, run, one.run, name, one.finding, runs)
-                outcome = Outcome.ALARM if one.finding.is_alarm else outcome
+        if run.request.kind is Kind.NIGHT:
+            night, outcome = replace(run, user=run.user or owner_of(run.path)), Outcome.INTERRUPTED
+            if run.complete:
+                listed = first.alarms.get(run.name, [])
+                outcome = _replay(ledger, night, rechecks.get(run.name), listed, runs)
             ledger.begin(Attempt(run.name, run.started, outcome=outcome))
         for acceptance in (one for one in first.accepted if one.run == run.name):
             rules.accept(ledger, run, acceptance)
     ledger.accepted = list(first.accepted)  # also those whose runs are gone
     return ledger
+
+
+def _replay(
+    ledger: Ledger, night: Snapshot, recheck: Snapshot | None, listed: list[str], runs: Runs
+) -> Outcome:
+    """Only what was in doubt is judged again, with what has had an alarm open since."""
+    suspects = {*listed, *(recheck.benchmarks if recheck else ())}
+    doubted = suspects | {one.benchmark for one in ledger.series if one.alarm}
+    found = judge(night, runs, ledger, _MIN_EFFECT) if doubted else {}
+    again = judge(recheck, runs, ledger, _MIN_EFFECT) if recheck else {}
+    outcome = Outcome.OK
+    for name, measured in night.benchmarks.items():
+        one = Settled(found[name] if name in doubted else Finding(Verdict.SAME, ""), night)
+        if recheck and name in again:
+            one = after_recheck(one, Settled(again[name], recheck))
+        elif name in suspects:
+            one = Settled(replace(one.finding, suspect=True), night)
+        if name in doubted or measured.status is Status.OK:
+            rules.record(ledger, night, one.run, name, one.finding, runs)
+        outcome = Outcome.ALARM if one.finding.is_alarm else outcome
+    return outcome
