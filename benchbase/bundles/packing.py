@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 from benchbase.bundles.suites import PortableSuite
-from benchbase.bundles.wheels import fetch_own_wheels, fetch_wheels
+from benchbase.bundles.wheels import fetch_own_wheels, fetch_wheels, needed_pythons
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.text import counted
@@ -69,6 +69,7 @@ def _with_wheels(
         python=venv.minor_version(environment.path) if is_own else None,
         folder=folder,
         wheels=wheels,
+        needed_pythons=needed_pythons(environment.path),
         requirements=["{}=={}".format(*parse_wheel_filename(wheel)) for wheel in wheels],
     )
 

@@ -5,9 +5,11 @@ import os
 import platform
 import shutil
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 
 from benchbase.core.errors import BenchError
@@ -85,6 +87,10 @@ def unfit_because(header: Header) -> str | None:
     for environment in (one for one in header.environments if one.python):
         if environment.python != HOST_PYTHON:
             return f"it is for Python {environment.python}, and this bench runs in {HOST_PYTHON}"
+        for name, asked in environment.needed_pythons.items():
+            with suppress(InvalidSpecifier):  # as installers pass over it
+                if not SpecifierSet(asked).contains(python := platform.python_version(), True):
+                    return f"{name} needs Python {asked}, and this bench runs in {python}"
         for wheel in environment.wheels:
             if supported.isdisjoint(tag.platform for tag in parse_wheel_filename(wheel)[3]):
                 return f"{wheel} does not run with {' '.join(platform.libc_ver())}"

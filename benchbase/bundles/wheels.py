@@ -6,15 +6,12 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from benchbase.core import embedded
 from benchbase.core.version import VERSION
 from benchbase.engine.install import staged
 from benchbase.engine.steps import Step
 from benchbase.envs import tools, venv
-from benchbase.envs.environment import Environment
+from benchbase.envs.environment import HOST_PYTHON, Environment
 
 
 def fetch_wheels(step: Step, environment: Environment, folder: Path, work: str) -> None:
@@ -34,8 +31,12 @@ def fetch_wheels(step: Step, environment: Environment, folder: Path, work: str) 
 
 
 def fetch_own_wheels(step: Step, folder: Path, work: str) -> None:
-    lines = [f"{name}=={metadata.version(name)}" for name in sorted(_dependencies())]
-    wanted = staged(work, "own.txt", lines)
+    """The releases in use, unless one would not run on an earlier patch of this Python."""
+    in_use = (f"{one.name}=={one.version}" for one in metadata.distributions())
+    needed = (line for line in metadata.requires("benchbase") or () if "extra ==" not in line)
+    wanted = staged(work, "own.txt", in_use)
+    files = [staged(work, "own.in", needed), f"--output-file={wanted}"]
+    step.with_index(partial(tools.resolve_for, f"{HOST_PYTHON}.0", files), None)
     step.with_index(partial(tools.make_wheels, None, wanted, folder), None)
     tree = _as_in_a_wheel(Path(work, "own"))
     step.tool(
@@ -43,14 +44,12 @@ def fetch_own_wheels(step: Step, folder: Path, work: str) -> None:
     )
 
 
-def _dependencies() -> set[str]:
-    queue = [("benchbase", "")]
-    for name, extra in queue:  # it grows
-        for one in map(Requirement, metadata.requires(name) or ()):
-            if not one.marker or one.marker.evaluate({"extra": extra}):
-                wanted = [(str(canonicalize_name(one.name)), more) for more in ("", *one.extras)]
-                queue += [pair for pair in wanted if pair not in queue]
-    return {name for name, _ in queue[1:]}
+def needed_pythons(prefix: Path) -> dict[str, str]:
+    """What each installed package asks for. Some need a later patch than others have."""
+    found = metadata.distributions(path=list(map(str, prefix.glob("lib/python*/site-packages"))))
+    return {
+        one.name: asked for one in found for asked in one.metadata.get_all("Requires-Python") or ()
+    }
 
 
 def _as_in_a_wheel(tree: Path) -> Path:

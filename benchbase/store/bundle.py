@@ -21,6 +21,7 @@ class BundledEnvironment(Struct, frozen=True):
     folder: str
     wheels: list[str]
     requirements: list[str]
+    needed_pythons: dict[str, str] = {}  # by package
 
 
 class Header(Struct, frozen=True):

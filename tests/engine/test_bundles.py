@@ -159,3 +159,9 @@ def test_a_bundle_replaces_the_last_ones_files_and_no_others(tmp_path):
     (tmp_path / "data" / "shards" / "own").touch()
     unpack(context, file, dry_run=False)
     assert "not the bundle's, such as own" in context.progress[-1]
+
+
+def test_a_package_that_needs_a_later_patch_is_named():
+    needs = {"sieve": f">={HOST_PYTHON}.99"}
+    one = BundledEnvironment("a", "cpu", [], [], [], HOST_PYTHON, "", [], [], needs)
+    assert "sieve needs Python" in unfit_because(Header("1", sysconfig.get_platform(), [one]))
