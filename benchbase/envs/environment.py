@@ -35,10 +35,11 @@ class Environment(Struct, frozen=True, dict=True):
         """A digest of each thing that the environment is built from, by a name users know."""
         wanted = [*(member.requirements for member in self.members), self.constraints]
         direct = sorted(set(self.direct))
+        lines = {(*r.portable, *(() if self.bundle else r.options)) for r in wanted}
         return {
             "requirements": digest(
                 [
-                    sorted({(*r.portable, *r.options) for r in wanted}),
+                    sorted(lines),
                     list(map(sources_digest, direct)),
                 ]
             ),
