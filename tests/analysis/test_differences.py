@@ -35,6 +35,7 @@ def test_only_variables_that_affect_speed_and_reach_the_job_are_kept():
     assert inherited_variables(caller, job, ["UCX_TLS"]) == {"PATH": "x", "VLLM_AUTH": "****"}
 
 
+@pytest.mark.slow
 def test_inherited_variables_are_recorded_compared_and_doubted(project):
     project.add("a")
     for name in ("old", "same"):

@@ -45,6 +45,7 @@ def gate(project, new, expect):
     return change["metrics"]
 
 
+@pytest.mark.slow
 def test_the_gate_fails_on_what_is_declared_and_on_a_resource_with_a_threshold(project, serve):
     serve("old")
     serve("slow", p99=60)
@@ -68,6 +69,7 @@ def test_the_gate_fails_on_what_is_declared_and_on_a_resource_with_a_threshold(p
     )
 
 
+@pytest.mark.slow
 def test_history_and_the_nightly(project, serve):
     serve(None)
     for _ in range(3):

@@ -232,6 +232,7 @@ def test_a_run_in_which_nothing_ran_is_no_success(project):
     assert "Nothing ran" in ran.err and "skipped: no TPU" in ran.out
 
 
+@pytest.mark.slow
 def test_a_busy_machine_is_recorded_and_left_alone(project):
     project.add("a")
     spin = [sys.executable, "-c", "while True: pass"]

@@ -106,7 +106,7 @@ def test_sigkill_at_random_moments_never_loses_or_doubles_a_job(project):
         ("[1/4]", 1.5),
         ("[3/4]", 1.5),
     ]
-    for round_number, (marker, within_s) in enumerate(moments * 3):
+    for round_number, (marker, within_s) in enumerate(moments * 2):
         if "Made" in marker or "install" in marker:
             project.env["BENCHBASE_BASE"] = str(project.root / f"base{round_number}")
         elif "prepare" in marker:

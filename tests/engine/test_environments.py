@@ -88,7 +88,8 @@ def test_a_clash_names_both_benchmarks_and_leaves_the_pins(site):
     assert pinned(site, "a") == before
 
 
-@pytest.mark.parametrize("installer", ["uv", pytest.param("pip", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+@pytest.mark.slow
 def test_the_environment_follows_its_inputs(site, installer):
     site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturebeta"}, installer=installer)
     assert "not pinned" in site.bench("install").err
@@ -141,6 +142,7 @@ def test_another_python_is_used_and_treats_pins_as_preferences(site):
     assert f"for Python {other}" in pinned(site, "a")
 
 
+@pytest.mark.slow
 def test_requirements_as_people_save_them_and_local_wheels(site):
     build_wheel(site.root / "a" / "vendored", "bblocal", "1.0", requires=["bbfixturebeta"])
     saved = "# dépendances\r\n\r\nBBFixtureAlpha >= 1  # café \r\n-r more.in\r\n".encode(
@@ -156,6 +158,7 @@ def test_requirements_as_people_save_them_and_local_wheels(site):
     assert "requirements.in:2:" in site.bench("run", expect=2).err
 
 
+@pytest.mark.slow
 def test_a_failed_install_stops_only_its_benchmark_and_is_tried_again(site):
     site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha==3.0"})
     site.add("b")
@@ -167,6 +170,7 @@ def test_a_failed_install_stops_only_its_benchmark_and_is_tried_again(site):
     assert value(site, "--resume") == 3
 
 
+@pytest.mark.slow
 def test_two_commands_wait_for_each_other(site):
     site.add("a", files={"prepare.py": COUNTS + "import time\ntime.sleep(2)"})
     site.add("b", dirs={"venv": "venv/a"})
@@ -270,6 +274,7 @@ def test_an_edited_local_project_is_built_again(site):
     assert (site.root / "lib").as_uri() in site.file("manifest.json", "200").read_text()
 
 
+@pytest.mark.slow
 def test_a_rebuilt_wheel_is_picked_up_and_a_failed_install_loses_nothing(site):
     site.add("a", REPORTS_VERSION, {"requirements.in": "bbfixturealpha==1.0"})
     assert value(site) == 1

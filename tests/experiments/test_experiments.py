@@ -47,6 +47,7 @@ def culprits(document):
     return [(c["package"], c["good"], c["bad"]) for c in document["culprits"]]
 
 
+@pytest.mark.slow
 def test_a_copied_run_is_rebuilt_after_everything_has_moved_on(lab):
     release(lab, "bbfixtureone", "", "SPEED = 0.5")
     release(lab, "bbfixturetwo", "", "")

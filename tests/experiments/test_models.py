@@ -29,6 +29,7 @@ def kinds(model, **peers):
     return [diagnosis.kind for diagnosis in diagnose(model, {"it": model, **peers})]
 
 
+@pytest.mark.slow
 def test_both_terms_are_recovered_and_predictions_hold_beyond_the_range():
     recovered = close = covered = clean = 0
     far, runs = np.array([[256.0, 256.0]]), 20
@@ -134,6 +135,7 @@ def test_bad_tables(project, rows, message):
     assert message in project.bench("model", "fit", "--csv", "t.csv", "--target", "t", expect=2).err
 
 
+@pytest.mark.slow
 def test_calibration_shuffles_repeats_and_can_be_used_again(project):
     main = (
         "import sys\nfrom giving import give\nopen('order', "
@@ -150,6 +152,7 @@ def test_calibration_shuffles_repeats_and_can_be_used_again(project):
     ] == pytest.approx(64)
 
 
+@pytest.mark.slow
 def test_auto_batch_backs_off_when_memory_runs_out(project):
     main = """
         import sys

@@ -21,6 +21,7 @@ def gauges(path):
     return found
 
 
+@pytest.mark.slow
 def test_nights(project):
     script = 'head -1 "$0"; [ $(wc -l < "$0") = 1 ] || sed -i 1d "$0"'
     project.set(
@@ -59,6 +60,7 @@ def test_nights(project):
     assert night("broken", expect=1)["verdict"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_benchmark_that_can_no_longer_run_or_has_changed_is_not_passed_over(project):
     project.add("a", expect={"value": {"min": 1}})
     project.add("b")
@@ -128,6 +130,7 @@ def test_an_alarm_has_what_is_needed_to_act_on_it(project):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it takes a CPU away")
+@pytest.mark.slow
 def test_losing_cpus_is_an_alarm_until_it_is_accepted(project):
     project.set("a", command=["echo", "5"], metrics={"m": {"stdout": "5"}})
     project.bench("nightly", "--repeat", 2)
@@ -205,6 +208,7 @@ def test_a_search_for_the_cause_keeps_to_its_budget_and_is_remembered(project):
         assert project.json("report")["run"] == document["run"]
 
 
+@pytest.mark.slow
 def test_renaming_a_metric_does_not_mend_it(project):
     def night(name, latency):
         rules = {"speed": {"stdout": "^(5)"}, name: {"stdout": r"(\d+) ms", "units": "ms"}}

@@ -51,6 +51,7 @@ def search(space, method, cost, iterations, seed=0):
     return trials
 
 
+@pytest.mark.slow
 def test_bad_trials_are_discarded_and_the_winner_is_stored_applied_and_goes_stale(project):
     sweep = {
         "method": "grid",
@@ -86,6 +87,7 @@ def test_bad_trials_are_discarded_and_the_winner_is_stored_applied_and_goes_stal
     assert "stale" in ran.err and "4.000" in ran.out
 
 
+@pytest.mark.slow
 def test_no_gain_is_not_stored_and_an_unstable_trial_never_wins(project):
     project.add("a", APP, sweep={"parameters": {"--batch-size": [4, 8, 16]}})
     shown = project.bench("tune", *QUICK).out
@@ -94,6 +96,7 @@ def test_no_gain_is_not_stored_and_an_unstable_trial_never_wins(project):
     assert yaml.safe_load(shown.rpartition("\n\n")[2]) == {"a": {"argv": {"--batch-size": 8}}}
 
 
+@pytest.mark.slow
 def test_a_default_that_fails_once_must_still_be_beaten(project):
     main = """
         import os, sys
@@ -132,6 +135,7 @@ def test_an_interrupted_search_resumes_and_concurrent_ones_keep_the_best(project
     assert stored == {"a": {"--batch-size": "10"}, "b": {"--fast": True}}
 
 
+@pytest.mark.slow
 def test_a_batch_gives_each_trial_its_own_device(project):
     project.env.update(SLURM_JOB_GPUS="0,1", CUDA_VISIBLE_DEVICES="0,1")
     project.add("a", APP, sweep={"parameters": {"--batch-size": [2, 3, 4, 5]}, "batch": 8})
@@ -155,6 +159,7 @@ HYPERTUNER = """
     """
 
 
+@pytest.mark.slow
 def test_a_hypertuner_file_works(project):
     project.write("app/train.py", APP)
     project.write("suite.yaml", HYPERTUNER)
@@ -283,6 +288,7 @@ def test_importance_is_each_parameters_share_of_the_variance():
     assert importance(trials) == pytest.approx({"--a": 0.8, "--b": 0.2, "--c": 0}, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_model_beats_random_search_on_a_recorded_kernel():
     recorded = Recorded(read_table(reference_data("tuning/convolution-A4000.csv")))
 
@@ -298,6 +304,7 @@ def test_the_model_beats_random_search_on_a_recorded_kernel():
     )
 
 
+@pytest.mark.slow
 def test_an_override_of_a_longer_name_leaves_tuned_settings_alone(project):
     project.add("gemm", APP, sweep={"parameters": {"--batch-size": [12]}})
     project.add("gemm_large", APP)

@@ -28,6 +28,7 @@ def as_the_first_release_stored_it(run):
         file.write_text("".join(json.dumps(event) + "\n" for event in events))
 
 
+@pytest.mark.slow
 def test_the_upgrade_is_no_change_and_hides_none(project):
     project.add("batches", BATCHES)
     project.set("fio", command=["echo", "IOPS=28.8k"], metrics={"v": {"stdout": r"=([\d.]+)"}})

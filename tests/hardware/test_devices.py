@@ -80,6 +80,7 @@ def test_device_picks_among_the_visible(nvidia):
     )
 
 
+@pytest.mark.slow
 def test_readings_become_energy_and_warnings(nvidia):
     nvidia.add("shared", WORKS, plan={"n": 2})
     results = nvidia.results("--device", "0,1")

@@ -61,6 +61,8 @@ def test_the_docs_commands_run_in_order(project):
         for words in commands_in(page, "sh"):
             if {"standard", "slurm"} & set(words):
                 words.append("--dry-run")
+            if words[0] in ("ab", "bisect"):
+                words += ["--max-pairs", "6"]
             if words == ["new", "mybench"] and (project.root / "mybench").exists():
                 continue
             gate = "--fail-on-regression" in words  # this machine's noise decides

@@ -34,6 +34,7 @@ def decisions(pairs, earlier=None):
     return [change.verdict for change in answer(questions, ratios.FAMILY_ALPHA)]
 
 
+@pytest.mark.slow
 def test_unchanged_suites_rarely_alarm_and_a_slowdown_is_found():
     generator, suites = np.random.default_rng(1), 400
     alarms = found = 0
