@@ -15,13 +15,15 @@ def test_a_thousand_nodes_of_eight_gpus(project):
         "squeue": f"seq -f '%g|PENDING|Priority' {NODES}",
     }
     for tool, script in tools.items():
-        project.write(f"bin/{tool}", f"#!/bin/sh\necho {tool} >> calls\n{script}\n").chmod(0o755)
+        project.write(f"bin/{tool}", f"#!/bin/sh\necho {tool} $1 >> calls\n{script}\n").chmod(0o755)
     project.env["PATH"] = f"{project.root / 'bin'}:{project.env['PATH']}"
     project.add("a", plan={"method": "per_gpu"})
     project.bench("run", "--run", "r", "--on", "slurm", "--each-node", "--detach")
     assert "1000 pending (Priority)" in project.bench("status").out
     calls = (project.root / "calls").read_text().split()
-    assert (calls.count("sbatch"), calls.count("squeue")) == (NODES, 1)
+    probes = calls.count("--test-only")
+    assert (calls.count("sbatch") - probes, calls.count("squeue")) == (NODES, 1)
+    assert probes <= 2  # nodes of one kind share the answer
 
     # One node's part runs for real; the others are copies of what it wrote.
     project.env.update(
