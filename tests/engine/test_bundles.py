@@ -88,6 +88,17 @@ def test_a_bundle_sets_up_benchbase_and_its_suite_with_no_network(project, tmp_p
     )
 
 
+@pytest.mark.slow
+def test_prepared_data_that_holds_a_secret_is_not_bundled(project):
+    project.current_env = False
+    prepare = """import os, pathlib
+pathlib.Path(os.environ["BENCHBASE_DIR_DATA"], "login").write_text(os.environ["HF_TOKEN"])"""
+    project.add("a", files={"prepare.py": prepare}, env={"HF_TOKEN": "hush-hush"})
+    refused = project.bench("bundle", "--output", "suite.tar", expect=2)
+    assert "login holds a secret" in refused.err and "hush-hush" not in refused.err
+    assert not list(project.root.glob("*suite.tar*"))
+
+
 @pytest.fixture(scope="module", params=["b.tar", "b.tgz"])
 def packed(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("archive")

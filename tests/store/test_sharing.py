@@ -13,6 +13,7 @@ import pytest
 from harness import RATES, ROOT
 
 from benchbase.api.doctor import check_base
+from benchbase.envs.code import commit_of
 from benchbase.store.base import Base
 from benchbase.store.locks import Lock
 
@@ -77,6 +78,15 @@ os.replace(tempfile.mkstemp(dir=(data := os.environ["BENCHBASE_DIR_DATA"]))[1], 
     subprocess.run(re.search("has to run: (.*)", told.stdout)[1], shell=True, check=True)
     assert re.search(r"base +ok", bench(lab, 61002, "doctor").stdout)
     assert bench(lab, 61002, "prune", "--older-than", "0s").returncode == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+def test_the_commit_of_what_a_colleague_fetched_is_recorded(tmp_path):
+    (folder := tmp_path / "git" / "tool").mkdir(parents=True)
+    script = "git init -q && touch f && git add f && git -c user.name=a -c user.email=a commit -qmf"
+    script += " && git rev-parse HEAD && chown -R 61001 ."
+    commit = subprocess.check_output(script, shell=True, cwd=folder, text=True).strip()
+    assert commit_of(folder, tmp_path) == {"commit": commit, "modified": False}
 
 
 def test_without_acls_doctor_asks_for_a_umask(tmp_path):
