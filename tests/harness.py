@@ -119,6 +119,12 @@ def wait_until(condition, what="the condition never held", seconds=60):
         time.sleep(0.02)
 
 
+def commit_all(folder):
+    for words in ("init -qb trunk", "add .", "-c user.name=t -c user.email=t@t commit -qm c"):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+    return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=folder, text=True).strip()
+
+
 def build_wheel(folder, name, version, code="", requires=()):
     folder.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"

@@ -1,11 +1,10 @@
 """Benchmark folders in milabench's style."""
 
-import subprocess
 import textwrap
 
 import pytest
 from benchprobe.smuggled import Separator
-from harness import build_wheel
+from harness import build_wheel, commit_all
 from hypothesis import given
 from hypothesis import strategies as st
 from voir.smuggle import encode_as_escape_sequence
@@ -26,8 +25,7 @@ def benchfile(body):
 
 def test_attributes_hooks_and_variables(project):
     project.write("upstream/train.py", "import checks")
-    for words in ("init -qb trunk", "add .", "-c user.name=t -c user.email=t@t commit -qm c"):
-        subprocess.run(["git", *words.split()], cwd=project.root / "upstream", check=True)
+    commit_all(project.root / "upstream")
     body = f"""
         main_script = "src/train.py"
         prepare_script = "fetch.py"

@@ -1,10 +1,9 @@
 """milabench's suites, system files and command line."""
 
 import json
-import subprocess
 
 import pytest
-from harness import RATES, reference_data
+from harness import RATES, commit_all, reference_data
 
 
 def argv(project, *words):
@@ -101,8 +100,7 @@ def test_capabilities_skip_an_entry(project):
 def test_a_definition_in_git_is_fetched_once_and_on_update(project):
     def commit(rate):
         project.write("repo/main.py", RATES.replace("100.0", rate))
-        for words in ("init -qb trunk", "add .", "-c user.name=t -c user.email=t@t commit -qm c"):
-            subprocess.run(["git", *words.split()], cwd=project.root / "repo", check=True)
+        commit_all(project.root / "repo")
 
     commit("1.0")
     project.set("a", definition={"git": "./repo", "branch": "trunk"})

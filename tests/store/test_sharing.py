@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import RATES, ROOT
+from harness import RATES, ROOT, commit_all
 
 from benchbase.api.doctor import check_base
 from benchbase.envs.code import commit_of
@@ -83,9 +83,9 @@ os.replace(tempfile.mkstemp(dir=(data := os.environ["BENCHBASE_DIR_DATA"]))[1], 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
 def test_the_commit_of_what_a_colleague_fetched_is_recorded(tmp_path):
     (folder := tmp_path / "git" / "tool").mkdir(parents=True)
-    script = "git init -q && touch f && git add f && git -c user.name=a -c user.email=a commit -qmf"
-    script += " && git rev-parse HEAD && chown -R 61001 ."
-    commit = subprocess.check_output(script, shell=True, cwd=folder, text=True).strip()
+    (folder / "f").touch()
+    commit = commit_all(folder)
+    subprocess.run(["chown", "-R", "61001", folder], check=True)
     assert commit_of(folder, tmp_path) == {"commit": commit, "modified": False}
 
 
