@@ -17,7 +17,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 # What needs root, system packages or PyTorch.
-HEAVY_FIXTURES = {"sandbox", "root_folder", "browser", "torch_base"}
+HEAVY_FIXTURES = {"sandbox", "rack", "root_folder", "browser", "torch_base"}
 
 
 def pytest_addoption(parser):

@@ -18,10 +18,10 @@ def own_devices(job: JobResult) -> dict[str, DeviceUse]:
 
 def _by_device(jobs: list[JobResult]) -> list[DeviceUse]:
     """Jobs that share a device each record it: count it once, from the job that saw the most."""
-    seen: dict[tuple[str, int, str], list[DeviceUse]] = defaultdict(list)
+    seen: dict[object, list[DeviceUse]] = defaultdict(list)
     for job in jobs:
         for name, use in own_devices(job).items():
-            seen[job.stored.host, job.stored.repeat, name].append(use)
+            seen[job.stored.trial, name].append(use)
     return [max(uses, key=lambda use: use.energy_j or 0) for uses in seen.values()]
 
 

@@ -7,6 +7,7 @@ from benchbase.analysis.alignment import aligned
 from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
+from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
 from benchbase.core.tables import Table
 from benchbase.core.verdicts import Verdict
@@ -36,6 +37,7 @@ class Timeline(Struct, frozen=True):
     arguments: str = ""
     corrected: list[int] = []  # for what the first release did not measure
     metrics: dict[str, "Timeline"] = {}  # others that have a direction
+    nodes: dict[str, "Timeline"] = {}  # with --each-node: the headline of each one's slowest GPU
 
 
 def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Timeline]:
@@ -43,7 +45,7 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Ti
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
     latest: dict[tuple[str, str, str], str] = {}
-    for run in aligned([run for run in runs if run.request.kind is not Kind.RECHECK]):
+    for run in aligned([run for run in runs if _is_in_a_series(run)]):
         for name, measured in run.benchmarks.items():
             setting = (name, run.hardware, repr(measured.workload["arguments"]))
             if measured.values:
@@ -61,6 +63,11 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Ti
     return dict(sorted(series.items()))
 
 
+def _is_in_a_series(run: Snapshot) -> bool:
+    """A second look at what went wrong would pass for a change."""
+    return run.request.kind is not Kind.RECHECK and not run.request.retests
+
+
 def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:
     first = runs[0].benchmarks[name]
     others = dict.fromkeys(key for run in runs for key in run.benchmarks[name].other_metrics)
@@ -72,7 +79,31 @@ def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:
         hardware=runs[0].hardware,
         arguments=" ".join([*first.workload["arguments"], *sizes, *at_once]),
         metrics={key: _of_metric(name, key, runs, min_effect, len(others)) for key in others},
+        nodes=_of_nodes(name, runs, min_effect),
     )
+
+
+def _of_nodes(name: str, runs: list[Snapshot], min_effect: float) -> dict[str, Timeline]:
+    """Also from runs in which another node failed."""
+    found = [
+        (at, column)
+        for at, run in enumerate(runs)
+        for column in run.benchmarks[name].columns
+        if column.metric == "value" and not column.is_of_pairs
+    ]
+    if not found:
+        return {}
+    last = found[-1][1]
+    slowest = min if last.better == "higher" else max
+    values: dict[str, list[float | None]] = defaultdict(lambda: [None] * len(runs))
+    for at, column in found:
+        for sample in column.samples if column.units == last.units else ():
+            own = values[sample.node]
+            own[at] = slowest(level for level in (own[at], sample.level) if level is not None)
+    return {
+        node: _timeline(name, runs, values[node], last.units, last.better, min_effect, len(values))
+        for node in sorted(values, key=natural_order)
+    }
 
 
 def _of_metric(
@@ -82,7 +113,23 @@ def _of_metric(
     metrics = [run.benchmarks[name].metrics.get(key) for run in runs]
     last = next(metric for metric in reversed(metrics) if metric)
     values = [m.value if m and m.units == last.units else None for m in metrics]
-    found = find_changes(values, last.least_change(min_effect), family)
+    least = last.least_change(min_effect)
+    return replace(
+        _timeline(name, runs, values, last.units, last.better, least, family),
+        corrected=[at for at, metric in enumerate(metrics) if metric and metric.correction != 1],
+    )
+
+
+def _timeline(
+    name: str,
+    runs: list[Snapshot],
+    values: list[float | None],
+    units: str,
+    better: str,
+    least_change: float,
+    family: int,
+) -> Timeline:
+    found = find_changes(values, least_change, family)
     steps = []
     for change in found.changes:
         previous = next(
@@ -99,7 +146,7 @@ def _of_metric(
                 change.after / change.before if change.before else None,
                 change.before,
                 change.after,
-                Verdict.BETTER if rose == (last.better == "higher") else Verdict.WORSE,
+                Verdict.BETTER if rose == (better == "higher") else Verdict.WORSE,
                 changed_circumstances(*around),
             )
         )
@@ -109,8 +156,7 @@ def _of_metric(
         steps,
         found.outliers,
         found.unconfirmed,
-        last.units,
-        corrected=[at for at, metric in enumerate(metrics) if metric and metric.correction != 1],
+        units,
     )
 
 

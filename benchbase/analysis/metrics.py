@@ -55,6 +55,13 @@ def _thresholds(entry: dict[str, Any]) -> dict[str, float]:
     return {name: share for name, share in given.items() if type(share) is float and share >= 0}
 
 
+def gating_names(result: BenchmarkResult) -> dict[str, None]:
+    """The metrics that somebody asked for, in order."""
+    entry, good = result.stored.entry, (job for job in result.jobs if job.status is Status.OK)
+    read = next((sorted(job.values.gating) for job in good), [])
+    return dict.fromkeys([result.headline, *declared_rules(entry), *_thresholds(entry), *read])
+
+
 def directed_metrics(result: BenchmarkResult, when: float = 0) -> dict[str, Metric]:
     good = [job for job in result.jobs if job.status is Status.OK]
     if not good or not result.estimate:
@@ -62,7 +69,7 @@ def directed_metrics(result: BenchmarkResult, when: float = 0) -> dict[str, Metr
     rules, thresholds = declared_rules(result.stored.entry), _thresholds(result.stored.entry)
     if "value" in thresholds:
         thresholds[result.headline] = thresholds["value"]
-    by_trial, gating = _by_trial(good, result), good[0].values.gating
+    by_trial, gating = _by_trial(good, result), gating_names(result)
     found = {}
     for name, estimate in result.metrics.items():
         if estimate.better is None:
@@ -75,7 +82,7 @@ def directed_metrics(result: BenchmarkResult, when: float = 0) -> dict[str, Metr
             estimate.units,
             estimate.better,
             when,
-            gates=name == result.headline or name in rules or name in thresholds or name in gating,
+            gates=name in gating,
             threshold=thresholds.get(name),
             is_time=any(measure.nature == "time" for measure in measures),
             units_as_printed=name in rules and not rules[name].get("units"),
@@ -90,7 +97,7 @@ def _by_trial(good: list[JobResult], result: BenchmarkResult) -> dict[str, list[
     trials, values = defaultdict(list), defaultdict(list)
     for job in good:
         if job.tally.devices:
-            trials[job.stored.host, job.stored.repeat].append(job)
+            trials[job.stored.trial].append(job)
     for jobs in trials.values():
         for name, estimate in device_metrics(jobs, result.estimate).items():
             values[name].append(estimate.value)

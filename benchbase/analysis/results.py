@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from benchbase.analysis.expectations import Miss
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import JobVerdict, Reason, Status
 from benchbase.metrics.reading import Curve
@@ -20,6 +21,7 @@ class JobResult(Struct, frozen=True):
     values: JobValues
     warnings: list[str]
     tally: Tally
+    misses: list[Miss] = []
 
     @property
     def status(self) -> Status:
@@ -40,7 +42,9 @@ class JobResult(Struct, frozen=True):
     def nodes(self) -> list[str]:
         """Every one that it ran on, in the order of their ranks."""
         hosts = (host for _, host in sorted(self.tally.hosts_by_rank.items()))
-        return list(dict.fromkeys(hosts)) or list(filter(None, [self.stored.host]))
+        return list(dict.fromkeys(hosts)) or list(
+            filter(None, [self.stored.host, self.stored.peer])
+        )
 
     @property
     def log(self) -> Path:
@@ -71,6 +75,7 @@ class BenchmarkResult(Struct, frozen=True):
     weight: float
     metrics: dict[str, Estimate]
     missed: list[str]  # expectations
+    unchecked: list[str]  # expectations, among the warnings too
     laggards: list[Laggard]
     warnings: list[str]
     milabench: dict[str, float | None]

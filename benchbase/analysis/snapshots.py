@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 
 from benchbase.analysis.differences import options_that_matter, settings_that_matter
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground
 from benchbase.analysis.metrics import Metric, directed_metrics
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
-from benchbase.core.records import Struct, asdict
+from benchbase.core.records import Struct, asdict, replace
 from benchbase.core.verdicts import Status
 from benchbase.core.version import VERSION
 from benchbase.store.manifest import Code, State
@@ -23,7 +24,7 @@ from benchbase.store.request import Kind, Request
 from benchbase.store.runs import StoredRun, is_in_the_future
 
 # Raise it when a change to reading or judging runs could alter a snapshot.
-_CACHE_FORMAT = 6
+_CACHE_FORMAT = 7
 
 
 class Measured(Struct, frozen=True):
@@ -40,6 +41,9 @@ class Measured(Struct, frozen=True):
     variables: str | None = None  # a key of Snapshot.variables
     hosts: dict[str, str] = {}  # the hardware of each
     reader: str | None = None
+    # With --each-node: every node's results, and what is held against some.
+    columns: list[Column] = []
+    charges: dict[str, list[Charge]] = {}
 
     @property
     def headline(self) -> Metric | None:
@@ -105,6 +109,11 @@ def snapshot_of(summary: Summary) -> Snapshot:
     software: dict[str, dict[str, Any]] = {}
     variables: dict[str, dict[str, str]] = {}
     started = run.started or run.path.stat().st_mtime
+    benchmarks = {
+        name: _measured(result, run, started, software, variables)
+        for name, result in summary.benchmarks.items()
+        if not result.stored.is_variant
+    }
     return Snapshot(
         name=run.name,
         path=str(run.path),
@@ -117,11 +126,7 @@ def snapshot_of(summary: Summary) -> Snapshot:
             "driver": run.machine.driver,
         },
         score=summary.score,
-        benchmarks={
-            name: _measured(result, run, started, software, variables)
-            for name, result in summary.benchmarks.items()
-            if not result.stored.is_variant
-        },
+        benchmarks=_with_nodes(benchmarks, summary) if run.request.each_node else benchmarks,
         software=software,
         variables=variables,
         warnings=summary.warnings,
@@ -129,6 +134,25 @@ def snapshot_of(summary: Summary) -> Snapshot:
         damage=run.damage,
         user=run.user,
     )
+
+
+def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, Measured]:
+    from benchbase.analysis.fleet.from_runs import fleet_of_runs
+    from benchbase.analysis.fleet.verdicts import judge_fleet  # it imports SciPy
+
+    judged = judge_fleet(fleet_of_runs([summary]))
+    found = {name: replace(one, columns=[], charges={}) for name, one in benchmarks.items()}
+    for column in judged.fleet.columns:
+        found[column.benchmark].columns.append(column)
+    charges = [(name, charge) for name, node in judged.nodes.items() for charge in node.reasons]
+    for link in judged.links:
+        charges.append(
+            (link.nodes[0], replace(link.reason, verdict=link.verdict, kind=Ground.LINK))
+        )
+    for node, charge in charges:
+        if charge.benchmark:
+            found[charge.benchmark].charges.setdefault(node, []).append(charge)
+    return found
 
 
 def _measured(
@@ -156,9 +180,7 @@ def _measured(
         problem=result.problem,
         metrics=metrics,
         total=result.total,
-        jobs_at_once=sum(
-            (j.stored.repeat, j.stored.host) == (first.repeat, first.host) for j in result.jobs
-        ),
+        jobs_at_once=sum(job.stored.trial == first.trial for job in result.jobs),
         wall_s=result.metrics["wall_time"].value if "wall_time" in result.metrics else None,
         weight=result.weight,
         workload={

@@ -9,13 +9,15 @@ from typing import Any
 
 from benchbase.analysis import milabench_figures
 from benchbase.analysis.device_use import device_metrics, device_warnings
+from benchbase.analysis.expectations import NodeType, OtherUnits, limits_for, miss_of
 from benchbase.analysis.job_results import read_job
 from benchbase.analysis.metrics import unusable_thresholds
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.validations import validate
 from benchbase.core.errors import suggest
+from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
-from benchbase.core.text import breach, counted
+from benchbase.core.text import counted
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
 from benchbase.metrics.values import RESOURCES, Measure
@@ -23,7 +25,7 @@ from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
 from benchbase.stats.robust import lagging
 from benchbase.store.manifest import State
 from benchbase.store.reader import open_run
-from benchbase.store.runs import StoredBenchmark, StoredRun, is_in_the_future
+from benchbase.store.runs import StoredRun, is_in_the_future
 
 _WORST_FIRST = (Status.FAILED, Status.TIMEOUT, Status.INTERRUPTED, Status.OK, Status.SKIPPED)
 
@@ -44,9 +46,7 @@ def summarize_stored(run: StoredRun) -> Summary:
     for job in run.jobs:
         jobs[job.benchmark].append(read_job(run, job, warnings.append))
     benchmarks = {
-        name: summarize_benchmark(name, stored, jobs[name])
-        for name, stored in run.benchmarks.items()
-        if jobs[name]
+        name: _summarize_benchmark(name, run, jobs[name]) for name in run.benchmarks if jobs[name]
     }
     used = {job.stored.device for results in jobs.values() for job in results} - {None}
     if 0 < run.machine.cpu_count < min(len(used), len(run.machine.devices)):
@@ -65,15 +65,14 @@ def summarize_stored(run: StoredRun) -> Summary:
     )
 
 
-def summarize_benchmark(
-    name: str, stored: StoredBenchmark, jobs: list[JobResult]
-) -> BenchmarkResult:
-    jobs = _in_like_units(jobs)
+def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> BenchmarkResult:
+    stored, missed, unchecked = run.benchmarks[name], list[str](), list[str]()
+    jobs = _with_misses(run, stored.entry, _in_like_units(jobs), missed, unchecked)
     good = [job for job in jobs if job.status is Status.OK]
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
-    warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good)]
-    missed = _missed(stored.entry, good, warnings) + validate(stored.entry, good, warnings)
+    warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good), *unchecked]
+    missed += validate(stored.entry, good, warnings)
     if changed := _changed_variables(good):
         warnings.append(f"its jobs inherited different values of {', '.join(changed)}")
     if (
@@ -100,6 +99,7 @@ def summarize_benchmark(
         weight=float(weight) if isinstance(weight, int | float) else 1.0,
         metrics=metrics,
         missed=missed,
+        unchecked=unchecked,
         laggards=_laggards(good, estimate),
         warnings=warnings,
         milabench=milabench_figures.of_benchmark(jobs),
@@ -154,10 +154,10 @@ def _total(jobs: list[JobResult], estimate: Estimate | None, warnings: list[str]
     """What one machine does at once. Trials that lost a job count only if all did."""
     if estimate is None or estimate.better == "lower":  # times do not add up
         return estimate.value if estimate else None
-    trials: dict[tuple[str, int], list[float | None]] = defaultdict(list)
+    trials: dict[object, list[float | None]] = defaultdict(list)
     for job in jobs:
         if job.status is not Status.SKIPPED:
-            trials[job.stored.host, job.stored.repeat].append(job.value)
+            trials[job.stored.trial].append(job.value)
     whole = [values for values in trials.values() if None not in values]
     if not whole:
         warnings.append("its total, and so the score, lacks the jobs that have no result")
@@ -182,22 +182,43 @@ def score_of(totals: Iterable[tuple[float | None, str | None, float]]) -> float 
     return weighted_geometric_mean(terms) if terms else None
 
 
-def _missed(entry: dict[str, Any], good: list[JobResult], warnings: list[str]) -> list[str]:
-    missed: list[str] = []
-    expectations = entry.get("expect") if isinstance(entry.get("expect"), dict) else None
-    for name, limits in (expectations or {}).items():
-        for job in good:
+def _with_misses(
+    run: StoredRun,
+    entry: dict[str, Any],
+    jobs: list[JobResult],
+    missed: list[str],
+    warnings: list[str],
+) -> list[JobResult]:
+    """Adds to `missed` what fails the benchmark, and to `warnings` what went unchecked."""
+    if not isinstance(entry.get("expect"), dict):
+        return jobs
+    jobs = [replace(job, misses=[]) for job in jobs]
+    good = [
+        (job, NodeType.of(run.machine_of(job.stored))) for job in jobs if job.status is Status.OK
+    ]
+    for name, expected in entry["expect"].items():
+        without_limits = set()
+        for job, node in good:
             measure = job.values.metrics.get(job.values.headline if name == "value" else name)
-            if measure is None:
+            if not (limits := limits_for(expected, node)):
+                without_limits.add(node.host)
+            elif measure is None:
                 # A cheap mode need not give every metric.
                 is_known = name in ("value", "rate", *entry.get("metrics", ()))
                 (warnings if job.tally.start.get("mode") and is_known else missed).append(
                     f"{job.stored.id} gave no '{name}' to check the expectation against."
                     f"{suggest(name, job.values.metrics)}"
                 )
-            elif outside := breach(measure.value, limits.get("min"), limits.get("max")):
-                missed.append(f"{job.stored.id} has {name} {outside}")
-    return missed
+            else:
+                try:
+                    if miss := miss_of(limits, name, measure.value, measure.units, measure.better):
+                        job.misses.append(miss)
+                        missed.append(f"{job.stored.id} {miss.message}")
+                except OtherUnits as error:
+                    missed.append(f"{job.stored.id} {error}")
+        if without_limits:
+            warnings.append(f"nothing is expected of '{name}' on {fold(without_limits)}")
+    return jobs
 
 
 def _job_warnings(jobs: list[JobResult]) -> list[str]:
@@ -214,6 +235,8 @@ def _job_warnings(jobs: list[JobResult]) -> list[str]:
 def _laggards(good: list[JobResult], estimate: Estimate | None) -> list[Laggard]:
     """Peers are the devices or nodes where there are several, and else the jobs."""
     if estimate is None or any(job.value is None or job.value <= 0 for job in good):
+        return []
+    if any(job.stored.peer for job in good):  # which end is to blame is for `bench nodes` to say
         return []
     several_hosts = len({job.stored.host for job in good}) > 1
     several_devices = len({job.stored.device for job in good}) > 1

@@ -199,6 +199,8 @@ class _Watch:
         night, deadline = self._ending.night, time.monotonic() + seconds
         for name, finding in night.benchmarks.items():
             alarm = series.alarm_of(ledger, self._runs[tonight], name, finding)
+            if alarm and alarm.nodes and not alarm.mended_within:
+                continue  # the other nodes have the same software
             if alarm and alarm.good and alarm.kind in (Trouble.WORSE, Trouble.FAILED):
                 try:
                     found = self._diagnosis(alarm, name, request, tonight, deadline)
@@ -215,7 +217,7 @@ class _Watch:
             return load_search(path).diagnosis
         if (left_s := deadline - time.monotonic()) <= 0:
             raise PhaseError("Other searches used up the time.")
-        asked = {key: getattr(request, key) for key in ("on", "site", "slurm", "device")}
+        asked = {key: getattr(request, key) for key in ("on", "site", "slurm", "device", "nodes")}
         asked |= {"only": [name], "rechecks": tonight, "max_wait_s": left_s}
         budget = Budget(_BISECT_PAIRS, options.bisect or 0, options.min_effect, same_data=False)
         ends = [str(alarm.good), alarm.night]

@@ -1,3 +1,3 @@
-"""What a batch script runs on its node."""
+"""What a batch script or an ssh session runs on its node."""
 
-from benchbase.backends.slurm.part import run_part as run_part
+from benchbase.backends.part import run_part as run_part

@@ -59,7 +59,7 @@ def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:
     base, schedule = context.base, Schedule(context.base.nightly)
     if not named:
         running = (run for run in _all_runs(context) if run.state is State.RUNNING)
-        named = [run.name for run in running if run.parts or run.request.on != "local"]
+        named = [run.name for run in running if run.request.on == "slurm"]
         named += ["nightly"] if schedule.exists else []
         if len(named) > 1:
             raise BenchError(f"Several are under way. Name which to cancel: {', '.join(named)}")

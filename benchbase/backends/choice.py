@@ -13,6 +13,7 @@ from benchbase.store.request import Request
 BACKENDS = {
     "local": "benchbase.backends.local:Local",
     "slurm": "benchbase.backends.slurm.backend:Slurm",
+    "ssh": "benchbase.backends.ssh.backend:Ssh",
 }
 
 

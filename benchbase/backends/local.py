@@ -30,8 +30,10 @@ class Local:
     pairs_in_a_batch = 1
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
-        if request.slurm or request.array or request.each_node:
+        if request.slurm or request.array:
             raise BenchError(NEEDS_SLURM)
+        if request.nodes or request.each_node:
+            raise BenchError("Those options are for a cluster. Add --on slurm or --on ssh.")
         return request
 
     def preview(

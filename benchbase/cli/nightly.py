@@ -64,7 +64,7 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.plans import dry_run_lines
 
     if arguments.in_place:  # this is the scheduled job, which has the allocation already
-        arguments.on, arguments.slurm = "local", None
+        arguments.on, arguments.slurm, arguments.nodes = "local", None, None
     if arguments.accept is None and not arguments.at and not arguments.dry_run:
         return _tonight(arguments)
     context, asked, is_dry = context_of(arguments), asked_of(arguments), arguments.dry_run

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 Record = TypeVar("Record", bound="Struct")
 # In this order, after a command's everyday options and its own groups.
-MEASURING, SUITE, SLURM = LATER_GROUPS = ("how to measure", "the suite, in detail", "on Slurm")
+MEASURING, SUITE, SLURM = LATER_GROUPS = ("how to measure", "the suite, in detail", "on a cluster")
 PAGES = ("table", "json", "markdown", "html")
 
 
@@ -152,10 +152,10 @@ def add_decimal(parser: _ActionsContainer) -> None:
     parser.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=help)
 
 
-def add_runs_or_csv(parser: ArgumentParser, table: str) -> _ActionsContainer:
+def add_runs_or_csv(parser: ArgumentParser, table: str, **how: Any) -> _ActionsContainer:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--runs", metavar="DIR", type=Path, help="every run in this folder")
-    source.add_argument("--csv", metavar="FILE", type=Path, help=table)
+    source.add_argument("--csv", metavar="FILE", type=Path, help=table, **how)
     return source
 
 
@@ -195,7 +195,9 @@ class _SlurmFlag(Action):
 
 def add_cluster(parser: ArgumentParser, can_spread: bool = False) -> None:
     add = (cluster := group(parser, SLURM)).add_argument
-    add("--on", choices=["local", "slurm"], help="where to run (default: local)")
+    add("--on", choices=["local", "slurm", "ssh"], help="where to run (default: local)")
+    help = "the hosts to use, such as n[01-04,07]"
+    add("--nodes", metavar="LIST", type=_checked(amounts.hosts), help=help)
     parser.set_defaults(slurm=None)
     for flag in ("--account", "--partition", "--qos", "--time"):
         add(flag, action=_SlurmFlag, help="as for sbatch")
@@ -215,4 +217,4 @@ def add_cluster(parser: ArgumentParser, can_spread: bool = False) -> None:
     add("--max-wait", dest="max_wait_s", metavar="TIME", type=seconds, help=help)
     if can_spread:
         add_switch(cluster, "--array", "one array task for each benchmark", None)
-        add_switch(cluster, "--each-node", "run on every node of the partition", None)
+        add_switch(cluster, "--each-node", "run on each of --nodes, or of the partition", None)

@@ -19,6 +19,8 @@ _SUFFIXES = {
     ".xml": "junit",
     ".html": "html",
     ".prom": "prometheus",
+    ".yaml": "expect",
+    ".yml": "expect",
 }
 
 

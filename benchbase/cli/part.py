@@ -1,4 +1,4 @@
-"""Run one part of a Slurm run. The batch scripts of `bench run --on slurm` call this."""
+"""Run one part of a run. The batch scripts and ssh sessions of `bench run --on` call this."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

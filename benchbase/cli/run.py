@@ -14,6 +14,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_measuring(parser)
     help = "finish a run (default: the one of --run, or the latest)"
     parser.add_argument("--resume", metavar="RUN", nargs="?", const="", help=help)
+    help = "test again only what `bench nodes` finds bad in a run (default: the latest)"
+    options.group(parser, options.SLURM).add_argument(
+        "--retest", metavar="RUN", nargs="?", const="", help=help
+    )
     options.add_dry_run(parser)
     options.add_output(parser, report.FORMATS)
     help = "exit 1 if this machine cannot run a benchmark"
@@ -30,7 +34,15 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.report import closing_errors
 
     format_of(arguments)
-    subject = context_of(arguments), asked_of(arguments), arguments.run, arguments.resume
+    context, asked = context_of(arguments), asked_of(arguments)
+    if arguments.retest is not None:
+        from benchbase.api.nodes import retest
+
+        if not (again := retest(context, asked, arguments.retest)):
+            say(arguments, ["No node or link is bad, so nothing is tested again."], {"run": None})
+            return 0
+        asked = again
+    subject = context, asked, arguments.run, arguments.resume
     if arguments.dry_run:
         say(arguments, dry_run_lines(plan := dry_run(*subject)), plan)
         return 0

@@ -41,3 +41,12 @@ def validations(text: str) -> list[str]:
     for word in set(words) - {*optional, "all", "error", "ensure_rate", "version"}:
         raise BenchError(f"'{word}' is not one of {', '.join(optional)} and all")
     return [name for name in optional if name in words or "all" in words]
+
+
+def hosts(text: str) -> str:
+    from benchbase.core.hostlists import expand
+
+    if text.strip().isdecimal():
+        raise BenchError(f"'{text}' is a count: name the hosts, as in n[01-04,07]")
+    expand(text)
+    return text

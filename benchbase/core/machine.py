@@ -24,7 +24,9 @@ class Machine(Struct, frozen=True):
     arch: str = "cpu"
     driver: str | None = None
     devices: tuple[Device, ...] = ()
-    nodes: int = 1  # of the Slurm allocation that it is the first of
+    nodes: int = 1  # of the allocation that it is the first of
+    partition: str | None = None
+    features: tuple[str, ...] = ()  # Slurm's, asked for only where an expectation names one
 
     def describe(self) -> str:
         """The hardware in a line. Like machines share it: host names and drivers are left out."""

@@ -41,6 +41,7 @@ class Table(Struct, frozen=True):
     lines: list[int]  # where each row is in the file
     separator: str
     decimal: str | None
+    units_row: list[str] = []  # under the header, if there is one
 
     def find(self, name: str) -> int:
         """A column's position. Letter case counts only where it tells two columns apart."""
@@ -166,7 +167,7 @@ def table_of(
     (header_line, header), body = rows[start], rows[start + 1 :]
     if known is None and all(_looks_numeric(title) for title in header[1:] or header):
         raise BenchError(f"{path}:{header_line}: the first row holds numbers. Add column names.")
-    body = body[1:] if body and _is_units(body[0][1]) else body
+    units = body.pop(0)[1] + [""] * len(header) if body and _is_units(body[0][1]) else []
     body = _without_closing_rows(body) if len(header) > 1 else body
     body = [(line, row) for line, row in body if row != header]
     for line, row in body:
@@ -185,7 +186,8 @@ def table_of(
     if not body:
         raise BenchError(f"{path} has a header and no rows of values.")
     cells = [[row[i] for i in kept] for _, row in body]
-    return Table(path, titles, cells, [line for line, _ in body], separator, decimal)
+    units = [units[i].strip("[]()-") for i in kept if units]
+    return Table(path, titles, cells, [line for line, _ in body], separator, decimal, units)
 
 
 def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:

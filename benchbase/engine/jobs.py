@@ -7,11 +7,13 @@ import socket
 from pathlib import Path
 
 from benchbase.compat.benchfile import Benchfile, has_benchfile
+from benchbase.core.hosts import hosts_of_this_part
 from benchbase.core.jobs import Job
 from benchbase.core.records import replace
+from benchbase.engine import allocation
 from benchbase.engine.containers import contained
 from benchbase.engine.workspace import Workspace
-from benchbase.execution import slurm
+from benchbase.execution import across
 from benchbase.metrics.sources import result_files
 from benchbase.planning import wrappers
 from benchbase.planning.launch import job_entry
@@ -36,8 +38,16 @@ def make_job(
         "BENCHBASE_SPOOL": str(spool),
     }
     nodes = 1 if trial.skip_reason else benchmark.nodes
-    if nodes > 1:  # Slurm shows each node its own devices
-        ranks = Ranks(len(slot.devices) or 1, nodes, slurm.first_node_address(), free_port())
+    over_ssh = hosts_of_this_part()
+    own |= {"BENCHBASE_NODE": over_ssh[0].name} if over_ssh else {}
+    if nodes > 1:
+        own["BENCHBASE_NODES"] = ",".join(allocation.node_names()[:nodes])
+    if benchmark.in_pairs and not (
+        benchmark.mpi or benchmark.torchrun or benchmark.num_machines > 1
+    ):
+        nodes = 1  # it reaches its peer by itself
+    if nodes > 1:  # each node has its own devices
+        ranks = Ranks(len(slot.devices) or 1, nodes, allocation.address(0), free_port())
     else:
         own |= workspace.hardware.selection(slot.devices)
         ranks = Ranks(wrappers.rank_count(slot))
@@ -72,7 +82,14 @@ def make_job(
         return _under_mpi(workspace, trial, slot, job, nodes)
     if nodes == 1:
         return job
-    argv = wrappers.srun(list(job.argv), nodes, os.environ.get("SLURM_CPUS_PER_TASK"))
+    if over_ssh:
+        argv = [
+            *across.command("every"),
+            str(nodes),
+            *wrappers.as_a_node(job.argv, "BENCHBASE_NODE_RANK"),
+        ]
+    else:
+        argv = wrappers.srun(list(job.argv), nodes, os.environ.get("SLURM_CPUS_PER_TASK"))
     return replace(job, argv=tuple(argv), remote=True)
 
 
@@ -86,7 +103,10 @@ def _under_mpi(workspace: Workspace, trial: Trial, slot: Slot, job: Job, nodes: 
         settings = settings.model_copy(update={"launcher": "mpirun", "flags": ()})
     if any(re.match(r"--?(cpu[-_])?bind", flag) for flag in settings.flags):
         bind = None
-    call = MpiCall(settings, nodes, trial.ranks_per_node(slot), bind)
+    others = [f"{across.ALIAS}{n}" for n in range(1, nodes)] if hosts_of_this_part() else []
+    agent = across.agent_path(workspace.base.root)
+    call = MpiCall(settings, nodes, trial.ranks_per_node(slot), bind, others, agent)
+    env |= call.variables(env)
     if settings.launcher == "srun":
         argv = call.srun(job.argv, env.get("SLURM_CPUS_PER_TASK"))
         return replace(job, argv=tuple(argv), remote=True)

@@ -15,6 +15,7 @@ from benchbase.core.files import digest, read_tail
 from benchbase.core.records import asdict, replace
 from benchbase.core.text import counted, last_lines, number
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
+from benchbase.engine.allocation import with_features
 from benchbase.engine.dataset import measure_dataset
 from benchbase.engine.jobs import make_job
 from benchbase.engine.recording import Recording
@@ -70,6 +71,7 @@ class Runner:
         for workspace, benchmark in candidates:
             fresh = Setup(workspace, failed=self._failed_setups)
             self._setups[benchmark.label] = known.setdefault(id(workspace), fresh)
+            self.writer.manifest.machine = with_features(self.writer.manifest.machine, benchmark)
         add_to_manifest(self.writer.manifest, candidates, trials)
         self.writer.changed()
 

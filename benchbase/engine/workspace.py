@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from benchbase.compat.benchfile import Benchfile, benchmate_of, has_benchfile
 from benchbase.core.errors import BenchError
 from benchbase.core.records import replace
+from benchbase.engine import allocation
 from benchbase.engine.build_folder import build_folder
 from benchbase.envs import toolchain
 from benchbase.envs.code import InstalledCode, guest_path
@@ -110,6 +111,9 @@ class Workspace(Context, dict=True):
             has_python=bool(benchmark.definition and self.current_env)
             or self.has_python(benchmark),
             port=port,
+            peer=allocation.address(1)
+            if benchmark.in_pairs and self.hardware.machine.nodes > 1
+            else None,
         )
 
     def benchfile(self, benchmark: Benchmark) -> Benchfile | None:

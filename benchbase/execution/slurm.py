@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from benchbase.core.errors import BenchError, PhaseError
+from benchbase.core.hostlists import expand
 from benchbase.core.records import Struct
 from benchbase.core.users import current_user
 
@@ -41,10 +42,12 @@ class NodeState(Struct, frozen=True):
     cpus: int
     threads: int  # of a core
     time_limit: str
+    features: tuple[str, ...] = ()
+    is_default: bool = True  # its partition
 
-    @property
-    def usable(self) -> bool:
-        return self.state.startswith(_USABLE) and "*" not in self.state
+    def is_usable(self, with_reservation: bool) -> bool:
+        states = (*_USABLE, "resv", "maint") if with_reservation else _USABLE
+        return self.state.startswith(states) and "*" not in self.state
 
     @property
     def is_out_of_service(self) -> bool:
@@ -73,7 +76,7 @@ def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None 
         )
     except subprocess.TimeoutExpired:
         raise SlurmUnreachable(f"{words[0]} gave no answer. Is Slurm's controller up?") from None
-    reason = done.stderr.strip()
+    reason = done.stderr.strip() or done.stdout.strip()  # where scontrol says it
     if done.returncode and re.search(
         "Unable to contact|timed out|Connection refused|Zero Bytes", reason
     ):
@@ -127,21 +130,42 @@ def cancel(job_ids: Sequence[str]) -> None:
         _call(["scancel", "--quiet", *job_ids])
 
 
-def nodes(partition: str | None) -> list[NodeState]:
-    """Of a partition, or of the default one."""
+def nodes(partition: str | None, everywhere: bool = False) -> list[NodeState]:
+    """Of a partition. Without one, of the default partition or `everywhere`."""
     chosen = [f"--partition={partition}"] if partition else []
-    found = {}
-    for line in _call(["sinfo", "-hN", *chosen, "-o", "%N|%t|%G|%P|%c|%Z|%l"]).splitlines():
-        name, state, resources, listed_in, cpus, threads, limit = [*line.split("|"), "", "", ""][:7]
-        if partition or listed_in.endswith("*"):
+    found: dict[str, NodeState] = {}
+    for line in _call(["sinfo", "-hN", *chosen, "-o", "%N|%t|%G|%P|%c|%Z|%l|%f"]).splitlines():
+        name, state, resources, listed_in, cpus, threads, limit, features = (line + "||||").split(
+            "|"
+        )[:8]
+        is_default = listed_in.endswith("*")
+        if partition or is_default or (everywhere and name not in found):
             gpus = sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", resources)))
             counts = int(cpus or 0), int(threads or 1)
-            found[name] = NodeState(name, state, gpus, listed_in.rstrip("*"), *counts, limit)
+            found[name] = NodeState(
+                name,
+                state,
+                gpus,
+                listed_in.rstrip("*"),
+                *counts,
+                limit,
+                _features(features),
+                is_default,
+            )
     return list(found.values())
 
 
-def first_node_address() -> str:
-    """Of this allocation. A node's name in Slurm need not be a host name."""
-    first = _call(["scontrol", "show", "hostnames"]).split()[0]
-    address = re.search(r"NodeAddr=(\S+)", _call(["scontrol", "show", "node", first]))
-    return address[1] if address else first
+def _features(text: str) -> tuple[str, ...]:
+    return tuple(word for word in text.split(",") if word not in ("", "(null)"))
+
+
+def reserved_nodes(names: str) -> list[str]:
+    shown = "".join(_call(["scontrol", "show", "reservation", name]) for name in names.split(","))
+    return [node for listed in re.findall(r"\sNodes=(\w\S*)", shown) for node in expand(listed)]
+
+
+def about_node(name: str) -> tuple[str, tuple[str, ...]]:
+    """Its address, since a name in Slurm need not be a host's; and its active features."""
+    shown = _call(["scontrol", "show", "node", name])
+    facts = dict(re.findall(r"(NodeAddr|ActiveFeatures)=(\S+)", shown))
+    return facts.get("NodeAddr", name), _features(facts.get("ActiveFeatures", ""))

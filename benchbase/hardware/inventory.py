@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchbase.core.errors import BenchError
+from benchbase.core.hosts import hosts_of_this_part
 from benchbase.core.machine import Device, Machine
 from benchbase.core.records import Struct, replace
 from benchbase.hardware.amd import open_amd
@@ -41,9 +42,9 @@ def detect(wanted_devices: Sequence[str] = ()) -> Hardware:
     devices = [replace(device, index=index) for index, device in enumerate(visible)]
     if wanted_devices:
         devices = _pick(devices, wanted_devices)
-    system = os.uname()
+    system, over_ssh = os.uname(), [host.name for host in hosts_of_this_part()]
     machine = Machine(
-        host=os.environ.get("SLURMD_NODENAME") or system.nodename,
+        host=next(iter(over_ssh), None) or os.environ.get("SLURMD_NODENAME") or system.nodename,
         cpu=_cpu_model() or system.machine,
         cpu_count=_usable_cpus(),
         memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
@@ -51,7 +52,8 @@ def detect(wanted_devices: Sequence[str] = ()) -> Hardware:
         arch=vendor.arch if vendor and devices else "cpu",
         driver=vendor.driver() if vendor else None,
         devices=tuple(devices),
-        nodes=int(os.environ.get("SLURM_JOB_NUM_NODES", 1)),
+        nodes=len(over_ssh) or int(os.environ.get("SLURM_JOB_NUM_NODES", 1)),
+        partition=os.environ.get("SLURM_JOB_PARTITION"),
     )
     return Hardware(machine, vendor)
 

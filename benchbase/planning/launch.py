@@ -26,6 +26,7 @@ class Launch(Struct, frozen=True):
     own_environment: bool  # false under --use-current-env
     has_python: bool = True
     port: int | None = None  # of its service
+    peer: str | None = None  # the address of its pair's other node
 
     @property
     def python(self) -> str:
@@ -53,6 +54,7 @@ class Launch(Struct, frozen=True):
             "n_worker": workers if cpu.n_workers is None else cpu.n_workers,
         }
         values |= {"port": self.port} if self.port else {}
+        values |= {"peer": self.peer} if self.peer else {}
         return {name: str(value) for name, value in values.items()}
 
     def resolved(self, words: Iterable[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """The command line that starts a program's ranks through mpirun or srun."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from benchbase.core.records import Struct
 from benchbase.planning.wrappers import REPORT_RANK, srun_options
@@ -25,6 +27,25 @@ class MpiCall(Struct, frozen=True):
     nodes: int
     per_node: int
     bind: str | None
+    others: Sequence[str] = ()  # hosts that mpirun has to be told of, and reaches through the agent
+    agent: Path = Path()
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Open MPI splits the agent's path at spaces, and its daemons must stay in their sessions."""
+        if not self.others:
+            return {}
+        return {
+            "PATH": f"{env.get('PATH', os.defpath)}:{self.agent.parent}",
+            **dict.fromkeys(["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"], self.agent.name),
+            **dict.fromkeys(
+                ["OMPI_MCA_plm_rsh_no_tree_spawn", "PRTE_MCA_plm_ssh_no_tree_spawn"], "1"
+            ),
+            "OMPI_MCA_orte_leave_session_attached": "1",
+            "PRTE_MCA_prte_leave_session_attached": "1",
+        }
+
+    def _hosts(self) -> str:
+        return ",".join(f"{host}:{self.per_node}" for host in ("localhost", *self.others))
 
     def _ranks(self, argv: Sequence[str], check: str = "") -> list[str]:
         return [*self.settings.flags, "bash", "-c", check + _AS_A_RANK, "rank", *argv]
@@ -39,6 +60,7 @@ class MpiCall(Struct, frozen=True):
             # It counts only whole cores as room. A job with more ranks than CPUs gets a warning.
             options += ["--map-by", f"ppr:{self.per_node}:node:OVERSUBSCRIBE"]
         options += ["--bind-to", self.bind] if self.bind else []
+        options += ["--host", self._hosts()] if self.others else []
         options += [word for name in variables for word in ("-x", name)]
         return ["mpirun", *options, *self._ranks(argv)]
 
@@ -46,6 +68,11 @@ class MpiCall(Struct, frozen=True):
         """The mpirun of MPICH, MVAPICH and Intel MPI."""
         options = ["-np", str(self.nodes * self.per_node), "-ppn", str(self.per_node)]
         options += ["-bind-to", self.bind] if self.bind else []
+        if self.others:
+            hosts = self._hosts().replace(
+                "localhost", os.uname().nodename, 1
+            )  # the others call back
+            options += ["-hosts", hosts, "-launcher", "ssh", "-launcher-exec", str(self.agent)]
         return ["mpirun", *options, *self._ranks(argv)]
 
     def srun(self, argv: Sequence[str], cpus_per_task: str | None) -> list[str]:

@@ -45,6 +45,13 @@ def for_a_container(caller: Mapping[str, str]) -> list[str]:
     ]
 
 
+def for_another_host(caller: Mapping[str, str]) -> list[str]:
+    """ssh passes none either. The choice of this machine's devices stays here."""
+    return [
+        name for name in for_a_container(caller) if not re.search("VISIBLE_DEVICES|ORDINAL", name)
+    ]
+
+
 def to_store(name: str, value: str) -> str:
     return MASK if _MAY_BE_SECRET.search(name) else value
 

@@ -10,7 +10,7 @@ _CPU_RANKS = 2
 # Shell code that prints the record of where rank $n landed.
 REPORT_RANK = (
     """printf '{"$event": "rank", "$data": {"rank": %d, "host": "%s"}}\\n'"""
-    ' "$n" "${SLURMD_NODENAME:-$(uname -n)}"'
+    ' "$n" "${BENCHBASE_NODE:-${SLURMD_NODENAME:-$(uname -n)}}"'
 )
 
 
@@ -74,8 +74,12 @@ def srun_options(nodes: int, per_node: int, cpus: str | None) -> list[str]:
 
 def srun(argv: list[str], nodes: int, cpus: str | None) -> list[str]:
     """One task a node. Each line of output names its node."""
-    script = f'n=$SLURM_PROCID; {REPORT_RANK} >>"$BENCHBASE_SPOOL/$n.node.jsonl"; PET_NODE_RANK=$n exec "$@"'
-    return ["srun", *srun_options(nodes, 1, cpus), "--label", "sh", "-c", script, "sh", *argv]
+    return ["srun", *srun_options(nodes, 1, cpus), "--label", *as_a_node(argv, "SLURM_PROCID")]
+
+
+def as_a_node(argv: Sequence[str], rank_variable: str) -> list[str]:
+    report = f'n=${rank_variable}; {REPORT_RANK} >>"$BENCHBASE_SPOOL/$n.node.jsonl"'
+    return ["sh", "-c", f'{report}; PET_NODE_RANK=$n exec "$@"', "sh", *argv]
 
 
 class Contained(Struct, frozen=True):

@@ -10,6 +10,7 @@ from benchbase.core.secrets import Secrets
 from benchbase.store import sharing
 
 _FOLDERS = "runs logs locks data venv code extra cache guest git nightly tuning experiments bundle"
+_FOLDERS += " outbox"
 
 
 class Base(Struct, frozen=True):

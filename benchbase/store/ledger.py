@@ -45,6 +45,26 @@ class Acceptance(Struct, frozen=True):
     user: str | None = None
 
 
+class Against(Word):
+    PEERS = "peers"
+    OWN_NIGHTS = "own-nights"
+
+
+class SlowNode(Struct, frozen=True):
+    NEVER_SECRET = ("node", "metric", "peer")
+
+    node: str
+    metric: str  # `value` is the headline
+    device: int | str | None
+    value: float | None  # when it was last found slow
+    reference: float | None
+    units: str
+    against: Against
+    peer: str | None = None
+    latest: float | None = None  # where that is better, but not by enough
+    is_stale: bool = False  # the last night did not measure it
+
+
 class Alarm(Struct):
     kind: Trouble
     night: str  # that raised it
@@ -56,6 +76,7 @@ class Alarm(Struct):
         str, float
     ] = {}  # a share of the baseline, by metric; `value` is the headline
     bisection: str | None = None  # the run that found its cause
+    nodes: list[SlowNode] = []
 
 
 class Series(Struct):

@@ -64,7 +64,7 @@ class BenchmarkRecord(Struct):
 
 
 class JobRecord(JobVerdict, kw_only=True):
-    NEVER_SECRET = ("benchmark", "host")
+    NEVER_SECRET = ("benchmark", "host", "peer")
 
     benchmark: str
     repeat: int
@@ -72,12 +72,19 @@ class JobRecord(JobVerdict, kw_only=True):
     host: str = ""
     attempt: int | None = None
     cut_off_by: JobVerdict | None = None  # how its part ended
+    peer: str | None = None  # the other node of its pair
+    round: int | None = None  # of pairs
+
+    @property
+    def trial(self) -> tuple[str, str | None, int | None, int]:
+        """Equal for those of a benchmark's jobs that ran together."""
+        return self.host, self.peer, self.round, self.repeat
 
 
 class Part(Struct):
-    """What one Slurm job, or one task of an array, runs; and how far it has come."""
+    """What one Slurm job, task of an array or ssh session runs; and how far it has come."""
 
-    NEVER_SECRET = ("benchmarks", "allocation", "node", "state")
+    NEVER_SECRET = ("benchmarks", "allocation", "node", "state", "peer")
 
     allocation: str
     options: list[str]
@@ -89,6 +96,22 @@ class Part(Struct):
     reason: str = ""
     missing_since: float | None = None
     verdict: JobVerdict | None = None  # for the jobs that it left unfinished
+    peer: str | None = None
+    round: int | None = None
+
+    @property
+    def nodes(self) -> list[str]:
+        """Those that it tests, with --each-node."""
+        return list(filter(None, [self.node, self.peer]))
+
+    @property
+    def place(self) -> str | None:
+        """What tells its jobs' names from those of other parts."""
+        return f"{self.node}+{self.peer}.r{self.round}" if self.peer else self.node
+
+    def prefix(self, label: str) -> str:
+        """Of the ids of that benchmark's jobs."""
+        return f"{label}.{self.place}" if self.place else label
 
     @property
     def name(self) -> str:
@@ -99,7 +122,7 @@ class Part(Struct):
         return self.verdict is None and self.state != "COMPLETED"
 
 
-class OnSlurm(Struct):
+class Parts(Struct):
     parts: dict[str, Part]
 
 
@@ -116,13 +139,26 @@ class Manifest(Struct, kw_only=True):
     benchmarks: dict[str, BenchmarkRecord]
     environments: dict[str, Software]
     jobs: dict[str, JobRecord]
-    slurm: OnSlurm | None = None
+    slurm: Parts | None = None
+    ssh: Parts | None = None
     machines: dict[str, Machine] | None = None
     ended: float | None = None
 
     @property
     def parts(self) -> dict[str, Part]:
-        return self.slurm.parts if self.slurm else {}
+        return held.parts if (held := self.slurm or self.ssh) else {}
+
+
+class _Limits(Struct):
+    min: float | None = None
+    max: float | None = None
+    ref: float | None = None
+    tolerance: float | None = None
+    units: str | None = None
+    hardware: str | None = None
+    host: str | None = None
+    feature: list[str] = []
+    by_node: list["_Limits"] = []
 
 
 class _Entry(Struct):
@@ -136,7 +172,7 @@ class _Entry(Struct):
     env: dict[str, str | None] = {}
     dirs: dict[str, str] = {}
     metrics: dict[str, dict[str, str | list[str] | None]] = {}
-    expect: dict[str, dict[str, float | None]] = {}
+    expect: dict[str, _Limits] = {}
     validations: list[str] = []
     dataset_samples: int | None = None
     max_batch_size: int | None = None

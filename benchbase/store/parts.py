@@ -1,8 +1,9 @@
-"""A run on Slurm has several writers. Each keeps a manifest of its own part, which readers join."""
+"""A run on Slurm or over ssh has several writers. Readers join the manifests of their parts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from benchbase.core.machine import Machine
 from benchbase.core.records import replace
@@ -10,11 +11,15 @@ from benchbase.core.verdicts import Status
 from benchbase.store.documents import Damaged
 from benchbase.store.manifest import JobRecord, Manifest, Part, State, load_manifest
 
-FOLDER = "slurm"
+ON_SLURM, OVER_SSH = "slurm", "ssh"
+
+
+def folder_of(run: Path) -> Path:
+    return run / (OVER_SSH if (run / OVER_SSH).is_dir() else ON_SLURM)
 
 
 def part_path(run: Path, name: str) -> Path:
-    return run / FOLDER / f"{name}.json"
+    return folder_of(run) / f"{name}.json"
 
 
 def load_part(
@@ -39,7 +44,7 @@ def describe(parts: Mapping[str, Part]) -> str:
 
 def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manifest:
     """The manifest as a single writer would have left it."""
-    if manifest.slurm is None:
+    if not manifest.parts:
         return manifest
     benchmarks, environments = dict(manifest.benchmarks), dict(manifest.environments)
     jobs, machines, states, software = {}, {}, set(), defaultdict(set)
@@ -50,17 +55,24 @@ def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manife
         states.add(State.COMPLETE if own and own.state is State.COMPLETE else unfinished)
         if own is None:
             for label in part.benchmarks:
-                jobs[".".join(filter(None, [label, part.node, "0"]))] = JobRecord(
+                jobs[f"{part.prefix(label)}.0"] = JobRecord(
                     Status.PENDING,
                     benchmark=label,
                     repeat=0,
                     host=part.node or "",
                     cut_off_by=part.verdict,
+                    peer=part.peer,
+                    round=part.round,
                 )
             continue
-        machines[own.machine.host] = own.machine
+        # A pair's share of a node may differ from what the node's own tests had.
+        if not part.peer or own.machine.host not in machines:
+            machines[own.machine.host] = own.machine
         environments |= own.environments
-        jobs |= {key: replace(job, cut_off_by=part.verdict) for key, job in own.jobs.items()}
+        # Slurm starts a pair's job on whichever comes first in its own order.
+        peer = part.node if part.peer == own.machine.host else part.peer
+        ending: dict[str, Any] = {"cut_off_by": part.verdict, "peer": peer, "round": part.round}
+        jobs |= {key: replace(job, **ending) for key, job in own.jobs.items()}
         for label, record in own.benchmarks.items():
             hosts[label][own.machine.host] = own.machine.describe()
             if record.code:

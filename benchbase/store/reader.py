@@ -141,7 +141,8 @@ def from_manifest(path: Path, manifest: Manifest) -> StoredRun:
         machine = Machine(cpu=mixed, cpu_count=1, arch=machine.arch)
     request = _with_kind(manifest.request, path.name, benchmarks.values())
     identity = (path.name, path, state, manifest.started, machine)
-    return StoredRun(*identity, benchmarks, jobs, warnings, request, manifest.parts, manifest.user)
+    run = StoredRun(*identity, benchmarks, jobs, warnings, request, manifest.parts, manifest.user)
+    return replace(run, machines=manifest.machines or {})
 
 
 def _with_kind(request: Request, name: str, benchmarks: Iterable[StoredBenchmark]) -> Request:

@@ -27,6 +27,9 @@ class Request(Struct, frozen=True):
         "reproduces",
         "rechecks",
         "imported",
+        "nodes",
+        "retests",
+        "pairs",
     )
 
     config: str = ""
@@ -51,6 +54,9 @@ class Request(Struct, frozen=True):
     slurm: dict[str, Any] = {}
     array: bool = False
     each_node: bool = False
+    nodes: str | None = None  # as Slurm writes lists
+    retests: str | None = None  # the run whose results of those nodes it replaces
+    pairs: dict[str, list[tuple[str, str]]] = {}  # that a retest has chosen, by benchmark
     setup: str = "login"
     max_wait_s: float = 2 * 86400
     kind: Kind | None = None  # the reader works it out for a run that lacks it

@@ -49,6 +49,10 @@ class StoredRun(Struct, frozen=True):
     parts: dict[str, Part] = {}
     user: str | None = None
     damage: str | None = None  # why it was read without its manifest
+    machines: dict[str, Machine] = {}  # by host, if it had several parts
+
+    def machine_of(self, job: StoredJob) -> Machine:
+        return self.machines.get(job.host, self.machine)
 
     @property
     def is_experiment(self) -> bool:

@@ -118,12 +118,12 @@ class Settings(BaseModel):
     )
 
 
-class Expectation(Settings):
+class Range(Settings):
     min: float | None = None
     max: float | None = None
 
     @model_validator(mode="after")
-    def _can_be_met(self) -> "Expectation":
+    def _can_be_met(self) -> "Range":
         if self.min is None and self.max is None:
             raise ValueError("needs min or max")
         if self.min is not None and self.max is not None and self.min > self.max:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from benchbase.core import embedded
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import digest
+from benchbase.suite.expectations import Expecting
 from benchbase.suite.interpolation import interpolate
 from benchbase.suite.layers import layered_entries
 from benchbase.suite.mistakes import explain, misspelt_keys
@@ -70,6 +71,21 @@ def load_suite(
     disabled = tuple(name for name in names if name not in benchmarks)
     overridden = {name: overridden_keys(written[name]) for name in benchmarks if overrides}
     return Suite(path, benchmarks, disabled, written, overridden)
+
+
+def load_expectations(path: Path) -> dict[str, dict[str, Any]]:
+    """Each entry's `expect`, as a run would store it. The file need not be a whole suite."""
+    written, found, mistakes = layered_entries(path, ()), {}, []
+    for name in (name for name in written if not name.startswith("_")):
+        try:
+            entry = Expecting(expect=_typed_entry(name, written[name]).get("expect", {}))
+            found[name] = entry.model_dump(mode="json", exclude_unset=True)["expect"]
+        except ValidationError as error:
+            mistakes += explain(error, name, written)
+    if mistakes or not any(found.values()):
+        hint = f"{path} expects nothing. Write 'NAME: {{expect: {{value: {{ref: 230}}}}}}'."
+        raise BenchError("\n".join(mistakes[:20]) or hint)
+    return {name: expected for name, expected in found.items() if expected}
 
 
 def _on_system(entry: dict[str, Any], system: System) -> dict[str, Any]:

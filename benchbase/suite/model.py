@@ -8,7 +8,9 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
+    SerializerFunctionWrapHandler,
     WithJsonSchema,
+    model_serializer,
     model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
@@ -17,9 +19,9 @@ from benchbase.core import limits
 from benchbase.core.errors import suggest
 from benchbase.core.records import Struct
 from benchbase.suite.aoe import Aoe
+from benchbase.suite.expectations import Expectation
 from benchbase.suite.fields import (
     Argv,
-    Expectation,
     Folder,
     Keyword,
     Name,
@@ -48,10 +50,18 @@ from benchbase.suite.tree import Place, Tree
 
 
 class Plan(Settings):
-    method: Annotated[Literal["njobs", "per_gpu"], Keyword] = "njobs"
+    method: Annotated[Literal["njobs", "per_gpu", "pairs"], Keyword] = "njobs"
+    rounds: Annotated[Annotated[int, Field(ge=1)] | Literal["all"], Keyword] = Field(
+        default=3, description="For pairs: how many partners each node gets."
+    )
     n: int = Field(
         default=1, ge=1, le=limits.TRIAL_JOBS, description="Jobs that run at once, for njobs."
     )
+
+    @model_serializer(mode="wrap")
+    def _as_its_method_needs(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Or every stored plan would seem to have changed since the first release."""
+        return {k: v for k, v in serialize(self).items() if k != "rounds" or self.method == "pairs"}
 
 
 class DirSettings(Settings):
@@ -183,7 +193,7 @@ class Benchmark(Settings):
     voir: dict[str, Any] = Field({}, description="voir's configuration.")
     plan: Plan = Field(default_factory=Plan)
     torchrun: bool = Field(False, description="One rank for each GPU, or two on CPUs.")
-    num_machines: int = Field(1, ge=1, description="Nodes of one torchrun, under Slurm.")
+    num_machines: int = Field(1, ge=1, description="Nodes of one torchrun.")
     mpi: Mpi | None = Field(None, description="Start it through mpirun or srun.")
     build: Build | None = Field(None, description="Words to run, or a text for sh.")
     modules: Modules = Field((), description="Loaded for build, prepare and run.")
@@ -240,7 +250,11 @@ class Benchmark(Settings):
 
     @property
     def nodes(self) -> int:
-        return max(self.num_machines, self.mpi.nodes if self.mpi else 1)
+        return max(self.num_machines, self.mpi.nodes if self.mpi else 1, 2 if self.in_pairs else 1)
+
+    @property
+    def in_pairs(self) -> bool:
+        return self.plan.method == "pairs"
 
     def as_written(self) -> dict[str, Any]:
         """What the suite set, as JSON."""
@@ -264,7 +278,9 @@ class Benchmark(Settings):
             check_build(self.build, self.command)
         if self.mpi and self.torchrun:
             raise ValueError("has two launchers. Keep one of mpi and torchrun")
-        if self.nodes > 1 and self.plan != Plan():
+        if self.in_pairs and (self.nodes, self.plan.n) != (2, 1):
+            raise ValueError("runs one job on each pair of nodes. Leave out its other counts")
+        if self.nodes > 1 and self.plan != Plan() and not self.in_pairs:
             raise ValueError("runs one job across its machines. Set plan: {method: njobs, n: 1}")
         venv = (self.model_extra or {}).get("venv")
         if isinstance(venv, dict) and venv.get("type", "venv") not in ("venv", "virtualenv"):

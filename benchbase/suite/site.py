@@ -7,15 +7,22 @@ from pydantic import Field, ValidationError
 
 from benchbase.core.errors import suggest
 from benchbase.core.files import read_text
-from benchbase.suite.fields import Settings
+from benchbase.suite.fields import Settings, Word, Words
 from benchbase.suite.model import SlurmSettings
 from benchbase.suite.programs import Launching
 from benchbase.suite.tree import Parser, Place, Tree, is_null
 
 
+class SshSettings(Settings):
+    options: Words = ()
+    at_once: int = Field(default=32, ge=1, le=200)  # each holds some of this process's files open
+    base: Word | None = None
+
+
 class Site(Settings):
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     mpi: Launching = Field(default_factory=Launching)
+    ssh: SshSettings = Field(default_factory=SshSettings)
 
 
 def load_site(given: str | None) -> Site:
@@ -43,5 +50,6 @@ def load_site(given: str | None) -> Site:
         if detail["type"] != "extra_forbidden":
             wanted = detail["msg"].partition(" or instance")[0].replace("dictionary", "mapping")
             raise place.error(f"{key}: {wanted}.") from None
-        known = Launching.model_fields if detail["loc"][1:] else Site.model_fields
+        inner: dict[object, type[Settings]] = {"mpi": Launching, "ssh": SshSettings}
+        known = (inner[detail["loc"][0]] if detail["loc"][1:] else Site).model_fields
         raise place.error(f"Unknown key '{key}'.{suggest(key, known)}") from None

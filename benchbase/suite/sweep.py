@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from benchbase.suite.fields import Expectation, Keyword, Settings, Texts, Word
+from benchbase.suite.fields import Keyword, Range, Settings, Texts, Word
 from benchbase.suite.tree import Plain
 
 # Text as it was typed; a flag on or off; or None for "not set".
@@ -107,7 +107,7 @@ class Sweep(Settings):
     iterations: int = Field(default=30, ge=1, le=10_000)
     batch: int = Field(default=1, ge=1, description="Trials at once, each on its own device.")
     constraints: Texts = Field(default=(), description="Such as batch_size * workers <= 512.")
-    limits: dict[str, Expectation] = Field(default={}, description="On other metrics.")
+    limits: dict[str, Range] = Field(default={}, description="On other metrics.")
     max_variation: float = Field(
         default=0.5, gt=0, description="Of a trial's rates; above it, unstable."
     )

@@ -21,7 +21,6 @@ _REFUSED = {
 }
 # Nothing is lost without these.
 _IGNORED = {
-    ("sshkey",): "nodes are reached through Slurm",
     ("docker",): "it names no image",
     ("options", "report"): "every row is shown",
     ("options", "torchrun"): "each job gets a free port",
@@ -89,6 +88,9 @@ class Node(Settings):
     name: Word
     ip: Word | None = None
     main: bool = False
+    user: Word | None = None
+    sshport: int | None = Field(default=None, ge=1, le=65535)
+    key: Word | None = None
 
     @property
     def on_slurm(self) -> str:
@@ -111,6 +113,7 @@ class System(Settings):
     base: Word | None = None
     dirs: Roots = Field(default_factory=Roots)
     nodes: tuple[Node, ...] = ()
+    sshkey: Word | None = Field(default=None, exclude=True)  # no entry has a use for it
     gpu: Gpu = Field(default_factory=Gpu)
     options: Options = Field(default_factory=Options)
 
@@ -178,7 +181,7 @@ def _read(path: Path, warn: Callable[[str], None]) -> tuple[Tree, dict[str, Any]
         except OmegaConfBaseException as error:
             raise origin.error(f"{str(error).splitlines()[0]}.") from None
         settings = resolved["system"]
-    paths = [("base",), ("options", "sizer", "config")]
+    paths = [("base",), ("sshkey",), ("options", "sizer", "config")]
     paths += [(*at, "dirs", key) for at in ((), ("options",)) for key in Roots.model_fields]
     for keys in paths:
         if holder := _holder(settings, keys):

@@ -8,7 +8,7 @@ from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.verdicts import Cause, Status
 from benchbase.metrics.tally import Tally
-from benchbase.suite.fields import Expectation
+from benchbase.suite.fields import Range
 from benchbase.tuning.trials import Outcome, Parameters, TrialStatus
 
 _LOSING = 0.7
@@ -18,7 +18,7 @@ _FEWEST_RATES = 6
 def outcome_of(
     result: BenchmarkResult,
     parameters: Parameters,
-    limits: Mapping[str, Expectation],
+    limits: Mapping[str, Range],
     max_variation: float,
 ) -> Outcome:
     estimate = result.estimate

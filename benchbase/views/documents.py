@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from benchbase.analysis.expectations import Miss
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.scaling import Scaling, scalings
 from benchbase.core.machine import Machine
@@ -67,6 +68,7 @@ class JobReport(Struct, frozen=True):
     remedy: str | None
     log: str | None
     nodes: list[str]
+    missed_expectations: list[Miss]
 
 
 class BenchmarkReport(Struct, frozen=True):
@@ -220,10 +222,12 @@ def _benchmark(result: BenchmarkResult) -> BenchmarkReport:
 
 def _job(job: JobResult) -> JobReport:
     stored, verdict = job.stored, job.verdict
+    message = verdict.message or "; ".join(miss.message for miss in job.misses) or None
     return JobReport(
         *(stored.id, job.status, job.value, job.values.samples, job.values.warmup_samples),
-        *(stored.repeat, stored.host, stored.device, verdict.message, verdict.reason_code),
+        *(stored.repeat, stored.host, stored.device, message, verdict.reason_code),
         *(verdict.cause, verdict.cause_code, verdict.remedy),
         log=str(job.log) if job.log.exists() else None,
         nodes=job.nodes,
+        missed_expectations=job.misses,
     )

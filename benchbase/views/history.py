@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 
 from benchbase.analysis.history import Timeline
+from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
 from benchbase.core.text import counted, number, shorten
 from benchbase.views.charts import Chart, Trace
@@ -12,6 +13,7 @@ from benchbase.views.html import Section, as_html
 from benchbase.views.page import Page
 
 _FEWEST_RUNS = 6
+_MOST_NODES = 20
 
 
 def _remarks(series: Timeline) -> list[str]:
@@ -28,6 +30,8 @@ def _remarks(series: Timeline) -> list[str]:
         )
         lines += [f"  {difference}" for difference in step.differences[:12]]
         lines += [f"  and {len(step.differences) - 12} more"] if len(step.differences) > 12 else []
+    if others := _moved_nodes(series)[_MOST_NODES:]:
+        lines.append(f"also changed, as the JSON shows: {shorten(fold(others), 400)}")
     if settled := [index for index in series.outliers if index not in series.unconfirmed]:
         lines.append(f"outliers: {shorten(', '.join(map(run, settled)), 400)}")
     if series.corrected:
@@ -46,7 +50,26 @@ def _with_moved_metrics(all_series: dict[str, Timeline]) -> dict[str, Timeline]:
     for name, series in all_series.items():
         shown[name] = series
         shown |= {f"{name}: {key}": one for key, one in series.metrics.items() if one.changes}
+        shown |= {
+            f"{name} on {node}": series.nodes[node] for node in _moved_nodes(series)[:_MOST_NODES]
+        }
     return shown
+
+
+def _moved_nodes(series: Timeline) -> list[str]:
+    """Those that changed, or whose last runs stand out, by more than the fleet did. Largest first."""
+
+    def moves(one: Timeline) -> dict[int, float]:
+        values = [value for value in one.values if value is not None]
+        usual = statistics.median(values) if values else 0
+        recent = {at: abs((one.values[at] or 0) / usual - 1) for at in one.unconfirmed if usual}
+        return recent | {step.index: abs((step.ratio or 0) - 1) for step in one.changes}
+
+    of_all, sizes = moves(series), {}
+    for node, one in series.nodes.items():
+        if own := [size for at, size in moves(one).items() if size > 1.5 * of_all.get(at, 0)]:
+            sizes[node] = max(own)
+    return sorted(sizes, key=lambda node: -sizes[node])
 
 
 def history_page(all_series: dict[str, Timeline]) -> Page:

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchbase.analysis.history import Timeline
+from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
-from benchbase.core.text import percent, printable, shorten
+from benchbase.core.text import number, percent, printable, shorten
 from benchbase.core.verdicts import Verdict
 from benchbase.experiments.diagnosis import Blame
 from benchbase.experiments.nightly.findings import Finding, Night, Unjudged
-from benchbase.store.ledger import Acceptance, Trouble
+from benchbase.store.ledger import Acceptance, Against, SlowNode, Trouble
 from benchbase.views.exports import Case, as_junit
 from benchbase.views.history import history_html
 from benchbase.views.html import Section
@@ -34,8 +35,21 @@ def night_document(night: Night) -> dict[str, Any]:
     }
 
 
+def _slow_node(one: SlowNode) -> str:
+    words = ["Node", one.node, *([] if one.device is None else ["GPU", str(one.device)])]
+    words += ["with", one.peer] if one.peer else []
+    words += [] if one.metric == "value" else ["in", one.metric]
+    whose = "its peers give" if one.against is Against.PEERS else "it used to give"
+    figures = f"{number(one.latest or one.value)} {one.units}".rstrip()
+    stale = "; it was not measured tonight" if one.is_stale else ""
+    return f"{' '.join(words)}: {figures}, where {whose} {number(one.reference)}{stale}."
+
+
 def _explanation(finding: Finding) -> list[str]:
     lines = [f"Open since {finding.open_since}."] if finding.open_since else []
+    lines += map(_slow_node, finding.nodes[:_MOST_ALARMS])
+    if (others := len(finding.nodes) - _MOST_ALARMS) > 0:
+        lines.append(f"And {others} more. `bench nodes` has every node.")
     if finding.cause:
         lines.append(f"Cause: {finding.cause}. {finding.remedy or ''}".rstrip())
     if finding.bisect:
@@ -43,7 +57,7 @@ def _explanation(finding: Finding) -> list[str]:
             f"Bisected{' at that night' if finding.open_since else ''}: {finding.bisect.message}"
         )
     if finding.hosts:
-        lines.append(f"On {shorten(', '.join(finding.hosts), 200)}.")
+        lines.append(f"On {shorten(fold(finding.hosts), 200)}.")
     lines += [shorten(f"Note: {warning}", 300) for warning in finding.warnings[:3]]
     if changed := finding.differences:
         lines.append(f"Changed since {finding.last_good}:" if finding.last_good else "Changed:")
@@ -75,7 +89,8 @@ def short_summary(night: Night, options: Sequence[str]) -> str:
         lines.append(f"{name}: {kind}: {shorten(finding.detail, 400)}")
         lines += [f"  {line}" for line in _explanation(finding)]
         is_found = finding.bisect and finding.bisect.cause is not Blame.UNDECIDED
-        if finding.baseline and finding.last_good and not is_found:
+        is_local = finding.nodes and not finding.mended_within  # so no software is to blame
+        if finding.baseline and finding.last_good and not is_found and not is_local:
             words = ["bench", "bisect", finding.last_good, str(run), "--select", name, *options]
             lines.append(f"  To find the cause: {shlex.join(words)}")
     if more := list(alarms)[_MOST_ALARMS:]:
@@ -85,6 +100,11 @@ def short_summary(night: Night, options: Sequence[str]) -> str:
         for name, finding in findings.items()
         for key, one in finding.metrics.items()
         if one.verdict is Verdict.WORSE and not one.gates and not finding.is_alarm
+    ][:_MOST_ALARMS]
+    lines += [
+        f"{name}: behind its peers, which is no alarm: {shorten(fold(finding.lagging_nodes), 200)}"
+        for name, finding in findings.items()
+        if finding.lagging_nodes
     ][:_MOST_ALARMS]
     if intended := [name for name, one in alarms.items() if one.verdict is not Trouble.FAILED]:
         chosen = ["--select", ",".join(intended)] if len(intended) <= _MOST_ALARMS else []

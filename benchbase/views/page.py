@@ -10,8 +10,11 @@ from benchbase.core.records import Struct, replace
 from benchbase.core.text import printable
 
 COLOURS = {
-    **dict.fromkeys(["ok", "better"], "green"),
-    **dict.fromkeys(["failed", "timeout", "worse", "lost", "hardware-changed", "error"], "red"),
+    **dict.fromkeys(["ok", "better", "good"], "green"),
+    **dict.fromkeys(
+        ["failed", "timeout", "worse", "lost", "hardware-changed", "error", "bad"], "red"
+    ),
+    **dict.fromkeys(["suspect", "untested"], "yellow"),
     **dict.fromkeys(
         ["interrupted", "skipped", "inconclusive", "not-comparable", "warning"], "yellow"
     ),

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from benchbase.analysis.fleet.evidence import Health
 from benchbase.analysis.results import Summary
 from benchbase.core.text import printable
 from benchbase.core.verdicts import Status
 from benchbase.store.ledger import Ledger, Outcome
 
 if TYPE_CHECKING:
+    from benchbase.analysis.fleet.verdicts import Judged
     from benchbase.experiments.nightly.findings import Night
     from benchbase.views.status import Standing
 
@@ -25,9 +27,14 @@ _HELP = {
     "value_low": "The lower end of that value's 95% interval.",
     "value_high": "The upper end of that value's 95% interval.",
     "metric": "Each of a benchmark's metrics.",
+    "node_verdict": "1 for each node's verdict.",
+    "node_shortfall": "How far a node that is not good falls short of a reference, as a share.",
+    "nodes": "How many nodes have each verdict.",
+    "link_bad": "1 for a bad link, and 0 for a suspect one.",
     "nightly_alarm": "1 if the last night raised an alarm or was not judged, or an alarm is open.",
     "nightly_outcome": "1 for the way in which the last night ended.",
     "nightly_open_alarm": "1 for a benchmark whose alarm is open.",
+    "nightly_slow_node": "1 for a node that a benchmark's alarm names.",
     "nightly_ratio": "A benchmark's value over its baseline's.",
     "nightly_last_judged_timestamp_seconds": "When the last judged night ended.",
     "nightly_due_timestamp_seconds": "When the next judged night is overdue.",
@@ -87,6 +94,30 @@ def report_metrics(summaries: Sequence[Summary]) -> str:
     return gauges.text()
 
 
+def nodes_metrics(judged: "Judged") -> str:
+    gauges = _Gauges()
+    for health in Health:
+        gauges.set("nodes", len(judged.having(health)), verdict=health)
+    for name, node in judged.nodes.items():
+        for health in Health:
+            gauges.set("node_verdict", health is node.verdict, node=name, verdict=health)
+        # The worst of each, since Prometheus refuses a series twice.
+        worst = {(c.benchmark, c.metric, c.device): c.shortfall for c in reversed(node.reasons)}
+        for place, shortfall in worst.items():
+            benchmark, metric, gpu = ("" if word is None else str(word) for word in place)
+            gauges.set(
+                "node_shortfall", shortfall, node=name, benchmark=benchmark, metric=metric, gpu=gpu
+            )
+    for link in judged.links:
+        ends = {
+            "node": link.nodes[0],
+            "peer": link.nodes[1],
+            "benchmark": link.reason.benchmark or "",
+        }
+        gauges.set("link_bad", link.verdict is Health.BAD, **ends)
+    return gauges.text()
+
+
 def _add_nightly(
     gauges: _Gauges, outcome: Outcome, ledger: Ledger, alarms: dict[str, bool]
 ) -> None:
@@ -108,6 +139,8 @@ def nightly_metrics(night: "Night", ledger: Ledger | None, summary: Summary | No
     _add_nightly(gauges := _Gauges(), night.outcome, ledger or Ledger([], [], []), alarms)
     for name, finding in night.benchmarks.items():
         gauges.set("nightly_ratio", finding.ratio, benchmark=name)
+        for node in dict.fromkeys(one.node for one in finding.nodes):
+            gauges.set("nightly_slow_node", 1, benchmark=name, node=node)
     if summary:
         _add_run(gauges, summary)
     return gauges.text()

@@ -171,4 +171,6 @@ def closing_remarks(summary: Summary) -> list[str]:
         lines.append(f"Finish it with: bench run --resume {summary.stored.name}")
     elif any(result.estimate and not result.estimate.ci for result in results):
         lines.append("One job gives no interval: use --repeat 5 or --until-precision 2%.")
+    if summary.stored.request.each_node:
+        lines.append(f"For a verdict on each node: bench nodes {summary.stored.name}")
     return lines

@@ -8,7 +8,7 @@ from benchbase.analysis.results import Summary
 from benchbase.core.text import shorten
 from benchbase.core.verdicts import Status
 from benchbase.store.ledger import Ledger, Outcome, Series
-from benchbase.store.manifest import State
+from benchbase.store.manifest import Part, State
 from benchbase.store.parts import describe
 from benchbase.views.page import Page
 
@@ -22,7 +22,7 @@ class Standing(NamedTuple):
 def alarm_document(series: Series) -> dict[str, Any]:
     assert series.alarm
     own = {key: getattr(series.alarm, key) for key in ("kind", "night", "since", "detail", "hosts")}
-    return {"benchmark": series.benchmark, **own, "user": series.user}
+    return {"benchmark": series.benchmark, **own, "nodes": series.alarm.nodes, "user": series.user}
 
 
 def alarm_line(series: Series) -> str:
@@ -53,6 +53,10 @@ def _nights_lines(ledger: Ledger) -> list[str]:
     return lines + [f"Open alarm of {alarm_line(one)}" for one in ledger.series if one.alarm]
 
 
+def _on_slurm(summary: Summary) -> dict[str, Part]:
+    return {} if summary.stored.request.on == "ssh" else summary.stored.parts
+
+
 def _run(summary: Summary) -> dict[str, Any]:
     run, running = summary.stored, summary.stored.state is State.RUNNING
     statuses = [job.status for result in summary.benchmarks.values() for job in result.jobs]
@@ -64,7 +68,7 @@ def _run(summary: Summary) -> dict[str, Any]:
         ),
         "slurm": {
             name: {"job_id": part.job_id or "", "state": part.state, "reason": part.reason}
-            for name, part in run.parts.items()
+            for name, part in _on_slurm(summary).items()
         },
     }
 
@@ -77,7 +81,7 @@ def status_document(standing: Standing) -> dict[str, Any]:
 def status_page(standing: Standing) -> Page:
     rows = []
     for summary in standing.runs:
-        run, parts = _run(summary), summary.stored.parts
+        run, parts = _run(summary), _on_slurm(summary)
         ids = list(dict.fromkeys((part.job_id or "").partition("_")[0] for part in parts.values()))
         jobs = ", ".join(f"{count} {status}" for status, count in run["jobs"].items())
         listed = " ".join([*ids[:4], "..."] if ids[4:] else ids)
@@ -93,6 +97,6 @@ def status_page(standing: Standing) -> Page:
         remarks.append(
             "The scheduled nightly has left Slurm's queue. Start it again with `bench nightly --at`."
         )
-    shown = 5 if any(summary.stored.parts for summary in standing.runs) else 3
+    shown = 5 if any(map(_on_slurm, standing.runs)) else 3
     header = ["run", "state", "jobs", "Slurm jobs", "on Slurm"]
     return Page(header[:shown], [row[:shown] for row in rows], remarks)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import wait_until
+from sshd import Rack
 
 SANDBOX = Path(__file__).with_name("slurm-sandbox")
 
@@ -56,3 +57,10 @@ def cluster(project, sandbox):
         capture_output=True,
     )
     wait_until(lambda: "*" not in slurm("sinfo", "-hN", "-o%t"), "a node never responded again")
+
+
+@pytest.fixture
+def rack(project, tmp_path_factory):
+    made = Rack(project, tmp_path_factory.mktemp("rack"))
+    yield made
+    made.close()

@@ -69,7 +69,7 @@ def test_a_system_file_gives_architecture_folders_and_nodes(project):
     project.write("s.yaml", f"system: {{arch: rocm, sshkey: k, dirs: {{data: d}}, nodes: {nodes}}}")
     assert argv(project, "--system", "s.yaml") == ["cuda", str(project.root / "d"), "rocm"]
     planned = project.bench("run", "--system", "s.yaml", "--on", "slurm", "--dry-run")
-    assert "--nodelist=cn1,b\n" in planned.out and "sshkey is not used" in planned.err
+    assert "--nodelist=cn1,b\n" in planned.out
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from benchbase.backends.slurm.sizing import gpus_asked
 from benchbase.core.errors import BenchError
+from benchbase.core.hostlists import expand
 from benchbase.store.manifest import Part
+from benchbase.store.request import Request
 from benchbase.suite.model import Benchmark, SlurmSettings
 
 _OPTION_OF = {"cpus": "cpus-per-task", "memory": "mem"}
@@ -54,13 +56,12 @@ def sbatch_options(settings: Mapping[str, object], machines: int = 1, tasks: int
 
 
 def plan_parts(
-    benchmarks: Sequence[Benchmark], site: SlurmSettings, flags: SlurmSettings, array: bool
+    benchmarks: Sequence[Benchmark], site: SlurmSettings, flags: SlurmSettings, request: Request
 ) -> list[Part]:
     """Benchmarks that need the same resources share an allocation, or an array."""
     wishes, most_ranks = [], Counter[str]()
     for benchmark in benchmarks:
-        listed = ",".join(n.on_slurm for n in benchmark.system.first_nodes(benchmark.nodes))
-        settings = {"nodelist": listed or None} | merged_settings(site, benchmark.slurm, flags)
+        settings = _with_nodes(merged_settings(site, benchmark.slurm, flags), benchmark, request)
         wishes.append(settings)
         if benchmark.mpi:
             ranks = benchmark.mpi.ranks_per_node or gpus_asked(sbatch_options(settings)) or 1
@@ -69,10 +70,13 @@ def plan_parts(
     for benchmark, settings in zip(benchmarks, wishes, strict=True):
         # The steps of a scaling series get like nodes, and take turns in them.
         tasks = most_ranks[repr(settings)] if benchmark.mpi else 1
-        alike[tuple(sbatch_options(settings, benchmark.nodes, tasks))].append(benchmark.label)
+        apart = benchmark.label if benchmark.in_pairs and request.each_node else None
+        alike[tuple(sbatch_options(settings, benchmark.nodes, tasks)), apart].append(
+            benchmark.label
+        )
     parts = []
-    for number, (options, names) in enumerate(alike.items()):
-        if array:
+    for number, ((options, apart), names) in enumerate(alike.items()):
+        if request.array and not apart:
             parts += [
                 Part(f"a{number}", list(options), [name], task) for task, name in enumerate(names)
             ]
@@ -81,11 +85,19 @@ def plan_parts(
     return parts
 
 
-def on_node(part: Part, node: str, gpus: int) -> Part:
-    """With all of the node's GPUs, unless a number was asked for."""
-    asked = any(option.startswith(("--gres", "--gpus")) for option in part.options)
-    own = [f"--nodelist={node}", *([f"--gres=gpu:{gpus}"] if gpus and not asked else [])]
-    return Part(f"{part.allocation}-{node}", part.options + own, part.benchmarks, part.task, node)
+def _with_nodes(
+    settings: dict[str, object], benchmark: Benchmark, request: Request
+) -> dict[str, object]:
+    """A job takes the first of --nodes, or else of a system file's."""
+    if request.each_node:
+        return settings
+    if not request.nodes:
+        listed = ",".join(n.on_slurm for n in benchmark.system.first_nodes(benchmark.nodes))
+        return {"nodelist": listed or None} | settings
+    if len(named := expand(request.nodes)) < benchmark.nodes:
+        raise BenchError(f"{benchmark.name} needs {benchmark.nodes} nodes. Name more in --nodes.")
+    rest = {key: value for key, value in settings.items() if key != "nodelist"}
+    return rest | {"nodelist": ",".join(named[: benchmark.nodes])}
 
 
 def job_options(name: str, folder: Path, log: str, options: Sequence[str]) -> list[str]:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
-from benchbase.analysis.summary import summarize
+from benchbase.backends import each_node
 from benchbase.backends.backend import Batch
+from benchbase.backends.batches import FOLDER, measure_as_a_run
 from benchbase.backends.slurm import sizing, submit, watch
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.interrupts import Interrupted
@@ -27,7 +28,10 @@ class Slurm:
     refresh = staticmethod(watch.refresh)
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
-        workspace, parts = candidates[0].workspace, submit.plan_parts(candidates, request, False)
+        workspace, parts = candidates[0].workspace, submit.plan(candidates, request, False).parts
+        each_node.warn_of_idle_nodes(
+            [one.benchmark for one in candidates], request, workspace.progress
+        )
         wants_gpus = any(sizing.gpus_asked(part.options) for part in parts)
         if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
             return request
@@ -39,7 +43,7 @@ class Slurm:
     def preview(
         self, candidates: Sequence[Candidate], request: Request, path: Path
     ) -> dict[str, Any]:
-        calls = submit.submissions(path, submit.plan_parts(candidates, request))
+        calls = submit.submissions(path, submit.plan(candidates, request).parts)
         return {"scripts": candidates[0].workspace.secrets.hide([call.script for call in calls])}
 
     def run(
@@ -47,9 +51,15 @@ class Slurm:
     ) -> None:
         context = candidates[0].workspace
         try:
-            (submit.resubmit_run if path.exists() else submit.submit_run)(candidates, request, path)
-            if not detach:
-                watch.wait(context, path, request.max_wait_s)
+            start = submit.resubmit_run if path.exists() else submit.submit_run
+            spread = start(candidates, request, path)
+            if detach:
+                return
+            watch.wait(context, path, request.max_wait_s)
+            if spread:
+                for parts in each_node.further_rounds(spread.sweeps, request, path):
+                    submit.submit_more(candidates, request, path, spread.placed(parts))
+                    watch.wait(context, path, request.max_wait_s)
         except Interrupted:
             if path.exists():
                 watch.cancel(context, path)
@@ -63,24 +73,13 @@ class Slurm:
                 f"{path.name} is an experiment. Stop it with Ctrl-C, which cancels its Slurm job."
             )
         # One that was killed may have left its last batch in the queue.
-        return any(watch.cancel(context, last) for last in list_runs(path / "batches")[-1:])
+        return any(watch.cancel(context, last) for last in list_runs(path / FOLDER)[-1:])
 
     def measure(
         self, runner: Runner, request: Request, batch: Batch
     ) -> tuple[list[BenchmarkResult], Machine]:
-        """The batch is a run of its own, inside the experiment's."""
-        (folder := runner.writer.path / "batches").mkdir(exist_ok=True)
-        path = folder / f"{runner.writer.path.name}.{len(list(folder.iterdir()))}"
-        distinct: dict[str, Candidate] = {}
-        for position, (workspace, benchmark) in enumerate(batch.candidates, start=1):
-            if benchmark.label in distinct:  # a run has one benchmark of each name
-                benchmark = benchmark.as_variant(f"{benchmark.variant}-{position}")
-            distinct[benchmark.label] = Candidate(workspace, benchmark)
-        once = replace(request, array=not batch.in_turn, each_node=False, repeat=1, precision=None)
         try:
-            self.run(list(distinct.values()), once, path)
+            return measure_as_a_run(self, runner, replace(request, array=not batch.in_turn), batch)
         except watch.StoppedWaiting as error:  # nobody would read it, and its environments go
-            watch.cancel(runner.home, path)
+            watch.cancel(runner.home, error.run)
             raise PhaseError(f"{error.why} Cancelled it. Raise --max-wait.") from None
-        summary = summarize(path)
-        return [summary.benchmarks[label] for label in distinct], summary.stored.machine

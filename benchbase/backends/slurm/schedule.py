@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchbase.backends.slurm import allocations, sizing
-from benchbase.backends.slurm.submit import plan_parts, submit_script
+from benchbase.backends.slurm.submit import plan, submit_script
 from benchbase.core.files import digest, replace_file
 from benchbase.engine.workspace import Candidate
 from benchbase.execution import slurm
@@ -23,7 +23,7 @@ class Schedule:
         self, at: str, candidates: Sequence[Candidate], request: Request, words: Sequence[str]
     ) -> tuple[list[str], str]:
         """sbatch's options, and the script that runs `bench` with these words."""
-        parts = plan_parts(candidates, request, estimate=False)
+        parts = plan(candidates, request, estimate=False).parts
         command, options, cwd = (
             [sys.executable, "-m", "benchbase", *words],
             parts[0].options,

@@ -15,6 +15,7 @@ _GPUS = re.compile(r"(?:--gres=(?:.*,)?gpu:?|--gpus(?:-per-\w+)?=|-G *)([^,]*)")
 _CPUS_PER_GPU_UNSEEN = 4  # where Slurm cannot be asked, as in a dry run off the cluster
 _COORDINATOR_MINUTES = (24 * 60, 12 * 60, 8 * 60, 4 * 60, 2 * 60, 60)
 _SHORT = {"--partition": "-p", "--time": "-t", "--account": "-A", "--qos": "-q"}
+_SHORT |= {"--nodelist": "-w", "--nodefile": "-F", "--exclude": "-x", "--constraint": "-C"}
 _PLACE = ("--account", "--partition", "--qos", "--reservation", "--wckey", "--export")
 
 
@@ -25,6 +26,22 @@ def value_of(name: str, options: Iterable[str]) -> str | None:
         match[1] for option in options if (match := re.fullmatch(f"(?:{forms}) *(.+)", option))
     ]
     return found[-1] if found else None
+
+
+def without(names: Iterable[str], options: Iterable[str]) -> list[str]:
+    names = list(names)
+    return [option for option in options if not any(value_of(name, [option]) for name in names)]
+
+
+def with_tasks(options: Sequence[str], tasks: int) -> list[str]:
+    """At least so many on each node. They share the CPUs that were asked for."""
+    before, cpus = (value_of(name, options) for name in ("--ntasks-per-node", "--cpus-per-task"))
+    if tasks <= int(before or 1):
+        return list(options)
+    own = [f"--ntasks-per-node={tasks}"]
+    if cpus and cpus.isdecimal():
+        own.append(f"--cpus-per-task={max(1, int(cpus) * int(before or 1) // tasks)}")
+    return [*without((option.partition("=")[0] for option in own), options), *own]
 
 
 def gpus_asked(options: Iterable[str]) -> int:

@@ -5,32 +5,34 @@ import shlex
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchbase.analysis.summary import summarize
-from benchbase.backends.slurm import allocations, saved, sizing, watch
-from benchbase.core import interrupts, limits
+from benchbase.backends import each_node, saved
+from benchbase.backends.resuming import parts_to_redo
+from benchbase.backends.slurm import allocations, sizing, watch
+from benchbase.backends.slurm.nodes import Spread
+from benchbase.core import interrupts
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
 from benchbase.core.text import counted
-from benchbase.core.users import current_user
-from benchbase.core.verdicts import Reason, failed
 from benchbase.engine.estimate import seconds_per_trial
-from benchbase.engine.resume import refuse_changes
 from benchbase.engine.setup import set_up_all
 from benchbase.engine.stored_plan import add_to_manifest
 from benchbase.engine.workspace import Candidate
 from benchbase.execution import slurm
 from benchbase.metrics.causes import find_cause
-from benchbase.store import documents
 from benchbase.store import parts as stored_parts
-from benchbase.store.manifest import Manifest, OnSlurm, Part, State, new_manifest
+from benchbase.store.manifest import Manifest, Part, Parts, new_manifest
 from benchbase.store.request import Request
 from benchbase.store.writer import RunWriter
 from benchbase.suite.model import SlurmSettings
 from benchbase.suite.site import load_site
+
+
+class Refusal(BenchError):
+    """Its last line is the remedy."""
 
 
 class Submission(NamedTuple):
@@ -41,36 +43,31 @@ class Submission(NamedTuple):
     script: str
 
 
-def plan_parts(
-    candidates: Sequence[Candidate], request: Request, estimate: bool = True
-) -> list[Part]:
-    """One that cannot be submitted has its verdict already."""
+class Plan(NamedTuple):
+    parts: list[Part]  # one that cannot be submitted has its verdict already
+    spread: Spread | None = None
+
+
+def plan(
+    candidates: Sequence[Candidate],
+    request: Request,
+    estimate: bool = True,
+    stored: Mapping[str, Part] | None = None,
+) -> Plan:
     site, flags = load_site(request.site).slurm, SlurmSettings.model_validate(request.slurm)
     benchmarks = [one.benchmark for one in candidates]
-    parts = allocations.plan_parts(benchmarks, site, flags, request.array)
+    parts = allocations.plan_parts(benchmarks, site, flags, request)
     if estimate and request.setup == "login" and not request.precision:
         _limit_time(parts, candidates, request.repeat)
     if not request.each_node:
         sizing.add_cpus(parts)
-        return parts
-    if several := [benchmark.name for benchmark in benchmarks if benchmark.nodes > 1]:
-        raise BenchError(f"--each-node tests nodes one by one. Add --exclude {','.join(several)}.")
-    spread = []
-    for part in parts:
-        nodes = slurm.nodes(sizing.value_of("--partition", part.options))
-        if not nodes:
-            raise BenchError(
-                "That partition has no node. `sinfo` lists those that --partition takes."
-            )
-        for node in nodes:
-            spread.append(allocations.on_node(part, node.name, node.gpus))
-            if not node.usable:
-                why = f"did not run: node {node.name} is {node.state}"
-                spread[-1].verdict = failed(Reason.NOT_SET_UP, why)
-        sizing.add_cpus(spread[-len(nodes) :], nodes)
-    if sum(len(part.benchmarks) for part in spread) * request.repeat > limits.RUN_JOBS:
-        raise BenchError(f"The run is over the limit of {limits.RUN_JOBS:,} jobs. Select less.")
-    return spread
+        return Plan(parts)
+    spread = Spread(parts, benchmarks, request)
+    for warning in spread.warnings:
+        candidates[0].workspace.progress.warn(warning)
+    return Plan(
+        spread.placed(each_node.planned_parts(spread.sweeps, request, stored or {})), spread
+    )
 
 
 def _limit_time(parts: list[Part], candidates: Sequence[Candidate], repeats: int) -> None:
@@ -96,7 +93,7 @@ def submissions(run: Path, parts: Sequence[Part]) -> list[Submission]:
         is_array = members[0].task is not None
         array = [f"--array={','.join(str(part.task) for part in members)}"] * is_array
         log = f"{allocation}{'-%a' * is_array}.log"
-        folder = run / stored_parts.FOLDER
+        folder = run / stored_parts.ON_SLURM
         options = allocations.job_options(
             f"bench-{run.name}", folder, log, [*array, *members[0].options]
         )
@@ -106,13 +103,13 @@ def submissions(run: Path, parts: Sequence[Part]) -> list[Submission]:
     return calls
 
 
-def submit_run(candidates: Sequence[Candidate], request: Request, run: Path) -> None:
-    home, parts = candidates[0].workspace, plan_parts(candidates, request)
+def submit_run(candidates: Sequence[Candidate], request: Request, run: Path) -> Spread | None:
+    home, (parts, spread) = candidates[0].workspace, plan(candidates, request)
     submissions(run, parts)  # refuses what no script can hold, before any work
     home.base.create(home.progress)
     failures = set_up_all(candidates) if request.setup == "login" else {}
     planned = new_manifest(run.name, request, Machine())
-    planned.slurm = OnSlurm({part.name: part for part in parts})
+    planned.slurm = Parts({part.name: part for part in parts})
     add_to_manifest(planned, candidates, [])
     RunWriter.create(run, planned, home.secrets)
     with watch.held_manifest(home, run) as manifest:
@@ -122,41 +119,30 @@ def submit_run(candidates: Sequence[Candidate], request: Request, run: Path) -> 
             slurm.cancel([part.job_id for part in parts if part.job_id])
             shutil.rmtree(run)
             raise
+    return spread
 
 
-def resubmit_run(candidates: Sequence[Candidate], request: Request, run: Path) -> None:
-    """Submit again the parts that lack a good result. Each skips the trials that it has."""
+def resubmit_run(candidates: Sequence[Candidate], request: Request, run: Path) -> Spread | None:
     watch.refresh(home := candidates[0].workspace, run)
     with watch.held_manifest(home, run) as manifest:
         if any(part.is_open for part in manifest.parts.values()):
             raise BenchError(
                 f"{run.name} is still on Slurm. See `bench status`, or `bench cancel`."
             )
-        refuse_changes(candidates, request, manifest)
-        results = summarize(run).benchmarks.items()
-        lacking = {(name, job.stored.host) for name, result in results for job in result.failures}
-        names = {name for name, _ in lacking}
-        planned = plan_parts(candidates, request)
-        old, new = (
-            {p.name: p.benchmarks for p in own} for own in (manifest.parts.values(), planned)
-        )
-        if old != new:
-            raise BenchError(
-                f"Cannot resume {run.name}: its nodes or its split into jobs would change."
-            )
-        parts = [
-            part
-            for part in planned
-            if any((n, part.node) in lacking if part.node else n in names for n in part.benchmarks)
-        ]
-        again = [one for one in candidates if one.benchmark.name in names]
+        planned, spread = plan(candidates, request, stored=manifest.parts)
+        parts = parts_to_redo(candidates, request, run, manifest, planned)
+        labels = {label for part in parts for label in part.benchmarks}
+        again = [one for one in candidates if one.benchmark.label in labels]
         failures = set_up_all(again) if request.setup == "login" else {}
-        for part in parts:
-            if own := stored_parts.load_part(run, part.name):
-                own.state = State.QUEUED
-                documents.save(stored_parts.part_path(run, part.name), own)
-        manifest.request, manifest.user = request, current_user()
         _submit(candidates, request, run, manifest, parts, failures)
+    return spread
+
+
+def submit_more(
+    candidates: Sequence[Candidate], request: Request, run: Path, parts: Sequence[Part]
+) -> None:
+    with watch.held_manifest(candidates[0].workspace, run) as manifest:
+        _submit(candidates, request, run, manifest, parts, {})
 
 
 def _submit(
@@ -171,15 +157,31 @@ def _submit(
     for part in parts:
         manifest.parts[part.name] = part
         if part.is_open and all(label in failures for label in part.benchmarks):
-            part.verdict = failed(Reason.NOT_SET_UP, f"did not run: {failures[part.benchmarks[0]]}")
-    ids = []
+            part.verdict = each_node.did_not_run(failures[part.benchmarks[0]])
+    ids, refusals = [], []
+    holding: dict[str, list[str]] = defaultdict(list)  # the jobs that a pair must wait for, by node
     with interrupts.deferred():  # a job whose id is lost could never be cancelled
         for call in submissions(run, [part for part in parts if part.is_open]):
             if interrupts.requested():
                 break
-            ids.append(submit_script(call.script, call.options, variables))
+            first = call.parts[0]
+            earlier = [job for node in first.nodes if first.peer for job in holding[node]]
+            after = [f"--dependency=afterany:{':'.join(dict.fromkeys(earlier))}"] if earlier else []
+            try:
+                ids.append(submit_script(call.script, [*call.options, *after], variables))
+            except Refusal as refusal:
+                if not first.node:
+                    raise
+                refusals.append(refusal)  # what one node cannot give costs only that node
+                for part in call.parts:
+                    part.verdict = each_node.did_not_run(" ".join(str(refusal).splitlines()[:-1]))
+                continue
+            for node in first.nodes:
+                holding[node] = [*([] if first.peer else holding[node]), ids[-1]]
             for part in call.parts:
                 part.job_id = ids[-1] if part.task is None else f"{ids[-1]}_{part.task}"
+    if refusals and not ids:
+        raise refusals[0]
     listed = f": {', '.join(ids[:8])}{', ...' if ids[8:] else ''}" if ids else ""
     progress = candidates[0].workspace.progress
     progress.note(f"Submitted {run.name} as {counted(len(ids), 'Slurm job')}{listed}")
@@ -191,4 +193,4 @@ def submit_script(script: str, options: Sequence[str], env: dict[str, str]) -> s
     except slurm.Refused as refusal:
         known = find_cause(str(refusal))
         remedy = known.remedy if known else "--dry-run shows the script, and `sinfo` what there is."
-        raise BenchError(f"Slurm refused the job.\n{refusal}\n{remedy}") from None
+        raise Refusal(f"Slurm refused the job.\n{refusal}\n{remedy}") from None

@@ -20,7 +20,7 @@ from benchbase.store import documents
 from benchbase.store.base import Context
 from benchbase.store.locks import Lock
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Part, State, load_manifest
-from benchbase.store.parts import FOLDER, describe, joined, load_part
+from benchbase.store.parts import ON_SLURM, describe, joined, load_part
 
 _SLOWEST_POLL_S = 60
 _CONTROLLER_PATIENCE_S = 900
@@ -53,6 +53,7 @@ _GRACE_S = 90  # NFS can remember for a minute that a file was missing
 
 class StoppedWaiting(PhaseError):
     def __init__(self, run: Path, idle_s: float) -> None:
+        self.run = run
         self.why = f"Stopped waiting after {duration(idle_s)} with no job running."
         hint = f"The run is still queued: see `bench status {run}`, or `bench cancel {run}`."
         super().__init__(f"{self.why} {hint}")
@@ -91,7 +92,7 @@ def refresh(context: Context, path: Path) -> dict[str, Part]:
         if missing := [p.job_id for p in waiting if p.job_id and p.job_id not in states]:
             ended = slurm.accounting(missing).items()
             states |= {job: found for job, found in ended if found.state in _ENDINGS}
-        for folder in (path, *path.glob(FOLDER)):
+        for folder in (path, *path.glob(ON_SLURM)):
             os.listdir(folder)  # so that NFS looks again for files that were missing
         for part in waiting:
             if not _close_if_complete(path, part):  # it may have ended while we were asking
@@ -107,7 +108,7 @@ def _give_up_hopeless(parts: list[Part]) -> None:
     out = {n.name: n.state for name in partitions for n in slurm.nodes(name) if n.is_out_of_service}
     for part in pending:
         why = part.reason if _NEVER_STARTS.match(part.reason) else None
-        why = f"node {part.node} is {out[part.node]}" if part.node and part.node in out else why
+        why = next((f"node {node} is {out[node]}" for node in part.nodes if node in out), why)
         if why and part.job_id:
             slurm.cancel([part.job_id])
             part.verdict = failed(Reason.SCHEDULER, f"could never start on Slurm: {why}")
@@ -126,7 +127,7 @@ def _end(part: Part, state: str, more: Sequence[str] = ()) -> None:
 
 
 def _update(run: Path, part: Part, found: slurm.JobState | None) -> None:
-    log = run / FOLDER / f"{part.name}.log"
+    log = run / ON_SLURM / f"{part.name}.log"
     if part.job_id is None:
         part.state, part.verdict = "CANCELLED", cut_off("was never submitted")
         return

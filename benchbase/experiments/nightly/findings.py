@@ -9,7 +9,7 @@ from benchbase.core.records import Struct, replace
 from benchbase.core.text import last_lines
 from benchbase.core.verdicts import Cause, Verdict, Word
 from benchbase.experiments.diagnosis import Diagnosis
-from benchbase.store.ledger import Outcome, Series, Trouble
+from benchbase.store.ledger import Outcome, Series, SlowNode, Trouble
 
 _LOG_LINES = 8
 
@@ -20,7 +20,7 @@ class Unjudged(Word):
 
 
 class Finding(Struct, frozen=True):
-    NEVER_SECRET = ("baseline", "last_good", "open_since", "hosts", "log")
+    NEVER_SECRET = ("baseline", "last_good", "open_since", "hosts", "log", "lagging_nodes")
 
     verdict: Verdict | Unjudged | Trouble  # a regression is Trouble.WORSE
     detail: str
@@ -40,6 +40,8 @@ class Finding(Struct, frozen=True):
     log: str | None = None
     log_tail: Sequence[str] = ()
     bisect: Diagnosis | None = None
+    nodes: Sequence[SlowNode] = ()
+    lagging_nodes: Sequence[str] = ()  # not by enough for an alarm, or accepted
 
     @property
     def is_alarm(self) -> bool:
@@ -69,7 +71,8 @@ def outcome_of(findings: dict[str, Finding]) -> Outcome:
 
 def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:
     """From the first job that failed, or else the slowest."""
-    jobs = result.failures or result.jobs
+    slow = {one.node for one in finding.nodes}
+    jobs = result.failures or [job for job in result.jobs if job.stored.host in slow] or result.jobs
     finding = replace(finding, hosts=sorted({job.stored.host for job in jobs} - {""}))
     if not finding.is_alarm:
         return finding

@@ -13,6 +13,7 @@ from benchbase.core.text import number, percent
 from benchbase.core.verdicts import Status, Verdict
 from benchbase.experiments.nightly import series as rules
 from benchbase.experiments.nightly.findings import Finding, Unjudged
+from benchbase.experiments.nightly.nodes import with_nodes
 from benchbase.experiments.nightly.series import Runs, members
 from benchbase.store.ledger import Alarm, Ledger, Series, Trouble
 
@@ -48,6 +49,8 @@ def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[
             if finding.is_alarm and good and _has_crept(by_name[good.name], name, changes[name]):
                 good = runs[usual[name].name]
         finding = finding or _new(ledger, run, name, good)
+        if run.request.each_node or ((alarm := series[name].alarm) and alarm.nodes):
+            finding = with_nodes(finding, run, series[name], runs, ledger, min_effect)
         if good:
             changed = differences(replace(good, benchmarks={name: good.benchmarks[name]}), run)
             finding = replace(finding, differences=finding.differences or changed)
@@ -135,6 +138,8 @@ def _without_a_comparison(
     series = rules.series_of(ledger, run, name)
     for other in () if series.baseline and can_compare else rules.own_series(ledger, run, name):
         if (alarm := other.alarm) and alarm.kind is Trouble.WORSE and rules.concerns(other, run):
+            if other is series and alarm.nodes and not alarm.mended_within:
+                continue  # its nodes are held to what the alarm has of them
             why = "its baseline's runs are gone" if other is series else "its workload has changed"
             detail = f"{alarm.detail}; {why}, so nothing shows that this was mended"
             return Finding(Trouble.WORSE, detail, open_since=alarm.night)

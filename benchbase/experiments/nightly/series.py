@@ -103,6 +103,7 @@ def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
         return (
             other.user in (None, run.user)
             and other.request.kind is not Kind.RECHECK
+            and not other.request.retests
             and other.series_key(name) == run.series_key(name)
             and tried <= usual
             and (other.request.config == run.request.config or is_copy)
@@ -188,6 +189,9 @@ def record(
             raised = (finding.verdict, night.name, night.started, finding.detail)
             hosts = sorted(run.benchmarks[name].hosts)
             series.alarm = Alarm(*raised, hosts, finding.last_good, finding.mended_within)
+        if series.alarm and series.alarm.kind is finding.verdict is Trouble.WORSE:
+            series.alarm.nodes = list(finding.nodes)
+            series.alarm.mended_within = series.alarm.mended_within or finding.mended_within
     elif has_value(run, name):
         if series.alarm and series.alarm.kind is Trouble.WORSE:
             series.alarm = None

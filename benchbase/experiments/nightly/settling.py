@@ -55,6 +55,8 @@ def _has_the_last_word(first: Finding, again: Finding) -> bool:
     """A recheck that ran on other hardware, or that looks as bad without proof, clears nothing."""
     if first.verdict is Trouble.FAILED:
         return again.verdict is not Unjudged.SKIPPED
+    if first.nodes and not first.baseline:  # a first night, held only to its own nodes
+        return bool(again.nodes) or again.verdict is Unjudged.NEW
     if first.verdict is Trouble.WORSE and again.is_alarm:
         return again.verdict is Trouble.WORSE and again.baseline is not None
     is_compared = isinstance(again.verdict, Verdict)

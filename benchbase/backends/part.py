@@ -1,9 +1,10 @@
-"""One part of a Slurm run, on its compute node. A requeued or resubmitted part resumes."""
+"""One part of a run, on its node. One that is started again resumes."""
 
 from pathlib import Path
 
 from benchbase.analysis.summary import summarize_stored
-from benchbase.backends.slurm import saved
+from benchbase.backends import saved
+from benchbase.core.hosts import hosts_of_this_part
 from benchbase.core.progress import Progress
 from benchbase.core.secrets import Secrets
 from benchbase.core.verdicts import Status
@@ -11,6 +12,7 @@ from benchbase.engine.resume import finished_trials
 from benchbase.engine.run import see_through
 from benchbase.engine.runner import Runner
 from benchbase.engine.tuned import as_tuned
+from benchbase.execution import across
 from benchbase.planning.trials import plan_trials
 from benchbase.store import parts
 from benchbase.store.locks import Lock
@@ -25,16 +27,20 @@ def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool
     candidates, request, failures = saved.load(run, part.benchmarks, progress, secrets)
     candidates, home = as_tuned(candidates, request), candidates[0].workspace
     machine, path = home.hardware.machine, parts.part_path(run, name)
+    if hosts_of_this_part()[1:]:
+        across.install_agent(home.base.root)
     with Lock(path.with_suffix(".lock"), progress) as lock:
         lock.take(f"the part {name}")  # the attempt before a requeue may still be ending
         manifest = parts.load_part(run, name)
         if manifest is None or manifest.machine.describe() != machine.describe():
             manifest = new_manifest(run.name, request, machine)  # never mix two kinds of node
         done, values = finished_trials(summarize_stored(from_manifest(run, manifest)))
-        planned = plan_trials([c.benchmark for c in candidates], machine, request.repeat, part.node)
+        planned = plan_trials(
+            [c.benchmark for c in candidates], machine, request.repeat, part.place
+        )
         manifest.jobs = {k: j for k, j in manifest.jobs.items() if (j.benchmark, j.repeat) in done}
         manifest.state, manifest.machine = State.RUNNING, machine
         with Runner(home, RunWriter(run, manifest, secrets, path), values, failures) as runner:
             trials = [trial for trial in planned if (trial.label, trial.repeat) not in done]
-            see_through(runner, candidates, request, trials, part.node)
+            see_through(runner, candidates, request, trials, part.place)
     return all(job.status in (Status.OK, Status.SKIPPED) for job in manifest.jobs.values())

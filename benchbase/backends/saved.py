@@ -13,15 +13,18 @@ from benchbase.core.files import replace_file
 from benchbase.core.progress import Progress
 from benchbase.core.records import Struct, asdict
 from benchbase.core.secrets import Secrets
+from benchbase.engine.opening import open_workspace
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.hardware.inventory import detect
 from benchbase.store import parts
-from benchbase.store.base import Base
+from benchbase.store.base import Base, Context
+from benchbase.store.bundle import SUITE
 from benchbase.store.request import Request
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.tree import Place, Tree
 
-_FILE = "suite.saved"
+FILE = "suite.saved"
+COPY = "BENCHBASE_COPY"  # the base of a host that was sent a bundle
 _PRIVATE = "BENCHBASE_PRIVATE_ENTRIES"
 
 
@@ -65,7 +68,7 @@ def save(
             private[key] = dict(entry)
             saved.private.append(key)
             entry.update(masked)
-    replace_file(run / parts.FOLDER / _FILE, json.dumps(saved, default=asdict))
+    replace_file(parts.folder_of(run) / FILE, json.dumps(saved, default=asdict))
     return {_PRIVATE: json.dumps(private)} if private else {}
 
 
@@ -86,7 +89,7 @@ def load(
     run: Path, labels: Sequence[str], progress: Progress, secrets: Secrets
 ) -> tuple[list[Candidate], Request, dict[str, str]]:
     """On the node. Also returns why any of them could not be set up."""
-    saved = msgspec.convert(json.loads((run / parts.FOLDER / _FILE).read_bytes()), _Saved)
+    saved = msgspec.convert(json.loads((parts.folder_of(run) / FILE).read_bytes()), _Saved)
     private, entries = json.loads(os.environ.pop(_PRIVATE, "{}")), saved.entries()
     if set(saved.private) - private.keys():
         raise PhaseError(
@@ -95,6 +98,9 @@ def load(
     secrets.learn(private)
     for key in saved.private:
         entries[key].update(private[key])
+    if copy := os.environ.pop(COPY, None):
+        context = Context(Base.at(copy), progress, secrets)
+        return _from_bundle(context, labels, saved), saved.request, {}
     base, hardware, found = (
         Base.at(saved.base),
         detect(saved.request.device),
@@ -114,3 +120,15 @@ def load(
         workspace = Workspace(base, progress, secrets, suite, hardware, current_env, names)
         found |= {benchmark.label: Candidate(workspace, benchmark) for benchmark in own}
     return [found[label] for label in labels], saved.request, saved.failures
+
+
+def _from_bundle(context: Context, labels: Sequence[str], saved: _Saved) -> list[Candidate]:
+    """Its entries have their overrides and mode already, and lack only their secret variables."""
+    config, asked = str(context.base.root / SUITE), saved.request
+    request = Request(config, only=list(labels), arch=asked.arch, device=asked.device)
+    workspace, benchmarks = open_workspace(context, request)
+    by_name = {benchmark.name: benchmark for benchmark in benchmarks}
+    variables = {label: saved.suite.entries[f"/{label}"].get("env", {}) for label in labels}
+    return [
+        Candidate(workspace, by_name[n].model_copy(update={"env": variables[n]})) for n in labels
+    ]

@@ -1,0 +1,94 @@
+"""Holding a value to what `expect` says of its kind of node."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from benchbase.core.hostlists import matches
+from benchbase.core.machine import Machine
+from benchbase.core.records import Struct
+from benchbase.core.text import breach
+from benchbase.metrics.units import Better, converted
+
+Expected = Mapping[str, Any]  # one metric's part of `expect`, as a run stores it
+_USUAL_TOLERANCE = 0.05
+
+
+class NodeType(Struct, frozen=True):
+    host: str
+    hardware: str
+    partition: str | None = None
+    features: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, machine: Machine) -> "NodeType":
+        return cls(machine.host, machine.describe(), machine.partition, machine.features)
+
+
+class Miss(Struct, frozen=True):
+    metric: str
+    value: float
+    limit: float
+    reference: float | None
+    units: str
+    message: str
+
+
+class OtherUnits(ValueError):
+    pass
+
+
+def limits_for(expected: Expected, node: NodeType) -> Expected | None:
+    """The first of `by_node` that fits wins over the rest. None if that leaves no limit."""
+    own: Expected = next((one for one in expected.get("by_node") or () if _fits(one, node)), {})
+    merged = {k: v for layer in (expected, own) for k, v in layer.items() if v is not None}
+    return merged if merged.keys() & {"min", "max", "ref"} else None
+
+
+def _fits(wanted: Expected, node: NodeType) -> bool:
+    hardware, host, partition = (wanted.get(key) for key in ("hardware", "host", "partition"))
+    return (
+        (not hardware or _describes(hardware.casefold(), node.hardware.casefold()))
+        and (not host or matches(host, node.host))
+        and (not partition or partition == node.partition)
+        and set(wanted.get("feature") or ()) <= set(node.features)
+    )
+
+
+def _describes(words: str, hardware: str) -> bool:
+    """Whole words only, so that A10 is not A100."""
+    found = re.search(rf"(?<![a-z\d]){re.escape(words)}(?![a-z\d])", hardware)
+    return bool(found) or fnmatchcase(hardware, words)
+
+
+def miss_of(
+    limits: Expected, metric: str, value: float, units: str, better: Better | None
+) -> Miss | None:
+    """The miss is in the value's units."""
+
+    def stated(key: str) -> float | None:
+        number, its_units = limits.get(key), limits.get("units")
+        if number is None or not (units and its_units) or units == its_units:
+            return number
+        if (found := converted(number, its_units, units)) is None:
+            raise OtherUnits(f"has {metric} in {units}, but its expectation is in {its_units}")
+        return found
+
+    low, high, reference = map(stated, ("min", "max", "ref"))
+    if outside := breach(value, low, high):
+        limit = low if low is not None and value < low else high
+        return Miss(metric, value, limit or 0, reference, units, f"has {metric} {outside}")
+    if reference is None:
+        return None
+    tolerance = limits.get("tolerance", _USUAL_TOLERANCE)
+    room = abs(reference) * tolerance
+    # Rounded, so that a value which is exactly at its limit passes.
+    low, high = (float(f"{reference + side * room:.14g}") for side in (-1, 1))
+    outside = breach(
+        value, None if better == "lower" else low, None if better == "higher" else high
+    )
+    if not outside:
+        return None
+    message = f"has {metric} {outside}, which is within {tolerance * 100:g}% of {reference:g}"
+    return Miss(metric, value, low if value < low else high, reference, units, message)

@@ -1,0 +1,130 @@
+"""What is known of a fleet's nodes, wherever it came from, and what can be held against one."""
+
+import statistics
+from collections.abc import Sequence
+
+from benchbase.analysis.expectations import Miss, NodeType
+from benchbase.core.machine import Machine
+from benchbase.core.records import Struct, replace
+from benchbase.core.verdicts import Word
+from benchbase.metrics.units import Better
+
+Device = int | str | None
+
+
+class Health(Word):
+    """Worst first."""
+
+    BAD = "bad"
+    SUSPECT = "suspect"
+    UNTESTED = "untested"
+    GOOD = "good"
+
+    @property
+    def rank(self) -> int:
+        return list(Health).index(self)
+
+
+class Ground(Word):
+    SLOW = "slow"
+    MISSED = "missed-expectation"
+    FAILED = "failed"
+    LINK = "link"
+    HARDWARE = "hardware"
+    NO_RESULT = "no-result"
+
+
+class Charge(Struct, frozen=True):
+    """One reason why a node is not good."""
+
+    verdict: Health  # that it would give by itself
+    kind: Ground
+    benchmark: str | None = None
+    metric: str | None = None
+    device: Device = None
+    peer: str | None = None
+    value: float | None = None
+    reference: float | None = None
+    units: str = ""
+    shortfall: float | None = None  # in speed, as a share of the reference
+    message: str | None = None
+
+
+class Sample(Struct, frozen=True, gc=False):
+    """The repeats of one node, GPU or pair of nodes."""
+
+    node: str
+    device: Device
+    peer: str | None
+    values: list[float]
+
+    @property
+    def name(self) -> str:
+        if self.peer:
+            return f"{self.node} with {self.peer}"
+        return self.node if self.device is None else f"{self.node} GPU {self.device}"
+
+    @property
+    def level(self) -> float:
+        return statistics.median(self.values)
+
+
+class Column(Struct, frozen=True):
+    """One metric of one workload on one kind of hardware."""
+
+    benchmark: str
+    metric: str  # `value` for the headline
+    own_name: str  # of the metric
+    units: str
+    better: Better
+    hardware: str
+    samples: list[Sample]
+
+    @property
+    def is_of_pairs(self) -> bool:
+        return self.samples[0].peer is not None
+
+
+class Incident(Struct, frozen=True):
+    """Jobs of one node, GPU or pair that failed, missed a limit or never ran."""
+
+    node: str
+    charge: Charge
+
+
+class Fleet(Struct):
+    sources: list[str]
+    nodes: dict[str, NodeType]
+    columns: list[Column]
+    incidents: list[Incident] = []
+    machines: dict[str, Machine] = {}
+    passed: set[tuple[str, str, str | None]] = set()  # benchmark, node and peer of each good job
+    pair_jobs: dict[tuple[str, str, str], int] = {}  # how many of each ran
+    warnings: list[str] = []
+
+
+def in_repeats(charge: Charge, count: int, repeats: int) -> Charge:
+    """What happened in fewer than half of them only makes a suspect."""
+    if count == repeats:
+        return charge
+    verdict = charge.verdict if 2 * count >= repeats else Health.SUSPECT
+    return replace(
+        charge, verdict=verdict, message=f"{charge.message} (in {count} of {repeats} repeats)"
+    )
+
+
+def missed(
+    node: str,
+    benchmark: str,
+    device: Device,
+    peer: str | None,
+    misses: Sequence[Miss],
+    repeats: int,
+) -> Incident:
+    miss = sorted(misses, key=lambda miss: miss.value)[len(misses) // 2]
+    reference = miss.limit if miss.reference is None else miss.reference
+    low, high = sorted([miss.value, reference])
+    shortfall = round(1 - low / high, 6) if 0 <= low < high else None
+    figures = (miss.value, reference, miss.units, shortfall, miss.message)
+    charge = Charge(Health.BAD, Ground.MISSED, benchmark, miss.metric, device, peer, *figures)
+    return Incident(node, in_repeats(charge, len(misses), repeats))

@@ -1,0 +1,161 @@
+"""Runs on hosts that have no scheduler, through ssh sessions that this process holds."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from benchbase.analysis.results import BenchmarkResult
+from benchbase.backends import each_node
+from benchbase.backends.backend import Batch
+from benchbase.backends.batches import measure_as_a_run
+from benchbase.backends.each_node import Sweep
+from benchbase.backends.resuming import parts_to_redo
+from benchbase.backends.ssh.dispatch import Dispatcher
+from benchbase.backends.ssh.hosts import ask_all, hosts_of
+from benchbase.core import interrupts
+from benchbase.core.errors import BenchError
+from benchbase.core.hosts import Host
+from benchbase.core.machine import Machine
+from benchbase.core.records import replace
+from benchbase.core.verdicts import cut_off
+from benchbase.engine.run import held_run
+from benchbase.engine.runner import Runner
+from benchbase.engine.setup import set_up_all
+from benchbase.engine.stored_plan import add_to_manifest
+from benchbase.engine.workspace import Candidate
+from benchbase.execution import ssh
+from benchbase.store.base import Context
+from benchbase.store.manifest import Part, Parts, State, new_manifest
+from benchbase.store.parts import OVER_SSH, joined
+from benchbase.store.request import Request
+from benchbase.store.writer import RunWriter
+from benchbase.suite.site import load_site
+from benchbase.suite.system import System, load_system
+
+_ARCH = "say arch $([[ -e /dev/nvidiactl ]] && echo cuda || { [[ -e /dev/kfd ]] && echo rocm; })"
+Problems = Mapping[str, str | None]  # why a host cannot be used
+
+
+class Ssh:
+    is_this_machine = False
+    pairs_in_a_batch = 1
+
+    def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
+        """The packages are for the hosts' GPUs, whatever this machine has."""
+        if request.slurm or request.array:
+            raise BenchError("Those options are for Slurm. Leave them out, or use --on slurm.")
+        ssh.require_client()
+        hosts, home = _hosts(candidates, request), candidates[0].workspace
+        _planned(candidates, request, dict.fromkeys(host.name for host in hosts), {})
+        each_node.warn_of_idle_nodes([one.benchmark for one in candidates], request, home.progress)
+        is_stated = request.variant or request.arch or candidates[0].benchmark.system.arch
+        if is_stated or not any(own.has_python(benchmark) for own, benchmark in candidates):
+            return request
+        at_once = load_site(request.site).ssh.at_once
+        used = hosts if request.each_node else hosts[:1]
+        answers = (one for one in ask_all(used, _ARCH, at_once) if isinstance(one, dict))
+        kinds = Counter(answer["arch"] or "cpu" for answer in answers)
+        if len(kinds) > 1:
+            counts = " and ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+            home.progress.warn(f"The hosts are {counts}. All get the packages for the first kind.")
+        return replace(request, arch=max(kinds, key=kinds.__getitem__, default=None))
+
+    def preview(
+        self, candidates: Sequence[Candidate], request: Request, path: Path
+    ) -> dict[str, Any]:
+        hosts = {host.name: host for host in _hosts(candidates, request)}
+        parts, _, span = _planned(candidates, request, dict.fromkeys(hosts), {})
+        scripts = [
+            f"# {', '.join(part.benchmarks)} on {' and '.join(part.nodes or span)}\n"
+            + shlex.join(ssh.command_line(hosts[part.node or span[0]]))
+            for part in parts
+        ]
+        return {"scripts": candidates[0].workspace.secrets.hide(scripts)}
+
+    def run(
+        self, candidates: Sequence[Candidate], request: Request, path: Path, detach: bool = False
+    ) -> None:
+        if detach:
+            raise BenchError("A run over ssh lasts as long as this command. Start it with nohup.")
+        home, hosts, fresh = candidates[0].workspace, _hosts(candidates, request), None
+        if (
+            not path.exists()
+        ):  # with its whole plan, so that it can be resumed from the first moment
+            fresh = new_manifest(path.name, request, Machine())
+            names = dict.fromkeys(host.name for host in hosts)
+            fresh.ssh = Parts(
+                {part.name: part for part in _planned(candidates, request, names, {})[0]}
+            )
+            add_to_manifest(fresh, candidates, [])
+        with held_run(home, path, fresh) as writer:
+            (path / OVER_SSH).mkdir(exist_ok=True)
+            try:
+                self._carry_out(candidates, request, writer, hosts, is_new=bool(fresh))
+            finally:
+                with interrupts.deferred(), suppress(OSError):
+                    for part in (part for part in writer.manifest.parts.values() if part.is_open):
+                        part.verdict = cut_off("never started")
+                    writer.manifest = joined(path, writer.manifest, home.progress.warn)
+                    writer.finish(writer.manifest.state)
+
+    def _carry_out(
+        self,
+        candidates: Sequence[Candidate],
+        request: Request,
+        writer: RunWriter,
+        hosts: Sequence[Host],
+        is_new: bool,
+    ) -> None:
+        manifest = writer.manifest
+        dispatcher = Dispatcher(candidates, request, writer, hosts, load_site(request.site).ssh)
+        stored = {} if is_new else manifest.parts
+        parts, sweeps, span = _planned(candidates, request, dispatcher.survey(), stored)
+        if is_new:
+            manifest.ssh = Parts({part.name: part for part in parts})
+        else:
+            parts = parts_to_redo(candidates, request, writer.path, manifest, parts)
+        manifest.state = State.RUNNING
+        is_needed = request.setup == "login" and any(part.is_open for part in parts)
+        dispatcher.save_suite(set_up_all(candidates) if is_needed else {})
+        dispatcher.run(parts, span)
+        for further in each_node.further_rounds(sweeps, request, writer.path):
+            dispatcher.run(further)
+
+    def measure(
+        self, runner: Runner, request: Request, batch: Batch
+    ) -> tuple[list[BenchmarkResult], Machine]:
+        return measure_as_a_run(self, runner, request, batch)
+
+    def refresh(self, context: Context, path: Path) -> dict[str, Part]:
+        return {}  # the process that holds its sessions keeps the record
+
+    def cancel(self, context: Context, path: Path) -> bool:
+        raise BenchError(f"{path.name} is not a Slurm run. Stop a run over ssh with Ctrl-C.")
+
+
+def _hosts(candidates: Sequence[Candidate], request: Request) -> list[Host]:
+    system = load_system(request.system, candidates[0].workspace.progress.warn)
+    return hosts_of(request, system or System(), load_site(request.site).ssh)
+
+
+def _planned(
+    candidates: Sequence[Candidate],
+    request: Request,
+    problems: Problems,
+    stored: Mapping[str, Part],
+) -> tuple[list[Part], list[Sweep], list[str]]:
+    """Without --each-node there is one part, and the last value has its hosts."""
+    benchmarks = [one.benchmark for one in candidates]
+    if not request.each_node:
+        part = Part("a0", [], [benchmark.label for benchmark in benchmarks])
+        span = list(problems)[: max(benchmark.nodes for benchmark in benchmarks)]
+        if problem := next(filter(None, map(problems.get, span)), None):
+            part.verdict = each_node.did_not_run(problem)
+        return [part], [], span
+    each_node.refuse_spanning(benchmarks)
+    groups = [[b for b in benchmarks if not b.in_pairs], *([b] for b in benchmarks if b.in_pairs)]
+    sweeps = [Sweep(f"a{number}", own, problems) for number, own in enumerate(groups) if own]
+    return each_node.planned_parts(sweeps, request, stored), sweeps, []

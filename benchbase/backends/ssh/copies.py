@@ -1,0 +1,187 @@
+"""For hosts that do not share the base: a bundle goes there, and the results come back."""
+
+import os
+import shlex
+import shutil
+import socket
+import tarfile
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from benchbase.backends import saved
+from benchbase.backends.ssh.hosts import MARK, run_script
+from benchbase.bundles.packing import pack
+from benchbase.core import embedded
+from benchbase.core.errors import PhaseError
+from benchbase.core.files import digest, read_tail
+from benchbase.core.hosts import Host
+from benchbase.core.records import Struct, replace
+from benchbase.core.text import last_lines
+from benchbase.engine.setup import set_up_all
+from benchbase.engine.workspace import Candidate, Workspace
+from benchbase.envs import venv
+from benchbase.envs.environment import HOST_PYTHON
+from benchbase.store import documents
+from benchbase.store.bundle import OWN_WHEELS
+from benchbase.store.locks import Lock
+from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Part
+from benchbase.store.parts import OVER_SSH, load_part, part_path
+from benchbase.store.request import Request
+
+_USUAL_FOLDER = ".cache/benchbase/copies"
+_INSTALL = f"""set -e; cd "$base"; trap 'rm -f "$bundle"' EXIT
+exec 9>install.lock; flock 9  # hosts may share their home
+[[ $(cat sent 2>/dev/null) != "$key" ]] || exit 0
+rm -rf sent tools wheels; mkdir wheels; tar xf "$bundle" -C wheels {OWN_WHEELS}
+PYTHON=python{HOST_PYTHON} sh wheels/{OWN_WHEELS}/install.sh tools; rm -rf wheels
+tools/bin/bench install --from "$bundle" --base "$base"
+echo "$key" >sent"""
+
+
+class Copy(Struct):
+    """A host's own base."""
+
+    base: str
+    key: str  # of the bundle that it holds
+    has_python: bool
+
+    @property
+    def python(self) -> str:
+        return f"{self.base}/tools/bin/python"
+
+
+def question(workspace: Workspace, request: Request, folder: str | None) -> str:
+    """Each suite of each base has a copy of its own."""
+    name = digest([socket.gethostname(), str(workspace.base.root), request.config])
+    base = shlex.quote(f"{(folder or _USUAL_FOLDER).removeprefix('~/')}/{name}")
+    return (
+        f'cd; base=$(realpath -ms -- {base}); say base "$base"; say key "$(cat "$base/sent" 2>&-)"\n'
+        f"python{HOST_PYTHON} -c 'import venv' 2>&- && say python yes"
+    )
+
+
+def copy_of(answers: dict[str, str]) -> Copy:
+    return Copy(answers.get("base", ""), answers.get("key", ""), "python" in answers)
+
+
+class Outbox:
+    """The bundle of a run's benchmarks. It is packed only if a host lacks it, and then kept."""
+
+    def __init__(self, candidates: Sequence[Candidate], request: Request) -> None:
+        self._workspace, self._benchmarks = candidates[0].workspace, [b for _, b in candidates]
+        if request.tuned or any(benchmark.variant for benchmark in self._benchmarks):
+            raise PhaseError("experiments and --tuned need the base to be shared")
+        if any(map(self._workspace.environment, self._benchmarks)) and request.use_current_env:
+            raise PhaseError("--use-current-env cannot be sent there")
+        if failures := set_up_all(candidates):
+            raise PhaseError(f"{', '.join(failures)} cannot be set up for a bundle")
+        self.key = digest([_listing(embedded.PACKAGE, "*.py"), *map(self._facts, candidates)])
+        self.path = (
+            self._workspace.base.root / "outbox" / f"{digest(request.config)}.{self.key}.tar"
+        )
+
+    def _facts(self, candidate: Candidate) -> object:
+        workspace, benchmark = candidate
+        dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
+        environment = workspace.environment(benchmark)
+        return [
+            workspace.secrets.hide(benchmark.as_written()),
+            code and code.digests(),
+            environment and [venv.installed_packages(dirs.venv), venv.builds(dirs.venv)],
+            [_listing(folder, "*") for folder in (dirs.data, dirs.extra)],
+        ]
+
+    def pack(self) -> None:
+        self.path.parent.mkdir(exist_ok=True)
+        with Lock(self._workspace.base.locks / "outbox.lock", self._workspace.progress) as lock:
+            lock.take("the bundle for ssh")
+            if not self.path.exists():
+                for earlier in self.path.parent.glob(f"{self.path.name.partition('.')[0]}.*"):
+                    earlier.unlink()
+                pack(self._workspace, self._benchmarks, self.path)
+
+
+def _listing(folder: Path, pattern: str) -> str:
+    files = sorted(path for path in folder.rglob(pattern) if path.is_file())
+    return digest([(str(path), (s := path.stat()).st_size, s.st_mtime_ns) for path in files])
+
+
+def _must(status: int, what: str, host: Host, log: Path) -> None:
+    if status:
+        said = "".join(last_lines(read_tail(log), 1)).rstrip(".")
+        raise PhaseError(f"{what} failed on {host.name}: {said}. Log: {log}")
+
+
+def install(host: Host, copy: Copy, outbox: Outbox, log: Path, stop: threading.Event) -> None:
+    if copy.key == outbox.key:
+        return
+    if not copy.has_python:
+        raise PhaseError(f"{host.name} does not share the base, and has no python{HOST_PYTHON}")
+    values = {"base": copy.base, "bundle": f"{copy.base}/{host.name}.tar", "key": outbox.key}
+    names = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
+    receive = names + 'mkdir -p "$base" && cat >"$bundle"'
+    _must(run_script(host, receive, log, stop, data=outbox.path), "sending the bundle", host, log)
+    _must(run_script(host, names + _INSTALL, log, stop), "installing the bundle", host, log)
+    copy.key = outbox.key
+
+
+class Errand:
+    """One part's folder on its host. It stays there until all of it has passed and been fetched."""
+
+    def __init__(self, host: Host, copy: Copy, run: Path, manifest: Manifest, part: Part) -> None:
+        self._host, self._run, self._manifest, self._part = host, run, manifest, part
+        self._log = part_path(run, part.name).with_suffix(".log")
+        self._folder = f"{copy.base}/parts/{digest([run.name, manifest.started, part.name])}"
+        self.run = f"{self._folder}/{run.name}"
+
+    def send(self, stop: threading.Event) -> None:
+        with tempfile.NamedTemporaryFile() as file:
+            with tarfile.open(file.name, "w") as archive:
+                for name in (MANIFEST, f"{OVER_SSH}/{saved.FILE}"):
+                    archive.add(self._run / name, name)
+            there = shlex.quote(self.run)
+            script = f"mkdir -p {there} && tar xmof - -C {there}"
+            status = run_script(self._host, script, self._log, stop, data=Path(file.name))
+        _must(status, "sending the plan", self._host, self._log)
+
+    def fetch(self) -> None:
+        """Not even an interrupt stops it, or what was measured would be missing from the run."""
+        script = (
+            f"cd {shlex.quote(self.run)} && printf '\\n%s\\n' {shlex.quote(MARK)} && tar cf - ."
+        )
+        with tempfile.NamedTemporaryFile(dir=self._run, prefix=".") as file:
+            nothing, output = Path(os.devnull), Path(file.name)
+            status = run_script(self._host, script, self._log, threading.Event(), output, nothing)
+            _must(status, "fetching the results", self._host, self._log)
+            next(line for line in file if line == f"{MARK}\n".encode())
+            with tarfile.open(fileobj=file, mode="r|") as archive:
+                for member in archive:
+                    self._unpack(archive, member)
+        self._as_planned_here()
+
+    def _unpack(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+        name = PurePosixPath(member.name)
+        is_ours = str(name) in (MANIFEST, LOCK, f"{OVER_SSH}/{saved.FILE}")
+        is_inside = not name.is_absolute() and ".." not in name.parts
+        if member.isfile() and is_inside and not is_ours and not str(name).startswith("."):
+            (path := self._run / name).parent.mkdir(parents=True, exist_ok=True)
+            with path.with_name(f".{self._part.name}.fetching").open("wb") as draft:
+                shutil.copyfileobj(archive.extractfile(member) or draft, draft)
+            os.replace(draft.name, path)
+
+    def _as_planned_here(self) -> None:
+        """The bundle's suite has other paths and no indexes, which would pass for changes."""
+        if own := load_part(self._run, self._part.name):
+            for label, record in own.benchmarks.items():
+                here = self._manifest.benchmarks[label]
+                same = ("entry", "requirements", "constraints", "pins")
+                own.benchmarks[label] = replace(record, **{key: getattr(here, key) for key in same})
+            documents.save(part_path(self._run, self._part.name), own)
+
+    def remove(self) -> None:
+        with suppress(PhaseError):
+            script = f"rm -rf -- {shlex.quote(self._folder)}"
+            run_script(self._host, script, self._log, threading.Event(), data=Path(os.devnull))

@@ -1,0 +1,53 @@
+"""Give each node a verdict: good, suspect, bad or untested. Exit 1 if a node or a link is bad.
+
+A node is held to the others of the same hardware. Several runs count as repeats.
+"""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+
+from benchbase.cli import options
+from benchbase.cli.options import context_of
+
+USAGE = "[RUN...] [options]"
+EXAMPLE = """bench run --on slurm --each-node --repeat 3 && bench nodes
+bench nodes --csv gpus.csv --format hostlist
+bench nodes --output accepted.yaml"""
+_VIEWS = {
+    **{name: f"nodes:nodes_{name}" for name in ("csv", "junit", "html", "hostlist", "expect")},
+    "prometheus": "prometheus:nodes_metrics",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", nargs="*", help="default: the latest")
+    table = "tables with the columns node, optionally gpu, and one for each metric"
+    options.add_runs_or_csv(parser, table, nargs="+", action="extend")
+    options.add_decimal(parser)
+    help = "also hold the nodes to these figures, such as --format expect writes"
+    parser.add_argument("--expect", metavar="FILE", type=Path, help=help)
+    options.add_selection(parser)
+    options.add_base(parser)
+    options.add_output(parser, ("table", "json", "markdown", *_VIEWS))
+
+
+def execute(arguments: Namespace) -> int:
+    from benchbase.api.nodes import judge_nodes
+    from benchbase.cli.output import format_of, show
+    from benchbase.views.nodes import nodes_document, nodes_page
+
+    shown_as = format_of(arguments)
+    source = arguments.run, arguments.runs, arguments.csv or [], arguments.decimal
+    selection = arguments.select or [], arguments.exclude or []
+    judged = judge_nodes(context_of(arguments), *source, *selection, arguments.expect)
+    for warning in judged.warnings if arguments.output or shown_as in _VIEWS else ():
+        arguments.progress.warn(warning)
+
+    def render(view: str) -> str:
+        return str(resolve_name(f"benchbase.views.{view}")(judged))
+
+    views = {name: partial(render, view) for name, view in _VIEWS.items()}
+    show(arguments, lambda: [nodes_page(judged)], lambda: nodes_document(judged), "Nodes", **views)
+    return int(not judged.is_accepted)

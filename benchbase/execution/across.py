@@ -1,0 +1,161 @@
+"""One job on several hosts of an ssh run: what srun does on Slurm, and rsh for mpirun.
+
+It runs as a program inside the job, on the first host, and starts itself on each of the others.
+"""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import msgspec
+
+from benchbase.core import embedded, interrupts
+from benchbase.core.files import digest, replace_file
+from benchbase.core.hosts import Host, hosts_of_this_part
+from benchbase.core.jobs import Ending, Job
+from benchbase.core.secrets import Secrets
+from benchbase.execution import ssh
+from benchbase.execution.supervisor import supervise
+
+# For mpirun, which would otherwise look up and shorten the user's names.
+ALIAS = "bench-node-"
+_MARK = b"\x1ebench "  # a login script may print too
+_OF_ONE_HOST = re.compile(
+    r"SSH_.*|XDG_(RUNTIME|SESSION).*|DBUS_.*|BASH.*|SHELLOPTS|HOSTNAME|HOME|USER|LOGNAME|(OLD)?PWD"
+    r"|TMPDIR|SHLVL|DATA_FD|KRB5CCNAME|_"
+)
+
+
+def command(role: str) -> list[str]:
+    """It starts with the job's variables and in the job's folder, which must not shadow it."""
+    code = f"import sys; sys.path[0] = {str(embedded.PACKAGE.parent)!r}; "
+    return [sys.executable, "-E", "-c", f"{code}from {__name__} import main; main()", role]
+
+
+def agent_path(base: Path) -> Path:
+    """Of a program that mpirun can call in place of ssh."""
+    return base / "guest" / f"agent-{digest(command('agent'))}" / "bench-agent"
+
+
+def install_agent(base: Path) -> None:
+    if not (path := agent_path(base)).exists():
+        replace_file(path, f'#!/bin/sh\n{ssh.executing(command("agent"))} "$@"\n')
+    if not os.access(path, os.X_OK):
+        path.chmod(0o775)
+
+
+def main() -> None:
+    role, *words = sys.argv[1:]
+    if role == "worker":
+        sys.exit(_work(words))
+    hosts = hosts_of_this_part()
+    if role == "every":
+        sys.exit(_on_every(hosts[: int(words[0])], words[1:]))
+    while words[0].startswith("-"):  # options that mpirun means for ssh
+        words.pop(0)
+    number = int(words[0].removeprefix(ALIAS))
+    sys.exit(_on_one(hosts, number, ["bash", "-c", " ".join(words[1:])], b"", threading.Event()))
+
+
+def _on_every(hosts: Sequence[Host], argv: list[str]) -> int:
+    """The first to fail stops the rest."""
+    stop, status = threading.Event(), 0
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        tasks = [pool.submit(_on_one, hosts, n, argv, b"%d: " % n, stop) for n in range(len(hosts))]
+        for task in as_completed(tasks):
+            if (status := status or task.result()) != 0:
+                stop.set()
+    return status
+
+
+def _on_one(
+    hosts: Sequence[Host], number: int, argv: list[str], label: bytes, stop: threading.Event
+) -> int:
+    variables = {
+        k: v for k, v in os.environ.items() if k.isidentifier() and not _OF_ONE_HOST.fullmatch(k)
+    }
+    variables |= {"BENCHBASE_NODE": hosts[number].name, "BENCHBASE_NODE_RANK": str(number)}
+    script = f'cd {shlex.quote(os.getcwd())} 2>/dev/null || cd "$BENCHBASE_DIR_CODE"\n'
+    script = ssh.exporting(variables) + script + ssh.executing([*command("worker"), *argv])
+    session = ssh.Session(
+        hosts[number] if number else None, script, subprocess.PIPE, subprocess.STDOUT
+    )
+    reader = threading.Thread(target=_receive, args=[session.process.stdout, number, label])
+    reader.start()
+    status = session.wait(stop)
+    reader.join(5)
+    return status
+
+
+def _receive(lines: Iterable[bytes], number: int, label: bytes) -> None:
+    at_line_start = {1: True, 2: True}
+    for line in lines:
+        said, _, frame = line.partition(_MARK)
+        stream, rank, content = 2, 0, said
+        if frame.endswith(b"\n"):
+            stream, rank, content = msgspec.json.decode(frame, type=tuple[int, int, bytes])
+        if not stream:
+            with open(f"{os.environ['BENCHBASE_SPOOL']}/{rank}.from{number}.jsonl", "ab") as spool:
+                spool.write(content)
+            continue
+        for piece in content.splitlines(keepends=True):
+            os.write(stream, (label if at_line_start[stream] else b"") + piece)
+            at_line_start[stream] = piece.endswith(b"\n")
+
+
+class _Relay:
+    """Sends a worker's output, and the records that its first host cannot see, back to that host."""
+
+    wants_stop = False
+
+    def __init__(self, job: Job) -> None:
+        self._logs = {1: job.stdout.open("a+b"), 2: job.stderr.open("a+b")}
+
+    def started(self) -> None:
+        pass
+
+    def received(self, rank: int, records: list[bytes]) -> None:
+        self._send(0, rank, b"".join(record + b"\n" for record in records))
+
+    def ended(self, ending: Ending) -> None:
+        self.send_output()
+
+    def send_output(self) -> None:
+        for stream, log in self._logs.items():
+            while content := log.read(2**20):
+                self._send(stream, 0, content)
+
+    def _send(self, *frame: int | bytes) -> None:
+        sys.stdout.buffer.write(_MARK + msgspec.json.encode(frame) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def _work(argv: list[str]) -> int:
+    interrupts.catch_signals()
+    spool: Path | None = Path(os.environ["BENCHBASE_SPOOL"])
+    try:
+        os.makedirs(os.environ["BENCHBASE_SPOOL"])
+    except FileExistsError:  # the first host's own folder, on a shared base
+        spool = None
+    secrets = Secrets()
+    secrets.learn(os.environ)
+    with tempfile.TemporaryDirectory(prefix="bench") as folder:
+        logs = Path(folder, "stdout"), Path(folder, "stderr")
+        job = Job("worker", tuple(argv), dict(os.environ), Path.cwd(), *logs, spool)
+        relay = _Relay(job)
+        try:
+            [ending] = supervise([(job, relay)], secrets, relay.send_output)
+        except interrupts.Interrupted as interrupt:
+            return interrupt.exit_code
+        except BrokenPipeError:
+            return 1
+    return ending.return_code if ending.return_code >= 0 else 128 - ending.return_code

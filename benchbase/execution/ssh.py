@@ -1,0 +1,121 @@
+"""Scripts on other hosts, through the system's OpenSSH and the user's own configuration."""
+
+import shlex
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from benchbase.core.errors import BenchError
+from benchbase.core.hosts import Host
+
+UNREACHED = 255  # ssh's own exit status
+_HEARTBEAT_S, _SILENCE_S = 5, 90
+_TO_END_S = 20
+# Nobody is there to answer a question. How host keys are checked is left to the user.
+_OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15", "ServerAliveCountMax=4")
+# The work gets a process group of its own, which is told to stop once its input ends or is silent.
+_TETHERED = """{{
+exec 3<&0; set -m
+( {script}
+) </dev/null 3<&- & work=$!
+( while read -rt {silence} <&3; do :; done; kill -- -$work ) &>/dev/null & watch=$!
+set +m; wait $work; status=$?; kill $watch 2>/dev/null; exit $status
+}}
+"""
+
+
+def require_client() -> None:
+    if not shutil.which("ssh"):
+        raise BenchError("ssh is not on PATH. Install OpenSSH's client.")
+
+
+def command_line(host: Host, login: bool = True) -> list[str]:
+    """The script goes to its standard input: past any login shell, and out of sight of `ps`."""
+    ours = (word for option in _OPTIONS for word in ("-o", option))
+    return [
+        "ssh",
+        *host.options,
+        *ours,
+        "-T",
+        "--",
+        host.destination,
+        "bash",
+        "-ls" if login else "-s",
+    ]
+
+
+def address_of(host: Host) -> str:
+    """What the user's configuration makes of its name. Nothing is contacted."""
+    words = ["ssh", *host.options, "-G", "--", host.destination]
+    lines = subprocess.run(
+        words, capture_output=True, text=True, errors="replace"
+    ).stdout.splitlines()
+    return next(
+        (line.split()[1] for line in lines if line.startswith("hostname ")), host.destination
+    )
+
+
+def exporting(variables: Mapping[str, str]) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+
+
+def executing(words: Sequence[str | Path]) -> str:
+    return f"exec {shlex.join(map(str, words))}"
+
+
+class Session:
+    """One script. Unless it is given `data` to read, it ends when this process or the connection does."""
+
+    def __init__(
+        self,
+        host: Host | None,
+        script: str,
+        stdout: IO[bytes] | int,
+        stderr: IO[bytes] | int,
+        data: Path | None = None,
+    ) -> None:
+        """Without a host it runs on this one."""
+        self._data, self._is_over = data, threading.Event()
+        self.process = subprocess.Popen(
+            command_line(host, login=not data) if host else ["bash", "-s"],
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,  # or Ctrl-C would cut it before the host has been told
+        )
+        text = (
+            f"{{ {script}\nexit; }}\n"
+            if data
+            else _TETHERED.format(script=script, silence=_SILENCE_S)
+        )
+        threading.Thread(target=self._feed, args=[text], daemon=True).start()
+
+    def _feed(self, script: str) -> None:
+        assert self.process.stdin
+        with suppress(OSError), self.process.stdin as pipe:
+            pipe.write(script.encode(errors="surrogateescape"))
+            if self._data:
+                with self._data.open("rb") as file:
+                    shutil.copyfileobj(file, pipe)
+                return
+            pipe.flush()
+            while not self._is_over.wait(_HEARTBEAT_S):
+                pipe.write(b"\n")
+                pipe.flush()
+
+    def wait(self, stop: threading.Event, limit_s: float | None = None) -> int:
+        """Its exit status. On `stop`, or past the limit, the script is ended first."""
+        deadline = time.monotonic() + (limit_s or 1e9)
+        while self.process.poll() is None and time.monotonic() < deadline and not stop.wait(0.05):
+            pass
+        self._is_over.set()
+        with suppress(subprocess.TimeoutExpired):
+            return self.process.wait(0 if self._data else _TO_END_S)
+        self.process.kill()
+        self.process.wait()
+        return UNREACHED

@@ -1,0 +1,130 @@
+"""Which of many like things fall short of the rest by more than chance would make them."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+Numbers = NDArray[np.float64]
+
+# Shortfalls up to these always count as spread: for a doubt, and for a proof.
+_ORDINARY, _ORDINARY_IN_A_PROOF = 0.05, 0.10
+_TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 12
+_STEADY_DEGREES = 5
+_FEWEST_FOR_A_POWER_LAW, _STEEPEST_GROWTH = 500, 1.6
+_FARTHEST = 2  # times the largest ordinary loss
+_FLOOR = 1e-9  # stands in for a speed of zero
+
+
+class Peers(NamedTuple):
+    """Losses are natural logarithms of the reference over a speed."""
+
+    reference: float
+    losses: Numbers  # of each one's median repeat
+    steady_losses: Numbers  # what at least three quarters of its repeats lost
+    repeats: NDArray[np.int_]
+    noise: float  # of one repeat
+    noise_degrees: int
+
+
+def loss_of(shortfall: float) -> float:
+    return -math.log1p(-shortfall) if shortfall < 1 else math.inf
+
+
+def shortfall_of(loss: float) -> float:
+    return -math.expm1(-loss)
+
+
+def as_peers(speeds: Sequence[Sequence[float]], place: float = 0.5) -> Peers:
+    """Each has one or more repeats. The reference is at that `place` among them, from the slowest."""
+    repeats = np.fromiter(map(len, speeds), int)
+    ordered = np.log(np.maximum([speed for own in speeds for speed in sorted(own)], _FLOOR))
+    starts = np.cumsum(repeats) - repeats
+    levels = (ordered[starts + (repeats - 1) // 2] + ordered[starts + repeats // 2]) / 2
+    centre = float(np.quantile(levels, place, method="higher"))
+    steady = ordered[starts + repeats - 1 - (repeats - 1) // 4]
+    return Peers(
+        math.exp(centre), centre - levels, centre - steady, repeats, *_noise(ordered, repeats)
+    )
+
+
+def _noise(ordered: Numbers, repeats: NDArray[np.int_]) -> tuple[float, int]:
+    """Pooled over all but the most erratic tenth."""
+    starts, repeated = np.cumsum(repeats) - repeats, repeats > 1
+    means = np.add.reduceat(ordered, starts) / repeats
+    squares = np.add.reduceat((ordered - np.repeat(means, repeats)) ** 2, starts)[repeated]
+    degrees = repeats[repeated] - 1
+    kept = np.argsort(squares / degrees)[: len(degrees) - len(degrees) // 10]
+    total = int(degrees[kept].sum())
+    return (math.sqrt(squares[kept].sum() / total), total) if total else (0, 0)
+
+
+def limits(peers: Peers, chance: float, proven: bool) -> Numbers:
+    """The loss that each, if healthy, exceeds with only this chance.
+
+    With `proven`, a spread that few values estimate counts for as little as it should, and with
+    none to estimate it the limit is infinite.
+    """
+    ordinary = _ordinary(peers, chance, _ORDINARY_IN_A_PROOF if proven else _ORDINARY)
+    degrees = len(ordinary) - 1 + peers.noise_degrees
+    if proven and not degrees:
+        return np.full(len(peers.losses), math.inf)
+    # Repeats say little of how nodes differ, so only so many of them steady the estimate.
+    degrees = min(degrees, len(ordinary) - 1 + 2 * _STEADY_DEGREES)
+    spread = _limit(ordinary, chance, degrees if proven else max(degrees, _STEADY_DEGREES))
+    if not peers.noise_degrees:
+        return np.full(len(peers.losses), spread)
+    multiple = -stdtrit(max(peers.noise_degrees, 1 if proven else _STEADY_DEGREES), chance)
+    of_reference = 1 / (len(ordinary) * statistics.median(peers.repeats.tolist()))
+    of_repeats: Numbers = multiple * peers.noise * np.sqrt(1 / peers.repeats + of_reference)
+    return np.maximum(spread, of_repeats)
+
+
+def _ordinary(peers: Peers, chance: float, at_least: float) -> Numbers:
+    """The losses of the healthy ones, grown from the reference outwards until a gap is too wide.
+
+    A long tail has no such gap and so is taken in. Faults are left out, however many share one.
+    """
+    losses = peers.losses[np.argsort(np.abs(peers.losses))]
+    distances = np.abs(losses)
+    count = max(int((losses <= 0).sum()), int(np.searchsorted(distances, loss_of(at_least))))
+    while True:
+        reach = _limit(losses[:count], chance, max(count - 1, _STEADY_DEGREES))
+        wider = int(np.searchsorted(distances, reach, "right"))
+        if wider <= count:
+            return losses[:count]
+        count = wider
+
+
+def _limit(losses: Numbers, chance: float, degrees: int) -> float:
+    """By a bell curve, or by the losses' own tail if that reaches further."""
+    if len(losses) < 2:
+        return 0
+    width = float(losses.std(ddof=1)) * math.sqrt(1 + 1 / len(losses))
+    return max(float(losses.mean() - stdtrit(degrees, chance) * width), _tail(losses, chance))
+
+
+def _tail(losses: Numbers, chance: float) -> float:
+    """An exponential tail fitted to the largest losses, or a power law where many show one."""
+    count = max(_FEWEST_IN_TAIL, round(_TAIL_SHARE * len(losses)))
+    if 2 * count > len(losses):
+        return 0
+    largest = np.sort(losses)[-count - 1 :]
+    scale = largest[1:].mean() - largest[0]
+    reach = largest[0] + scale * math.log(count / len(losses) / chance)
+    # A few mild faults can pass for a long tail, and must not hide a gross one.
+    return float(min(max(reach, _power_law(losses, chance)), _FARTHEST * largest[-1]))
+
+
+def _power_law(losses: Numbers, chance: float) -> float:
+    """From three quantiles, each three times as rare as the last, which rarer faults cannot move."""
+    near, middle, far = np.quantile(losses, [0.91, 0.97, 0.99]).tolist()
+    if len(losses) < _FEWEST_FOR_A_POWER_LAW or not 0 < middle - near < far - middle:
+        return 0
+    growth = min((far - middle) / (middle - near), _STEEPEST_GROWTH)
+    steps = math.log(0.01 / chance, 3)
+    return float(far + (far - middle) * growth * (growth**steps - 1) / (growth - 1))

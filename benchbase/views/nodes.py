@@ -1,0 +1,247 @@
+"""A fleet's verdicts, for people, schedulers and other programs."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health, Sample
+from benchbase.analysis.fleet.references import accepted_figures
+from benchbase.analysis.fleet.slowness import Standard
+from benchbase.analysis.fleet.verdicts import Judged, NodeVerdict
+from benchbase.core.hostlists import fold, is_host, natural_order
+from benchbase.core.machine import UNKNOWN_HARDWARE
+from benchbase.core.records import asdict, replace
+from benchbase.core.text import counted, number, printable, shorten
+from benchbase.views.charts import Chart, Trace
+from benchbase.views.exports import Case, as_junit
+from benchbase.views.html import Section, as_html
+from benchbase.views.page import Page, as_csv
+
+_MOST_CHARTS = 12
+_COLOURS = {Health.GOOD: 0, Health.SUSPECT: 1, Health.BAD: 2}
+
+
+def _subject(benchmark: str | None, metric: str | None) -> str:
+    return " ".join(word for word in (benchmark, metric) if word and word != "value")
+
+
+def _grouped(reasons: Sequence[Charge]) -> list[list[Charge]]:
+    """Those that differ only in their GPU or partner, each group with its worst first."""
+    alike = defaultdict(list)
+    for one in reasons:
+        text = one.message if one.value is None else one.peer if one.kind is Ground.LINK else None
+        # A node that ran nothing has one reason, however many benchmarks it was to run.
+        subject = None if one.kind is Ground.NO_RESULT else (one.benchmark, one.metric)
+        alike[one.verdict, one.kind, subject, text].append(one)
+    return list(alike.values())
+
+
+def _cells(group: Sequence[Charge]) -> list[str]:
+    """Benchmark, GPU, value, reference, shortfall and the rest."""
+    worst = group[0]
+    subjects = list(dict.fromkeys(_subject(one.benchmark, one.metric) for one in group))
+    devices = {str(one.device) for one in group if one.device is not None}
+    peers = fold(one.peer for one in group if one.peer)
+    # A miss's own words repeat its figures, apart from the limit.
+    said = (
+        (worst.message or "").partition("; ")[2] if worst.kind is Ground.MISSED else worst.message
+    )
+    partners = f"{'the link to' if worst.kind is Ground.LINK else 'with'} {peers}" if peers else ""
+    return [
+        subjects[0] + (f" and {len(subjects) - 1} more" if subjects[1:] else ""),
+        ",".join(sorted(devices, key=natural_order)),
+        *(
+            "" if one is None else f"{number(one)} {worst.units}".strip()
+            for one in (worst.value, worst.reference)
+        ),
+        "" if worst.shortfall is None else f"{worst.shortfall:.0%}",
+        shorten(": ".join(filter(None, [partners, said])), 300),
+    ]
+
+
+def reason_lines(reasons: Sequence[Charge]) -> list[str]:
+    lines = []
+    for subject, devices, value, reference, shortfall, rest in map(_cells, _grouped(reasons)):
+        figures = f"{value} against {reference}" if value else ""
+        words = [subject, devices and f"on GPU {devices}"]
+        facts = [figures + (f" ({shortfall} short)" if shortfall else ""), rest]
+        lines.append(
+            ": ".join(filter(None, [" ".join(filter(None, words)), ", ".join(filter(None, facts))]))
+        )
+    return lines
+
+
+def drain_command(judged: Judged) -> str | None:
+    if not (bad := list(filter(is_host, judged.having(Health.BAD)))):
+        return None
+    words = ["scontrol", "update", f"nodename={fold(bad)}", "state=drain"]
+    return shlex.join([*words, "reason=bad in bench nodes"])
+
+
+def _counts(judged: Judged) -> dict[Health, int]:
+    found = Counter(node.verdict for node in judged.nodes.values())
+    return {health: found[health] for health in Health}
+
+
+def _headline(judged: Judged) -> str:
+    counts = ", ".join(f"{count:,} {health}" for health, count in _counts(judged).items() if count)
+    return f"{counted(len(judged.nodes), 'node')}: {counts}"
+
+
+def nodes_page(judged: Judged) -> Page:
+    """Good nodes, and those untested for one reason, share a row."""
+    rows, together = [], defaultdict(list)
+    for name, node in judged.nodes.items():
+        cells = [_cells(group) for group in _grouped(node.reasons)] or [[""] * 6]
+        if node.verdict in (Health.BAD, Health.SUSPECT):
+            rows += [[name, node.verdict, *cells[0]], *(["", "", *own] for own in cells[1:])]
+        else:
+            together[node.verdict, tuple(map(tuple, cells))].append(name)
+    remarks = []
+    for (verdict, shared), names in together.items():
+        if verdict is Health.GOOD:
+            remarks.append(f"Good: {fold(names)}")
+        else:
+            rows += [[fold(names), verdict, *shared[0]], *(["", "", *own] for own in shared[1:])]
+    header = ["node", "verdict", "benchmark", "GPU", "value", "reference", "short by", "details"]
+    used = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    remarks += [
+        f"The link from {link.nodes[0]} to {link.nodes[1]} is {link.verdict}: "
+        + reason_lines([replace(link.reason, peer=None)])[0]
+        for link in judged.links
+    ]
+    remarks += judged.warnings + _advice(judged)
+    title = f"{_headline(judged)}, in {shorten(', '.join(judged.fleet.sources), 200)}"
+    return Page([header[c] for c in used], [[row[c] for c in used] for row in rows], remarks, title)
+
+
+def _advice(judged: Judged) -> list[str]:
+    lines = []
+    suspects = [judged.nodes[name].reasons[0] for name in judged.having(Health.SUSPECT)]
+    if any(one.kind is Ground.SLOW and (one.shortfall or 0) > 0.2 for one in suspects):
+        lines.append(
+            "A large shortfall is only suspect while chance could explain it: add repeats or nodes."
+        )
+    if not judged.fleet.passed:
+        lines.append("No node gave a result.")
+    if command := drain_command(judged):
+        lines += ["To drain the bad nodes:", f"  {command}"]
+    return lines
+
+
+def nodes_document(judged: Judged) -> dict[str, Any]:
+    return {
+        "sources": judged.fleet.sources,
+        "counts": _counts(judged),
+        "nodes": judged.nodes,
+        "links": judged.links,
+        "references": [
+            {
+                key: getattr(column, key)
+                for key in ("benchmark", "metric", "units", "better", "hardware")
+            }
+            | {"reference": standard.reference, "samples": len(column.samples)}
+            for column, standard in judged.standards
+        ],
+        "drain": drain_command(judged),
+        "warnings": judged.warnings,
+    }
+
+
+def nodes_csv(judged: Judged) -> str:
+    """A row for each reason, and one for each node without any."""
+    fields = [field for field in Charge.__struct_fields__ if field != "verdict"]
+    rows: list[list[Any]] = [
+        [name, node.verdict, node.hardware, *map(reason.get, fields)]
+        for name, node in judged.nodes.items()
+        for reason in list(map(asdict, node.reasons)) or [{}]
+    ]
+    return as_csv(["node", "verdict", "hardware", *fields], rows)
+
+
+def nodes_junit(judged: Judged) -> str:
+    def case(name: str, node: NodeVerdict) -> Case:
+        outcome = {Health.BAD: "failure", Health.UNTESTED: "skipped"}.get(node.verdict)
+        lines = reason_lines(node.reasons)
+        return Case(name, outcome, next(iter(lines), ""), "\n".join([node.verdict, *lines]))
+
+    cases = [case(*item) for item in judged.nodes.items()]
+    for link in (link for link in judged.links if link.verdict is Health.BAD):
+        cases.append(Case(" to ".join(link.nodes), "failure", reason_lines([link.reason])[0]))
+    cases += [] if judged.fleet.passed else [Case("fleet", "failure", "No node gave a result.")]
+    return as_junit([("nodes", cases)])
+
+
+def nodes_hostlist(judged: Judged) -> str:
+    return printable(f"{bad}\n") if (bad := fold(judged.having(Health.BAD))) else ""
+
+
+def nodes_expect(judged: Judged) -> str:
+    import yaml
+
+    kinds = sorted({judged.nodes[name].hardware for name in judged.having(Health.GOOD)})
+    about = [f"The figures of {counted(len(judged.having(Health.GOOD)), 'good node')}."]
+    about += [kind for kind in kinds if kind != UNKNOWN_HARDWARE]
+    comments = "".join(f"# {' '.join(printable(line).split())}\n" for line in about)
+    figures = accepted_figures(judged)
+    return comments + yaml.safe_dump(figures, sort_keys=False, default_flow_style=None, width=200)
+
+
+def _chart(column: Column, standard: Standard) -> Chart:
+    """Each node's worst GPU, so that a page of a thousand nodes stays light."""
+    sign = 1 if column.better == "higher" else -1
+    health = {
+        (one.node, one.charge.device, one.charge.peer): one.charge.verdict for one in standard.slow
+    }
+    worst = {}
+    for sample in sorted(column.samples, key=lambda sample: -sign * sample.level):
+        worst[sample.node, sample.peer] = sample
+    points: dict[Health, dict[int, Sample]] = defaultdict(dict)
+    for place, one in enumerate(sorted(worst.values(), key=lambda one: sign * one.level), start=1):
+        points[health.get((one.node, one.device, one.peer), Health.GOOD)][place] = one
+    traces = [
+        Trace(
+            "within the spread" if verdict is Health.GOOD else str(verdict),
+            list(points[verdict]),
+            [one.level for one in points[verdict].values()],
+            "markers",
+            [one.name for one in points[verdict].values()],
+            colour=colour,
+        )
+        for verdict, colour in _COLOURS.items()
+    ]
+    axis = "pairs, slowest first" if column.is_of_pairs else "nodes, slowest first"
+    ticks = range(1, len(worst) + 1) if len(worst) < 8 else ()
+    title = _subject(column.benchmark, column.metric)
+    return Chart(title, axis, column.units, traces, standard.reference, x_ticks=ticks)
+
+
+def nodes_html(judged: Judged) -> str:
+    usable = [pair for pair in judged.standards if pair[1].reference is not None]
+    usable.sort(
+        key=lambda pair: -max((one.charge.shortfall or 0 for one in pair[1].slow), default=0)
+    )
+    rows = [
+        [
+            _subject(c.benchmark, c.metric),
+            number(s.reference),
+            c.units,
+            f"{len(c.samples):,}",
+            c.hardware,
+        ]
+        for c, s in usable
+    ]
+    header = ["benchmark", "reference", "units", "results", "hardware"]
+    about = "Each point is a node's slowest GPU, or a pair. The dotted line is the reference."
+    page = nodes_page(judged)
+    # A long table would hide what to do.
+    top = [replace(page, rows=[]), Page(page.header, page.rows)]
+    charts = [_chart(*pair) for pair in usable[:_MOST_CHARTS]]
+    spread = Section(
+        "The metrics with the largest shortfalls",
+        [Page([], [], [], about)],
+        charts,
+        folded=[Page(header, rows, [], "Every reference")],
+    )
+    return as_html("Nodes", [Section("", top), *([spread] if charts else [])])

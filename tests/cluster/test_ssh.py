@@ -1,0 +1,221 @@
+import os
+import signal
+
+import psutil
+import pytest
+from harness import needs, wait_until
+
+ON = ("--on", "ssh")
+BW = {"bw": {"stdout": r"bw: (\d+)"}}
+# Its second trial waits while the file `hold` is in the host's home.
+HOLDS = """if [ $BENCHBASE_JOB != a.$WHERE.0 ] && [ -e ~/hold ]; then
+    (setsid sleep 300 &); touch ~/held; sleep 300
+fi; echo bw: 100"""
+
+
+def by_host(project, name, script, **entry):
+    project.set(name, command=["sh", "-c", script], metrics=BW, **entry)
+
+
+def verdicts(project, *words, expect):
+    nodes = project.json("nodes", *words, expect=expect)["nodes"]
+    return {name: node["verdict"] for name, node in nodes.items()}
+
+
+def test_each_host_gets_a_verdict_and_a_lost_one_costs_only_itself(project, rack):
+    for name in ("n1", "n2", "n3"):
+        rack.add(name)
+    rack.add("n4", is_up=False)
+    rack.add("n5", is_known=False)
+    (rack.folder / "n2" / "slow").touch()
+    by_host(project, "a", "[ -e ~/slow ] && echo bw: 50 || echo bw: 100")
+    project.bench("run", "--run", "r", *ON, "--nodes", "n[1-5]", "--each-node", expect=1)
+    nodes = project.json("nodes", expect=1)["nodes"]
+    assert [(name, node["verdict"]) for name, node in nodes.items()] == [
+        *[("n2", "bad"), ("n4", "untested"), ("n5", "untested"), ("n1", "good"), ("n3", "good")]
+    ]
+    assert "refused" in nodes["n4"]["reasons"][0]["message"]
+    assert "Host key verification failed" in nodes["n5"]["reasons"][0]["message"]
+    assert str(rack.ports["n5"]) not in rack.known.read_text()
+
+    rack.start("n4")
+    before = project.file("a.n1.0.data").read_text()
+    project.bench("run", "--resume", expect=1)
+    assert verdicts(project, expect=1)["n4"] == "good"
+    assert project.file("a.n1.0.data").read_text() == before
+
+    (rack.folder / "n2" / "slow").unlink()
+    jobs = project.json("run", "--retest")["benchmarks"]["a"]["job_results"]
+    assert [job["host"] for job in jobs] == ["n2"]
+    assert verdicts(project, expect=0) == {"n5": "untested"} | {
+        f"n{n}": "good" for n in (1, 2, 3, 4)
+    }
+    assert "nothing is tested again" in project.bench("run", "--retest").out
+
+
+def test_hosts_run_side_by_side_up_to_the_limit(project, rack):
+    for name in ("n1", "n2", "n3"):
+        rack.add(name)
+    rack.settings(at_once=2)
+    # None ends until two have begun. The third then finds that one has ended.
+    script = f"""cd {project.root}; ended=$(ls | grep -c ended); touch began.$WHERE
+        until [ $(ls | grep -c began) -gt 1 ]; do sleep 0.1; done
+        touch ended.$WHERE; echo bw: $((1 + ended))"""
+    by_host(project, "a", script, max_duration=60)
+    jobs = project.results(*ON, "--nodes", "n[1-3]", "--each-node")["a"]["job_results"]
+    assert [job["value"] > 1 for job in jobs] == [False, False, True]
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "killed", "dropped"])
+def test_a_run_that_is_cut_off_leaves_no_process_and_resumes(project, rack, how):
+    rack.add("n1")
+    (hold := rack.folder / "n1" / "hold").touch()
+    by_host(project, "a", HOLDS)
+    command = project.start("run", "--run", "r", *ON, "--nodes", "n1", "--each-node", "--repeat", 2)
+    wait_until(hold.with_name("held").exists)
+    if how == "dropped":
+        [client] = psutil.Process(command.pid).children()
+        client.kill()
+    else:
+        command.send_signal(signal.SIGINT if how == "Ctrl-C" else signal.SIGKILL)
+    assert command.wait(60) == {"Ctrl-C": 130, "killed": -9, "dropped": 1}[how]
+    wait_until(lambda: not project.processes(), "a process was left on the host", 20)
+    report = project.json("report")
+    assert not report["running"] and not report["complete"]
+    first = project.file("a.n1.0.data").read_text()
+    hold.unlink()
+    assert project.json("run", "--resume")["benchmarks"]["a"]["jobs"] == 2
+    assert project.file("a.n1.0.data").read_text() == first
+
+
+def test_secrets_and_tuning_variables_reach_the_host_but_no_file(project, rack):
+    rack.add("n1")
+    project.env |= {"NCCL_ALGO": "it's $(tree)", "CUDA_VISIBLE_DEVICES": "7"}
+    script = 'echo "$MY_TOKEN $NCCL_ALGO/$CUDA_VISIBLE_DEVICES/"; echo bw: ${#MY_TOKEN}'
+    by_host(
+        project,
+        "a",
+        script.replace("${#MY_TOKEN}", "$(echo $MY_TOKEN | wc -c)"),
+        env={"MY_TOKEN": "hunter2hunter2"},
+    )
+    assert project.results(*ON, "--nodes", "n1")["a"]["value"] == 15
+    assert project.file("a.0.stdout").read_text().startswith("**** it's $(tree)//")
+    assert not any(b"hunter2" in p.read_bytes() for p in project.base.rglob("*") if p.is_file())
+
+
+def test_pairs_blame_the_node_and_the_link(project, rack):
+    for number in range(1, 7):
+        rack.add(f"n{number}")
+    script = """test {peer} = 127.0.0.1 && case $BENCHBASE_NODES in
+        *n3*|n1,n5|n5,n1) echo bw: 40;; *) echo bw: 100;; esac"""
+    by_host(project, "link", script, plan={"method": "pairs", "rounds": "all"})
+    result = project.results(*ON, "--nodes", "n[1-6]", "--each-node")["link"]
+    assert result["jobs"] == 16 and result["total"] == result["value"]  # the link ran twice
+    judged = project.json("nodes", expect=1)
+    assert [name for name, node in judged["nodes"].items() if node["verdict"] == "bad"] == ["n3"]
+    assert [(set(link["nodes"]), link["verdict"]) for link in judged["links"]] == [
+        ({"n1", "n5"}, "bad")
+    ]
+    by_host(project, "link", script.replace("40", "100").replace("bw: 100;; *", "bw: 99;; *"))
+    project.bench("run", "--retest")
+    assert "n3" in project.bench("nodes", "r", "--format", "hostlist", expect=1).out
+
+
+def test_mpi_spans_the_nodes_of_a_system_file(project, rack):
+    needs("mpirun")
+    for name in ("n1", "n2"):
+        rack.add(name)
+    nodes = [
+        {
+            "name": f"box{n}",
+            "ip": "127.0.0.1",
+            "user": "root",
+            "sshport": rack.ports[f"n{n}"],
+            "main": n == 2,
+        }
+        for n in (1, 2)
+    ]
+    project.write("system.yaml", str({"system": {"sshkey": str(rack.key), "nodes": nodes}}))
+    rack.config.write_text(f"UserKnownHostsFile {rack.known}\n")
+    by_host(project, "a", "echo on $WHERE; echo bw: 7", mpi={"nodes": 2, "bind": "none"})
+    [job] = project.results(*ON, "--system", "system.yaml")["a"]["job_results"]
+    assert job["nodes"] == ["box2", "box1"]
+    assert {"on n1", "on n2"} <= set(project.file("a.0.stdout").read_text().splitlines())
+
+
+@pytest.mark.xdist_group("heavy")
+def test_torchrun_spans_hosts(standard, rack):
+    for name in ("n1", "n2"):
+        rack.add(name)
+    words = (
+        "--select",
+        "resnet18-ddp",
+        "--override",
+        "resnet18-ddp.num_machines=2",
+        "--mode",
+        "smoke",
+    )
+    result = standard.json("run", *ON, "--nodes", "n[1-2]", *words)["benchmarks"]["resnet18-ddp"]
+    assert result["job_results"][0]["nodes"] == ["n1", "n2"]
+
+
+def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(project, rack):
+    needs("mpirun")
+    project.current_env = False
+    for name in ("n1", "n2"):
+        rack.add(name, shares=False)
+    main = """
+        import os, time
+        from giving import give
+        assert not os.listdir(os.environ["TEST_PROJECT"]) and os.environ["MY_TOKEN"] == "hunter2" * 2
+        if os.path.exists(hold := os.path.expanduser("~/hold")) and os.environ["BENCHBASE_JOB"][-1] == "1":
+            os.rename(hold, os.path.expanduser("~/held"))
+            time.sleep(300)
+        give(rate=float(open(os.environ["BENCHBASE_DIR_DATA"] + "/rate").read()))
+        """
+    prepare = "import os\nopen(os.environ['BENCHBASE_DIR_DATA'] + '/rate', 'w').write('42')"
+    project.add("a", main, {"prepare.py": prepare}, env={"MY_TOKEN": "hunter2hunter2"})
+    project.set("link", command=["sh", "-c", "echo on $WHERE; echo bw: 7"], metrics=BW)
+    project.set("link", plan={"method": "pairs"}, mpi={"bind": "none"})
+    (rack.folder / "n2" / "hold").touch()
+    words = ("run", "--run", "r", *ON, "--nodes", "n[1-2]", "--each-node", "--repeat", 2)
+    command = project.start(*words)
+    wait_until(lambda: (rack.folder / "n2" / "held").exists() or command.poll(), seconds=600)
+    command.send_signal(signal.SIGINT)
+    assert command.wait(60) == 130, command.stderr.read()
+    first = project.file("a.n2.0.data").read_text()
+    resumed = project.bench("run", "--resume", "--format", "json")
+    results = project.parsed(resumed.out)["benchmarks"]
+    assert "Sending" not in resumed.err and project.file("a.n2.0.data").read_text() == first
+    assert (results["a"]["jobs"], results["a"]["value"]) == (4, 42)
+    assert set(results["link"]["job_results"][0]["nodes"]) == {"n1", "n2"}
+    [copy] = (rack.folder / "n2").glob(".cache/benchbase/copies/*")
+    assert not os.listdir(copy / "parts") and not list(copy.glob("*.tar"))
+
+
+def test_an_experiment_runs_on_a_host(project, rack):
+    rack.add("n1")
+    project.set(
+        "a", command=["sh", "-c", "test $WHERE = n1 && echo bw: $0"], argv=["100"], metrics=BW
+    )
+    sides = ("--a", "a.argv=[100]", "--b", "a.argv=[200]", "--max-pairs", 4)
+    assert project.json("ab", *sides, *ON, "--nodes", "n1", expect=None)["benchmarks"]["a"][
+        "ratio"
+    ] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (ON, "--on ssh needs hosts"),
+        ((*ON, "--nodes=-oProxyCommand=x"), "is not a list of hosts"),
+        ((*ON, "--nodes", "4"), "is a count"),
+        ((*ON, "--nodes", "n[1-999999999]"), "over the limit"),
+        ((*ON, "--nodes", "n1", "--gpus", "1"), "are for Slurm"),
+        (("--nodes", "n1"), "--on slurm or --on ssh"),
+    ],
+)
+def test_what_cannot_work_is_refused(project, words, said):
+    project.set("a", command=["true"])
+    assert said in project.bench("run", *words, expect=2).err
+    assert not project.base.exists()
