@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from benchbase.analysis.differences import options_that_matter, settings_that_matter
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health
 from benchbase.analysis.metrics import Metric, directed_metrics
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.analysis.summary import summarize
@@ -48,6 +48,10 @@ class Measured(Struct, frozen=True):
     @property
     def headline(self) -> Metric | None:
         return self.metrics.get(self.workload["metric"])
+
+    @property
+    def has_a_bad_node(self) -> bool:
+        return any(one.verdict is Health.BAD for own in self.charges.values() for one in own)
 
     @property
     def other_metrics(self) -> dict[str, Metric]:

@@ -126,7 +126,7 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
     earlier: dict[str, Any] = {**asdict(run.request), "rechecks": None}
     if asked.get("on", run.request.on) != run.request.on:
         earlier |= {"slurm": {}, "array": False}
-    own = {"nodes": fold(nodes), "only": names, "pairs": pairs, "retests": run.name}
+    own = {"nodes": fold(nodes), "only": names, "chosen_pairs": pairs, "retests": run.name}
     slurm = {**earlier["slurm"], **asked.get("slurm", {})}
     return {**earlier, **own, **asked, "slurm": slurm}
 

@@ -64,7 +64,7 @@ def warn_of_idle_nodes(
 
 def named_nodes(request: Request) -> list[str]:
     """With the partners that a retest has chosen."""
-    partners = (node for pairs in request.pairs.values() for pair in pairs for node in pair)
+    partners = (node for pairs in request.chosen_pairs.values() for pair in pairs for node in pair)
     return list(dict.fromkeys([*expand(request.nodes), *partners])) if request.nodes else []
 
 
@@ -72,7 +72,7 @@ def planned_parts(
     sweeps: Sequence[Sweep], request: Request, stored: Mapping[str, Part]
 ) -> list[Part]:
     """In the order in which each node is to run them. Pairs that a run has already are kept."""
-    tested = set(expand(request.nodes)) if request.pairs and request.nodes else None
+    tested = set(expand(request.nodes)) if request.chosen_pairs and request.nodes else None
     parts: list[Part] = []
     for sweep in sorted(sweeps, key=lambda sweep: sweep.in_pairs):
         own = [node for node in sweep.nodes if tested is None or node in tested]
@@ -97,7 +97,7 @@ def _pair_parts(
     if not parts:
         count = None if benchmark.plan.rounds == "all" else benchmark.plan.rounds
         _refuse_too_many(min(count or len(usable), len(usable)) * (len(usable) // 2))
-        chosen = request.pairs.get(benchmark.name)
+        chosen = request.chosen_pairs.get(benchmark.name)
         parts = _in_parts(sweep, in_rounds(chosen) if chosen else pair_rounds(usable, count), 1)
     paired = {node for part in parts for node in part.nodes}
     for node in (node for node in tested if node not in paired):

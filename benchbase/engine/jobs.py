@@ -79,10 +79,14 @@ def make_job(
     )
     job = contained(workspace, benchmark, job)
     if benchmark.mpi:
-        return _under_mpi(workspace, trial, slot, job, nodes)
-    if nodes == 1:
-        return job
-    if over_ssh:
+        job = _under_mpi(workspace, trial, slot, job, nodes)
+    elif nodes > 1:
+        job = _on_every_node(job, nodes)
+    return replace(job, env=across.passing_on(job.env)) if over_ssh and nodes > 1 else job
+
+
+def _on_every_node(job: Job, nodes: int) -> Job:
+    if hosts_of_this_part():
         argv = [
             *across.command("every"),
             str(nodes),
@@ -112,11 +116,13 @@ def _under_mpi(workspace: Workspace, trial: Trial, slot: Slot, job: Job, nodes: 
         return replace(job, argv=tuple(argv), remote=True)
     mpirun = workspace.tool("mpirun", env)
     if mpirun and not re.search("Open ?(MPI|RTE)|Spectrum", mpirun.version):
-        env.pop("SLURMD_NODENAME", None)  # or it would pass this node's name to the others
+        for name in ("SLURMD_NODENAME", "BENCHBASE_NODE") if nodes > 1 else ():
+            env.pop(name, None)  # or it would pass this node's name to the others
         argv = call.hydra(job.argv)
     else:
-        # Those that differ from the shell's. In an allocation srun carries them all.
-        changed = [n for n, value in env.items() if nodes > 1 and os.environ.get(n) != value]
+        # Those that differ from the shell's. In an allocation srun carries them all, as does the agent.
+        passed = env if nodes > 1 and not others else {}
+        changed = [name for name, value in passed.items() if os.environ.get(name) != value]
         argv = call.open_mpi(job.argv, [name for name in changed if name.isidentifier()])
         if os.geteuid() == 0:  # as in most containers
             env = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", **env}

@@ -4,15 +4,15 @@ It runs as a program inside the job, on the first host, and starts itself on eac
 """
 
 import os
-import re
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -28,10 +28,13 @@ from benchbase.execution.supervisor import supervise
 # For mpirun, which would otherwise look up and shorten the user's names.
 ALIAS = "bench-node-"
 _MARK = b"\x1ebench "  # a login script may print too
-_OF_ONE_HOST = re.compile(
-    r"SSH_.*|XDG_(RUNTIME|SESSION).*|DBUS_.*|BASH.*|SHELLOPTS|HOSTNAME|HOME|USER|LOGNAME|(OLD)?PWD"
-    r"|TMPDIR|SHLVL|DATA_FD|KRB5CCNAME|_"
-)
+PASSED = "BENCHBASE_PASSED"  # names the variables that are not each host's own
+
+
+def passing_on(env: Mapping[str, str]) -> dict[str, str]:
+    """A job's variables, of which those that differ from this process's will reach every host."""
+    changed = [name for name, value in env.items() if os.environ.get(name) != value]
+    return {**env, PASSED: " ".join([env.get(PASSED, ""), *filter(str.isidentifier, changed)])}
 
 
 def command(role: str) -> list[str]:
@@ -81,10 +84,10 @@ def _on_one(
     hosts: Sequence[Host], number: int, argv: list[str], label: bytes, stop: threading.Event
 ) -> int:
     variables = {
-        k: v for k, v in os.environ.items() if k.isidentifier() and not _OF_ONE_HOST.fullmatch(k)
+        name: os.environ[name] for name in os.environ[PASSED].split() if name in os.environ
     }
     variables |= {"BENCHBASE_NODE": hosts[number].name, "BENCHBASE_NODE_RANK": str(number)}
-    script = f'cd {shlex.quote(os.getcwd())} 2>/dev/null || cd "$BENCHBASE_DIR_CODE"\n'
+    script = f'cd {shlex.quote(os.getcwd())} 2>/dev/null || cd "$BENCHBASE_DIR_CODE" 2>/dev/null\n'
     script = ssh.exporting(variables) + script + ssh.executing([*command("worker"), *argv])
     session = ssh.Session(
         hosts[number] if number else None, script, subprocess.PIPE, subprocess.STDOUT
@@ -146,6 +149,7 @@ def _work(argv: list[str]) -> int:
         os.makedirs(os.environ["BENCHBASE_SPOOL"])
     except FileExistsError:  # the first host's own folder, on a shared base
         spool = None
+    install_agent(Path(os.environ["BENCHBASE_DIR_BASE"]))  # Open MPI's daemons look for it too
     secrets = Secrets()
     secrets.learn(os.environ)
     with tempfile.TemporaryDirectory(prefix="bench") as folder:
@@ -158,4 +162,8 @@ def _work(argv: list[str]) -> int:
             return interrupt.exit_code
         except BrokenPipeError:
             return 1
+        finally:
+            with suppress(OSError):
+                if spool:
+                    os.removedirs(spool.parent)
     return ending.return_code if ending.return_code >= 0 else 128 - ending.return_code

@@ -62,7 +62,9 @@ class MpiCall(Struct, frozen=True):
         options += ["--bind-to", self.bind] if self.bind else []
         options += ["--host", self._hosts()] if self.others else []
         options += [word for name in variables for word in ("-x", name)]
-        return ["mpirun", *options, *self._ranks(argv)]
+        # It ends before its agents have brought the last records, and the pipe waits for them.
+        patient = ["bash", "-o", "pipefail", "-c", '"$@" | cat', "mpirun"] if self.others else []
+        return [*patient, "mpirun", *options, *self._ranks(argv)]
 
     def hydra(self, argv: Sequence[str]) -> list[str]:
         """The mpirun of MPICH, MVAPICH and Intel MPI."""

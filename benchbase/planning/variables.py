@@ -48,7 +48,9 @@ def for_a_container(caller: Mapping[str, str]) -> list[str]:
 def for_another_host(caller: Mapping[str, str]) -> list[str]:
     """ssh passes none either. The choice of this machine's devices stays here."""
     return [
-        name for name in for_a_container(caller) if not re.search("VISIBLE_DEVICES|ORDINAL", name)
+        name
+        for name in for_a_container(caller)
+        if name.isidentifier() and not re.search("VISIBLE_DEVICES|ORDINAL", name)
     ]
 
 

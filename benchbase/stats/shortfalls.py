@@ -15,6 +15,7 @@ Numbers = NDArray[np.float64]
 _ORDINARY, _ORDINARY_IN_A_PROOF = 0.05, 0.10
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 12
 _STEADY_DEGREES = 5
+_NEAR = 0.2
 _FEWEST_FOR_A_POWER_LAW, _STEEPEST_GROWTH = 500, 1.6
 _FARTHEST = 2  # times the largest ordinary loss
 _FLOOR = 1e-9  # stands in for a speed of zero
@@ -39,13 +40,15 @@ def shortfall_of(loss: float) -> float:
     return -math.expm1(-loss)
 
 
-def as_peers(speeds: Sequence[Sequence[float]], place: float = 0.5) -> Peers:
-    """Each has one or more repeats. The reference is at that `place` among them, from the slowest."""
+def as_peers(speeds: Sequence[Sequence[float]], most_may_be_slow: bool = False) -> Peers:
+    """Each has one or more repeats. The reference is the median, or that of those near the top."""
     repeats = np.fromiter(map(len, speeds), int)
     ordered = np.log(np.maximum([speed for own in speeds for speed in sorted(own)], _FLOOR))
     starts = np.cumsum(repeats) - repeats
     levels = (ordered[starts + (repeats - 1) // 2] + ordered[starts + repeats // 2]) / 2
-    centre = float(np.quantile(levels, place, method="higher"))
+    top = np.quantile(levels, 0.75, method="higher")
+    usual = levels[levels >= top - _NEAR] if most_may_be_slow else levels
+    centre = float(np.quantile(usual, 0.5, method="higher"))
     steady = ordered[starts + repeats - 1 - (repeats - 1) // 4]
     return Peers(
         math.exp(centre), centre - levels, centre - steady, repeats, *_noise(ordered, repeats)
@@ -53,14 +56,16 @@ def as_peers(speeds: Sequence[Sequence[float]], place: float = 0.5) -> Peers:
 
 
 def _noise(ordered: Numbers, repeats: NDArray[np.int_]) -> tuple[float, int]:
-    """Pooled over all but the most erratic tenth."""
+    """Pooled over all but the most erratic tenth. A few that were run again tell nothing of it."""
+    if np.median(repeats) <= 1:
+        return 0, 0
     starts, repeated = np.cumsum(repeats) - repeats, repeats > 1
     means = np.add.reduceat(ordered, starts) / repeats
     squares = np.add.reduceat((ordered - np.repeat(means, repeats)) ** 2, starts)[repeated]
     degrees = repeats[repeated] - 1
     kept = np.argsort(squares / degrees)[: len(degrees) - len(degrees) // 10]
     total = int(degrees[kept].sum())
-    return (math.sqrt(squares[kept].sum() / total), total) if total else (0, 0)
+    return math.sqrt(squares[kept].sum() / total), total
 
 
 def limits(peers: Peers, chance: float, proven: bool) -> Numbers:
@@ -75,10 +80,11 @@ def limits(peers: Peers, chance: float, proven: bool) -> Numbers:
         return np.full(len(peers.losses), math.inf)
     # Repeats say little of how nodes differ, so only so many of them steady the estimate.
     degrees = min(degrees, len(ordinary) - 1 + 2 * _STEADY_DEGREES)
-    spread = _limit(ordinary, chance, degrees if proven else max(degrees, _STEADY_DEGREES))
+    degrees = degrees if proven else max(degrees, _STEADY_DEGREES)
+    spread = _limit(ordinary, chance, degrees)
     if not peers.noise_degrees:
         return np.full(len(peers.losses), spread)
-    multiple = -stdtrit(max(peers.noise_degrees, 1 if proven else _STEADY_DEGREES), chance)
+    multiple = -stdtrit(degrees, chance)
     of_reference = 1 / (len(ordinary) * statistics.median(peers.repeats.tolist()))
     of_repeats: Numbers = multiple * peers.noise * np.sqrt(1 / peers.repeats + of_reference)
     return np.maximum(spread, of_repeats)
@@ -91,7 +97,8 @@ def _ordinary(peers: Peers, chance: float, at_least: float) -> Numbers:
     """
     losses = peers.losses[np.argsort(np.abs(peers.losses))]
     distances = np.abs(losses)
-    count = max(int((losses <= 0).sum()), int(np.searchsorted(distances, loss_of(at_least))))
+    half = min(int((losses <= 0).sum()), (len(losses) + 1) // 2)
+    count = max(half, int(np.searchsorted(distances, loss_of(at_least))))
     while True:
         reach = _limit(losses[:count], chance, max(count - 1, _STEADY_DEGREES))
         wider = int(np.searchsorted(distances, reach, "right"))

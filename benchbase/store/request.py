@@ -29,7 +29,7 @@ class Request(Struct, frozen=True):
         "imported",
         "nodes",
         "retests",
-        "pairs",
+        "chosen_pairs",
     )
 
     config: str = ""
@@ -56,7 +56,7 @@ class Request(Struct, frozen=True):
     each_node: bool = False
     nodes: str | None = None  # as Slurm writes lists
     retests: str | None = None  # the run whose results of those nodes it replaces
-    pairs: dict[str, list[tuple[str, str]]] = {}  # that a retest has chosen, by benchmark
+    chosen_pairs: dict[str, list[tuple[str, str]]] = {}  # of a retest, by benchmark
     setup: str = "login"
     max_wait_s: float = 2 * 86400
     kind: Kind | None = None  # the reader works it out for a run that lacks it

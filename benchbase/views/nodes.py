@@ -205,7 +205,7 @@ def _chart(column: Column, standard: Standard) -> Chart:
             "within the spread" if verdict is Health.GOOD else str(verdict),
             list(points[verdict]),
             [one.level for one in points[verdict].values()],
-            "markers",
+            "crosses" if verdict is Health.BAD else "markers",
             [one.name for one in points[verdict].values()],
             colour=colour,
         )
@@ -219,9 +219,7 @@ def _chart(column: Column, standard: Standard) -> Chart:
 
 def nodes_html(judged: Judged) -> str:
     usable = [pair for pair in judged.standards if pair[1].reference is not None]
-    usable.sort(
-        key=lambda pair: -max((one.charge.shortfall or 0 for one in pair[1].slow), default=0)
-    )
+    usable.sort(key=lambda pair: (not pair[1].slow, -pair[1].largest))
     rows = [
         [
             _subject(c.benchmark, c.metric),

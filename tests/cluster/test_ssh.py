@@ -1,4 +1,3 @@
-import os
 import signal
 
 import psutil
@@ -91,11 +90,13 @@ def test_a_run_that_is_cut_off_leaves_no_process_and_resumes(project, rack, how)
 def test_secrets_and_tuning_variables_reach_the_host_but_no_file(project, rack):
     rack.add("n1")
     project.env |= {"NCCL_ALGO": "it's $(tree)", "CUDA_VISIBLE_DEVICES": "7"}
-    script = 'echo "$MY_TOKEN $NCCL_ALGO/$CUDA_VISIBLE_DEVICES/"; echo bw: ${#MY_TOKEN}'
+    script = (
+        'echo "$MY_TOKEN $NCCL_ALGO/$CUDA_VISIBLE_DEVICES/"; echo bw: $(echo $MY_TOKEN | wc -c)'
+    )
     by_host(
         project,
         "a",
-        script.replace("${#MY_TOKEN}", "$(echo $MY_TOKEN | wc -c)"),
+        script,
         env={"MY_TOKEN": "hunter2hunter2"},
     )
     assert project.results(*ON, "--nodes", "n1")["a"]["value"] == 15
@@ -147,16 +148,11 @@ def test_mpi_spans_the_nodes_of_a_system_file(project, rack):
 def test_torchrun_spans_hosts(standard, rack):
     for name in ("n1", "n2"):
         rack.add(name)
-    words = (
-        "--select",
-        "resnet18-ddp",
-        "--override",
-        "resnet18-ddp.num_machines=2",
-        "--mode",
-        "smoke",
-    )
+    small = "resnet18-ddp: {num_machines: 2, argv: {--batch-size: 2, --seconds: 1}}"
+    words = ("--select", "resnet18-ddp", "--override", small)
     result = standard.json("run", *ON, "--nodes", "n[1-2]", *words)["benchmarks"]["resnet18-ddp"]
     assert result["job_results"][0]["nodes"] == ["n1", "n2"]
+    assert (result["sizes"]["ranks"], result["samples"]) == (2, 6)
 
 
 def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(project, rack):
@@ -190,7 +186,7 @@ def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(proje
     assert (results["a"]["jobs"], results["a"]["value"]) == (4, 42)
     assert set(results["link"]["job_results"][0]["nodes"]) == {"n1", "n2"}
     [copy] = (rack.folder / "n2").glob(".cache/benchbase/copies/*")
-    assert not os.listdir(copy / "parts") and not list(copy.glob("*.tar"))
+    assert not list(copy.glob("parts/*")) and not list(copy.glob("*.tar"))
 
 
 def test_an_experiment_runs_on_a_host(project, rack):

@@ -11,12 +11,10 @@ from benchbase.stats.shortfalls import as_peers, limits, loss_of, shortfall_of
 
 # For a healthy node, over all that it was tested in.
 CHANCE_OF_BAD, CHANCE_OF_SUSPECT = 0.0005, 0.05
-LEAST_SUSPECT, _LEAST_BAD = 0.05, 0.15
+LEAST_SUSPECT, LEAST_BAD = 0.05, 0.15
 # With no third node to say what is normal, or too few values to show a tail.
 WIDE_GAP, _TOO_FEW_FOR_A_TAIL = 0.25, 24
 _GROSS = 0.5
-# One slow node spoils two in every n pairs, and the pairs that follow seek it out.
-_PLACE_AMONG_PAIRS = 0.75
 
 
 class Standard(NamedTuple):
@@ -26,6 +24,8 @@ class Standard(NamedTuple):
     tolerance: float  # the shortfall that a healthy one can have
     slow: list[Incident]
     faster: list[str]  # nodes so far ahead that the reference itself is in doubt
+    largest: float = 0  # of all shortfalls
+    largest_passed: float = 0
 
 
 def speeds(column: Column) -> list[list[float]]:
@@ -40,7 +40,8 @@ def standard_of(column: Column, tests: int) -> Standard:
     if column.better == "lower" and is_cost(column.own_name):
         return _of_mishaps(column)
     own = speeds(column)
-    peers = as_peers(own, _PLACE_AMONG_PAIRS if column.is_of_pairs else 0.5)
+    # One slow node of three spoils two of their three pairs.
+    peers = as_peers(own, most_may_be_slow=column.is_of_pairs)
     if not np.any([max(values) > 0 for values in own]):
         return Standard(None, 0, [], [])
     widest = WIDE_GAP if len(own) < _TOO_FEW_FOR_A_TAIL else _GROSS
@@ -48,11 +49,14 @@ def standard_of(column: Column, tests: int) -> Standard:
     doubt = np.clip(doubt, loss_of(LEAST_SUSPECT), loss_of(widest))
     chance = limits(peers, CHANCE_OF_BAD / tests, proven=True)
     is_two = len({sample.node for sample in column.samples}) == 2 and not column.is_of_pairs
-    proof = np.maximum(chance, loss_of(WIDE_GAP if is_two else _LEAST_BAD))
+    proof = np.maximum(chance, loss_of(WIDE_GAP if is_two else LEAST_BAD))
     is_bad = (peers.losses > proof) & (peers.steady_losses > proof / 2)
     reference = float(f"{peers.reference ** (1 if column.better == 'higher' else -1):.12g}")
+    is_doubtful = peers.losses > doubt
+    if column.is_of_pairs:  # one that looked slow was run again, and its first value is biased
+        is_doubtful &= (peers.steady_losses > doubt) | (peers.losses > loss_of(WIDE_GAP))
     slow = []
-    for position in np.flatnonzero(is_bad | (peers.losses > doubt)):
+    for position in np.flatnonzero(is_bad | is_doubtful):
         sample = column.samples[position]
         charge = Charge(
             Health.BAD if is_bad[position] else Health.SUSPECT,
@@ -64,7 +68,10 @@ def standard_of(column: Column, tests: int) -> Standard:
         slow.append(Incident(sample.node, charge))
     ahead = np.flatnonzero(-peers.losses > np.maximum(doubt, loss_of(WIDE_GAP)))
     tolerance = max(LEAST_SUSPECT, shortfall_of(min(np.median(chance), 2 * np.median(doubt))))
-    return Standard(reference, tolerance, slow, [column.samples[at].node for at in ahead])
+    faster = [column.samples[position].node for position in ahead]
+    passed = peers.losses[~(is_bad | is_doubtful)]
+    largest = (shortfall_of(losses.max(initial=0)) for losses in (peers.losses, passed))
+    return Standard(reference, tolerance, slow, faster, *largest)
 
 
 def _of_mishaps(column: Column) -> Standard:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Health, Incident
 from benchbase.analysis.fleet.links import Link, Pair, Pairings
-from benchbase.analysis.fleet.slowness import Standard, standard_of
+from benchbase.analysis.fleet.slowness import LEAST_BAD, Standard, standard_of
 from benchbase.core.hostlists import fold, natural_order
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
@@ -193,9 +193,13 @@ def _amounts(machine: Machine) -> list[int]:
 
 
 def _doubtful_references(standards: Sequence[tuple[Column, Standard]]) -> list[str]:
+    wide = {c.benchmark: s.largest_passed for c, s in standards if s.largest_passed > LEAST_BAD}
     ahead = {column.benchmark: standard.faster for column, standard in standards if standard.faster}
     return [
         f"{shorten(fold(nodes), 200)} did far better than the rest in {benchmark}. If it is like "
         "them, most of the fleet is slow: hold it to a reference with --expect."
         for benchmark, nodes in ahead.items()
+    ] + [
+        f"{benchmark} varies so much that a result {share:.0%} short does not stand out."
+        for benchmark, share in wide.items()
     ]

@@ -28,7 +28,7 @@ from benchbase.core.text import counted, last_lines, shorten
 from benchbase.core.verdicts import JobVerdict, Reason, cut_off, failed
 from benchbase.core.version import VERSION
 from benchbase.engine.workspace import Candidate
-from benchbase.execution import ssh
+from benchbase.execution import across, ssh
 from benchbase.planning.variables import for_another_host
 from benchbase.store.manifest import Part, State
 from benchbase.store.parts import OVER_SSH, load_part, part_path
@@ -192,6 +192,7 @@ class Dispatcher:
         if hosts[1:]:
             hosts = [replace(host, address=ssh.address_of(host)) for host in hosts]
         variables = {name: os.environ[name] for name in for_another_host(os.environ)}
+        variables[across.PASSED] = " ".join(variables)
         variables |= self._secret_variables | ({saved.COPY: copy.base} if errand else {})
         variables[host_records.VARIABLE] = msgspec.json.encode(hosts).decode()
         python, run = (copy.python, errand.run) if errand else (sys.executable, str(self._run))
