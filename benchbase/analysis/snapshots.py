@@ -1,30 +1,21 @@
 """The little of a run that comparisons and histories need, and a cache of it."""
 
-import json
-import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from benchbase.analysis.cache import cached
 from benchbase.analysis.differences import options_that_matter, settings_that_matter
 from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health
 from benchbase.analysis.metrics import Metric, directed_metrics
 from benchbase.analysis.results import BenchmarkResult, Summary
-from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
-from benchbase.core.files import digest, replace_file
-from benchbase.core.records import Struct, asdict, replace
+from benchbase.core.files import digest
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Status
-from benchbase.core.version import VERSION
-from benchbase.store.manifest import Code, State
+from benchbase.store.manifest import Code
 from benchbase.store.request import Kind, Request
-from benchbase.store.runs import StoredRun, is_in_the_future
-
-# Raise it when a change to reading or judging runs could alter a snapshot.
-_CACHE_FORMAT = 7
+from benchbase.store.runs import StoredRun
 
 
 class Measured(Struct, frozen=True):
@@ -142,9 +133,10 @@ def snapshot_of(summary: Summary) -> Snapshot:
 
 def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, Measured]:
     from benchbase.analysis.fleet.from_runs import fleet_of_runs
+    from benchbase.analysis.fleet.outcomes import outcomes_of
     from benchbase.analysis.fleet.verdicts import judge_fleet  # it imports SciPy
 
-    judged = judge_fleet(fleet_of_runs([summary]))
+    judged = judge_fleet(fleet_of_runs([outcomes_of(summary)]))
     found = {name: replace(one, columns=[], charges={}) for name, one in benchmarks.items()}
     for column in judged.fleet.columns:
         found[column.benchmark].columns.append(column)
@@ -241,21 +233,4 @@ def ordinary_snapshots(
 
 
 def load_snapshot(path: Path, cache: Path, may_write: bool = True) -> Snapshot:
-    """`cache` is used only where its parent, the base, exists; it can always be deleted."""
-    files = (entry for entry in os.scandir(path) if entry.name.endswith((".data", ".json")))
-    versions = sorted((entry.name, (s := entry.stat()).st_size, s.st_ctime_ns) for entry in files)
-    key = digest([_CACHE_FORMAT, VERSION, versions])
-    file = cache / "summaries" / f"{digest(str(path))}.json"
-    with suppress(OSError, msgspec.DecodeError):
-        cached_key, snapshot = msgspec.json.decode(file.read_bytes(), type=tuple[str, Snapshot])
-        if cached_key == key:
-            return snapshot
-    summary = summarize(path)
-    snapshot = snapshot_of(summary)
-    is_lasting = summary.stored.state is not State.RUNNING and not is_in_the_future(
-        snapshot.started
-    )
-    if may_write and cache.parent.is_dir() and is_lasting:
-        with suppress(OSError):
-            replace_file(file, json.dumps([key, snapshot], default=asdict))
-    return snapshot
+    return cached(path, cache, Snapshot, snapshot_of, may_write=may_write)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchbase.analysis.cache import cached
 from benchbase.analysis.fleet.evidence import Fleet, Health
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.from_tables import NODE, fleet_of_tables
+from benchbase.analysis.fleet.outcomes import RunOutcomes, outcomes_of
 from benchbase.analysis.fleet.references import hold_to
 from benchbase.analysis.fleet.verdicts import Judged, judge_fleet
-from benchbase.analysis.results import Summary
 from benchbase.api.reading import refreshed
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import fold
@@ -19,7 +20,6 @@ from benchbase.core.secrets import MASK
 from benchbase.core.selection import Names
 from benchbase.core.tables import read_table
 from benchbase.store.base import Context
-from benchbase.store.manifest import State
 from benchbase.store.reader import (
     find_run,
     is_run,
@@ -29,7 +29,6 @@ from benchbase.store.reader import (
     or_its_night,
     runs_in,
 )
-from benchbase.store.runs import StoredRun
 
 _PARTNERS = 2
 
@@ -51,7 +50,7 @@ def judge_nodes(
             [read_table(path, decimal, NODE) for path in tables], select, exclude
         )
     else:
-        fleet = _of_runs(_summaries(context, named, folder), select, exclude)
+        fleet = _of_runs(_tested(context, named, folder), select, exclude)
     if expect:
         from benchbase.suite.load import load_expectations  # it imports pydantic
 
@@ -59,40 +58,37 @@ def judge_nodes(
     return judge_fleet(fleet)
 
 
-def _summaries(context: Context, named: Sequence[str], folder: Path | None = None) -> list[Summary]:
+def _tested(
+    context: Context, named: Sequence[str], folder: Path | None = None
+) -> list[RunOutcomes]:
     """With the runs that any of them tested again, which hold the rest of the fleet."""
-    runs, warn = context.base.runs, context.progress.warn
-    found = [open_run(find_run(runs, name)) for name in named]
-    found += (
-        r for r in open_runs(runs_in(folder, warn) if folder else (), warn) if not r.is_experiment
-    )
-    found = found or [or_its_night(open_run(latest_ordinary_run(runs, warn)))]
-    by_path: dict[Path, StoredRun] = {}
-    while found:
-        if (run := found.pop(0)).path.resolve() in by_path:
+    base, warn = context.base, context.progress.warn
+    paths = [find_run(base.runs, name) for name in named]
+    in_folder = open_runs(runs_in(folder, warn) if folder else (), warn)
+    paths += (run.path for run in in_folder if not run.is_experiment)
+    paths = paths or [or_its_night(open_run(latest_ordinary_run(base.runs, warn))).path]
+    found: dict[Path, RunOutcomes] = {}
+    while paths:
+        if (path := paths.pop(0).resolve()) in found:
             continue
-        by_path[run.path.resolve()] = run
+        found[path] = run = cached(
+            path,
+            base.cache,
+            RunOutcomes,
+            outcomes_of,
+            lambda path: refreshed(context, open_run(path)),
+        )
         if earlier := run.request.retests:
-            if is_run(path := run.path.parent / earlier):
-                found.append(open_run(path))
+            if is_run(path.parent / earlier):
+                paths.append(path.parent / earlier)
             else:
                 warn(f"{run.name} is a retest of {earlier}, which is gone.")
-    return [refreshed(context, run) for run in by_path.values()]
+    return list(found.values())
 
 
-def _of_runs(summaries: Sequence[Summary], select: Sequence[str], exclude: Sequence[str]) -> Fleet:
-    entries = {name: r.stored.entry for one in summaries for name, r in one.benchmarks.items()}
-    words = {name: [e.get("group", name), *e.get("tags", ())] for name, e in entries.items()}
-    fleet = fleet_of_runs(summaries, Names(words, "benchmark").chosen(select, exclude))
-    for run in (summary.stored for summary in summaries):
-        fleet.warnings += [f"{run.name} is still running."] if run.state is State.RUNNING else []
-        fleet.warnings += filter(None, [run.damage])
-    fleet.warnings += [
-        f"{name}: {note}."
-        for summary in summaries
-        for name, result in summary.benchmarks.items()
-        for note in [*result.stored.notes, *result.unchecked]
-    ]
+def _of_runs(runs: Sequence[RunOutcomes], select: Sequence[str], exclude: Sequence[str]) -> Fleet:
+    words = {name: own for run in runs for name, own in run.words.items()}
+    fleet = fleet_of_runs(runs, Names(words, "benchmark").chosen(select, exclude))
     if not fleet.nodes:
         said = " ".join(fleet.warnings)
         raise BenchError(f"No job can be traced to a node. {said} Use `bench run --each-node`.")
@@ -101,8 +97,8 @@ def _of_runs(summaries: Sequence[Summary], select: Sequence[str], exclude: Seque
 
 def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any] | None:
     """What to ask for, so that only what was bad in a run is tested. None if nothing was."""
-    summaries = _summaries(context, [given] if given else [])
-    run, judged = summaries[0].stored, judge_fleet(_of_runs(summaries, (), ()))
+    runs = _tested(context, [given] if given else [])
+    run, judged = runs[0], judge_fleet(_of_runs(runs, (), ()))
     if not run.request.each_node:
         raise BenchError(f"{run.name} did not test nodes one by one. Run it with --each-node.")
     if "override" not in asked and any(MASK in text for text in run.request.override):
@@ -114,7 +110,7 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
     ]
     if not (nodes := list(dict.fromkeys([*bad, *(node for link in links for node in link.nodes)]))):
         return None
-    known = list(dict.fromkeys(name for summary in summaries for name in summary.benchmarks))
+    known = list(dict.fromkeys(name for one in runs for name in one.words))
     blamed = {charge.benchmark for charge in charges}  # odd hardware names none, and so all
     names = [name for name in known if name in blamed or None in blamed]
     pairs = {

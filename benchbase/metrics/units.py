@@ -130,6 +130,7 @@ def nature_of(name: str, units: str) -> Nature | None:
     return "rate" if _RATE_WORDS.search(words) else "time" if _TIME_WORDS.search(words) else None
 
 
+@functools.lru_cache(maxsize=4096)
 def direction_of(name: str, units: str) -> Better | None:
     nature = nature_of(name, units)
     is_memory = _MEMORY_WORDS.search(_words_of(name)) and parse_unit(units).of == "data"
@@ -138,6 +139,7 @@ def direction_of(name: str, units: str) -> Better | None:
     return "lower" if "time" in (nature, nature_of(name, "")) or is_memory else None
 
 
+@functools.lru_cache(maxsize=4096)
 def is_cost(name: str) -> bool:
     """A loss, or a count of things that went wrong."""
     return bool(_COST_WORDS.search(_words_of(name)))

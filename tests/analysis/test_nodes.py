@@ -12,11 +12,15 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchbase.analysis.fleet.evidence import Column, Health, Sample
+from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.from_tables import fleet_of_tables
+from benchbase.analysis.fleet.outcomes import Outcome, RunOutcomes, Shape
 from benchbase.analysis.fleet.verdicts import judge_fleet
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
 from benchbase.core.tables import table_of
+from benchbase.core.verdicts import Status
+from benchbase.store.request import Request
 
 FLEET = "node,gpu,bw\n" + "".join(
     f"n{n},{gpu},{50 if (n, gpu) == (2, 1) else 92 if (n, gpu) == (3, 0) else 100 + n / 10}\n"
@@ -213,3 +217,36 @@ def test_accepted_figures_hold_the_next_delivery(project):
         "names nothing"
         in project.bench("nodes", "--csv", "other.csv", "--expect", "accepted.yaml", expect=2).err
     )
+
+
+def run_of(values, cpus=8, started=0, **request):
+    """`values` has each node's one job: a number, or the status of a job without one."""
+    machine = Machine("", "Xeon", cpus)
+    outcomes, shapes = (
+        [],
+        [Shape(machine.describe(), "", "bw", metrics) for metrics in ((), (("bw", "", "higher"),))],
+    )
+    for node, value in values.items():
+        found = [] if isinstance(value, Status) else [value]
+        status = Status.OK if found else value
+        outcomes.append(
+            Outcome(
+                "a", node, None, None, status, status != "skipped", "why", [], len(found), found
+            )
+        )
+    machines = dict.fromkeys(values, machine)
+    return RunOutcomes("r", started, Request(**request), machines, {}, shapes, outcomes, [])
+
+
+def test_a_retest_with_more_cpus_is_still_held_to_the_fleet():
+    fleet = run_of({"n1": 100, "n2": 50, "n3": 100, "n4": 101})
+    for value, expected in ((51, {"n2": "bad"}), (100, {})):
+        retest = run_of({"n2": value}, 64, 1, retests="r", nodes="n2")
+        assert not_good(judge_fleet(fleet_of_runs([retest, fleet]))) == expected
+
+
+def test_failures_count_unless_the_benchmark_passes_nowhere():
+    jobs = {"n1": 100, "n2": Status.TIMEOUT, "n3": Status.SKIPPED}
+    assert not_good(judge_fleet(fleet_of_runs([run_of(jobs)]))) == {"n2": "bad", "n3": "untested"}
+    broken = judge_fleet(fleet_of_runs([run_of(dict.fromkeys(jobs, Status.FAILED))]))
+    assert not_good(broken) == dict.fromkeys(jobs, "untested") and not broken.is_accepted
