@@ -147,6 +147,13 @@ class Summary(Struct, frozen=True):
         return [name for name, one in self.benchmarks.items() if one.status is Status.SKIPPED]
 
     @property
+    def skipped_anywhere(self) -> list[str]:
+        """Also those that only some nodes or GPUs skipped."""
+        return [
+            name for name, one in self.benchmarks.items() if len(one.counted_jobs) < len(one.jobs)
+        ]
+
+    @property
     def succeeded(self) -> bool:
         statuses = {benchmark.status for benchmark in self.benchmarks.values()}
         return self.complete and statuses - {Status.SKIPPED} == {Status.OK}

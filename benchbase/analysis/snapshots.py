@@ -35,6 +35,7 @@ class Measured(Struct, frozen=True):
     # With --each-node: every node's results, and what is held against some.
     columns: list[Column] = []
     charges: dict[str, list[Charge]] = {}
+    absent: list[str] = []  # nodes on which it never started, if nothing else went wrong
 
     @property
     def headline(self) -> Metric | None:
@@ -137,10 +138,18 @@ def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, 
     from benchbase.analysis.fleet.verdicts import judge_fleet  # it imports SciPy
 
     judged = judge_fleet(fleet_of_runs([outcomes_of(summary)]))
-    found = {name: replace(one, columns=[], charges={}) for name, one in benchmarks.items()}
+    found = {
+        name: replace(one, columns=[], charges={}, absent=_absent(summary.benchmarks[name]))
+        for name, one in benchmarks.items()
+    }
     for column in judged.fleet.columns:
         found[column.benchmark].columns.append(column)
-    charges = [(name, charge) for name, node in judged.nodes.items() for charge in node.reasons]
+    charges = [
+        (n, c)
+        for n, node in judged.nodes.items()
+        for c in node.reasons
+        if c.kind is not Ground.LINK
+    ]
     for link in judged.links:
         charges.append(
             (link.nodes[0], replace(link.reason, verdict=link.verdict, kind=Ground.LINK))
@@ -149,6 +158,13 @@ def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, 
         if charge.benchmark:
             found[charge.benchmark].charges.setdefault(node, []).append(charge)
     return found
+
+
+def _absent(result: BenchmarkResult) -> list[str]:
+    unplaced = [job for job in result.failures if job.stored.cut_off_by and not job.tally.start]
+    is_all = result.values and not result.missed and len(unplaced) == len(result.failures)
+    present = {node for job in result.jobs if job.status is Status.OK for node in job.nodes}
+    return sorted({node for job in unplaced for node in job.nodes} - present) if is_all else []
 
 
 def _measured(

@@ -83,6 +83,7 @@ def run(
     base: File | None = None,
     name: str | None = None,
     resume: bool | File = False,
+    retest: bool | File = False,
     select: Words | None = None,
     exclude: Words | None = None,
     override: Words = (),
@@ -146,6 +147,12 @@ def run(
     asked |= {key: True for key, is_on in {**switches, "each_node": each_node}.items() if is_on}
     resumed = "" if resume is True else str(resume) if resume else None
     with _call(base, system, override) as context:
+        if retest:
+            from benchbase.api import nodes as judging
+
+            if not (again := judging.retest(context, asked, "" if retest is True else str(retest))):
+                raise BenchError("No node or link is bad, so there is nothing to test again.")
+            asked = again
         summary = running.run(context, asked, name and str(name), resumed, detach)
         return report_of(summary, context.base)
 

@@ -22,6 +22,7 @@ from benchbase.engine.opening import Asked, request_of
 from benchbase.experiments.diagnosis import RECORD, Diagnosis, load_search
 from benchbase.experiments.nightly import notify, series
 from benchbase.experiments.nightly.findings import Finding, Night, outcome_of, with_evidence
+from benchbase.experiments.nightly.nodes import as_nights_see_it
 from benchbase.experiments.nightly.settling import settle
 from benchbase.experiments.nightly.upgrade import upgraded
 from benchbase.store.base import Context
@@ -61,7 +62,8 @@ class Ending(Struct):
 def stored_state(context: Context) -> tuple[Ledger, dict[str, Snapshot]]:
     """The ledger in today's format, and the runs that it speaks of."""
     base, warn, ledger = context.base, context.progress.warn, open_ledger(context.base)
-    runs = {r.name: r for r in ordinary_snapshots(list_runs(base.runs, warn), base.cache, warn)}
+    stored = ordinary_snapshots(list_runs(base.runs, warn), base.cache, warn)
+    runs = {run.name: as_nights_see_it(run) for run in stored}
     return ledger if isinstance(ledger, Ledger) else upgraded(ledger, runs), runs
 
 
@@ -164,7 +166,7 @@ class _Watch:
 
         def measured(request: Request, path: Path) -> Snapshot:
             summaries[path.name] = summarize(carry_out(context, request, path))
-            return snapshot_of(summaries[path.name])
+            return as_nights_see_it(snapshot_of(summaries[path.name]))
 
         def run_again(suspects: dict[str, Finding]) -> Snapshot:
             context.progress.note(f"Running again before raising an alarm: {', '.join(suspects)}")

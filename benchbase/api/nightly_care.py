@@ -15,6 +15,7 @@ from benchbase.core.verdicts import Status
 from benchbase.engine.opening import Asked, request_of
 from benchbase.engine.setup import set_up_all
 from benchbase.experiments.nightly import notify, series
+from benchbase.experiments.nightly.nodes import as_nights_see_it
 from benchbase.store.base import Context
 from benchbase.store.ledger import Acceptance
 from benchbase.store.locks import Lock
@@ -30,7 +31,7 @@ def accept(
         raise BenchError("Say why the change is accepted, with --note.")
     base, progress = context.base, context.progress
     path = find_run(base.runs, given) if given else latest_ordinary_run(base.runs, progress.warn)
-    run = load_snapshot(or_its_night(open_run(path)).path, base.cache)
+    run = as_nights_see_it(load_snapshot(or_its_night(open_run(path)).path, base.cache))
     if run.damage or run.request.kind is Kind.EXPERIMENT:
         raise BenchError(
             run.damage or f"{run.name} is an experiment. Accept a night, or an ordinary run."

@@ -115,6 +115,7 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
     names = [name for name in known if name in blamed or None in blamed]
     pairs = {
         name: [link.nodes for link in links if link.reason.benchmark == name]
+        * 2  # once proves nothing
         + _with_partners(nodes, judged.having(Health.GOOD))
         for name in names
         if name in judged.pairings
@@ -131,4 +132,4 @@ def _with_partners(nodes: Sequence[str], good: Sequence[str]) -> list[tuple[str,
     """Each at both ends."""
     partners = itertools.cycle(good)
     met = [(node, next(partners)) for node in nodes for _ in range(min(_PARTNERS, len(good)))]
-    return met + [(partner, node) for node, partner in met]
+    return list(dict.fromkeys([*met, *((partner, node) for node, partner in met)]))

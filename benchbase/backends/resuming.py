@@ -10,7 +10,7 @@ from benchbase.engine.resume import refuse_changes
 from benchbase.engine.workspace import Candidate
 from benchbase.store import documents
 from benchbase.store.manifest import Manifest, Part, State
-from benchbase.store.parts import load_part, part_path
+from benchbase.store.parts import joined, load_part, part_path
 from benchbase.store.request import Request
 
 
@@ -22,7 +22,10 @@ def parts_to_redo(
     planned: Sequence[Part],
 ) -> list[Part]:
     """Those that lack a good result. Each will skip the trials that it has."""
-    refuse_changes(candidates, request, manifest)
+    summary = summarize(run)
+    results = summary.benchmarks.values()
+    partly_done = {result.name for result in results if result.values and result.failures}
+    refuse_changes(candidates, request, joined(run, manifest, lambda _: None), partly_done)
     in_pairs = {one.benchmark.label for one in candidates if one.benchmark.in_pairs}
     old, new = (
         {p.name: p.benchmarks for p in own if not (p.node and p.benchmarks[0] in in_pairs)}
@@ -32,18 +35,18 @@ def parts_to_redo(
         raise BenchError(
             f"Cannot resume {run.name}: its nodes or its split into jobs would change."
         )
-    results = summarize(run).benchmarks.values()
     lacking = {job.stored.id.rpartition(".")[0] for result in results for job in result.failures}
+    owns = {part.name: load_part(run, part.name) for part in planned}
+    complete = {name for name, own in owns.items() if own and own.state is State.COMPLETE}
     parts = [
         part
         for part in planned
-        if part.name not in manifest.parts
-        or not lacking.isdisjoint(map(part.prefix, part.benchmarks))
+        if part.name not in complete or not lacking.isdisjoint(map(part.prefix, part.benchmarks))
     ]
     for name in manifest.parts.keys() - {part.name for part in planned}:
         del manifest.parts[name]  # it only said why a node was in no pair
     for part in parts:
-        if own := load_part(run, part.name):
+        if own := owns[part.name]:
             own.state = State.QUEUED
             documents.save(part_path(run, part.name), own)
     manifest.request, manifest.user = request, current_user()

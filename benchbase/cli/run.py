@@ -57,4 +57,4 @@ def execute(arguments: Namespace) -> int:
     report.show_reports(arguments, [summary])
     for line in closing_errors(summary, arguments.fail_on_skip):
         arguments.progress.note(line)
-    return int(not summary.succeeded or bool(arguments.fail_on_skip and summary.skipped))
+    return int(not summary.succeeded or bool(arguments.fail_on_skip and summary.skipped_anywhere))

@@ -26,7 +26,7 @@ class Machine(Struct, frozen=True):
     devices: tuple[Device, ...] = ()
     nodes: int = 1  # of the allocation that it is the first of
     partition: str | None = None
-    features: tuple[str, ...] = ()  # Slurm's, asked for only where an expectation names one
+    features: tuple[str, ...] = ()  # Slurm's: with --each-node, or if an expectation names one
 
     def describe(self) -> str:
         """The hardware in a line. Like machines share it: host names and drivers are left out."""

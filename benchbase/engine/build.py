@@ -40,7 +40,9 @@ class Build:
         self._inputs = {
             "sources": digest(code.source_digests()),
             "variables": digest(read),
-            "modules": digest([variables.get("LOADEDMODULES"), *map(file_digest, module_files)]),
+            "modules": digest(
+                [variables.get("LOADEDMODULES") or None, *map(file_digest, module_files)]
+            ),
             "packages": digest(packages),
             "image": digest(
                 benchmark.container and image_digest(benchmark.container, workspace.base.cache)

@@ -18,6 +18,10 @@ _HEARTBEAT_S, _SILENCE_S = 5, 90
 _TO_END_S = 20
 # Nobody is there to answer a question. How host keys are checked is left to the user.
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15", "ServerAliveCountMax=4")
+# A profile may have set any option, and tracing would write secrets into the log.
+_PLAIN_BASH = """set +euxv
+[ -n "$BASH_VERSION" ] || { echo "its profile starts another shell than bash" >&2; exit 1; }
+"""
 # The work gets a process group of its own, which is told to stop once its input ends or is silent.
 _TETHERED = """{{
 exec 3<&0; set -m
@@ -52,12 +56,14 @@ def command_line(host: Host, login: bool = True) -> list[str]:
 def address_of(host: Host) -> str:
     """What the user's configuration makes of its name. Nothing is contacted."""
     words = ["ssh", *host.options, "-G", "--", host.destination]
-    lines = subprocess.run(
-        words, capture_output=True, text=True, errors="replace"
-    ).stdout.splitlines()
-    return next(
-        (line.split()[1] for line in lines if line.startswith("hostname ")), host.destination
+    done = subprocess.run(
+        words, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
+    if done.returncode:
+        said = next(iter(done.stderr.splitlines()), "").rstrip(".")
+        raise BenchError(f"ssh refuses its settings: {said}. Check ssh.options in the site file.")
+    found = (line.split()[1] for line in done.stdout.splitlines() if line.startswith("hostname "))
+    return next(found, host.destination)
 
 
 def exporting(variables: Mapping[str, str]) -> str:
@@ -93,7 +99,7 @@ class Session:
             if data
             else _TETHERED.format(script=script, silence=_SILENCE_S)
         )
-        threading.Thread(target=self._feed, args=[text], daemon=True).start()
+        threading.Thread(target=self._feed, args=[_PLAIN_BASH + text], daemon=True).start()
 
     def _feed(self, script: str) -> None:
         assert self.process.stdin
@@ -115,7 +121,8 @@ class Session:
             pass
         self._is_over.set()
         with suppress(subprocess.TimeoutExpired):
-            return self.process.wait(0 if self._data else _TO_END_S)
+            if (status := self.process.wait(0 if self._data else _TO_END_S)) >= 0:
+                return status
         self.process.kill()
         self.process.wait()
         return UNREACHED

@@ -24,7 +24,7 @@ def pair_rounds(nodes: Sequence[str], count: int | None) -> list[list[Pair]]:
 def in_rounds(pairs: Iterable[Pair]) -> list[list[Pair]]:
     rounds: dict[int, list[Pair]] = defaultdict(list)
     free_from: dict[str, int] = defaultdict(int)
-    for pair in dict.fromkeys(pairs):
+    for pair in pairs:
         rounds[number := max(free_from[node] for node in pair)].append(pair)
         free_from.update(dict.fromkeys(pair, number + 1))
     return list(rounds.values())

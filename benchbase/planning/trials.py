@@ -57,7 +57,7 @@ def plan_trial(
 def _skip_reason(benchmark: Benchmark, machine: Machine) -> str | None:
     needs = benchmark.requires
     if machine.nodes < benchmark.nodes:
-        return f"needs {benchmark.nodes} machines: run it with --on slurm, or over ssh"
+        return f"needs {benchmark.nodes} machines: run it with --on slurm, or --on ssh and as many --nodes"
     if len(machine.devices) < needs.gpus:
         return f"needs {counted(needs.gpus, 'GPU')}, and this machine has {len(machine.devices)}"
     if needs.arch and machine.arch not in needs.arch:

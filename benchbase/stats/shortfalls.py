@@ -15,7 +15,7 @@ Numbers = NDArray[np.float64]
 _ORDINARY, _ORDINARY_IN_A_PROOF = 0.05, 0.10
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 12
 _STEADY_DEGREES = 5
-_NEAR = 0.2
+_NEAR, _FEW = 0.2, 30
 _FEWEST_FOR_A_POWER_LAW, _STEEPEST_GROWTH = 500, 1.6
 _FARTHEST = 2  # times the largest ordinary loss
 _FLOOR = 1e-9  # stands in for a speed of zero
@@ -27,6 +27,7 @@ class Peers(NamedTuple):
     reference: float
     losses: Numbers  # of each one's median repeat
     steady_losses: Numbers  # what at least three quarters of its repeats lost
+    worst_losses: Numbers
     repeats: NDArray[np.int_]
     noise: float  # of one repeat
     noise_degrees: int
@@ -46,12 +47,17 @@ def as_peers(speeds: Sequence[Sequence[float]], most_may_be_slow: bool = False) 
     ordered = np.log(np.maximum([speed for own in speeds for speed in sorted(own)], _FLOOR))
     starts = np.cumsum(repeats) - repeats
     levels = (ordered[starts + (repeats - 1) // 2] + ordered[starts + repeats // 2]) / 2
-    top = np.quantile(levels, 0.75, method="higher")
+    top = np.quantile(levels, 0.9 if len(levels) < _FEW else 0.75, method="higher")
     usual = levels[levels >= top - _NEAR] if most_may_be_slow else levels
     centre = float(np.quantile(usual, 0.5, method="higher"))
     steady = ordered[starts + repeats - 1 - (repeats - 1) // 4]
     return Peers(
-        math.exp(centre), centre - levels, centre - steady, repeats, *_noise(ordered, repeats)
+        math.exp(centre),
+        centre - levels,
+        centre - steady,
+        centre - ordered[starts],
+        repeats,
+        *_noise(ordered, repeats),
     )
 
 
@@ -63,7 +69,7 @@ def _noise(ordered: Numbers, repeats: NDArray[np.int_]) -> tuple[float, int]:
     means = np.add.reduceat(ordered, starts) / repeats
     squares = np.add.reduceat((ordered - np.repeat(means, repeats)) ** 2, starts)[repeated]
     degrees = repeats[repeated] - 1
-    kept = np.argsort(squares / degrees)[: len(degrees) - len(degrees) // 10]
+    kept = np.argsort(squares / degrees)[: max(2, len(degrees) * 9 // 10)]
     total = int(degrees[kept].sum())
     return math.sqrt(squares[kept].sum() / total), total
 

@@ -61,6 +61,7 @@ class SlowNode(Struct, frozen=True):
     units: str
     against: Against
     peer: str | None = None
+    is_link: bool = False  # the link to the peer is to blame, and not the node
     latest: float | None = None  # where that is better, but not by enough
     is_stale: bool = False  # the last night did not measure it
 

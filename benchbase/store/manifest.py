@@ -84,7 +84,7 @@ class JobRecord(JobVerdict, kw_only=True):
 class Part(Struct):
     """What one Slurm job, task of an array or ssh session runs; and how far it has come."""
 
-    NEVER_SECRET = ("benchmarks", "allocation", "node", "state", "peer")
+    NEVER_SECRET = ("benchmarks", "allocation", "node", "state", "peer", "features")
 
     allocation: str
     options: list[str]
@@ -98,6 +98,7 @@ class Part(Struct):
     verdict: JobVerdict | None = None  # for the jobs that it left unfinished
     peer: str | None = None
     round: int | None = None
+    features: tuple[str, ...] = ()  # of its node
 
     @property
     def nodes(self) -> list[str]:

@@ -67,7 +67,8 @@ def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manife
             continue
         # A pair's share of a node may differ from what the node's own tests had.
         if not part.peer or own.machine.host not in machines:
-            machines[own.machine.host] = own.machine
+            features = own.machine.features or part.features
+            machines[own.machine.host] = replace(own.machine, features=features)
         environments |= own.environments
         # Slurm starts a pair's job on whichever comes first in its own order.
         peer = part.node if part.peer == own.machine.host else part.peer
@@ -79,7 +80,7 @@ def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manife
                 software[label].add((record.environment, record.code.hash))
                 benchmarks[label] = record
     for label in (label for label, kinds in software.items() if len(kinds) > 1):
-        benchmarks[label].notes = ["its nodes ran different code or packages"]
+        benchmarks[label].notes = ["its nodes ran different code, packages or Python"]
     return replace(
         manifest,
         state=next((s for s in (State.RUNNING, State.INTERRUPTED) if s in states), State.COMPLETE),

@@ -20,6 +20,9 @@ class StoredJob(JobRecord, kw_only=True):
     data: Path
     is_worker: bool = False  # of one of milabench's jobs on several nodes
 
+    def attempt_events(self, attempt: int) -> Path:
+        return self.data.parent / "attempts" / f"{self.id}.try{attempt}.jsonl"
+
 
 class StoredBenchmark(BenchmarkRecord):
     """With the fields of its Software."""

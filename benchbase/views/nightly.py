@@ -38,6 +38,7 @@ def night_document(night: Night) -> dict[str, Any]:
 def _slow_node(one: SlowNode) -> str:
     words = ["Node", one.node, *([] if one.device is None else ["GPU", str(one.device)])]
     words += ["with", one.peer] if one.peer else []
+    words = ["The link from", one.node, "to", str(one.peer)] if one.is_link else words
     words += [] if one.metric == "value" else ["in", one.metric]
     whose = "its peers give" if one.against is Against.PEERS else "it used to give"
     figures = f"{number(one.latest or one.value)} {one.units}".rstrip()
@@ -106,7 +107,11 @@ def short_summary(night: Night, options: Sequence[str]) -> str:
         for name, finding in findings.items()
         if finding.lagging_nodes
     ][:_MOST_ALARMS]
-    if intended := [name for name, one in alarms.items() if one.verdict is not Trouble.FAILED]:
+    if intended := [
+        name
+        for name, one in alarms.items()
+        if one.verdict is not Trouble.FAILED or one.absent_nodes
+    ]:
         chosen = ["--select", ",".join(intended)] if len(intended) <= _MOST_ALARMS else []
         words = ["bench", "nightly", "--accept", str(run), *chosen, "--note", "WHY", *options]
         lines.append(f"If this is intended: {shlex.join(words)}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health, Sample
 from benchbase.analysis.fleet.references import accepted_figures
-from benchbase.analysis.fleet.slowness import Standard
+from benchbase.analysis.fleet.slowness import WIDE_GAP, Standard
 from benchbase.analysis.fleet.verdicts import Judged, NodeVerdict
 from benchbase.core.hostlists import fold, is_host, natural_order
 from benchbase.core.machine import UNKNOWN_HARDWARE
@@ -63,7 +63,7 @@ def _cells(group: Sequence[Charge]) -> list[str]:
 def reason_lines(reasons: Sequence[Charge]) -> list[str]:
     lines = []
     for subject, devices, value, reference, shortfall, rest in map(_cells, _grouped(reasons)):
-        figures = f"{value} against {reference}" if value else ""
+        figures = " against ".join(filter(None, [value, reference]))
         words = [subject, devices and f"on GPU {devices}"]
         facts = [figures + (f" ({shortfall} short)" if shortfall else ""), rest]
         lines.append(
@@ -127,6 +127,8 @@ def _advice(judged: Judged) -> list[str]:
         lines.append("No node gave a result.")
     if command := drain_command(judged):
         lines += ["To drain the bad nodes:", f"  {command}"]
+    if unnamed := [name for name in judged.having(Health.BAD) if not is_host(name)]:
+        lines.append(f"No host can have these names, so drain them by hand: {', '.join(unnamed)}")
     return lines
 
 
@@ -169,6 +171,7 @@ def nodes_junit(judged: Judged) -> str:
     cases = [case(*item) for item in judged.nodes.items()]
     for link in (link for link in judged.links if link.verdict is Health.BAD):
         cases.append(Case(" to ".join(link.nodes), "failure", reason_lines([link.reason])[0]))
+    cases += [Case(name, "failure", "It fails on every node of a kind.") for name in judged.broken]
     cases += [] if judged.fleet.passed else [Case("fleet", "failure", "No node gave a result.")]
     return as_junit([("nodes", cases)])
 
@@ -183,6 +186,12 @@ def nodes_expect(judged: Judged) -> str:
     kinds = sorted({judged.nodes[name].hardware for name in judged.having(Health.GOOD)})
     about = [f"The figures of {counted(len(judged.having(Health.GOOD)), 'good node')}."]
     about += [kind for kind in kinds if kind != UNKNOWN_HARDWARE]
+    wide = dict.fromkeys(
+        column.benchmark for column, standard in judged.standards if standard.tolerance > WIDE_GAP
+    )
+    about += (
+        [f"These vary so much that their limits check little: {', '.join(wide)}"] if wide else []
+    )
     comments = "".join(f"# {' '.join(printable(line).split())}\n" for line in about)
     figures = accepted_figures(judged)
     return comments + yaml.safe_dump(figures, sort_keys=False, default_flow_style=None, width=200)

@@ -1,5 +1,6 @@
 """A run's results as a table with remarks."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -58,8 +59,8 @@ def closing_errors(summary: Summary, is_failure: bool) -> list[str]:
     ]
     if len(summary.skipped) == len(results):
         lines.append("error: Nothing ran: every benchmark was skipped.")
-    elif summary.skipped and is_failure:
-        lines.append(f"error: Skipped: {', '.join(summary.skipped)}")
+    elif summary.skipped_anywhere and is_failure:
+        lines.append(f"error: Skipped: {', '.join(summary.skipped_anywhere)}")
     elif unchecked := [
         n for n in summary.skipped if summary.benchmarks[n].stored.entry.get("expect")
     ]:
@@ -172,5 +173,5 @@ def closing_remarks(summary: Summary) -> list[str]:
     elif any(result.estimate and not result.estimate.ci for result in results):
         lines.append("One job gives no interval: use --repeat 5 or --until-precision 2%.")
     if summary.stored.request.each_node:
-        lines.append(f"For a verdict on each node: bench nodes {summary.stored.name}")
+        lines.append(f"For a verdict on each node: bench nodes {shlex.quote(summary.stored.name)}")
     return lines

@@ -88,7 +88,7 @@ def test_small_fleets(repeats, expected):
 def test_no_node_is_judged_worse_than_a_slower_one(values, scale):
     found = judged([[[[value * scale]] for value in values]]).nodes
     ranks = [found[f"n{n}"].verdict.rank for n in np.argsort(values)]
-    assert ranks == sorted(ranks) and ranks[-1] == Health.GOOD.rank
+    assert ranks == sorted(ranks) and (ranks[-1] == Health.GOOD.rank or not max(values) * scale)
 
 
 def test_a_fleet_that_is_mostly_slow_is_doubted():
@@ -219,34 +219,75 @@ def test_accepted_figures_hold_the_next_delivery(project):
     )
 
 
-def run_of(values, cpus=8, started=0, **request):
+def run_of(values, cpus=8, started=0, arguments="", **request):
     """`values` has each node's one job: a number, or the status of a job without one."""
-    machine = Machine("", "Xeon", cpus)
-    outcomes, shapes = (
-        [],
-        [Shape(machine.describe(), "", "bw", metrics) for metrics in ((), (("bw", "", "higher"),))],
-    )
+    machines, shapes, outcomes = {}, [], []
     for node, value in values.items():
-        found = [] if isinstance(value, Status) else [value]
-        status = Status.OK if found else value
-        outcomes.append(
-            Outcome(
-                "a", node, None, None, status, status != "skipped", "why", [], len(found), found
-            )
-        )
-    machines = dict.fromkeys(values, machine)
+        machines[node] = Machine(node, "Xeon", cpus[node] if isinstance(cpus, dict) else cpus)
+        found, status = ([], value) if isinstance(value, Status) else ([value], Status.OK)
+        metrics = (("bw", "", "higher"),) * len(found)
+        has_run = status is not Status.SKIPPED
+        outcomes.append(Outcome("a", node, None, None, status, has_run, "", [], len(shapes), found))
+        shapes.append(Shape(machines[node].describe(), arguments, "", "bw", metrics))
     return RunOutcomes("r", started, Request(**request), machines, {}, shapes, outcomes, [])
 
 
-def test_a_retest_with_more_cpus_is_still_held_to_the_fleet():
+def of_runs(*runs):
+    return judge_fleet(fleet_of_runs(runs))
+
+
+@pytest.mark.parametrize(
+    ("value", "how", "expected"),
+    [(51, {"cpus": 64}, "bad"), (100, {"cpus": 64}, "good"), (100, {"arguments": "-n 1"}, "bad")],
+)
+def test_a_retest_is_held_to_the_fleet_and_its_work(value, how, expected):
     fleet = run_of({"n1": 100, "n2": 50, "n3": 100, "n4": 101})
-    for value, expected in ((51, {"n2": "bad"}), (100, {})):
-        retest = run_of({"n2": value}, 64, 1, retests="r", nodes="n2")
-        assert not_good(judge_fleet(fleet_of_runs([retest, fleet]))) == expected
+    retest = run_of({"n2": value}, started=1, retests="r", nodes="n2", **how)
+    assert of_runs(retest, fleet).nodes["n2"].verdict == expected
 
 
-def test_failures_count_unless_the_benchmark_passes_nowhere():
+def test_a_node_of_a_rare_kind_is_held_to_its_kin():
+    values = {"n1": 100, "n2": 50, "n3": 100, "n4": 101}
+    assert not_good(of_runs(run_of(values, dict.fromkeys(values, 8) | {"n2": 16}))) == {"n2": "bad"}
+
+
+def test_failures_count_unless_the_benchmark_passes_on_no_such_node():
     jobs = {"n1": 100, "n2": Status.TIMEOUT, "n3": Status.SKIPPED}
-    assert not_good(judge_fleet(fleet_of_runs([run_of(jobs)]))) == {"n2": "bad", "n3": "untested"}
-    broken = judge_fleet(fleet_of_runs([run_of(dict.fromkeys(jobs, Status.FAILED))]))
-    assert not_good(broken) == dict.fromkeys(jobs, "untested") and not broken.is_accepted
+    assert not_good(of_runs(run_of(jobs))) == {"n2": "bad", "n3": "untested"}
+    others = run_of(dict.fromkeys(["b1", "b2"], Status.FAILED), cpus=64)
+    broken = of_runs(run_of(dict.fromkeys(jobs, 100)), others)
+    assert not_good(broken) == {"b1": "untested", "b2": "untested"} and not broken.is_accepted
+
+
+def test_a_failure_that_a_retry_replaced_is_not_forgotten(project):
+    once = "test -e tried || { touch tried; exit 3; }"
+    project.set("a", command=["sh", "-c", once], retries=1)
+    project.bench("run")
+    [node] = project.json("nodes")["nodes"].values()
+    assert (
+        node["verdict"] == "suspect" and "status 3, at attempt 1" in node["reasons"][0]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("node,bw\na,100\nb,0\nc,0", {"b": "suspect", "c": "suspect"}),
+        ("node,bw\na,9\nb,\nc,\nd,9\ne,9", {"b": "untested", "c": "untested"}),
+        ("node,x,y\na,9,9\nb,9,\nc,9,\nd,9,9\ne,9,9", {"b": "suspect", "c": "suspect"}),
+        ("node,test,value,units\na,t,9,GB/s\nb,t,900,MB/s\nc,t,9,GB/s", {"b": "bad"}),
+        ("node,size,bw\na,1,1\na,8,90\nb,1,1\nb,8,30\nc,1,1\nc,8,90", {"b": "bad"}),
+        ("node,bw,return_code\na,9,0\nb,9,1\nc,9,0", {"b": "suspect"}),
+        ("node,bw\n" + "a,100\nb,100\nc,100\n" * 2 + "a,100\nb,1\nc,100", {"b": "suspect"}),
+    ],
+)
+def test_no_dead_node_of_a_table_is_good(text, expected, tmp_path):
+    assert not_good(of_table(text, tmp_path)) == expected
+
+
+@pytest.mark.parametrize(
+    ("count", "slow"), [(3, {"n1"}), (4, {"n1"}), (4, {"n1", "n2"}), (5, {"n0", "n4"})]
+)
+def test_pairs_of_a_few_nodes(count, slow):
+    found, _ = in_pairs(count, lambda *ends: 50 if slow & {*ends} else 100)
+    assert not_good(found) == dict.fromkeys(slow, "bad")

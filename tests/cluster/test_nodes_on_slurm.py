@@ -67,7 +67,14 @@ def test_a_slow_node_is_bad_until_its_retest_passes(fleet):
 
 def test_references_by_feature_and_partition(fleet):
     types = [{"feature": "new", "ref": 200}, {"partition": "main", "ref": 100}]
+    fleet.bench("run", *EACH)
+    fleet.write("wanted.yaml", str({"a": {"expect": {"value": {"by_node": types}}}}))
+    assert (
+        fleet.bench("nodes", "--expect", "wanted.yaml", "--format", "hostlist", expect=1).out
+        == "n2\n"
+    )
     fleet.set("a", expect={"value": {"by_node": types}})
+    fleet.bench("run", "--on", "slurm", "--nodes", "n2", expect=1)
     jobs = fleet.results(*EACH, expect=1)["a"]["job_results"]
     assert {job["host"]: len(job["missed_expectations"]) for job in jobs} == {"n1": 0, "n2": 1}
 
@@ -91,3 +98,15 @@ def test_the_nightly_and_history_name_the_node(fleet):
     assert "Node n2: 50.00, where it used to give 100.0." in fleet.bench(*night, expect=1).out
     assert fleet.json("history")["series"]["a"]["nodes"]["n2"]["values"] == [100, 50]
     assert fleet.json("status")["nights"]["alarms"][0]["nodes"][0]["node"] == "n2"
+
+
+def test_a_drained_node_alarms_until_it_is_accepted(fleet):
+    night = ("nightly", *EACH, "--repeat", 2)
+    fleet.bench(*night)
+    fleet.slurm("scontrol", "update", "nodename=n2", "state=drain", "reason=test")
+    for _ in range(2):
+        assert "failed: did not run on n2" in fleet.bench(*night, expect=1).out
+    assert not list(fleet.base.glob("runs/*.recheck"))
+    fleet.bench("nightly", "--accept", "--note", "sent for repair")
+    fleet.bench(*night)
+    assert not fleet.json("status")["nights"]["alarms"]

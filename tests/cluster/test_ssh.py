@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import psutil
@@ -65,7 +66,7 @@ def test_hosts_run_side_by_side_up_to_the_limit(project, rack):
     assert [job["value"] > 1 for job in jobs] == [False, False, True]
 
 
-@pytest.mark.parametrize("how", ["Ctrl-C", "killed", "dropped"])
+@pytest.mark.parametrize("how", ["Ctrl-C", "killed", "dropped", "stopped there"])
 def test_a_run_that_is_cut_off_leaves_no_process_and_resumes(project, rack, how):
     rack.add("n1")
     (hold := rack.folder / "n1" / "hold").touch()
@@ -75,12 +76,16 @@ def test_a_run_that_is_cut_off_leaves_no_process_and_resumes(project, rack, how)
     if how == "dropped":
         [client] = psutil.Process(command.pid).children()
         client.kill()
+    elif how == "stopped there":  # as after a long silence
+        [part] = (p for p in project.processes() if p.cmdline()[1:4] == ["-m", "benchbase", "part"])
+        part.terminate()
     else:
         command.send_signal(signal.SIGINT if how == "Ctrl-C" else signal.SIGKILL)
-    assert command.wait(60) == {"Ctrl-C": 130, "killed": -9, "dropped": 1}[how]
+    assert command.wait(60) == {"Ctrl-C": 130, "killed": -9}.get(how, 1)
     wait_until(lambda: not project.processes(), "a process was left on the host", 20)
     report = project.json("report")
     assert not report["running"] and not report["complete"]
+    assert verdicts(project, expect=0) == {"n1": "good"}
     first = project.file("a.n1.0.data").read_text()
     hold.unlink()
     assert project.json("run", "--resume")["benchmarks"]["a"]["jobs"] == 2
@@ -89,6 +94,7 @@ def test_a_run_that_is_cut_off_leaves_no_process_and_resumes(project, rack, how)
 
 def test_secrets_and_tuning_variables_reach_the_host_but_no_file(project, rack):
     rack.add("n1")
+    (rack.folder / "n1" / ".bash_profile").write_text("set -euxv\n")
     project.env |= {"NCCL_ALGO": "it's $(tree)", "CUDA_VISIBLE_DEVICES": "7"}
     script = (
         'echo "$MY_TOKEN $NCCL_ALGO/$CUDA_VISIBLE_DEVICES/"; echo bw: $(echo $MY_TOKEN | wc -c)'
@@ -107,7 +113,8 @@ def test_secrets_and_tuning_variables_reach_the_host_but_no_file(project, rack):
 def test_pairs_blame_the_node_and_the_link(project, rack):
     for number in range(1, 7):
         rack.add(f"n{number}")
-    script = """test {peer} = 127.0.0.1 && case $BENCHBASE_NODES in
+    script = """test {peer} = 127.0.0.1 && case $(ls $TEST_PROJECT/mended || echo $BENCHBASE_NODES) in
+        /*) echo bw: 100;;
         *n3*|n1,n5|n5,n1) echo bw: 40;; *) echo bw: 100;; esac"""
     by_host(project, "link", script, plan={"method": "pairs", "rounds": "all"})
     result = project.results(*ON, "--nodes", "n[1-6]", "--each-node")["link"]
@@ -117,9 +124,11 @@ def test_pairs_blame_the_node_and_the_link(project, rack):
     assert [(set(link["nodes"]), link["verdict"]) for link in judged["links"]] == [
         ({"n1", "n5"}, "bad")
     ]
-    by_host(project, "link", script.replace("40", "100").replace("bw: 100;; *", "bw: 99;; *"))
     project.bench("run", "--retest")
-    assert "n3" in project.bench("nodes", "r", "--format", "hostlist", expect=1).out
+    assert project.json("nodes", expect=1)["links"][0]["verdict"] == "bad"
+    project.write("mended", "")
+    project.bench("run", "--retest")
+    assert set(verdicts(project, expect=0).values()) == {"good"}
 
 
 def test_mpi_spans_the_nodes_of_a_system_file(project, rack):
@@ -180,13 +189,35 @@ def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(proje
     command.send_signal(signal.SIGINT)
     assert command.wait(60) == 130, command.stderr.read()
     first = project.file("a.n2.0.data").read_text()
+    [copy] = (rack.folder / "n2").glob(".cache/benchbase/copies/*")
+    shutil.rmtree(copy / "parts")  # what was fetched goes back there
     resumed = project.bench("run", "--resume", "--format", "json")
     results = project.parsed(resumed.out)["benchmarks"]
     assert "Sending" not in resumed.err and project.file("a.n2.0.data").read_text() == first
     assert (results["a"]["jobs"], results["a"]["value"]) == (4, 42)
     assert set(results["link"]["job_results"][0]["nodes"]) == {"n1", "n2"}
-    [copy] = (rack.folder / "n2").glob(".cache/benchbase/copies/*")
+    assert "Sending" not in project.bench("run", *ON, "--nodes", "n1", "--select", "a").err
     assert not list(copy.glob("parts/*")) and not list(copy.glob("*.tar"))
+
+
+def test_a_late_host_does_not_get_other_code(project, rack):
+    rack.add("n1")
+    rack.add("n2", is_up=False)
+    project.add("a")
+    project.bench("run", *ON, "--nodes", "n[1-2]", "--each-node", expect=1)
+    rack.start("n2")
+    project.write("a/more.py", "")
+    assert "more.py changed" in project.bench("run", "--resume", expect=2).err
+
+
+def test_a_part_that_was_stopped_after_its_last_job_can_be_finished(project, rack):
+    rack.add("n1")
+    by_host(project, "a", "echo bw: 1")
+    project.bench("run", "--run", "r", *ON, "--nodes", "n1")
+    part = project.file("ssh/a0.json")
+    part.write_text(part.read_text().replace('"complete"', '"interrupted"'))
+    assert "began on n1" in project.bench("run", "--resume", "--nodes", "n9", expect=2).err
+    assert project.json("run", "--resume")["complete"]
 
 
 def test_an_experiment_runs_on_a_host(project, rack):

@@ -1,7 +1,7 @@
 from fleets import fleet_of
 from nights import Site
 
-from benchbase.analysis.fleet.evidence import Column, Sample
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health, Sample
 from benchbase.analysis.fleet.verdicts import judge_fleet
 from benchbase.analysis.history import history_of_runs
 from benchbase.core.records import replace
@@ -80,3 +80,32 @@ def test_history_shows_the_node_that_changed():
     history = history_of_runs(list(cluster.runs.values()), 0.01)
     assert [step.index for step in history["a"].nodes["n7"].changes] == [6]
     assert [row[0] for row in history_page(history).rows] == ["a", "a on n7"]
+
+
+class Fabric(Site):
+    """Only one of its links is ever slow, and a night may leave that one out."""
+
+    link = 100
+
+    def _measured(self, level, values, request):
+        pairs = {("n1", "n2"): self.link, ("n1", "n3"): 100, ("n2", "n3"): 100}
+        samples = [Sample(a, None, b, [speed]) for (a, b), speed in pairs.items() if speed]
+        slow = (self.link, 100, "", 1 - self.link / 100)
+        charge = Charge(Health.BAD, Ground.LINK, "a", "value", None, "n2", *slow)
+        return replace(
+            super()._measured(level, values, request),
+            columns=[Column("a", "value", "rate", "", "higher", "", samples)],
+            charges={"n1": [charge]} if 0 < self.link < 100 else {},
+        )
+
+
+def test_a_links_alarm_needs_that_link_measured_and_is_accepted_only_at_its_level():
+    fabric = Fabric()
+
+    def alarms(link):
+        fabric.link = link
+        return fabric.night(each_node=True)["a"].is_alarm
+
+    assert [alarms(link) for link in (100, 30, 0, 100, 70)] == [False, True, True, False, True]
+    fabric.accept(fabric.last, "a")
+    assert [alarms(link) for link in (70, 30)] == [False, True]

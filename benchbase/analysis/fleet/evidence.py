@@ -1,5 +1,6 @@
 """What is known of a fleet's nodes, wherever it came from, and what can be held against one."""
 
+import re
 import statistics
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ from benchbase.analysis.expectations import Miss, NodeType
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Word
-from benchbase.metrics.units import Better
+from benchbase.metrics.units import Better, is_cost
 
 Device = int | str | None
 
@@ -69,6 +70,10 @@ class Sample(Struct, frozen=True, gc=False):
         return statistics.median(self.values)
 
 
+def is_mishap(name: str) -> bool:
+    return is_cost(name) or bool(re.search(r"(?i)(return|exit)[ _-]?(code|status)|^rc$", name))
+
+
 class Column(Struct, frozen=True):
     """One metric of one workload on one kind of hardware."""
 
@@ -79,6 +84,10 @@ class Column(Struct, frozen=True):
     better: Better
     hardware: str
     samples: list[Sample]
+
+    @property
+    def counts_mishaps(self) -> bool:
+        return self.better == "lower" and is_mishap(self.own_name)
 
     @property
     def is_of_pairs(self) -> bool:

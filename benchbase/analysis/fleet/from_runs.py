@@ -15,6 +15,7 @@ from benchbase.analysis.fleet.evidence import (
     in_repeats,
     missed,
 )
+from benchbase.analysis.fleet.hardware import is_rare
 from benchbase.analysis.fleet.outcomes import Outcome, RunOutcomes, Shape
 from benchbase.core.hostlists import expand, fold
 from benchbase.core.machine import UNKNOWN_HARDWARE
@@ -29,14 +30,16 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
     """Runs are each other's repeats, except that a retest replaces what it tested again."""
     fleet, jobs = Fleet([run.name for run in runs], {}, []), list[Shaped]()
     for run in sorted(runs, key=lambda run: run.started):
-        own = [one for one in run.outcomes if names is None or one.benchmark in names]
-        shaped = [(one, run.shapes[one.shape]) for one in own]
+        chosen = (one for one in run.outcomes if names is None or one.benchmark in names)
+        own = [(one, run.shapes[one.shape]) for one in chosen]
         if run.request.retests:
-            run, shaped = _on_the_same_nodes(run, shaped, jobs, fleet)
+            run, own = _on_the_same_nodes(
+                run, _of_the_same_work(run, own, jobs, fleet), jobs, fleet
+            )
             retested = set(expand(run.request.nodes or ""))
-            again = {(o.benchmark, n) for o in own if o.has_run for n in o.ends if n in retested}
+            again = {(o.benchmark, n) for o, _ in own if o.has_run for n in o.ends if n in retested}
             jobs = [(o, s) for o, s in jobs if again.isdisjoint((o.benchmark, n) for n in o.ends)]
-        jobs += shaped
+        jobs += own
         fleet.machines |= run.machines
         fleet.warnings += run.warnings
     outcomes = [one for one, _ in jobs]
@@ -47,9 +50,23 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
     fleet.pair_jobs = Counter(
         (o.benchmark, o.node, o.peer) for o in outcomes if o.peer and o.has_run
     )
-    fleet.columns = _columns(jobs)
+    fleet.columns = _columns(jobs, _with_kin(jobs, fleet))
     fleet.incidents = [*_incidents(outcomes, fleet), *_other_workloads(fleet.columns)]
     return fleet
+
+
+def _of_the_same_work(
+    retest: RunOutcomes, own: list[Shaped], earlier: list[Shaped], fleet: Fleet
+) -> list[Shaped]:
+    """An easier task clears no node."""
+    known = {(one.benchmark, shape.arguments) for one, shape in earlier}
+    other = {one.benchmark for one, shape in own if (one.benchmark, shape.arguments) not in known}
+    other &= {benchmark for benchmark, _ in known}
+    fleet.warnings += [
+        f"{retest.name} ran {name} with other arguments, so that is left out."
+        for name in sorted(other)
+    ]
+    return [(one, shape) for one, shape in own if one.benchmark not in other]
 
 
 def _on_the_same_nodes(
@@ -82,15 +99,38 @@ def _on_the_same_nodes(
     return replace(retest, machines=retest.machines | same), moved
 
 
-def _columns(jobs: Iterable[Shaped]) -> list[Column]:
+def _with_kin(jobs: Iterable[Shaped], fleet: Fleet) -> dict[tuple[str, str], str]:
+    """For each benchmark and rare kind of hardware: the usual kind that has its CPU model and GPUs."""
+    kin: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for one, shape in jobs:
+        if one.values and (machine := fleet.machines.get(one.node)):
+            kin[(one.benchmark, machine.cpu, *(d.name for d in machine.devices))][
+                shape.hardware
+            ].add(one.node)
+    moved: dict[tuple[str, str], str] = {}
+    for (benchmark, *_), kinds in kin.items():
+        usual = max(kinds, key=lambda kind: len(kinds[kind]))
+        moved |= {
+            (benchmark, kind): usual
+            for kind, nodes in kinds.items()
+            if is_rare(len(nodes), len(kinds[usual]))
+        }
+    return moved
+
+
+def _columns(jobs: Iterable[Shaped], kin: dict[tuple[str, str], str]) -> list[Column]:
     columns: dict[object, Column] = {}
     samples: dict[int, dict[object, Sample]] = defaultdict(dict)  # by a column's id
     for one, shape in jobs:
         # Links are alike, whatever is at their ends.
-        hardware = UNKNOWN_HARDWARE if one.peer else shape.hardware
+        hardware = (
+            UNKNOWN_HARDWARE
+            if one.peer
+            else kin.get((one.benchmark, shape.hardware), shape.hardware)
+        )
         place = (one.node, one.device, one.peer)
         for (name, units, better), value in zip(shape.metrics, one.values, strict=True):
-            key: object = (one.benchmark, hardware, shape.workload, name)
+            key: object = (one.benchmark, hardware, shape.arguments, shape.sizes, name)
             if (column := columns.get(key)) and column.units != units:
                 found = converted(value, units, column.units)
                 key, value = ((key, units), value) if found is None else (key, found)
@@ -132,6 +172,11 @@ def _incidents(outcomes: Iterable[Outcome], fleet: Fleet) -> Iterator[Incident]:
             why = failures[0].message
             charge = Charge(Health.BAD, Ground.FAILED, name, None, device, peer, message=why)
             yield Incident(node, in_repeats(charge, len(failures), len(ran)))
+        elif earlier := next(filter(None, (one.earlier_failure for one in ran)), None):
+            yield Incident(
+                node,
+                Charge(Health.SUSPECT, Ground.FAILED, name, None, device, peer, message=earlier),
+            )
         elif not ran and (peer or device is not None or (node, name) not in tested):
             # What no such machine can run is no gap, but it is all there is to say if it ran nothing.
             is_gap = (

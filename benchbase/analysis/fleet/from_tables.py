@@ -15,12 +15,15 @@ from benchbase.analysis.fleet.evidence import (
     Health,
     Incident,
     Sample,
+    is_mishap,
 )
 from benchbase.core.errors import BenchError
+from benchbase.core.hostlists import fold
 from benchbase.core.machine import UNKNOWN_HARDWARE
 from benchbase.core.selection import Names
 from benchbase.core.tables import Table
-from benchbase.metrics.units import Better, direction_of, is_cost, parse_unit
+from benchbase.core.text import shorten
+from benchbase.metrics.units import Better, converted, direction_of, parse_unit
 
 NODE = "node"
 _NODE = (NODE, "host", "hostname", "nodename")
@@ -31,6 +34,17 @@ _NAME, _VALUE, _UNITS = ("benchmark", "test", "metric"), ("value", "result"), ("
 _BOOKKEEPING = re.compile(
     r"(column|unnamed)\d+|(repeat|run|trial|iteration|rack|row|slot|chassis|job|serial)?(id|index|number|no)?"
     r"|rep|date|timestamp|year"
+)
+# They tell a test's rows apart, which would otherwise pass for repeats.
+_SETTINGS = (
+    "size",
+    "bytes",
+    "msgsize",
+    "messagesize",
+    "blocksize",
+    "batch",
+    "batchsize",
+    "threads",
 )
 _NEARLY_ALL = 0.9
 
@@ -56,10 +70,14 @@ def fleet_of_tables(
     names = Names({one.name: () for sheet in sheets for one in sheet.series}, "column")
     chosen = set(names.chosen(select, exclude))
     values: dict[tuple[str, str, str], dict[tuple[str, Device], list[float]]] = {}
+    first_units: dict[str, str] = {}
     for nodes, devices, series in sheets:
         for name, units, cells in (one for one in series if one.name in chosen):
+            usual = first_units.setdefault(name, units)
+            usual = usual if units and usual and converted(1, units, usual) else units
             for row, value in cells:
-                alike = values.setdefault((name, units, fleet.nodes[nodes[row]].hardware), {})
+                value = value if usual == units else converted(value, units, usual) or 0
+                alike = values.setdefault((name, usual, fleet.nodes[nodes[row]].hardware), {})
                 alike.setdefault((nodes[row], devices[row]), []).append(value)
     for (name, units, hardware), found in values.items():
         samples = [Sample(*place, None, repeats) for place, repeats in found.items()]
@@ -98,12 +116,17 @@ def _read(table: Table, fleet: Fleet) -> _Sheet:
         if any(words) or name not in fleet.nodes:
             fleet.nodes[name] = NodeType(name, ", ".join(filter(None, words)) or UNKNOWN_HARDWARE)
     used = {*having(_NODE), *gpu, *kinds}
-    if (named := having(_NAME)) and (value := having(_VALUE)):
+    named = having(_NAME) + having(_SETTINGS)
+    if named and (value := having(_VALUE)):
         series = _a_row_each(table, named, value[0], having(_UNITS))
         used |= {*named, value[0], *having(_UNITS)}
     else:
         others = (c for c, title in enumerate(titles) if not _BOOKKEEPING.fullmatch(title or "-"))
-        metrics = [column for column in others if column not in used and table.is_numeric(column)]
+        metrics = [
+            column
+            for column in others
+            if column not in {*used, *named} and table.is_numeric(column)
+        ]
         series = _a_column_each(table, metrics, named)
         used |= {*metrics, *named}
     if not series:
@@ -154,21 +177,27 @@ def _a_row_each(
 def _better(name: str, units: str) -> Better:
     """What a title has in brackets may be no unit at all, as in `latency (p99)`."""
     stated = units if parse_unit(units).nature else ""
-    return direction_of(name, stated) or ("lower" if is_cost(name) else "higher")
+    return direction_of(name, stated) or (
+        "lower" if is_mishap(name) or "jitter" in name.lower() else "higher"
+    )
 
 
 def _gaps(fleet: Fleet) -> Iterator[Incident]:
-    """A result that nearly all like nodes have. Tools leave a cell empty where a test crashed."""
-    tested, alike = {node for _, node, _ in fleet.passed}, defaultdict[str, list[str]](list)
-    for name, kind in fleet.nodes.items():
-        alike[kind.hardware] += [name] if name in tested else []
+    """Tools leave a cell empty where a test crashed. A test that often does so is only remarked on."""
+    alike, gpus = defaultdict(list), defaultdict(set)
     for column in fleet.columns:
-        counts = Counter(sample.node for sample in column.samples)
+        for sample in column.samples:
+            gpus[sample.node].add(sample.device)
+    for name in gpus:
+        alike[fleet.nodes[name].hardware].append(name)
+    for column in fleet.columns:
+        nodes, counts = alike[column.hardware], Counter(sample.node for sample in column.samples)
         [(usual, _)] = Counter(counts.values()).most_common(1)
-        lacking = [node for node in alike[column.hardware] if counts[node] < usual]
-        total = len(alike[column.hardware])
-        if len(lacking) <= max((1 - _NEARLY_ALL) * total, 1 if total > 2 else 0):
-            for node in lacking:
+        lacking = [node for node in nodes if counts[node] < usual]
+        is_rare, excused = len(lacking) <= (1 - _NEARLY_ALL) * len(nodes), []
+        for node in lacking:
+            is_whole = not counts[node] or len(gpus[node] - {None}) < usual
+            if is_rare or (is_whole and 2 * len(lacking) < len(nodes)):
                 has = (
                     f"results of {counts[node]} GPUs, not {usual}" if counts[node] else "no result"
                 )
@@ -176,3 +205,9 @@ def _gaps(fleet: Fleet) -> Iterator[Incident]:
                     Health.SUSPECT, Ground.NO_RESULT, column.benchmark, message=f"has {has}"
                 )
                 yield Incident(node, charge)
+            else:
+                excused.append(node)
+        if excused:
+            fleet.warnings.append(
+                f"{column.benchmark} lacks results of {shorten(fold(excused), 200)}."
+            )

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from benchbase.analysis.fleet.evidence import Charge, Ground, Health, Incident
+from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
 from benchbase.core.text import counted
 
 Pair = tuple[str, str]  # the first starts the job
 _WITNESSES = 2
+_GRAVE = 1 / 3
 
 
 class Link(Struct, frozen=True):
@@ -69,7 +71,7 @@ class Pairings:
     def incidents(self) -> Iterator[Incident]:
         for node, pairs in self._guilty.items():
             charges = [self._poor[pair] for pair in pairs]
-            is_proven = sum(charge.verdict is Health.BAD for charge in charges) >= _WITNESSES
+            is_proven = sum(map(_is_grave, charges)) >= _WITNESSES
             for pair, charge in zip(pairs, charges, strict=True):
                 verdict = Health.BAD if is_proven else Health.SUSPECT
                 yield Incident(node, replace(charge, verdict=verdict, peer=_other(pair, node)))
@@ -92,7 +94,12 @@ class Pairings:
         chosen: list[Pair] = []
         for node, end in wanted.items():
             met = {_other(pair, node) for pair in self._of[node]}
-            if partner := next((n for n in free if n not in met and n not in wanted), None):
+            strangers = [other for other in free if other not in met and other not in wanted]
+            # Slurm starts a job on the earlier of its nodes.
+            in_order = (
+                o for o in strangers if (natural_order(o) < natural_order(node)) == bool(end)
+            )
+            if partner := next(in_order, next(iter(strangers), None)):
                 free.remove(partner)
                 chosen.append((partner, node) if end else (node, partner))
         busy = {node for pair in chosen for node in pair}
@@ -113,6 +120,11 @@ class Pairings:
 
     def judged(self) -> set[str]:
         return set(filter(self._has_a_say, self.nodes))
+
+
+def _is_grave(charge: Charge) -> bool:
+    """A few pairs tell little of chance, but two partners are each other's repeat."""
+    return charge.verdict is Health.BAD or (charge.shortfall or 0) > _GRAVE
 
 
 def _other(pair: Pair, node: str) -> str:

@@ -7,8 +7,10 @@ from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Reason, Status
+from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
 from benchbase.metrics.values import RESOURCES
+from benchbase.store.events import read_events
 from benchbase.store.manifest import State
 from benchbase.store.request import Request
 
@@ -17,7 +19,8 @@ class Shape(Struct, frozen=True):
     """What the values of like jobs stand for."""
 
     hardware: str  # that the job was given, which on Slurm may be part of its node's
-    workload: str
+    arguments: str
+    sizes: str
     headline: str
     metrics: tuple[tuple[str, str, Better], ...]  # each with its units
 
@@ -35,6 +38,7 @@ class Outcome(Struct, frozen=True):
     misses: list[Miss]
     shape: int
     values: list[float]
+    earlier_failure: str | None = None  # that a retry or --resume has replaced
 
     @property
     def ends(self) -> list[str]:
@@ -67,10 +71,10 @@ def outcomes_of(summary: Summary) -> RunOutcomes:
         for job in (job for job in result.jobs if job.stored.host or not run.parts):
             found = job.values.metrics if job.status is Status.OK else {}
             measures = [(n, m, m.better) for n in judged if (m := found.get(n)) and m.better]
-            workload = repr((result.stored.arguments, job.tally.sizes))
+            workload = repr(result.stored.arguments), repr(job.tally.sizes)
             hardware = (result.stored.hosts or {}).get(job.stored.host, run.machine.describe())
             shape = Shape(
-                hardware, workload, result.headline, tuple((n, m.units, b) for n, m, b in measures)
+                hardware, *workload, result.headline, tuple((n, m.units, b) for n, m, b in measures)
             )
             outcomes.append(
                 Outcome(
@@ -81,6 +85,7 @@ def outcomes_of(summary: Summary) -> RunOutcomes:
                     job.misses,
                     shapes.setdefault(shape, len(shapes)),
                     [measure.value for _, measure, _ in measures],
+                    _earlier_failure(job),
                 )
             )
     machines = run.machines if run.parts else {one.node: run.machine for one in outcomes}
@@ -96,6 +101,21 @@ def _untraceable(result: BenchmarkResult, request: Request) -> str | None:
         return "each of its jobs spans nodes"
     is_in_pairs = result.stored.entry.get("plan", {}).get("method") == "pairs"
     return "it ran without --each-node" if is_in_pairs and not request.each_node else None
+
+
+def _earlier_failure(job: JobResult) -> str | None:
+    stored = job.stored
+    for attempt in range(1, stored.attempt or 1):
+        tally = Tally()
+        for events in read_events(stored.attempt_events(attempt), lambda _: None):
+            tally.add(events)
+        end = tally.end
+        if (
+            end.get("status") in (Status.FAILED, Status.TIMEOUT)
+            and end.get("reason_code") != Reason.NOT_SET_UP
+        ):
+            return f"{end.get('message')}, at attempt {attempt}"
+    return None
 
 
 def _has_run(job: JobResult) -> bool:

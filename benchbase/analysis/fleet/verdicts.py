@@ -1,17 +1,15 @@
 """A verdict for every node of a fleet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Health, Incident
+from benchbase.analysis.fleet.hardware import odd_hardware
 from benchbase.analysis.fleet.links import Link, Pair, Pairings
 from benchbase.analysis.fleet.slowness import LEAST_BAD, Standard, standard_of
 from benchbase.core.hostlists import fold, natural_order
-from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
-from benchbase.core.text import counted, shorten
-
-_FEWEST_OF_A_TYPE = 3
+from benchbase.core.text import shorten
 
 
 class NodeVerdict(Struct, frozen=True):
@@ -27,6 +25,7 @@ class Judged(Struct, frozen=True):
     links: list[Link]
     standards: list[tuple[Column, Standard]]
     pairings: dict[str, Pairings]  # by benchmark
+    broken: list[str]  # benchmarks that fail on every node of a kind
     warnings: list[str]
 
     def having(self, *verdicts: Health) -> list[str]:
@@ -34,9 +33,9 @@ class Judged(Struct, frozen=True):
 
     @property
     def is_accepted(self) -> bool:
-        """Nothing is bad, and something was tested."""
+        """Nothing is bad or broken, and something was tested."""
         is_bad = self.having(Health.BAD) or any(link.verdict is Health.BAD for link in self.links)
-        return not is_bad and bool(self.fleet.passed)
+        return not is_bad and not self.broken and bool(self.fleet.passed)
 
 
 def judge_fleet(fleet: Fleet) -> Judged:
@@ -45,8 +44,11 @@ def judge_fleet(fleet: Fleet) -> Judged:
     standards = [(column, standard_of(column, most)) for column in fleet.columns]
     warnings = list(dict.fromkeys(fleet.warnings))
     incidents = [one for _, standard in standards for one in standard.slow]
-    incidents += _unless_all_fail(fleet, warnings)
-    incidents += _odd_hardware(fleet.machines)
+    broken = _broken(fleet)
+    for one in fleet.incidents:
+        is_excused = one.charge.kind is Ground.FAILED and (one.charge.benchmark, one.node) in broken
+        incidents.append(replace(one, charge=_untested(one.charge)) if is_excused else one)
+    incidents += odd_hardware(fleet.machines)
     pairings = _pairings(fleet, incidents)
     incidents = _with_pairs_blamed(incidents, pairings)
     charges = defaultdict(list)
@@ -64,9 +66,30 @@ def judge_fleet(fleet: Fleet) -> Judged:
             "expectation could count against it."
         )
     warnings += _doubtful_references(standards)
+    kinds = Counter(node.hardware for name, node in fleet.nodes.items() if name in fleet.machines)
+    if len(kinds) > 1:
+        warnings.append(
+            "The nodes differ: "
+            + "; ".join(f"{n} with {kind}" for kind, n in kinds.most_common())
+            + "."
+        )
+    unjudged = (
+        c.own_name
+        for c, s in standards
+        if s.reference is None and any(one.level for one in c.samples) and not s.slow
+    )
+    warnings += [
+        f"{name} is not judged: it is no speed, and most nodes have some."
+        for name in dict.fromkeys(unjudged)
+    ]
     ordered = dict(sorted(nodes.items(), key=lambda item: _order(*item)))
     links = [link for own in pairings.values() for link in own.links()]
-    return Judged(fleet, ordered, links, standards, pairings, warnings)
+    names = sorted({str(benchmark) for benchmark, _ in broken})
+    warnings += [
+        f"{name} fails on every node of a kind, so no single node is blamed for it."
+        for name in names
+    ]
+    return Judged(fleet, ordered, links, standards, pairings, names, warnings)
 
 
 def _gravity(charge: Charge) -> tuple[int, float]:
@@ -111,18 +134,21 @@ def _compared(standards: Iterable[tuple[Column, Standard]]) -> Counter[str]:
     )
 
 
-def _unless_all_fail(fleet: Fleet, warnings: list[str]) -> Iterator[Incident]:
-    """A benchmark that passes nowhere is broken itself, and tests no node."""
-    works = {benchmark for benchmark, *_ in fleet.passed}
-    broken: dict[str | None, None] = {}
-    for one in fleet.incidents:
-        if one.charge.kind is Ground.FAILED and one.charge.benchmark not in works:
-            broken[one.charge.benchmark] = None
-            one = replace(one, charge=_untested(one.charge))
-        yield one
-    warnings += [
-        f"{name} passed on no node, so its failures are held against none." for name in broken
-    ]
+def _broken(fleet: Fleet) -> set[tuple[str | None, str]]:
+    """Each benchmark with the nodes whose failures it cannot be trusted in: it passes on none like them."""
+    works = {(benchmark, fleet.nodes[node].hardware) for benchmark, node, _ in fleet.passed}
+    failing = defaultdict(set)
+    for one in (one for one in fleet.incidents if one.charge.kind is Ground.FAILED):
+        hardware = None if one.charge.peer else fleet.nodes[one.node].hardware
+        failing[one.charge.benchmark, hardware].add(one.node)
+    anywhere = {benchmark for benchmark, _ in works}
+    return {
+        (benchmark, node)
+        for (benchmark, hardware), nodes in failing.items()
+        if benchmark not in anywhere
+        or (hardware and len(nodes) > 1 and (benchmark, hardware) not in works)
+        for node in nodes
+    }
 
 
 def _pairings(fleet: Fleet, incidents: Iterable[Incident]) -> dict[str, Pairings]:
@@ -158,38 +184,6 @@ def _with_pairs_blamed(incidents: list[Incident], pairings: dict[str, Pairings])
         charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
         found += [Incident(node, charge) for node in own.nodes - judged[benchmark]]
     return found
-
-
-def _odd_hardware(machines: dict[str, Machine]) -> Iterator[Incident]:
-    """A node that has lost a GPU or memory would otherwise be a type of its own, and pass."""
-    types: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name, machine in machines.items():
-        types[machine.cpu][machine.describe()].append(name)
-    for alike in types.values():
-        most, *others = sorted(alike.values(), key=len, reverse=True)
-        usual = machines[most[0]]
-        for names in others:
-            own = machines[names[0]]
-            is_rare = len(names) < min(len(most), max(_FEWEST_OF_A_TYPE, len(most) / 10))
-            is_kin = {d.name for d in own.devices} <= {d.name for d in usual.devices}
-            pairs = zip(_amounts(own), _amounts(usual), strict=True)
-            if is_rare and is_kin and any(has < should for has, should in pairs):
-                # Nobody sells a node of seven GPUs.
-                lost_one = own.devices and len(usual.devices) % len(own.devices)
-                is_bad = lost_one and len(own.devices) < len(usual.devices)
-                message = (
-                    f"has {own.describe()}; {counted(len(most), 'node')} have {usual.describe()}"
-                )
-                health = Health.BAD if is_bad else Health.SUSPECT
-                yield from (
-                    Incident(n, Charge(health, Ground.HARDWARE, message=message)) for n in names
-                )
-
-
-def _amounts(machine: Machine) -> list[int]:
-    sizes = [device.memory_bytes or 0 for device in machine.devices]
-    gibibytes = [round(size / 2**30) for size in (machine.memory_bytes or 0, sum(sizes))]
-    return [len(sizes), machine.cpu_count, *gibibytes]
 
 
 def _doubtful_references(standards: Sequence[tuple[Column, Standard]]) -> list[str]:

@@ -127,4 +127,5 @@ class Spread:
             launches = (self._benchmarks[label].mpi for label in part.benchmarks)
             if any(mpi and not mpi.ranks_per_node for mpi in launches):
                 options = sizing.with_tasks(options, gpus)
-        return replace(part, options=options, task=template.task)
+        features = nodes[0].features if len(nodes) == 1 else ()
+        return replace(part, options=options, task=template.task, features=features)

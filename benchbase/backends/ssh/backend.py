@@ -29,7 +29,7 @@ from benchbase.engine.workspace import Candidate
 from benchbase.execution import ssh
 from benchbase.store.base import Context
 from benchbase.store.manifest import Part, Parts, State, new_manifest
-from benchbase.store.parts import OVER_SSH, joined
+from benchbase.store.parts import OVER_SSH, joined, load_part
 from benchbase.store.request import Request
 from benchbase.store.writer import RunWriter
 from benchbase.suite.site import load_site
@@ -49,6 +49,7 @@ class Ssh:
             raise BenchError("Those options are for Slurm. Leave them out, or use --on slurm.")
         ssh.require_client()
         hosts, home = _hosts(candidates, request), candidates[0].workspace
+        ssh.address_of(hosts[0])  # a mistake in the options would pass for a lost host
         _planned(candidates, request, dict.fromkeys(host.name for host in hosts), {})
         each_node.warn_of_idle_nodes([one.benchmark for one in candidates], request, home.progress)
         is_stated = request.variant or request.arch or candidates[0].benchmark.system.arch
@@ -112,6 +113,14 @@ class Ssh:
         manifest = writer.manifest
         dispatcher = Dispatcher(candidates, request, writer, hosts, load_site(request.site).ssh)
         stored = {} if is_new else manifest.parts
+        if (
+            not request.each_node
+            and (begun := load_part(writer.path, "a0"))
+            and begun.machine.host != hosts[0].name
+        ):
+            raise BenchError(
+                f"Cannot resume {writer.path.name} elsewhere: it began on {begun.machine.host}."
+            )
         parts, sweeps, span = _planned(candidates, request, dispatcher.survey(), stored)
         if is_new:
             manifest.ssh = Parts({part.name: part for part in parts})

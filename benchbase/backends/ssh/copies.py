@@ -30,11 +30,15 @@ from benchbase.store.locks import Lock
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Part
 from benchbase.store.parts import OVER_SSH, load_part, part_path
 from benchbase.store.request import Request
+from benchbase.store.tuned import AUTO_BATCH, TunedStore
+from benchbase.suite.model import Benchmark
 
 _USUAL_FOLDER = ".cache/benchbase/copies"
 _INSTALL = f"""set -e; cd "$base"; trap 'rm -f "$bundle"' EXIT
-exec 9>install.lock; flock 9  # hosts may share their home
-[[ $(cat sent 2>/dev/null) != "$key" ]] || exit 0
+exec 9>>install.lock  # hosts may share their home, and a part that runs holds it too
+is_there() {{ [[ $(cat sent 2>/dev/null) == "$key" ]]; }}
+until flock -w 1 9; do if is_there; then exit 0; fi; done
+if is_there; then exit 0; fi
 rm -rf sent tools wheels; mkdir wheels; tar xf "$bundle" -C wheels {OWN_WHEELS}
 PYTHON=python{HOST_PYTHON} sh wheels/{OWN_WHEELS}/install.sh tools; rm -rf wheels
 tools/bin/bench install --from "$bundle" --base "$base"
@@ -45,12 +49,23 @@ class Copy(Struct):
     """A host's own base."""
 
     base: str
-    key: str  # of the bundle that it holds
+    key: str  # of the bundle that it holds: a digest for each benchmark
     has_python: bool
 
     @property
     def python(self) -> str:
         return f"{self.base}/tools/bin/python"
+
+    def holds(self, outbox: "Outbox") -> bool:
+        return set(outbox.key.split()) <= set(self.key.split())
+
+    def held_still(self) -> str:
+        """Shell code that keeps another run from replacing it until the script ends."""
+        lock, sent, key = map(
+            shlex.quote, (f"{self.base}/install.lock", f"{self.base}/sent", self.key)
+        )
+        changed = "echo 'another run has replaced the copy here'; exit 1"
+        return f"exec 9>>{lock}; flock -s 9; [[ $(cat {sent}) == {key} ]] || {{ {changed}; }}\n"
 
 
 def question(workspace: Workspace, request: Request, folder: str | None) -> str:
@@ -78,10 +93,17 @@ class Outbox:
             raise PhaseError("--use-current-env cannot be sent there")
         if failures := set_up_all(candidates):
             raise PhaseError(f"{', '.join(failures)} cannot be set up for a bundle")
-        self.key = digest([_listing(embedded.PACKAGE, "*.py"), *map(self._facts, candidates)])
-        self.path = (
-            self._workspace.base.root / "outbox" / f"{digest(request.config)}.{self.key}.tar"
-        )
+        stored = {
+            one.benchmark
+            for one in TunedStore(self._workspace).entries()
+            if one.scope == AUTO_BATCH
+        }
+        if sized := stored & {one.name for one in self._benchmarks}:
+            raise PhaseError(f"the stored batch size of {min(sized)} cannot be sent there")
+        own_code = _listing(embedded.PACKAGE, "*.py")
+        self.key = " ".join(digest([own_code, self._facts(one)]) for one in candidates)
+        name = f"{digest(request.config)}.{digest(self.key)}.tar"
+        self.path = self._workspace.base.root / "outbox" / name
 
     def _facts(self, candidate: Candidate) -> object:
         workspace, benchmark = candidate
@@ -101,7 +123,13 @@ class Outbox:
             if not self.path.exists():
                 for earlier in self.path.parent.glob(f"{self.path.name.partition('.')[0]}.*"):
                     earlier.unlink()
-                pack(self._workspace, self._benchmarks, self.path)
+                pack(self._workspace, list(map(self._without_secrets, self._benchmarks)), self.path)
+
+    def _without_secrets(self, benchmark: Benchmark) -> Benchmark:
+        """They travel with each part, so the bundle need not warn that it lacks them."""
+        hidden = self._workspace.secrets.hide(benchmark.env)
+        plain = {name: value for name, value in benchmark.env.items() if hidden[name] == value}
+        return benchmark if plain == benchmark.env else benchmark.model_copy(update={"env": plain})
 
 
 def _listing(folder: Path, pattern: str) -> str:
@@ -116,7 +144,7 @@ def _must(status: int, what: str, host: Host, log: Path) -> None:
 
 
 def install(host: Host, copy: Copy, outbox: Outbox, log: Path, stop: threading.Event) -> None:
-    if copy.key == outbox.key:
+    if copy.holds(outbox):
         return
     if not copy.has_python:
         raise PhaseError(f"{host.name} does not share the base, and has no python{HOST_PYTHON}")
@@ -138,12 +166,21 @@ class Errand:
         self.run = f"{self._folder}/{run.name}"
 
     def send(self, stop: threading.Event) -> None:
+        """With what the part has measured so far, for a host that has lost it."""
+        plan, own = [MANIFEST, f"{OVER_SSH}/{saved.FILE}"], f"{OVER_SSH}/{self._part.name}.json"
+        earlier = load_part(self._run, self._part.name)
+        logs = [
+            f"{job}.{kind}"
+            for job in (earlier.jobs if earlier else ())
+            for kind in ("data", "stdout", "stderr")
+        ]
         with tempfile.NamedTemporaryFile() as file:
             with tarfile.open(file.name, "w") as archive:
-                for name in (MANIFEST, f"{OVER_SSH}/{saved.FILE}"):
+                for name in (name for name in (*plan, *logs, own) if (self._run / name).exists()):
                     archive.add(self._run / name, name)
             there = shlex.quote(self.run)
-            script = f"mkdir -p {there} && tar xmof - -C {there}"
+            only = f"[[ -e {shlex.quote(own)} ]] && set -- {shlex.join(plan)}"
+            script = f'mkdir -p {there} && cd {there} || exit; {only}; tar xmof - "$@"'
             status = run_script(self._host, script, self._log, stop, data=Path(file.name))
         _must(status, "sending the plan", self._host, self._log)
 

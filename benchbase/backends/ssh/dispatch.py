@@ -16,7 +16,7 @@ from benchbase.backends import saved
 from benchbase.backends.each_node import did_not_run
 from benchbase.backends.ssh import copies
 from benchbase.backends.ssh.copies import Copy, Errand, Outbox
-from benchbase.backends.ssh.hosts import Unreachable, ask_all, run_script
+from benchbase.backends.ssh.hosts import Unreachable, ask, ask_all, run_script
 from benchbase.core import hosts as host_records
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, PhaseError
@@ -94,7 +94,8 @@ class Dispatcher:
         self._writer.manifest.parts.update({part.name: part for part in parts})
         self._writer.save()
         waiting = [(part, part.nodes or list(span)) for part in parts if part.is_open]
-        self._pack_for({n for _, names in waiting if not self._sharing >= {*names} for n in names})
+        sent = (names for _, names in waiting if not self._sharing >= set(names))
+        self._pack_for({name for names in sent if self._have_one_path(names) for name in names})
         running: dict[Future[None], tuple[Part, list[str]]] = {}
         progress, total = self._home.progress, len(waiting)
         # On an interrupt each host stops its jobs, and what they measured is still fetched.
@@ -138,12 +139,15 @@ class Dispatcher:
             waiting.remove(one)
         return due
 
+    def _have_one_path(self, names: Sequence[str]) -> bool:
+        return len({self._copies[name].base for name in names}) == 1
+
     def _pack_for(self, names: set[str]) -> None:
         try:
             if names and self._outbox is None:
                 self._outbox = Outbox(self._candidates, self._request)
             if isinstance(outbox := self._outbox, Outbox) and (
-                lacking := [name for name in names if self._copies[name].key != outbox.key]
+                lacking := [name for name in names if not self._copies[name].holds(outbox)]
             ):
                 outbox.pack()
                 size = f"{outbox.path.stat().st_size / 1e6:,.0f} MB"
@@ -155,6 +159,8 @@ class Dispatcher:
         """Runs in a thread, and leaves in the part how it ended."""
         hosts, errand = [self._hosts[name] for name in names], None
         try:
+            for host in hosts[1:]:  # or the job would fail, and that would be held against them
+                self._reach(host)
             if not self._sharing >= set(names):
                 errand = self._send(part, hosts)
         except PhaseError as error:
@@ -170,14 +176,20 @@ class Dispatcher:
                 verdict = None if errand and self._is_complete(part, errand, 1) else verdict
         part.state, part.verdict = "FAILED" if verdict else "COMPLETED", verdict
 
+    def _reach(self, host: Host) -> None:
+        try:
+            ask(host, ":", self._stop)
+        except Unreachable as error:
+            raise Unreachable(f"{host.name} cannot be reached: {error}") from None
+
     def _send(self, part: Part, hosts: Sequence[Host]) -> Errand:
         first, log = self._copies[hosts[0].name], self._log(part)
-        if not isinstance(self._outbox, Outbox):
-            raise PhaseError(f"{hosts[0].name} does not share the base, and {self._outbox}")
-        if any(self._copies[host.name].base != first.base for host in hosts):
+        if not self._have_one_path([host.name for host in hosts]):
             raise PhaseError(
                 "its hosts' homes differ. Set ssh.base in the site file to a path on all"
             )
+        if not isinstance(self._outbox, Outbox):
+            raise PhaseError(f"{hosts[0].name} does not share the base, and {self._outbox}")
         for host in hosts:
             copies.install(host, self._copies[host.name], self._outbox, log, self._stop)
         errand = Errand(hosts[0], first, self._run, self._writer.manifest, part)
@@ -198,6 +210,7 @@ class Dispatcher:
         python, run = (copy.python, errand.run) if errand else (sys.executable, str(self._run))
         command = ssh.executing([python, "-m", "benchbase", "part", run, part.name])
         script = f"{ssh.exporting(variables)}cd {shlex.quote(run)} && {command}"
+        script = copy.held_still() + script if errand else script
         return run_script(hosts[0], script, self._log(part), self._stop)
 
     def _is_complete(self, part: Part, errand: Errand | None, status: int) -> bool:
@@ -216,5 +229,7 @@ class Dispatcher:
     def _ending(self, part: Part) -> JobVerdict:
         if self._stop.is_set():
             return cut_off("was interrupted")
+        if (own := load_part(self._run, part.name)) and own.state is State.INTERRUPTED:
+            return cut_off(f"was stopped on its host. Log: {self._log(part)}")
         said = "".join(last_lines(read_tail(self._log(part)), 1)).rstrip(".")
         return failed(Reason.CRASHED, f"was cut off on its host. {said}. Log: {self._log(part)}")

@@ -6,6 +6,7 @@ import shlex
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -45,12 +46,16 @@ def hosts_of(request: Request, system: System, settings: SshSettings) -> list[Ho
                 f"{request.system}: '{name[:80]}' cannot name a node. Use a plain name."
             )
         if node is None:
-            return Host(name.rpartition("@")[2], name, settings.options)
+            return Host(name.rpartition("@")[2], name, common)
         key = node.key or system.sshkey
         own = {"-l": node.user, "-p": node.sshport, "-i": key and os.path.expanduser(key)}
         options = (word for flag, value in own.items() if value for word in (flag, str(value)))
-        return Host(name, node.ip or name, (*settings.options, *options))
+        return Host(name, node.ip or name, (*common, *options))
 
+    common = tuple(map(os.path.expanduser, settings.options))
+    for name, count in Counter(node.name for node in system.nodes).items():
+        if count > 1:
+            raise BenchError(f"{request.system}: {count} nodes are named '{name}'. Rename one.")
     described = {node.name: node for node in system.first_nodes(len(system.nodes))}
     hosts = [host(name, described.get(name)) for name in named_nodes(request) or described]
     if not hosts:

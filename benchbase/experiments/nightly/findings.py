@@ -20,7 +20,15 @@ class Unjudged(Word):
 
 
 class Finding(Struct, frozen=True):
-    NEVER_SECRET = ("baseline", "last_good", "open_since", "hosts", "log", "lagging_nodes")
+    NEVER_SECRET = (
+        "baseline",
+        "last_good",
+        "open_since",
+        "hosts",
+        "log",
+        "lagging_nodes",
+        "absent_nodes",
+    )
 
     verdict: Verdict | Unjudged | Trouble  # a regression is Trouble.WORSE
     detail: str
@@ -42,6 +50,7 @@ class Finding(Struct, frozen=True):
     bisect: Diagnosis | None = None
     nodes: Sequence[SlowNode] = ()
     lagging_nodes: Sequence[str] = ()  # not by enough for an alarm, or accepted
+    absent_nodes: Sequence[str] = ()
 
     @property
     def is_alarm(self) -> bool:
@@ -72,12 +81,18 @@ def outcome_of(findings: dict[str, Finding]) -> Outcome:
 def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:
     """From the first job that failed, or else the slowest."""
     slow = {one.node for one in finding.nodes}
-    jobs = result.failures or [job for job in result.jobs if job.stored.host in slow] or result.jobs
+    # A node whose absence was accepted explains nothing.
+    failures = [
+        job for job in result.failures if job.tally.start or finding.verdict is Trouble.FAILED
+    ]
+    jobs = failures or [job for job in result.jobs if job.stored.host in slow] or result.jobs
     finding = replace(finding, hosts=sorted({job.stored.host for job in jobs} - {""}))
     if not finding.is_alarm:
         return finding
     sign = -1 if result.estimate and result.estimate.better == "lower" else 1
-    job = min(jobs, key=lambda job: sign * (job.value or 0))
+    job = min(
+        [job for job in jobs if job.tally.start] or jobs, key=lambda job: sign * (job.value or 0)
+    )
     logs = [job.log, job.log.with_suffix(".stdout")]
     tails = {log: last_lines(read_tail(log), _LOG_LINES, 200) for log in logs if log.exists()}
     log = max(tails, key=lambda log: bool(tails[log]), default=None)

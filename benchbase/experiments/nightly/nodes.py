@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Device, Ground, Health
+from benchbase.analysis.fleet.evidence import Column, Device, Ground, Health
 from benchbase.analysis.fleet.slowness import LEAST_SUSPECT, WIDE_GAP, speeds
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.hostlists import fold
@@ -19,6 +19,7 @@ from benchbase.store.ledger import Against, Ledger, Series, SlowNode, Trouble
 
 _CHANCE = 0.01  # of a false alarm in one benchmark's night, however large the fleet
 _NIGHTS, _FEWEST_NIGHTS = 10, 3  # that tell how a node varies
+_SLOW = (Ground.SLOW, Ground.LINK)
 Speeds = dict[tuple[str, Device], list[float]]
 
 
@@ -27,58 +28,91 @@ def with_nodes(
 ) -> Finding:
     name = series.benchmark
     tonight, alarm = run.benchmarks[name], series.alarm
-    accepted = [runs.get(one.run) for one in ledger.accepted if name in one.benchmarks][-1:]
-    excused = {
-        n for r in accepted if r and name in r.benchmarks for n in r.benchmarks[name].charges
-    }
+    kept = (runs.get(one.run) for one in reversed(ledger.accepted) if name in one.benchmarks)
+    accepted = night.benchmarks.get(name) if (night := next(kept, None)) else None
     first, recent = (
         [night.benchmarks[name] for night in members(names, name, runs)]
         for names in (series.anchors, series.baseline[-_NIGHTS:])
     )
     candidates = [
         *_against_own_nights(tonight, first, recent, min_effect),
-        *(one for one in _against_peers(tonight) if one.node not in excused),
+        *_against_peers(tonight, accepted),
         *_not_mended(tonight, alarm.nodes if alarm else ()),
     ]
-    slow = list({(one.node, one.metric, one.device): one for one in reversed(candidates)}.values())[
-        ::-1
-    ]
+    distinct: dict[object, SlowNode] = {}
+    for one in candidates:
+        distinct.setdefault((one.node, one.metric, one.device, one.is_link and one.peer), one)
+    slow = list(distinct.values())
     names = dict.fromkeys(one.node for one in slow)
     doubted = [
         node
         for node, own in tonight.charges.items()
-        if node not in names and any(c.kind in (Ground.SLOW, Ground.LINK) for c in own)
+        if node not in names and any(c.kind in _SLOW for c in own)
     ]
     finding = replace(finding, nodes=slow, lagging_nodes=doubted)
-    if not slow or tonight.status is not Status.OK or finding.verdict is Trouble.HARDWARE:
+    if tonight.status is not Status.OK or finding.verdict is Trouble.HARDWARE:
         return finding
-    detail = f"slow on {shorten(fold(names), 200)}; the fleet gave {finding.detail}"
-    return replace(finding, verdict=Trouble.WORSE, detail=detail, suspect=True)
+    absent = [node for node in tonight.absent if not accepted or node not in accepted.absent]
+    links = dict.fromkeys(f"the link from {one.node} to {one.peer}" for one in slow if one.is_link)
+    places = [fold(one.node for one in slow if not one.is_link), *links]
+    facts = [f"slow on {shorten(', '.join(filter(None, places)), 200)}"] if slow else []
+    facts += [f"did not run on {shorten(fold(absent), 200)}"] if absent else []
+    if not facts:
+        return finding
+    detail = "; ".join([*facts, f"the fleet gave {finding.detail}"])
+    verdict = Trouble.WORSE if slow or finding.is_alarm else Trouble.FAILED
+    return replace(
+        finding,
+        verdict=verdict,
+        detail=detail,
+        suspect=finding.suspect or bool(slow),
+        absent_nodes=absent,
+    )
 
 
-def _against_peers(tonight: Measured) -> Iterator[SlowNode]:
-    def is_slow(charge: Charge) -> bool:
-        return charge.verdict is Health.BAD and charge.kind in (Ground.SLOW, Ground.LINK)
+def as_nights_see_it(run: Snapshot) -> Snapshot:
+    """A node that is out of service must not keep the others from being judged, or accepted."""
+    whole = {
+        n: replace(m, status=Status.OK, problem=None) for n, m in run.benchmarks.items() if m.absent
+    }
+    return replace(run, benchmarks=run.benchmarks | whole) if whole else run
 
+
+def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[SlowNode]:
+    """What was accepted of a node is excused only down to that level."""
     for node, charges in tonight.charges.items():
-        for one in filter(is_slow, charges):
-            figures = (one.value, one.reference, one.units, Against.PEERS, one.peer)
-            yield SlowNode(node, one.metric or "value", one.device, *figures)
+        then = accepted.charges.get(node, ()) if accepted else ()
+        for one in (c for c in charges if c.verdict is Health.BAD and c.kind in _SLOW):
+            same = (
+                c
+                for c in then
+                if (c.kind, c.metric, c.device) == (one.kind, one.metric, one.device)
+            )
+            excused = max(
+                (c.shortfall or 0 for c in same if c.kind is Ground.SLOW or c.peer == one.peer),
+                default=0,
+            )
+            if not excused or (one.shortfall or 0) > excused + LEAST_SUSPECT:
+                figures = (one.value, one.reference, one.units, Against.PEERS, one.peer)
+                yield SlowNode(
+                    node, one.metric or "value", one.device, *figures, one.kind is Ground.LINK
+                )
 
 
 def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[SlowNode]:
     """A node has to be measured, and to have won back half of what it lost."""
     levels = {
-        (node, column.metric, None if sample.peer else sample.device): sample.level
+        (place, column.metric, sample.device): sample.level
         for column in (tonight.columns if earlier else ())
         for sample in column.samples
-        for node in (sample.node, sample.peer)
+        for place in (sample.node, sample.peer, frozenset([sample.node, sample.peer]))
     }
     for one in earlier:
-        level = levels.get((one.node, one.metric, None if one.peer else one.device))
+        place = frozenset([one.node, one.peer]) if one.is_link else one.node
+        level = levels.get((place, one.metric, one.device))
         if level is None:
             yield replace(one, is_stale=True)
-        elif not one.peer and one.value is not None and one.reference is not None:
+        elif (one.is_link or not one.peer) and one.value is not None and one.reference is not None:
             halfway = (one.value + one.reference) / 2
             if (level - halfway) * (one.reference - one.value) < 0:
                 yield replace(one, latest=level, is_stale=False)

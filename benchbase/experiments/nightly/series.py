@@ -174,7 +174,8 @@ def record(
 ) -> None:
     """`run` gave the finding: it is the night, or the night's recheck."""
     started, series = starting(ledger, run, name, runs), _entered(ledger, run, name)
-    has_run = run.benchmarks[name].status is Status.OK and finding.verdict is not Trouble.HARDWARE
+    has_run = run.benchmarks[name].status is Status.OK
+    has_run = has_run and finding.verdict not in (Trouble.HARDWARE, Trouble.FAILED)
     if has_run:
         _settle_hosts(ledger, run, series)
         for other in own_series(ledger, run, name):

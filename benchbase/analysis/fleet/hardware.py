@@ -1,0 +1,45 @@
+"""A node that has lost a GPU or memory would be a kind of its own, and pass. This finds it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from benchbase.analysis.fleet.evidence import Charge, Ground, Health, Incident
+from benchbase.core.machine import Machine
+from benchbase.core.text import counted
+
+_FEWEST_OF_A_KIND = 3
+
+
+def is_rare(count: int, of_the_usual_kind: int) -> bool:
+    return count < min(of_the_usual_kind, max(_FEWEST_OF_A_KIND, of_the_usual_kind / 10))
+
+
+def odd_hardware(machines: Mapping[str, Machine]) -> Iterator[Incident]:
+    kinds: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, machine in machines.items():
+        kinds[machine.cpu][machine.describe()].append(name)
+    for alike in kinds.values():
+        by_number = sorted(alike.values(), key=lambda own: (len(own), _amounts(machines[own[0]])))
+        usual = machines[(most := by_number.pop())[0]]
+        for names in by_number:
+            own = machines[names[0]]
+            if health := _health(own, usual, is_rare(len(names), len(most))):
+                message = f"has {own.describe()}, unlike {counted(len(most), 'node')} with {usual.describe()}"
+                charge = Charge(health, Ground.HARDWARE, message=message)
+                yield from (Incident(name, charge) for name in names)
+
+
+def _health(own: Machine, usual: Machine, is_odd: bool) -> Health | None:
+    if not {device.name for device in own.devices} <= {device.name for device in usual.devices}:
+        return None
+    # A model may be sold with half as many GPUs, but not with seven of eight.
+    if 0 < len(own.devices) < len(usual.devices) and len(usual.devices) % len(own.devices):
+        return Health.BAD
+    has_less = any(has < should for has, should in zip(_amounts(own), _amounts(usual), strict=True))
+    return Health.SUSPECT if is_odd and has_less else None
+
+
+def _amounts(machine: Machine) -> list[int]:
+    sizes = [device.memory_bytes or 0 for device in machine.devices]
+    gibibytes = [round(size / 2**30) for size in (machine.memory_bytes or 0, sum(sizes))]
+    return [len(sizes), machine.cpu_count, *gibibytes]
