@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # the first starts the job
 
 
 def pair_rounds(nodes: Sequence[str], count: int | None) -> list[list[Pair]]:

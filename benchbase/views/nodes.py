@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health, Sample
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Health, Sample, subject_of
 from benchbase.analysis.fleet.references import accepted_figures
 from benchbase.analysis.fleet.slowness import WIDE_GAP, Standard
 from benchbase.analysis.fleet.verdicts import Judged, NodeVerdict
@@ -22,10 +22,6 @@ _MOST_CHARTS = 12
 _COLOURS = {Health.GOOD: 0, Health.SUSPECT: 1, Health.BAD: 2}
 
 
-def _subject(benchmark: str | None, metric: str | None) -> str:
-    return " ".join(word for word in (benchmark, metric) if word and word != "value")
-
-
 def _grouped(reasons: Sequence[Charge]) -> list[list[Charge]]:
     """Those that differ only in their GPU or partner, each group with its worst first."""
     alike = defaultdict(list)
@@ -40,7 +36,7 @@ def _grouped(reasons: Sequence[Charge]) -> list[list[Charge]]:
 def _cells(group: Sequence[Charge]) -> list[str]:
     """Benchmark, GPU, value, reference, shortfall and the rest."""
     worst = group[0]
-    subjects = list(dict.fromkeys(_subject(one.benchmark, one.metric) for one in group))
+    subjects = list(dict.fromkeys(subject_of(one.benchmark, one.metric) for one in group))
     devices = {str(one.device) for one in group if one.device is not None}
     peers = fold(one.peer for one in group if one.peer)
     # A miss's own words repeat its figures, apart from the limit.
@@ -222,7 +218,7 @@ def _chart(column: Column, standard: Standard) -> Chart:
     ]
     axis = "pairs, slowest first" if column.is_of_pairs else "nodes, slowest first"
     ticks = range(1, len(worst) + 1) if len(worst) < 8 else ()
-    title = _subject(column.benchmark, column.metric)
+    title = column.name
     return Chart(title, axis, column.units, traces, standard.reference, x_ticks=ticks)
 
 
@@ -231,7 +227,7 @@ def nodes_html(judged: Judged) -> str:
     usable.sort(key=lambda pair: (not pair[1].slow, -pair[1].largest))
     rows = [
         [
-            _subject(c.benchmark, c.metric),
+            c.name,
             number(s.reference),
             c.units,
             f"{len(c.samples):,}",

@@ -70,6 +70,10 @@ class Sample(Struct, frozen=True, gc=False):
         return statistics.median(self.values)
 
 
+def subject_of(benchmark: str | None, metric: str | None) -> str:
+    return " ".join(filter(None, [benchmark, None if metric == "value" else metric]))
+
+
 def is_mishap(name: str) -> bool:
     return is_cost(name) or bool(re.search(r"(?i)(return|exit)[ _-]?(code|status)|^rc$", name))
 
@@ -84,6 +88,10 @@ class Column(Struct, frozen=True):
     better: Better
     hardware: str
     samples: list[Sample]
+
+    @property
+    def name(self) -> str:
+        return subject_of(self.benchmark, self.metric)
 
     @property
     def counts_mishaps(self) -> bool:

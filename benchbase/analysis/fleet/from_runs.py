@@ -16,14 +16,11 @@ from benchbase.analysis.fleet.evidence import (
     missed,
 )
 from benchbase.analysis.fleet.hardware import is_rare
-from benchbase.analysis.fleet.outcomes import Outcome, RunOutcomes, Shape
-from benchbase.core.hostlists import expand, fold
+from benchbase.analysis.fleet.outcomes import Outcome, RunOutcomes, Shaped
+from benchbase.analysis.fleet.retests import with_retest
 from benchbase.core.machine import UNKNOWN_HARDWARE
-from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
-
-Shaped = tuple[Outcome, Shape]
 
 
 def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = None) -> Fleet:
@@ -33,14 +30,10 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
         chosen = (one for one in run.outcomes if names is None or one.benchmark in names)
         own = [(one, run.shapes[one.shape]) for one in chosen]
         if run.request.retests:
-            run, own = _on_the_same_nodes(
-                run, _of_the_same_work(run, own, jobs, fleet), jobs, fleet
-            )
-            retested = set(expand(run.request.nodes or ""))
-            again = {(o.benchmark, n) for o, _ in own if o.has_run for n in o.ends if n in retested}
-            jobs = [(o, s) for o, s in jobs if again.isdisjoint((o.benchmark, n) for n in o.ends)]
-        jobs += own
-        fleet.machines |= run.machines
+            jobs = with_retest(jobs, run, own, fleet)
+        else:
+            jobs += own
+            fleet.machines |= run.machines
         fleet.warnings += run.warnings
     outcomes = [one for one, _ in jobs]
     for node in dict.fromkeys(node for one in outcomes for node in one.ends):
@@ -55,58 +48,13 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
     return fleet
 
 
-def _of_the_same_work(
-    retest: RunOutcomes, own: list[Shaped], earlier: list[Shaped], fleet: Fleet
-) -> list[Shaped]:
-    """An easier task clears no node."""
-    known = {(one.benchmark, shape.arguments) for one, shape in earlier}
-    other = {one.benchmark for one, shape in own if (one.benchmark, shape.arguments) not in known}
-    other &= {benchmark for benchmark, _ in known}
-    fleet.warnings += [
-        f"{retest.name} ran {name} with other arguments, so that is left out."
-        for name in sorted(other)
-    ]
-    return [(one, shape) for one, shape in own if one.benchmark not in other]
-
-
-def _on_the_same_nodes(
-    retest: RunOutcomes, own: list[Shaped], earlier: list[Shaped], fleet: Fleet
-) -> tuple[RunOutcomes, list[Shaped]]:
-    """Over ssh a job has all of a node's CPUs, and on Slurm its share. It keeps its peers all the same."""
-    known = fleet.machines
-    same = {
-        node: known[node]
-        for node, machine in retest.machines.items()
-        if node in known and machine.cpu_count != known[node].cpu_count
-        if replace(machine, cpu_count=known[node].cpu_count).describe() == known[node].describe()
-    }
-    before = {(one.benchmark, one.node): shape.hardware for one, shape in earlier if one.has_run}
-    typical = Counter(machine.describe() for machine in known.values())
-    # Unless the number of CPUs is what was mended.
-    same = {
-        node: old for node, old in same.items() if typical[retest.machines[node].describe()] == 0
-    }
-    if same:
-        fleet.warnings.append(
-            f"In {retest.name}, {fold(same)} had another number of CPUs than its peers."
-        )
-    moved = [
-        (one, replace(shape, hardware=before.get((one.benchmark, one.node), shape.hardware)))
-        if one.node in same
-        else (one, shape)
-        for one, shape in own
-    ]
-    return replace(retest, machines=retest.machines | same), moved
-
-
 def _with_kin(jobs: Iterable[Shaped], fleet: Fleet) -> dict[tuple[str, str], str]:
     """For each benchmark and rare kind of hardware: the usual kind that has its CPU model and GPUs."""
     kin: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for one, shape in jobs:
         if one.values and (machine := fleet.machines.get(one.node)):
-            kin[(one.benchmark, machine.cpu, *(d.name for d in machine.devices))][
-                shape.hardware
-            ].add(one.node)
+            family = (one.benchmark, machine.cpu, *(device.name for device in machine.devices))
+            kin[family][shape.hardware].add(one.node)
     moved: dict[tuple[str, str], str] = {}
     for (benchmark, *_), kinds in kin.items():
         usual = max(kinds, key=lambda kind: len(kinds[kind]))
@@ -153,11 +101,11 @@ def _other_workloads(columns: Sequence[Column]) -> Iterator[Incident]:
         alike[column.benchmark, column.hardware].append({one.node for one in column.samples})
     message = "ran with other sizes, arguments or units than its peers"
     for (benchmark, _), groups in alike.items():
+        every = set.union(*groups)
         compared = {node for nodes in groups if len(nodes) > 1 for node in nodes}
-        for node in set.union(*groups) - compared if len(set.union(*groups)) > 1 else ():
-            yield Incident(
-                node, Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
-            )
+        charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
+        if len(every) > 1:
+            yield from (Incident(node, charge) for node in every - compared)
 
 
 def _incidents(outcomes: Iterable[Outcome], fleet: Fleet) -> Iterator[Incident]:

@@ -7,8 +7,8 @@ from benchbase.analysis.fleet.evidence import Charge, Ground, Health, Incident
 from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
 from benchbase.core.text import counted
+from benchbase.planning.pairs import Pair
 
-Pair = tuple[str, str]  # the first starts the job
 _WITNESSES = 2
 _GRAVE = 1 / 3
 

@@ -45,6 +45,9 @@ class Outcome(Struct, frozen=True):
         return [self.node, self.peer] if self.peer else [self.node]
 
 
+Shaped = tuple[Outcome, Shape]
+
+
 class RunOutcomes(Struct, frozen=True):
     name: str
     started: float

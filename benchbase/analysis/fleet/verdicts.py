@@ -1,15 +1,16 @@
 """A verdict for every node of a fleet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Health, Incident
 from benchbase.analysis.fleet.hardware import odd_hardware
-from benchbase.analysis.fleet.links import Link, Pair, Pairings
-from benchbase.analysis.fleet.slowness import LEAST_BAD, Standard, standard_of
-from benchbase.core.hostlists import fold, natural_order
+from benchbase.analysis.fleet.links import Link, Pairings
+from benchbase.analysis.fleet.remarks import remarks
+from benchbase.analysis.fleet.slowness import Standard, standard_of
+from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
-from benchbase.core.text import shorten
+from benchbase.planning.pairs import Pair
 
 
 class NodeVerdict(Struct, frozen=True):
@@ -42,7 +43,6 @@ def judge_fleet(fleet: Fleet) -> Judged:
     tests = Counter(sample.node for column in fleet.columns for sample in column.samples)
     most = max(tests.values(), default=1)
     standards = [(column, standard_of(column, most)) for column in fleet.columns]
-    warnings = list(dict.fromkeys(fleet.warnings))
     incidents = [one for _, standard in standards for one in standard.slow]
     broken = _broken(fleet)
     for one in fleet.incidents:
@@ -60,35 +60,11 @@ def judge_fleet(fleet: Fleet) -> Judged:
         name: _verdict(charges[name], node.hardware, name in passed, compared[name])
         for name, node in fleet.nodes.items()
     }
-    if alone := [name for name in nodes if name in passed and not compared[name]]:
-        warnings.append(
-            f"Nothing like {shorten(fold(alone), 200)} was measured, so only a failure or a missed "
-            "expectation could count against it."
-        )
-    warnings += _doubtful_references(standards)
-    kinds = Counter(node.hardware for name, node in fleet.nodes.items() if name in fleet.machines)
-    if len(kinds) > 1:
-        warnings.append(
-            "The nodes differ: "
-            + "; ".join(f"{n} with {kind}" for kind, n in kinds.most_common())
-            + "."
-        )
-    unjudged = (
-        c.own_name
-        for c, s in standards
-        if s.reference is None and any(one.level for one in c.samples) and not s.slow
-    )
-    warnings += [
-        f"{name} is not judged: it is no speed, and most nodes have some."
-        for name in dict.fromkeys(unjudged)
-    ]
     ordered = dict(sorted(nodes.items(), key=lambda item: _order(*item)))
     links = [link for own in pairings.values() for link in own.links()]
+    alone = [name for name in nodes if name in passed and not compared[name]]
     names = sorted({str(benchmark) for benchmark, _ in broken})
-    warnings += [
-        f"{name} fails on every node of a kind, so no single node is blamed for it."
-        for name in names
-    ]
+    warnings = list(dict.fromkeys(remarks(fleet, standards, alone, names)))
     return Judged(fleet, ordered, links, standards, pairings, names, warnings)
 
 
@@ -184,16 +160,3 @@ def _with_pairs_blamed(incidents: list[Incident], pairings: dict[str, Pairings])
         charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
         found += [Incident(node, charge) for node in own.nodes - judged[benchmark]]
     return found
-
-
-def _doubtful_references(standards: Sequence[tuple[Column, Standard]]) -> list[str]:
-    wide = {c.benchmark: s.largest_passed for c, s in standards if s.largest_passed > LEAST_BAD}
-    ahead = {column.benchmark: standard.faster for column, standard in standards if standard.faster}
-    return [
-        f"{shorten(fold(nodes), 200)} did far better than the rest in {benchmark}. If it is like "
-        "them, most of the fleet is slow: hold it to a reference with --expect."
-        for benchmark, nodes in ahead.items()
-    ] + [
-        f"{benchmark} varies so much that a result {share:.0%} short does not stand out."
-        for benchmark, share in wide.items()
-    ]

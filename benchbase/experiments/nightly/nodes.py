@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchbase.analysis.fleet.evidence import Column, Device, Ground, Health
+from benchbase.analysis.fleet.evidence import Charge, Column, Device, Ground, Health
 from benchbase.analysis.fleet.slowness import LEAST_SUSPECT, WIDE_GAP, speeds
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.hostlists import fold
@@ -79,24 +79,26 @@ def as_nights_see_it(run: Snapshot) -> Snapshot:
 
 
 def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[SlowNode]:
-    """What was accepted of a node is excused only down to that level."""
     for node, charges in tonight.charges.items():
         then = accepted.charges.get(node, ()) if accepted else ()
-        for one in (c for c in charges if c.verdict is Health.BAD and c.kind in _SLOW):
-            same = (
-                c
-                for c in then
-                if (c.kind, c.metric, c.device) == (one.kind, one.metric, one.device)
-            )
-            excused = max(
-                (c.shortfall or 0 for c in same if c.kind is Ground.SLOW or c.peer == one.peer),
-                default=0,
-            )
-            if not excused or (one.shortfall or 0) > excused + LEAST_SUSPECT:
+        for one in charges:
+            is_slow = one.verdict is Health.BAD and one.kind in _SLOW
+            if is_slow and not any(_excuses(earlier, one) for earlier in then):
                 figures = (one.value, one.reference, one.units, Against.PEERS, one.peer)
                 yield SlowNode(
                     node, one.metric or "value", one.device, *figures, one.kind is Ground.LINK
                 )
+
+
+def _excuses(accepted: Charge, now: Charge) -> bool:
+    """Only down to its own level."""
+    is_same = (accepted.kind, accepted.metric, accepted.device) == (
+        now.kind,
+        now.metric,
+        now.device,
+    )
+    is_same = is_same and (now.kind is not Ground.LINK or accepted.peer == now.peer)
+    return is_same and (now.shortfall or 0) <= (accepted.shortfall or 0) + LEAST_SUSPECT
 
 
 def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[SlowNode]:

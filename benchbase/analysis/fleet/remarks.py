@@ -1,0 +1,39 @@
+"""What a fleet's verdicts leave open."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from benchbase.analysis.fleet.evidence import Column, Fleet
+from benchbase.analysis.fleet.slowness import LEAST_BAD, Standard
+from benchbase.core.hostlists import fold
+from benchbase.core.text import shorten
+
+
+def remarks(
+    fleet: Fleet,
+    standards: Sequence[tuple[Column, Standard]],
+    alone: Sequence[str],
+    broken: Sequence[str],
+) -> Iterator[str]:
+    yield from fleet.warnings
+    for name in broken:
+        yield f"{name} fails on every node of a kind, so no single node is blamed for it."
+    kinds = Counter(node.hardware for name, node in fleet.nodes.items() if name in fleet.machines)
+    if len(kinds) > 1:
+        listed = "; ".join(f"{count} with {kind}" for kind, count in kinds.most_common())
+        yield f"The nodes differ: {listed}."
+    if alone:
+        yield (
+            f"Nothing like {shorten(fold(alone), 200)} was measured, so only a failure or a missed "
+            "expectation could count against it."
+        )
+    for column, standard in standards:
+        if standard.faster:
+            yield (
+                f"{shorten(fold(standard.faster), 200)} did far better than the rest in {column.name}. "
+                "If it is like them, most of the fleet is slow: hold it to a reference with --expect."
+            )
+        if (share := standard.largest_passed) > LEAST_BAD:
+            yield f"{column.name} varies so much that a result {share:.0%} short does not stand out."
+        if column.counts_mishaps and not standard.slow and any(one.level for one in column.samples):
+            yield f"{column.name} is not judged: it is no speed, and most nodes have some."

@@ -1,0 +1,65 @@
+"""A retest's results take the place of the earlier ones of its nodes."""
+
+from benchbase.analysis.fleet.evidence import Fleet
+from benchbase.analysis.fleet.outcomes import RunOutcomes, Shaped
+from benchbase.core.hostlists import expand, fold
+from benchbase.core.machine import Machine
+from benchbase.core.records import replace
+
+
+def with_retest(
+    earlier: list[Shaped], retest: RunOutcomes, own: list[Shaped], fleet: Fleet
+) -> list[Shaped]:
+    """Also brings the fleet's machines and warnings up to date."""
+    own = _of_the_same_work(earlier, retest, own, fleet)
+    unchanged = {
+        node for node, now in retest.machines.items() if _is_another_share(node, now, fleet)
+    }
+    fleet.machines |= {node: now for node, now in retest.machines.items() if node not in unchanged}
+    if unchanged:
+        fleet.warnings.append(
+            f"In {retest.name}, {fold(unchanged)} had another number of CPUs than its peers."
+        )
+    before = {
+        (one.benchmark, one.node): shape.hardware
+        for one, shape in earlier
+        if one.has_run and one.node in unchanged
+    }
+    retested = set(expand(retest.request.nodes or ""))
+    again = {
+        (one.benchmark, node)
+        for one, _ in own
+        if one.has_run
+        for node in retested.intersection(one.ends)
+    }
+    kept = [
+        (one, shape)
+        for one, shape in earlier
+        if again.isdisjoint((one.benchmark, node) for node in one.ends)
+    ]
+    return kept + [
+        (one, replace(shape, hardware=before.get((one.benchmark, one.node), shape.hardware)))
+        for one, shape in own
+    ]
+
+
+def _of_the_same_work(
+    earlier: list[Shaped], retest: RunOutcomes, own: list[Shaped], fleet: Fleet
+) -> list[Shaped]:
+    """An easier task clears no node."""
+    known = {(one.benchmark, shape.arguments) for one, shape in earlier}
+    other = {one.benchmark for one, shape in own if (one.benchmark, shape.arguments) not in known}
+    other &= {benchmark for benchmark, _ in known}
+    for name in sorted(other):
+        fleet.warnings.append(
+            f"{retest.name} ran {name} with other arguments, so that is left out."
+        )
+    return [(one, shape) for one, shape in own if one.benchmark not in other]
+
+
+def _is_another_share(node: str, now: Machine, fleet: Fleet) -> bool:
+    """Over ssh a job has all of a node's CPUs, and on Slurm a share. It must not lose its peers by that."""
+    if not (then := fleet.machines.get(node)):
+        return False
+    has_peers = any(other.describe() == now.describe() for other in fleet.machines.values())
+    return not has_peers and replace(now, cpu_count=then.cpu_count).describe() == then.describe()
