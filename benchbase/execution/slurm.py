@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from benchbase.core.errors import BenchError, PhaseError
@@ -76,7 +77,7 @@ def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None 
         )
     except subprocess.TimeoutExpired:
         raise SlurmUnreachable(f"{words[0]} gave no answer. Is Slurm's controller up?") from None
-    reason = done.stderr.strip() or done.stdout.strip()  # where scontrol says it
+    reason = done.stderr.strip()
     if done.returncode and re.search(
         "Unable to contact|timed out|Connection refused|Zero Bytes", reason
     ):
@@ -160,7 +161,11 @@ def _features(text: str) -> tuple[str, ...]:
 
 
 def reserved_nodes(names: str) -> list[str]:
-    shown = "".join(_call(["scontrol", "show", "reservation", name]) for name in names.split(","))
+    """There are none in one that does not exist yet, which is for sbatch to refuse."""
+    shown = ""
+    for name in names.split(","):
+        with suppress(Refused):
+            shown += _call(["scontrol", "show", "reservation", name])
     return [node for listed in re.findall(r"\sNodes=(\w\S*)", shown) for node in expand(listed)]
 
 
