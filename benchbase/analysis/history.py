@@ -12,7 +12,6 @@ from benchbase.core.records import Struct, replace
 from benchbase.core.tables import Table
 from benchbase.core.verdicts import Verdict
 from benchbase.stats.changes import find_changes
-from benchbase.store.request import Kind
 
 
 class LastingChange(Struct, frozen=True):
@@ -45,7 +44,7 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Ti
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
     latest: dict[tuple[str, str, str], str] = {}
-    for run in aligned([run for run in runs if _is_in_a_series(run)]):
+    for run in aligned([run for run in runs if not run.request.is_a_second_look]):
         for name, measured in run.benchmarks.items():
             setting = (name, run.hardware, repr(measured.workload["arguments"]))
             if measured.values:
@@ -61,11 +60,6 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Ti
         label = name if seen[name] == 1 else f"{name} #{seen[name]}"
         series[label] = _series(name, members[key], min_effect)
     return dict(sorted(series.items()))
-
-
-def _is_in_a_series(run: Snapshot) -> bool:
-    """A second look at what went wrong would pass for a change."""
-    return run.request.kind is not Kind.RECHECK and not run.request.retests
 
 
 def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:

@@ -133,11 +133,9 @@ def snapshot_of(summary: Summary) -> Snapshot:
 
 
 def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, Measured]:
-    from benchbase.analysis.fleet.from_runs import fleet_of_runs
-    from benchbase.analysis.fleet.outcomes import outcomes_of
-    from benchbase.analysis.fleet.verdicts import judge_fleet  # it imports SciPy
+    from benchbase.analysis.fleet.verdicts import judge_run  # it imports SciPy
 
-    judged = judge_fleet(fleet_of_runs([outcomes_of(summary)]))
+    judged = judge_run(summary)
     found = {
         name: replace(one, columns=[], charges={}, absent=_absent(summary.benchmarks[name]))
         for name, one in benchmarks.items()

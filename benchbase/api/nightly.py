@@ -201,7 +201,7 @@ class _Watch:
         night, deadline = self._ending.night, time.monotonic() + seconds
         for name, finding in night.benchmarks.items():
             alarm = series.alarm_of(ledger, self._runs[tonight], name, finding)
-            if alarm and alarm.nodes and not alarm.mended_within:
+            if alarm and alarm.is_only_of_nodes:
                 continue  # the other nodes have the same software
             if alarm and alarm.good and alarm.kind in (Trouble.WORSE, Trouble.FAILED):
                 try:

@@ -15,7 +15,7 @@ from benchbase.analysis.fleet.verdicts import Judged, judge_fleet
 from benchbase.api.reading import refreshed
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import fold
-from benchbase.core.records import asdict
+from benchbase.core.records import asdict, replace
 from benchbase.core.secrets import MASK
 from benchbase.core.selection import Names
 from benchbase.core.tables import read_table
@@ -97,6 +97,8 @@ def _of_runs(runs: Sequence[RunOutcomes], select: Sequence[str], exclude: Sequen
 
 def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any] | None:
     """What to ask for, so that only what was bad in a run is tested. None if nothing was."""
+    from benchbase.engine.opening import overlaid  # judging does without the engine
+
     runs = _tested(context, [given] if given else [])
     run, judged = runs[0], judge_fleet(_of_runs(runs, (), ()))
     if not run.request.each_node:
@@ -120,12 +122,17 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
         for name in names
         if name in judged.pairings
     }
-    earlier: dict[str, Any] = {**asdict(run.request), "rechecks": None}
-    if asked.get("on", run.request.on) != run.request.on:
-        earlier |= {"slurm": {}, "array": False}
-    own = {"nodes": fold(nodes), "only": names, "chosen_pairs": pairs, "retests": run.name}
-    slurm = {**earlier["slurm"], **asked.get("slurm", {})}
-    return {**earlier, **own, **asked, "slurm": slurm}
+    again = replace(
+        run.request,
+        nodes=fold(nodes),
+        only=names,
+        chosen_pairs=pairs,
+        retests=run.name,
+        rechecks=None,
+    )
+    if asked.get("on", again.on) != again.on:
+        again = replace(again, slurm={}, array=False)
+    return asdict(overlaid(again, asked))
 
 
 def _with_partners(nodes: Sequence[str], good: Sequence[str]) -> list[tuple[str, str]]:

@@ -117,15 +117,13 @@ def further_rounds(sweeps: Sequence[Sweep], request: Request, run: Path) -> Iter
     """Each is chosen once the last has run, to tell a slow node from a slow link."""
     if request.retests or not (in_pairs := [sweep for sweep in sweeps if sweep.in_pairs]):
         return
-    from benchbase.analysis.fleet.from_runs import fleet_of_runs
-    from benchbase.analysis.fleet.outcomes import outcomes_of
-    from benchbase.analysis.fleet.verdicts import judge_fleet
+    from benchbase.analysis.fleet.verdicts import judge_run
 
     for _ in range(MOST_FURTHER_ROUNDS):
         summary, parts = summarize(run), []
         if any(part.state == "CANCELLED" for part in summary.stored.parts.values()):
             return
-        judged = judge_fleet(fleet_of_runs([outcomes_of(summary)]))
+        judged = judge_run(summary)
         for sweep in (sweep for sweep in in_pairs if sweep.labels[0] in judged.pairings):
             own = (p for p in summary.stored.parts.values() if p.benchmarks == sweep.labels)
             pairs = judged.pairings[sweep.labels[0]].next_round(sweep.usable, request.repeat)

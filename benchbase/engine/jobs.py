@@ -121,9 +121,8 @@ def _under_mpi(workspace: Workspace, trial: Trial, slot: Slot, job: Job, nodes: 
         argv = call.hydra(job.argv)
     else:
         # Those that differ from the shell's. In an allocation srun carries them all, as does the agent.
-        passed = env if nodes > 1 and not others else {}
-        changed = [name for name, value in passed.items() if os.environ.get(name) != value]
-        argv = call.open_mpi(job.argv, [name for name in changed if name.isidentifier()])
+        changed = across.changed_variables(env) if nodes > 1 and not others else []
+        argv = call.open_mpi(job.argv, changed)
         if os.geteuid() == 0:  # as in most containers
             env = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", **env}
     return replace(job, argv=tuple(argv), env=env, remote=job.remote or nodes > 1)

@@ -31,10 +31,14 @@ _MARK = b"\x1ebench "  # a login script may print too
 PASSED = "BENCHBASE_PASSED"  # names the variables that are not each host's own
 
 
+def changed_variables(env: Mapping[str, str]) -> list[str]:
+    """Those of a job that differ from this process's, and that a shell can set."""
+    return [name for name in env if name.isidentifier() and os.environ.get(name) != env[name]]
+
+
 def passing_on(env: Mapping[str, str]) -> dict[str, str]:
-    """A job's variables, of which those that differ from this process's will reach every host."""
-    changed = [name for name, value in env.items() if os.environ.get(name) != value]
-    return {**env, PASSED: " ".join([env.get(PASSED, ""), *filter(str.isidentifier, changed)])}
+    """A job's variables, of which the changed ones will reach every host."""
+    return {**env, PASSED: " ".join([env.get(PASSED, ""), *changed_variables(env)])}
 
 
 def command(role: str) -> list[str]:

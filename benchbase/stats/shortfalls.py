@@ -32,6 +32,10 @@ class Peers(NamedTuple):
     noise: float  # of one repeat
     noise_degrees: int
 
+    def steadily_beyond(self, limit: Numbers) -> NDArray[np.bool_]:
+        """Past the limit, and in most repeats past half of it."""
+        return (self.losses > limit) & (self.steady_losses > limit / 2)
+
 
 def loss_of(shortfall: float) -> float:
     return -math.log1p(-shortfall) if shortfall < 1 else math.inf

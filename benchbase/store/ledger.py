@@ -79,6 +79,11 @@ class Alarm(Struct):
     bisection: str | None = None  # the run that found its cause
     nodes: list[SlowNode] = []
 
+    @property
+    def is_only_of_nodes(self) -> bool:
+        """The fleet as a whole is no worse."""
+        return bool(self.nodes) and not self.mended_within
+
 
 class Series(Struct):
     """One benchmark on one kind of hardware, with one workload, in one person's nightly."""

@@ -22,6 +22,10 @@ def part_path(run: Path, name: str) -> Path:
     return folder_of(run) / f"{name}.json"
 
 
+def log_path(run: Path, name: str) -> Path:
+    return folder_of(run) / f"{name}.log"
+
+
 def load_part(
     run: Path, name: str, warn: Callable[[str], None] = lambda _: None
 ) -> Manifest | None:

@@ -63,3 +63,8 @@ class Request(Struct, frozen=True):
     reproduces: str | None = None
     rechecks: str | None = None  # the night that it looks into
     imported: str | None = None  # a digest of that file
+
+    @property
+    def is_a_second_look(self) -> bool:
+        """At what went wrong, so in a series it would pass for a change."""
+        return self.kind is Kind.RECHECK or bool(self.retests)

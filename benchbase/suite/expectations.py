@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import matches
-from benchbase.suite.fields import Settings, Share, Texts, Word
+from benchbase.suite.fields import Bounds, Settings, Share, Texts, Word
 
 
 def _host_pattern(pattern: str) -> str:
@@ -17,9 +17,7 @@ def _host_pattern(pattern: str) -> str:
     return pattern
 
 
-class Limits(Settings):
-    min: float | None = None
-    max: float | None = None
+class Limits(Bounds):
     ref: float | None = Field(None, description="What a healthy node gives.")
     tolerance: Share | None = Field(None, description="How much worse than ref it may be (5%).")
     units: str | None = Field(None, description="Of these numbers. The default is the metric's.")
@@ -27,12 +25,6 @@ class Limits(Settings):
     @property
     def has_a_limit(self) -> bool:
         return (self.min, self.max, self.ref) != (None, None, None)
-
-    @model_validator(mode="after")
-    def _can_be_met(self) -> "Limits":
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("has a min above its max")
-        return self
 
 
 class NodeLimits(Limits):

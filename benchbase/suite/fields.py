@@ -118,16 +118,22 @@ class Settings(BaseModel):
     )
 
 
-class Range(Settings):
+class Bounds(Settings):
     min: float | None = None
     max: float | None = None
 
     @model_validator(mode="after")
-    def _can_be_met(self) -> "Range":
-        if self.min is None and self.max is None:
-            raise ValueError("needs min or max")
+    def _can_be_met(self) -> "Bounds":
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("has a min above its max")
+        return self
+
+
+class Range(Bounds):
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> "Range":
+        if self.min is None and self.max is None:
+            raise ValueError("needs min or max")
         return self
 
     def breach(self, value: float) -> str | None:

@@ -61,7 +61,7 @@ class RunOutcomes(Struct, frozen=True):
 
 def outcomes_of(summary: Summary) -> RunOutcomes:
     run, shapes, outcomes = summary.stored, dict[Shape, int](), []
-    own = run.machine.host or run.name
+    own, described = run.machine.host or run.name, run.machine.describe()
     warnings = [f"{run.name} is still running."] if run.state is State.RUNNING else []
     warnings += filter(None, [run.damage])
     for name, result in summary.benchmarks.items():
@@ -75,7 +75,7 @@ def outcomes_of(summary: Summary) -> RunOutcomes:
             found = job.values.metrics if job.status is Status.OK else {}
             measures = [(n, m, m.better) for n in judged if (m := found.get(n)) and m.better]
             workload = repr(result.stored.arguments), repr(job.tally.sizes)
-            hardware = (result.stored.hosts or {}).get(job.stored.host, run.machine.describe())
+            hardware = (result.stored.hosts or {}).get(job.stored.host, described)
             shape = Shape(
                 hardware, *workload, result.headline, tuple((n, m.units, b) for n, m, b in measures)
             )

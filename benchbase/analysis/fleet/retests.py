@@ -3,7 +3,6 @@
 from benchbase.analysis.fleet.evidence import Fleet
 from benchbase.analysis.fleet.outcomes import RunOutcomes, Shaped
 from benchbase.core.hostlists import expand, fold
-from benchbase.core.machine import Machine
 from benchbase.core.records import replace
 
 
@@ -12,9 +11,7 @@ def with_retest(
 ) -> list[Shaped]:
     """Also brings the fleet's machines and warnings up to date."""
     own = _of_the_same_work(earlier, retest, own, fleet)
-    unchanged = {
-        node for node, now in retest.machines.items() if _is_another_share(node, now, fleet)
-    }
+    unchanged = _with_another_share(retest, fleet)
     fleet.machines |= {node: now for node, now in retest.machines.items() if node not in unchanged}
     if unchanged:
         fleet.warnings.append(
@@ -57,9 +54,13 @@ def _of_the_same_work(
     return [(one, shape) for one, shape in own if one.benchmark not in other]
 
 
-def _is_another_share(node: str, now: Machine, fleet: Fleet) -> bool:
+def _with_another_share(retest: RunOutcomes, fleet: Fleet) -> set[str]:
     """Over ssh a job has all of a node's CPUs, and on Slurm a share. It must not lose its peers by that."""
-    if not (then := fleet.machines.get(node)):
-        return False
-    has_peers = any(other.describe() == now.describe() for other in fleet.machines.values())
-    return not has_peers and replace(now, cpu_count=then.cpu_count).describe() == then.describe()
+    kinds = {machine.describe() for machine in fleet.machines.values()}
+    return {
+        node
+        for node, now in retest.machines.items()
+        if (then := fleet.machines.get(node))
+        and now.describe() not in kinds
+        and replace(now, cpu_count=then.cpu_count).describe() == then.describe()
+    }

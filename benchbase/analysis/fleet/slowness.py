@@ -51,7 +51,7 @@ def standard_of(column: Column, tests: int) -> Standard:
     doubt = np.clip(unclipped, loss_of(LEAST_SUSPECT), loss_of(widest))
     chance = limits(peers, CHANCE_OF_BAD / tests, proven=True)
     proof = np.maximum(chance, loss_of(_least_bad(column)))
-    is_bad = (peers.losses > proof) & (peers.steady_losses > proof / 2)
+    is_bad = peers.steadily_beyond(proof)
     is_doubtful = peers.losses > doubt
     if column.is_of_pairs:  # one that looked slow was run again, and its first value is biased
         is_doubtful &= (peers.steady_losses > doubt) | (peers.losses > loss_of(WIDE_GAP))

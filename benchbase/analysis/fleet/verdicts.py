@@ -4,10 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Health, Incident
+from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.hardware import odd_hardware
 from benchbase.analysis.fleet.links import Link, Pairings
+from benchbase.analysis.fleet.outcomes import outcomes_of
 from benchbase.analysis.fleet.remarks import remarks
 from benchbase.analysis.fleet.slowness import Standard, standard_of
+from benchbase.analysis.results import Summary
 from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
 from benchbase.planning.pairs import Pair
@@ -37,6 +40,10 @@ class Judged(Struct, frozen=True):
         """Nothing is bad or broken, and something was tested."""
         is_bad = self.having(Health.BAD) or any(link.verdict is Health.BAD for link in self.links)
         return not is_bad and not self.broken and bool(self.fleet.passed)
+
+
+def judge_run(summary: Summary) -> Judged:
+    return judge_fleet(fleet_of_runs([outcomes_of(summary)]))
 
 
 def judge_fleet(fleet: Fleet) -> Judged:

@@ -32,7 +32,9 @@ from benchbase.suite.site import load_site
 
 
 class Refusal(BenchError):
-    """Its last line is the remedy."""
+    def __init__(self, reason: str, remedy: str) -> None:
+        self.why = f"Slurm refused the job.\n{reason}"
+        super().__init__(f"{self.why}\n{remedy}")
 
 
 class Submission(NamedTuple):
@@ -174,7 +176,7 @@ def _submit(
                     raise
                 refusals.append(refusal)  # what one node cannot give costs only that node
                 for part in call.parts:
-                    part.verdict = each_node.did_not_run(" ".join(str(refusal).splitlines()[:-1]))
+                    part.verdict = each_node.did_not_run(refusal.why.replace("\n", " "))
                 continue
             for node in first.nodes:
                 holding[node] = [*([] if first.peer else holding[node]), ids[-1]]
@@ -193,4 +195,4 @@ def submit_script(script: str, options: Sequence[str], env: dict[str, str]) -> s
     except slurm.Refused as refusal:
         known = find_cause(str(refusal))
         remedy = known.remedy if known else "--dry-run shows the script, and `sinfo` what there is."
-        raise Refusal(f"Slurm refused the job.\n{refusal}\n{remedy}") from None
+        raise Refusal(str(refusal), remedy) from None

@@ -20,7 +20,7 @@ from benchbase.store import documents
 from benchbase.store.base import Context
 from benchbase.store.locks import Lock
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Part, State, load_manifest
-from benchbase.store.parts import ON_SLURM, describe, joined, load_part
+from benchbase.store.parts import ON_SLURM, describe, joined, load_part, log_path
 
 _SLOWEST_POLL_S = 60
 _CONTROLLER_PATIENCE_S = 900
@@ -127,7 +127,7 @@ def _end(part: Part, state: str, more: Sequence[str] = ()) -> None:
 
 
 def _update(run: Path, part: Part, found: slurm.JobState | None) -> None:
-    log = run / ON_SLURM / f"{part.name}.log"
+    log = log_path(run, part.name)
     if part.job_id is None:
         part.state, part.verdict = "CANCELLED", cut_off("was never submitted")
         return

@@ -12,14 +12,13 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from benchbase.backends import saved
-from benchbase.backends.ssh.hosts import MARK, run_script
+from benchbase.backends.ssh.hosts import MARK, last_words, run_script
 from benchbase.bundles.packing import pack
 from benchbase.core import embedded
 from benchbase.core.errors import PhaseError
-from benchbase.core.files import digest, read_tail
+from benchbase.core.files import digest
 from benchbase.core.hosts import Host
 from benchbase.core.records import Struct, replace
-from benchbase.core.text import last_lines
 from benchbase.engine.setup import set_up_all
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import venv
@@ -27,8 +26,8 @@ from benchbase.envs.environment import HOST_PYTHON
 from benchbase.store import documents
 from benchbase.store.bundle import OWN_WHEELS
 from benchbase.store.locks import Lock
-from benchbase.store.manifest import LOCK, MANIFEST, Manifest, Part
-from benchbase.store.parts import OVER_SSH, load_part, part_path
+from benchbase.store.manifest import MANIFEST, Manifest, Part
+from benchbase.store.parts import OVER_SSH, load_part, log_path, part_path
 from benchbase.store.request import Request
 from benchbase.store.tuned import AUTO_BATCH, TunedStore
 from benchbase.suite.model import Benchmark
@@ -139,8 +138,7 @@ def _listing(folder: Path, pattern: str) -> str:
 
 def _must(status: int, what: str, host: Host, log: Path) -> None:
     if status:
-        said = "".join(last_lines(read_tail(log), 1)).rstrip(".")
-        raise PhaseError(f"{what} failed on {host.name}: {said}. Log: {log}")
+        raise PhaseError(f"{what} failed on {host.name}: {last_words(log)}")
 
 
 def install(host: Host, copy: Copy, outbox: Outbox, log: Path, stop: threading.Event) -> None:
@@ -161,7 +159,7 @@ class Errand:
 
     def __init__(self, host: Host, copy: Copy, run: Path, manifest: Manifest, part: Part) -> None:
         self._host, self._run, self._manifest, self._part = host, run, manifest, part
-        self._log = part_path(run, part.name).with_suffix(".log")
+        self._log = log_path(run, part.name)
         self._folder = f"{copy.base}/parts/{digest([run.name, manifest.started, part.name])}"
         self.run = f"{self._folder}/{run.name}"
 
@@ -201,7 +199,7 @@ class Errand:
 
     def _unpack(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
         name = PurePosixPath(member.name)
-        is_ours = str(name) in (MANIFEST, LOCK, f"{OVER_SSH}/{saved.FILE}")
+        is_ours = str(name) in (MANIFEST, f"{OVER_SSH}/{saved.FILE}")
         is_inside = not name.is_absolute() and ".." not in name.parts
         if member.isfile() and is_inside and not is_ours and not str(name).startswith("."):
             (path := self._run / name).parent.mkdir(parents=True, exist_ok=True)

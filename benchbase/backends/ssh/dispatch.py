@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -16,22 +15,21 @@ from benchbase.backends import saved
 from benchbase.backends.each_node import did_not_run
 from benchbase.backends.ssh import copies
 from benchbase.backends.ssh.copies import Copy, Errand, Outbox
-from benchbase.backends.ssh.hosts import Unreachable, ask, ask_all, run_script
+from benchbase.backends.ssh.hosts import Unreachable, ask, ask_all, last_words, run_script
 from benchbase.core import hosts as host_records
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, PhaseError
-from benchbase.core.files import read_tail
 from benchbase.core.hostlists import fold
 from benchbase.core.hosts import Host
 from benchbase.core.records import replace
-from benchbase.core.text import counted, last_lines, shorten
+from benchbase.core.text import counted, shorten
 from benchbase.core.verdicts import JobVerdict, Reason, cut_off, failed
 from benchbase.core.version import VERSION
 from benchbase.engine.workspace import Candidate
 from benchbase.execution import across, ssh
 from benchbase.planning.variables import for_another_host
 from benchbase.store.manifest import Part, State
-from benchbase.store.parts import OVER_SSH, load_part, part_path
+from benchbase.store.parts import OVER_SSH, load_part, log_path
 from benchbase.store.request import Request
 from benchbase.store.writer import RunWriter
 from benchbase.suite.site import SshSettings
@@ -183,7 +181,7 @@ class Dispatcher:
             raise Unreachable(f"{host.name} cannot be reached: {error}") from None
 
     def _send(self, part: Part, hosts: Sequence[Host]) -> Errand:
-        first, log = self._copies[hosts[0].name], self._log(part)
+        first, log = self._copies[hosts[0].name], log_path(self._run, part.name)
         if not self._have_one_path([host.name for host in hosts]):
             raise PhaseError(
                 "its hosts' homes differ. Set ssh.base in the site file to a path on all"
@@ -195,9 +193,6 @@ class Dispatcher:
         errand = Errand(hosts[0], first, self._run, self._writer.manifest, part)
         errand.send(self._stop)
         return errand
-
-    def _log(self, part: Part) -> Path:
-        return part_path(self._run, part.name).with_suffix(".log")
 
     def _run_part(self, part: Part, hosts: Sequence[Host], errand: Errand | None) -> int:
         copy = self._copies[hosts[0].name]
@@ -211,7 +206,7 @@ class Dispatcher:
         command = ssh.executing([python, "-m", "benchbase", "part", run, part.name])
         script = f"{ssh.exporting(variables)}cd {shlex.quote(run)} && {command}"
         script = copy.held_still() + script if errand else script
-        return run_script(hosts[0], script, self._log(part), self._stop)
+        return run_script(hosts[0], script, log_path(self._run, part.name), self._stop)
 
     def _is_complete(self, part: Part, errand: Errand | None, status: int) -> bool:
         if errand:
@@ -229,7 +224,7 @@ class Dispatcher:
     def _ending(self, part: Part) -> JobVerdict:
         if self._stop.is_set():
             return cut_off("was interrupted")
+        log = log_path(self._run, part.name)
         if (own := load_part(self._run, part.name)) and own.state is State.INTERRUPTED:
-            return cut_off(f"was stopped on its host. Log: {self._log(part)}")
-        said = "".join(last_lines(read_tail(self._log(part)), 1)).rstrip(".")
-        return failed(Reason.CRASHED, f"was cut off on its host. {said}. Log: {self._log(part)}")
+            return cut_off(f"was stopped on its host. Log: {log}")
+        return failed(Reason.CRASHED, f"was cut off on its host. {last_words(log)}")

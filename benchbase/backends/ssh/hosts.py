@@ -95,6 +95,11 @@ def run_script(
     raise Unreachable(". ".join(lines))
 
 
+def last_words(log: Path) -> str:
+    said = "".join(last_lines(read_tail(log), 1)).rstrip(".")
+    return f"{said}. Log: {log}"
+
+
 def ask(host: Host, script: str, stop: threading.Event) -> dict[str, str]:
     """The script answers with `say NAME VALUE`."""
     say = f'say() {{ printf "\\n%s%s %s\\n" {shlex.quote(MARK)} "$1" "$2"; }}\n'

@@ -138,7 +138,7 @@ def _without_a_comparison(
     series = rules.series_of(ledger, run, name)
     for other in () if series.baseline and can_compare else rules.own_series(ledger, run, name):
         if (alarm := other.alarm) and alarm.kind is Trouble.WORSE and rules.concerns(other, run):
-            if other is series and alarm.nodes and not alarm.mended_within:
+            if other is series and alarm.is_only_of_nodes:
                 continue  # its nodes are held to what the alarm has of them
             why = "its baseline's runs are gone" if other is series else "its workload has changed"
             detail = f"{alarm.detail}; {why}, so nothing shows that this was mended"

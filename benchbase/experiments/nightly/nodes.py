@@ -120,11 +120,13 @@ def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[Slow
                 yield replace(one, latest=level, is_stale=False)
 
 
+def _by_place(column: Column) -> Speeds:
+    return {(s.node, s.device): own for s, own in zip(column.samples, speeds(column), strict=True)}
+
+
 def _speeds(measured: Measured, like: Column) -> Speeds:
     alike = (c for c in measured.columns if (c.metric, c.units) == (like.metric, like.units))
-    return {
-        (s.node, s.device): own for c in alike for s, own in zip(c.samples, speeds(c), strict=True)
-    }
+    return {place: own for column in alike for place, own in _by_place(column).items()}
 
 
 def _usual(nights: Sequence[Speeds], place: tuple[str, Device]) -> float:
@@ -140,9 +142,7 @@ def _against_own_nights(
     tests = sum(len(column.samples) for column in columns)
     for column in columns if recent else ():
         anchors, nights = ([_speeds(night, column) for night in own] for own in (first, recent))
-        now = {
-            (s.node, s.device): own for s, own in zip(column.samples, speeds(column), strict=True)
-        }
+        now = _by_place(column)
         usual = {p: level for p in now if (level := max(_usual(nights, p), _usual(anchors, p))) > 0}
         if len(usual) < 2:
             continue
@@ -152,7 +152,7 @@ def _against_own_nights(
         least = max(LEAST_SUSPECT, metric.least_change(min_effect) if metric else min_effect)
         least = max(least, WIDE_GAP) if len(peers.losses) == 2 else least
         limit = np.maximum(limits(peers, _CHANCE / tests, proven=True), loss_of(least))
-        is_slow = (peers.losses > limit) & (peers.steady_losses > limit / 2)
+        is_slow = peers.steadily_beyond(limit)
         power = 1 if column.better == "higher" else -1
         samples = {(sample.node, sample.device): sample for sample in column.samples}
         for (place, level), has_fallen in zip(usual.items(), is_slow, strict=False):

@@ -102,8 +102,8 @@ def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
         is_copy = all(then[key] == now[key] for key in ("code", "settings"))
         return (
             other.user in (None, run.user)
-            and other.request.kind is not Kind.RECHECK
-            and not (other.request.retests or other.benchmarks[name].has_a_bad_node)
+            and not other.request.is_a_second_look
+            and not other.benchmarks[name].has_a_bad_node
             and other.series_key(name) == run.series_key(name)
             and tried <= usual
             and (other.request.config == run.request.config or is_copy)
