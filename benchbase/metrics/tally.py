@@ -239,7 +239,8 @@ class Tally:
 
 
 def _message(data: dict[str, Any]) -> str:
-    return shorten(printable(str(data.get("message", ""))), 500)
+    """Return an event's message on one line, since it is shown inside a sentence."""
+    return shorten(" ".join(printable(str(data.get("message", ""))).split()), 500)
 
 
 def _described(error: dict[str, Any]) -> str:

@@ -21,23 +21,25 @@ TOLERANCE = 0.25
 Step = Callable[[], torch.Tensor]
 
 
-def as_a_graph(step: Step) -> Step:
-    """As servers run it. Launched one by one, its thousand kernels would measure the host."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(3):
-            step()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = step()
+class GraphedStep:
+    """A step as servers run it. Launched one by one, its thousand kernels would measure the host."""
 
-    def replay() -> torch.Tensor:
-        graph.replay()
-        return result
+    def __init__(self, step: Step) -> None:
+        # A graph holds only the addresses of its inputs. The step keeps them from being freed.
+        self._step = step
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(3):
+                step()
+        torch.cuda.current_stream().wait_stream(side)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph):
+            self._result = step()
 
-    return replay
+    def __call__(self) -> torch.Tensor:
+        self._graph.replay()
+        return self._result
 
 
 class Server:
@@ -81,7 +83,7 @@ class Server:
         def step() -> torch.Tensor:
             return self._logits(tokens, position_ids=place)
 
-        return as_a_graph(step) if self.target.device.type == "cuda" else step
+        return GraphedStep(step) if self.target.device.type == "cuda" else step
 
     def prefill_flop(self, batch: int) -> int:
         """Only a prompt's last token needs logits."""

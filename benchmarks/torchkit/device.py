@@ -21,8 +21,10 @@ def this_device() -> Iterator[torch.device]:
     elif os.environ.get("BENCHBASE_GPU_COUNT", "0") != "0":
         torch.cuda.init()  # raises with the reason; a CPU's speed must not pass for the GPU's
     torch.manual_seed(0)
-    if "RANK" in os.environ:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if "RANK" in os.environ and device.type == "cuda":
+        dist.init_process_group("nccl", device_id=device)
+    elif "RANK" in os.environ:
+        dist.init_process_group("gloo")
     yield device
     if dist.is_initialized():
         dist.barrier()

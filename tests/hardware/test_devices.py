@@ -222,7 +222,7 @@ def test_docker_joins_the_groups_that_own_amd_gpus():
 @pytest.mark.slow
 def test_the_checks_for_real_gpus_can_pass_and_fail(nvidia, monkeypatch):
     def nvidia_smi_says(watts):
-        rows = f"while echo '{watts}, 90, 1000, 40'; do sleep 0.2; done"
+        rows = f"while echo '{watts}, 90, 80896, 40'; do sleep 0.2; done"
         facts = "echo 'Fake GPU, 580.1, 9.0, 81920'"
         smi = nvidia.write("nvidia-smi", f'#!/bin/sh\nif [ "$5" ]; then {rows}; else {facts}; fi')
         smi.chmod(0o755)

@@ -15,7 +15,7 @@ import numpy
 HERE = Path(__file__).parent
 OWN_SUITE = ("--config", HERE / "suite.yaml")
 BRIEF = ("--override", "*.argv.--seconds=1")
-NO_HANG = ("--override", "*.max_duration=90")  # one job must not cost the others their turn
+NO_HANG = ("--override", "*.max_duration=120")  # one job must not cost the others their turn
 LEAST_SHARE = 0.95  # of a bare loop, and of what a healthy GPU of that name reaches
 HEALTHY = {"NVIDIA H100 80GB HBM3": {"matmul-peak-bf16": 790, "device-memory": 3000}}
 HEALTHY["NVIDIA H200"] = {"matmul-peak-bf16": 780, "device-memory": 4300}
@@ -23,13 +23,14 @@ HEALTHY["NVIDIA H200"] = {"matmul-peak-bf16": 780, "device-memory": 4300}
 READINGS = {
     "power": ("power.draw", {"rel": 0.1}),
     "load": ("utilization.gpu", {"abs": 10}),
-    "memory": ("memory.used", {"abs": 1024}),  # only one of them counts what the driver reserves
+    "memory": ("memory.free", {"abs": 64}),  # its `used` leaves out what the driver reserves
     "temperature": ("temperature.gpu", {"abs": 3}),
 }
 
 
 class Bench:
-    def __init__(self, scratch, device, deadline):
+    def __init__(self, scratch, device, deadline, full_length=False):
+        self.length = () if full_length else BRIEF
         self.base, self.on_gpu, self.deadline = scratch / "base", device != "cpu", deadline
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("BENCHBASE_")}
         self.env |= {"VIRTUAL_ENV": sys.prefix, "HF_HUB_OFFLINE": "1", "PIP_NO_INDEX": "1"}
@@ -148,7 +149,8 @@ def samples_as_nvidia_smi_does(bench, figures, uuid, *words):
     records, ours = bench.events("sampled", "data"), []
     for record in (one for one in records if "gpudata" in one):
         [own] = record["gpudata"].values()
-        own |= {"load": 100 * own["load"], "memory": own["memory"][0]}
+        used_mib, total_mib = own["memory"]
+        own |= {"load": 100 * own["load"], "memory": total_mib - used_mib}
         ours.append([record["time"], *map(own.get, READINGS)])
     ours, theirs = numpy.array(ours), numpy.array(rows)
     theirs = numpy.array([numpy.interp(ours[:, 0], theirs[:, 0], column) for column in theirs.T]).T
@@ -187,7 +189,7 @@ def why_not(report):
 
 def may_be_skipped(name, machine):
     capabilities = [float(device["capability"]) for device in machine["devices"]]
-    if not capabilities or name in ("peer-copy", "collectives-pairs", "local-disk"):
+    if not capabilities or name == "local-disk":
         return True
     return name == "matmul-peak-fp8" and capabilities[0] < 8.9
 
@@ -223,12 +225,35 @@ def ran_well(report, bench, figures):
     assert not problems and report["complete"], problems
 
 
-def suite(name, left_out):
+def suite(name, *selection):
     def check(bench, figures):
-        words = ("--config", name, "--exclude", left_out)
-        ran_well(bench.run(name, *words, *BRIEF), bench, figures)
+        ran_well(bench.run(name, "--config", name, *selection, *bench.length), bench, figures)
 
     return check
+
+
+def inference(bench, figures):
+    """The two benchmarks that download weights run on random ones of the same shapes."""
+    folders = bench.python(HERE / "random_models.py", bench.base.parent)
+    words = ["--config", "standard", "--select", "inference", *bench.length]
+    for name, folder in folders.items():
+        words += ["--override", f"{name}.argv.--model={folder}"]
+    ran_well(bench.run("inference", *words), bench, figures)
+
+
+def operators(bench, figures):
+    """An operator's time must be the device's: queueing a large product takes the host no time."""
+    # `matmul` also names the group of all four precisions.
+    words = ("--config", "standard", "--select", "matmul")
+    words += ("--exclude", "matmul-tf32,matmul-bf16,matmul-fp16")
+    report = bench.run("operators", *words, "--profile", "torch", *BRIEF)
+    profile = json.loads(Path(report["path"], "profiles/matmul/profile.json").read_text())
+    assert not profile["problems"], profile["problems"]
+    traced = profile["operators"]
+    stack, seconds = max(traced["stacks"], key=lambda row: row[1])
+    name, share = traced["frames"][stack[-1]]["name"], seconds / traced["seconds"]
+    figures.update(operator=name, share=round(share, 3))
+    assert name == "aten::mm" and 0.8 < share < 1.05, (name, share)
 
 
 def tuning(bench, figures):
@@ -243,14 +268,16 @@ def tuning(bench, figures):
     assert any(timed) and result["before"] > 0, result
 
 
-# Left out are those that have run by then, that need several GPUs, or that download weights.
 CHECKS = {
     "detection": detection,
     "peak": peak,
     "sampler": sampler,
     "out-of-memory": out_of_memory,
-    "health": suite("health", "collectives,burn,matmul-peak-bf16,device-memory"),
-    "llm": suite("llm", "llama-fsdp-nodes"),
-    "standard": suite("standard", "allreduce,inference"),
+    # Left out are the benchmarks that need several GPUs or nodes.
+    "health": suite("health", "--exclude", "collectives,collectives-pairs,peer-copy"),
+    "llm": suite("llm", "--exclude", "llama-fsdp-nodes"),
+    "standard": suite("standard", "--exclude", "allreduce,inference"),
+    "inference": inference,
+    "operators": operators,
     "tuning": tuning,
 }

@@ -15,13 +15,14 @@ LIMIT_S = 570
 REHEARSAL_LIMIT_S = 1800
 
 
-def main(mode, began, scratch, output, *names):
+def main(mode, length, began, scratch, output, *names):
     if unknown := set(names) - CHECKS.keys():
         return f"There is no check {', '.join(unknown)}. Choose from: {', '.join(CHECKS)}."
     on_gpu, path = mode == "gpu", Path(output, "result.json")
     # The last, since a job would get the first even if our choice were ignored.
     device = str(len(detect().machine.devices) - 1) if on_gpu else "cpu"
-    bench = Bench(Path(scratch), device, float(began) + (LIMIT_S if on_gpu else REHEARSAL_LIMIT_S))
+    deadline = float(began) + (LIMIT_S if on_gpu else REHEARSAL_LIMIT_S)
+    bench = Bench(Path(scratch), device, deadline, full_length=length == "full")
     checks = {name: {"status": "not run"} for name in names or CHECKS}
     result = {"format": 1, "mode": mode, "date": time.strftime("%F"), "passed": False}
     path.write_text(json.dumps(result))
