@@ -47,8 +47,13 @@ class NodeState(Struct, frozen=True):
     is_default: bool = True  # its partition
 
     def is_usable(self, with_reservation: bool) -> bool:
+        """Tell whether a job may wait for this node.
+
+        A `*` says only that the node has not answered lately, as just after it was resumed. If it
+        stays silent, Slurm marks it down, and the job that waits for it is then given up.
+        """
         states = (*_USABLE, "resv", "maint") if with_reservation else _USABLE
-        return self.state.startswith(states) and "*" not in self.state
+        return self.state.startswith(states)
 
     @property
     def is_out_of_service(self) -> bool:

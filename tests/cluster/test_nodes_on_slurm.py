@@ -1,6 +1,8 @@
 import pytest
 from harness import answer_of, follow
 
+from benchbase.execution.slurm import NodeState
+
 pytestmark = pytest.mark.xdist_group("heavy")
 EACH = ("--on", "slurm", "--each-node")
 BW = {"bw": {"stdout": r"bw: (\d+)"}}
@@ -121,3 +123,11 @@ def test_the_walk_through_of_accepting_nodes(cluster):
     follow(cluster, "accept-nodes")
     assert answer_of(cluster.root / "delivery.html") == "1 of 2 nodes is bad (n2)."
     assert answer_of(cluster.root / "site" / "pages" / "node-n2.html").startswith("n2 is bad")
+
+
+@pytest.mark.parametrize(
+    ("state", "is_usable"), [("idle*", True), ("maint*", True), ("down*", False), ("drain", False)]
+)
+def test_a_node_that_has_not_answered_yet_is_waited_for(state, is_usable):
+    node = NodeState("n2", state, gpus=0, partition="main", cpus=1, threads=1, time_limit="")
+    assert node.is_usable(with_reservation=True) is is_usable
