@@ -15,6 +15,8 @@ class Quantity(Struct, frozen=True, omit_defaults=True):
     gates: bool = True
     samples: int = 1
     processes: list[float] = []  # each one's own value, where the tool ran several in turn
+    # The full name of its test, which stays the same whatever other tests stand beside it.
+    identity: str = ""
 
 
 class Curve(Struct, frozen=True):
@@ -40,6 +42,8 @@ class Reading(Struct, frozen=True):
     host: str | None = None
     cpu: str | None = None
     commit: str | None = None
+    headline_is_arbitrary: bool = False  # it is merely the first of several tests
+    sizes_are_partial: bool = False  # a like result may know sizes that this one lacks
 
 
 def points_of(curves: dict[str, Curve]) -> dict[str, Quantity]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from benchbase.core.records import Struct
 from benchbase.core.text import duration
-from benchbase.metrics.reading import Quantity, points_of
+from benchbase.metrics.reading import Quantity, Reading, points_of
 from benchbase.metrics.tally import Stream, Tally
 from benchbase.metrics.throughput import throughput, warmup_buckets
 from benchbase.metrics.units import Better, Nature, direction_of, is_cost, nature_of, parse_unit
@@ -32,6 +32,7 @@ class Measure(Struct, frozen=True):
     better: Better | None = None
     nature: Nature | None = None
     rough: Rough | None = None
+    identity: str = ""  # the full name of its test, where a reader knows one
 
 
 class JobValues(Struct, frozen=True):
@@ -42,6 +43,8 @@ class JobValues(Struct, frozen=True):
     by_rule: bool = False
     doubts: list[str] = []
     gating: frozenset[str] = frozenset()  # of a reader's metrics
+    headline_is_arbitrary: bool = False  # it is merely the first of several tests
+    sizes_are_partial: bool = False  # only the sizes that both sides have can be compared
 
     @property
     def value(self) -> Measure | None:
@@ -80,7 +83,18 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
         first = reader.get("headline") or next(iter([*rules, *read]), "value")
         samples = read[first].samples if first in read else int(first in metrics)
         gating = frozenset(name for name, quantity in read.items() if quantity.gates)
-        return JobValues(first, metrics, samples, by_rule=True, doubts=doubts, gating=gating)
+        reading = tally.reading or Reading({})
+        is_chosen = bool(rules or reader.get("headline"))
+        return JobValues(
+            first,
+            metrics,
+            samples,
+            by_rule=True,
+            doubts=doubts,
+            gating=gating,
+            headline_is_arbitrary=reading.headline_is_arbitrary and not is_chosen,
+            sizes_are_partial=reading.sizes_are_partial,
+        )
     if (entry.get("command") or "@search" in entry) and not tally.rates and not tally.invalid_rates:
         return JobValues("wall_time", metrics, 1)
     if main is None:
@@ -103,7 +117,9 @@ def _read(tally: Tally, entry: dict[str, Any], headline: str | None) -> dict[str
 def _by_reader(name: str, quantity: Quantity) -> Measure:
     units = quantity.units
     better = quantity.better or direction_of("", units) or rule_direction(name, {}, units)
-    return Measure(quantity.value, units, better, nature_of(name, units))
+    return Measure(
+        quantity.value, units, better, nature_of(name, units), identity=quantity.identity
+    )
 
 
 def _rate(tally: Tally, stream: Stream, skipped: int) -> tuple[Measure, list[str]]:

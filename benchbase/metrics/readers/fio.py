@@ -62,7 +62,9 @@ def read(text: str) -> Reading:
     only_writes = re.match(r"(rand)?write", pattern or "")
     block_bytes = _bytes((of_writes if only_writes else of_reads) or "4k")
     sizes: dict[str, str | int] = {"rw": pattern or "read", "block_bytes": int(block_bytes)}
-    return Reading(_metrics(flows, block_bytes >= _LARGE_BLOCK_BYTES), sizes=sizes, date=date)
+    metrics = _metrics(flows, block_bytes >= _LARGE_BLOCK_BYTES)
+    has_several_groups = len({flow.group for flow in flows}) > 1
+    return Reading(metrics, sizes=sizes, date=date, headline_is_arbitrary=has_several_groups)
 
 
 def _began(report: dict[str, Any]) -> float:

@@ -42,4 +42,5 @@ def read(text: str) -> Reading:
         warnings=["Google Benchmark's library is a debug build"] if is_debug else [],
         date=seconds_of(context.get("date")),
         host=context.get("host_name"),
+        headline_is_arbitrary=len({**repetitions, **means}) > 1,
     )

@@ -26,4 +26,4 @@ def read(text: str) -> Reading:
             raise Failed(f"'{name}' failed in {len(bad)} of {len(result['exit_codes'])} runs")
         times = result.get("times") or []
         metrics[name] = Quantity(result["mean"], "s", samples=len(times) or 1, processes=times)
-    return Reading(metrics)
+    return Reading(metrics, headline_is_arbitrary=len(metrics) > 1)

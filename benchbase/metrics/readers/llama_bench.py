@@ -47,6 +47,7 @@ def read(text: str) -> Reading:
         date=seconds_of(about.get("test_time")),
         cpu=", ".join(filter(None, [about.get("gpu_info"), about.get("cpu_info")])) or None,
         commit=about.get("build_commit") or first(r"^build: (\w+) \(", text),
+        headline_is_arbitrary=len(metrics) > 1,
     )
 
 

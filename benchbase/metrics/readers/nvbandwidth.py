@@ -23,7 +23,7 @@ def read(text: str) -> Reading:
     documents = json_with("nvbandwidth", text)
     only_one(len(documents) or text.count("nvbandwidth Version"))
     tests = _in_json(documents[0]["nvbandwidth"]) if documents else _in_text(text)
-    metrics = {}
+    metrics, pair_counts = {}, {}
     for name, (description, rows) in tests.items():
         units = first(r"\(([^()]+)\) *$", description) or "GB/s"  # the bisection names none
         values = [float(cell) for row in rows for cell in row if cell != "N/A"]
@@ -31,12 +31,19 @@ def read(text: str) -> Reading:
         if worst <= 0:
             raise Failed(f"a pair in {name} has {worst:g} {units}")
         metrics[name] = Quantity(worst, units, samples=len(values))
+        if "GPU(row)" in description:  # a GPU that lost its peers leaves only N/A behind
+            pair_counts[f"{name}_pairs"] = Quantity(len(values), "pairs", "higher")
     bandwidths_first = sorted(metrics.items(), key=lambda item: item[1].units == "ns")
     devices = max((len(row) for _, rows in tests.values() for row in rows), default=0)
     # Before 0.6 the note has other words, and may come first.
     is_whole = documents or re.search(r"NOTE: (The reported results|This tool reports)", text)
     warnings = [] if is_whole else ["it lacks its closing note, so it may be cut short"]
-    return Reading(dict(bandwidths_first), sizes={"gpus": devices}, warnings=warnings)
+    return Reading(
+        dict(bandwidths_first) | pair_counts,
+        sizes={"gpus": devices},
+        warnings=warnings,
+        headline_is_arbitrary=len(tests) > 1,
+    )
 
 
 def _in_text(text: str) -> dict[str, _Matrix]:

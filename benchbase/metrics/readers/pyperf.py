@@ -37,4 +37,5 @@ def read(text: str) -> Reading:
         host=about.get("hostname"),
         cpu=about.get("cpu_model_name"),
         commit=about.get("commit_id"),
+        headline_is_arbitrary=len(metrics) > 1,
     )

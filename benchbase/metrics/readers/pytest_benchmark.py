@@ -17,7 +17,8 @@ def read(text: str) -> Reading:
     metrics = {}
     for test in tests:
         name = test["name"] if uses[test["name"]] == 1 else test["fullname"]
-        metrics[name] = Quantity(test["stats"]["mean"], "s", samples=test["stats"]["rounds"])
+        mean, rounds = test["stats"]["mean"], test["stats"]["rounds"]
+        metrics[name] = Quantity(mean, "s", samples=rounds, identity=test["fullname"])
     cpu, commit = machine.get("cpu", {}), report.get("commit_info", {}).get("id")
     return Reading(
         metrics,
@@ -25,4 +26,5 @@ def read(text: str) -> Reading:
         host=machine.get("node"),
         cpu=cpu.get("brand_raw") or cpu.get("brand"),
         commit=None if commit in ("unversioned", "unknown") else commit,
+        headline_is_arbitrary=len(tests) > 1,
     )
