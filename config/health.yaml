@@ -30,23 +30,27 @@ matmul-peak-tf32:
   argv: {--precision: tf32}
   of_peak: tf32
   requires: {arch: cuda}
+  may_skip: true
 
 matmul-peak-fp16:
   inherits: _matmul-peak
   argv: {--precision: fp16}
   of_peak: fp16
   requires: {gpus: 1}
+  may_skip: true
 
 matmul-peak-bf16:
   inherits: _matmul-peak
   argv: {--precision: bf16}
   of_peak: bf16
+  may_skip: true
 
 matmul-peak-fp8:
   inherits: _matmul-peak
   argv: {--precision: fp8}
   of_peak: fp8
   requires: {gpus: 1}
+  may_skip: true
 
 device-memory:
   inherits: _health
@@ -59,6 +63,7 @@ host-copy:
   main: host_copy.py
   tags: [bandwidth]
   requires: {gpus: 1}
+  may_skip: true
   metrics:
     to_device: {given: to_device, units: GB/s}
     to_host: {given: to_host, units: GB/s}
@@ -69,6 +74,7 @@ peer-copy:
   tags: [bandwidth]
   plan: {method: njobs}
   requires: {gpus: 2}
+  may_skip: true
   metrics:
     slowest_pair: {given: slowest_pair, units: GB/s}
 
@@ -76,6 +82,7 @@ launch-latency:
   inherits: _health
   main: launch_latency.py
   requires: {gpus: 1}
+  may_skip: true
   metrics:
     launch: {given: launch, reduce: median, units: us}
     round_trip: {given: round_trip, reduce: median, units: us}
@@ -86,6 +93,7 @@ collectives:
   tags: [distributed]
   plan: {method: njobs}
   torchrun: true
+  may_skip: true  # with one device
   metrics:
     all_reduce: {given: all_reduce, units: GB/s}
     all_gather: {given: all_gather, units: GB/s}
@@ -116,6 +124,7 @@ local-disk:
   inherits: _health
   main: local_disk.py
   tags: [host, io]
+  may_skip: true  # a node may have no disk
   plan: {method: njobs, gpus: false, numa: false}
   metrics:
     read: {given: read, units: GB/s}

@@ -31,6 +31,7 @@ llama-fsdp:
 llama-fsdp-nodes:
   inherits: llama-fsdp
   num_machines: 2
+  may_skip: true
   plan: {numa: false}
 
 llama-lora:

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=suite.schema.json
 # PyTorch on GPUs or CPUs. Each benchmark sizes itself for the device.
-# What some machines cannot run has weight 0, so that every machine gets a score.
+# What some machines cannot run may be skipped, and has weight 0 so that every machine gets a score.
 
 _torch:
   install_group: torch
@@ -28,12 +28,14 @@ matmul-tf32:
   of_peak: tf32
   requires: {arch: cuda}
   weight: 0
+  may_skip: true
 
 matmul-bf16:
   inherits: _matmul
   argv: {--precision: bf16}
   of_peak: bf16
   weight: 0
+  may_skip: true
 
 matmul-fp16:
   inherits: _matmul
@@ -41,6 +43,7 @@ matmul-fp16:
   of_peak: fp16
   requires: {gpus: 1}
   weight: 0
+  may_skip: true
 
 allreduce:
   inherits: _torch
@@ -49,6 +52,7 @@ allreduce:
   torchrun: true
   tags: [distributed]
   weight: 0
+  may_skip: true
 
 _training:
   inherits: _torch

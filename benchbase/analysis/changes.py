@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.metrics import Metric
-from benchbase.analysis.places import SlowerAlone
+from benchbase.analysis.pairing import Levelled, levelled
+from benchbase.analysis.places import SlowerAlone, slower_alone, values_by_place
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Reason, Verdict
 from benchbase.stats import ratios
@@ -14,6 +16,7 @@ PRACTICAL_REPEATS = 20
 # Changes that are shown even while undecided: in a metric that gates, and in another.
 _NOTABLE, _NOTABLE_ASIDE = 1.2, 1.5
 _FIRST_REPEATS = 5
+_LIFT = 3  # times the largest value
 _MOVED = (Verdict.BETTER, Verdict.WORSE)
 
 
@@ -32,7 +35,10 @@ class Change(Struct, frozen=True):
     gates: bool = True
     min_effect: float | None = None
     metrics: "dict[str, Change]" = {}  # other than the headline
-    slower_alone: Sequence[SlowerAlone] = ()  # nodes and GPUs, which have no say in the verdict
+    slower_alone: Sequence[SlowerAlone] = ()  # nodes and GPUs that lost more than the others
+    metric: str = ""  # the headline's own name
+    # The least, likeliest and most speed, as multiples of the base's, if this alone were tested.
+    plausible: tuple[float, float, float] | None = None
 
     @property
     def speed(self) -> float | None:
@@ -45,8 +51,12 @@ class Change(Struct, frozen=True):
         return max(1 - self.ci[0], self.ci[1] - 1) if self.ci else None
 
     @property
-    def was_judged(self) -> bool:
-        return self.ci is not None or self.verdict in (*_MOVED, Verdict.SAME)
+    def is_new(self) -> bool:
+        return self.reason_code is Reason.NO_RESULT and self.base is None and self.new is not None
+
+    @property
+    def is_missing(self) -> bool:
+        return self.reason_code is Reason.NO_RESULT and self.base is not None and self.new is None
 
     @property
     def newly_fails(self) -> bool:
@@ -54,6 +64,7 @@ class Change(Struct, frozen=True):
 
     @property
     def has_moved(self) -> bool:
+        """Tell whether a metric other than the headline deserves a row."""
         if self.verdict is Verdict.INCONCLUSIVE and self.ratio:
             notable = max(_NOTABLE if self.gates else _NOTABLE_ASIDE, 1 + (self.min_effect or 0))
             return max(self.ratio, 1 / self.ratio) >= notable
@@ -67,14 +78,17 @@ class Change(Struct, frozen=True):
 
     @property
     def is_regression(self) -> bool:
-        return self.verdict is Verdict.WORSE or bool(self.failing_metrics)
+        gating = [self, *(metric for metric in self.metrics.values() if metric.gates)]
+        places = (place for metric in gating for place in metric.slower_alone)
+        is_worse = any(metric.verdict is Verdict.WORSE for metric in gating)
+        return is_worse or any(place.is_proven for place in places)
 
 
 class Question(Struct, frozen=True):
     old: Metric
     new: Metric
     min_effect: float
-    earlier: Sequence[Sequence[Sequence[float]]] = ()  # stretches of runs with the same software
+    earlier: Sequence[Sequence[Metric]] = ()  # successive runs, grouped by their software
     jobs_at_once: int = 1
 
 
@@ -82,33 +96,49 @@ def answer(
     questions: Sequence[Question], alpha: float, one_side_will_do: bool = False
 ) -> list[Change]:
     """`alpha` is the chance of any false alarm among them."""
-    changes = {at: found for at, one in enumerate(questions) if (found := _without_a_ratio(one))}
-    noises, tests = {}, {}
-    for at, question in enumerate(questions):
-        if at in changes:
-            continue
-        old, new = question.old, question.new
-        noises[at] = ratios.noise_of(question.earlier, abs(new.when - old.when))
-        noises[at] = replace(noises[at], one_side_will_do=one_side_will_do)
-        if test := ratios.log_ratio(old.values, new.values, noises[at]):
-            tests[at] = test
+    changes, trials = {}, {}
+    for position, question in enumerate(questions):
+        if settled := _without_a_test(question):
+            changes[position] = settled
+        elif trial := _trial(question, one_side_will_do):
+            trials[position] = trial
         else:
-            needed = math.ceil(_FIRST_REPEATS / question.jobs_at_once)
-            reason = f"one job says nothing of the noise: run both with --repeat {needed}"
-            ratio = new.value / old.value
-            changes[at] = Change(Verdict.INCONCLUSIVE, Reason.ONE_JOB, reason, ratio, None, needed)
-    look_worse = [(t.mean < 0) == (questions[at].new.better == "higher") for at, t in tests.items()]
-    levels = ratios.holm_levels(list(tests.values()), look_worse, alpha)
-    for (at, test), level in zip(tests.items(), levels, strict=True):
-        changes[at] = _tested(questions[at], test, noises[at], level)
+            changes[position] = _with_one_job(question)
+    look_worse = [trial.looks_worse for trial in trials.values()]
+    levels = ratios.holm_levels([trial.test for trial in trials.values()], look_worse, alpha)
+    for (position, trial), level in zip(trials.items(), levels, strict=True):
+        changes[position] = _tested(questions[position], trial, level)
+    places = sum(len(values_by_place(question.new)) for question in questions)
     return [
-        replace(described(changes[at], one.old, one.new), min_effect=one.min_effect)
-        for at, one in enumerate(questions)
+        replace(
+            described(changes[position], question.old, question.new),
+            min_effect=question.min_effect,
+            slower_alone=_places_that_fell(question, changes[position], places),
+        )
+        for position, question in enumerate(questions)
     ]
+
+
+def plausible_speeds(
+    ratio: float, interval: tuple[float, float], better: str
+) -> tuple[float, float, float]:
+    """Return a ratio of values and its interval as the least, likeliest and most speed."""
+    low, high = interval
+    return (low, ratio, high) if better == "higher" else (1 / high, 1 / ratio, 1 / low)
+
+
+def _places_that_fell(question: Question, change: Change, places: int) -> list[SlowerAlone]:
+    if not change.ratio:
+        return []
+    return slower_alone(question.old, question.new, question.min_effect, places)
 
 
 def incomparable(code: Reason, reason: str) -> Change:
     return Change(Verdict.NOT_COMPARABLE, code, reason)
+
+
+def only_in(is_new: bool) -> Change:
+    return incomparable(Reason.NO_RESULT, f"it is only in the {'new' if is_new else 'base'} run")
 
 
 def described(change: Change, old: Metric | None, new: Metric | None) -> Change:
@@ -120,14 +150,19 @@ def described(change: Change, old: Metric | None, new: Metric | None) -> Change:
     )
 
 
-def _without_a_ratio(question: Question) -> Change | None:
+def _has_a_ratio(question: Question) -> bool:
+    old, new = question.old, question.new
+    return min(old.values + new.values) >= 0 and old.value > 0 and new.value > 0
+
+
+def _without_a_test(question: Question) -> Change | None:
     old, new = question.old, question.new
     kinds = ({"units": metric.units, "better": metric.better} for metric in (old, new))
     if changed := changed_values(*kinds):
         return incomparable(Reason.OTHER_WORKLOAD, "; ".join(changed))
-    both = old.values + new.values
-    if min(both) >= 0 and old.value > 0 and new.value > 0:
+    if _has_a_ratio(question):
         return None
+    both = old.values + new.values
     if min(both) == max(both):
         return Change(Verdict.SAME)
     if new.is_impossible or old.is_impossible:
@@ -136,22 +171,74 @@ def _without_a_ratio(question: Question) -> Change | None:
     if (rose or fell) and (min(old.values) > 0) != (min(new.values) > 0):
         verdict = Verdict.BETTER if rose == (new.better == "higher") else Verdict.WORSE
         return Change(verdict, Reason.NO_RATIO, "it crossed zero, so there is no ratio")
-    return incomparable(Reason.NO_RATIO, "a ratio needs values above zero")
+    return None
 
 
-def _tested(question: Question, test: ratios.LogRatio, noise: ratios.Noise, alpha: float) -> Change:
+class _Trial(NamedTuple):
+    """A question's test, with what it was made from."""
+
+    test: ratios.LogRatio
+    values: Levelled
+    noise: ratios.Noise
+    min_effect: float
+    looks_worse: bool
+
+
+def _trial(question: Question, one_side_will_do: bool) -> _Trial | None:
+    """Return None if nothing tells the noise."""
     old, new, min_effect = question.old, question.new, question.min_effect
-    verdict = ratios.decide(test, alpha, min_effect, new.better)
+    if _has_a_ratio(question):
+        values = levelled(old, new, question.earlier)
+    else:
+        # Values such as a reward have only a difference. Lifted well above zero, a ratio tests it.
+        lift = _LIFT * max(map(abs, old.values + new.values))
+        before, after = ([value + lift for value in side.values] for side in (old, new))
+        values = Levelled(before, after, earlier=[])
+        min_effect *= abs(old.value) / (old.value + lift)
+    noise = replace(
+        ratios.noise_of(values.earlier, abs(new.when - old.when)),
+        one_side_will_do=one_side_will_do,
+        degrees_left=values.degrees_left,
+    )
+    test = ratios.log_ratio(values.old, values.new, noise)
+    if test is None:
+        return None
+    return _Trial(test, values, noise, min_effect, (test.mean < 0) == (new.better == "higher"))
+
+
+def _with_one_job(question: Question) -> Change:
+    needed = math.ceil(_FIRST_REPEATS / question.jobs_at_once)
+    return Change(
+        Verdict.INCONCLUSIVE,
+        Reason.ONE_JOB,
+        f"one job says nothing of the noise: run both with --repeat {needed}",
+        ratio=question.new.value / question.old.value if _has_a_ratio(question) else None,
+        repeats_needed=needed,
+    )
+
+
+def _tested(question: Question, trial: _Trial, alpha: float) -> Change:
+    old, new, test, noise = question.old, question.new, trial.test, trial.noise
+    verdict = ratios.decide(test, alpha, trial.min_effect, new.better)
+    plausible = plausible_speeds(math.exp(test.mean), test.interval(0.05), new.better)
+    if not _has_a_ratio(question):
+        reason = "a ratio needs values above zero, so only its difference was tested"
+        return Change(verdict, Reason.NO_RATIO, reason, plausible=plausible)
     change = Change(
         verdict,
         ratio=new.value / old.value,
         ci=test.plain_interval if verdict is Verdict.SAME else test.interval(alpha),
         night_noise=math.sqrt(noise.between_runs.value) if noise.between_runs else None,
+        plausible=plausible,
     )
     if verdict is not Verdict.INCONCLUSIVE:
         return change
-    jobs = new.gates and ratios.jobs_to_decide(old.values, new.values, noise, alpha, min_effect)
-    repeats = math.ceil(jobs / question.jobs_at_once) if jobs else None
+    repeats = None
+    if new.gates:
+        values = trial.values
+        jobs = ratios.jobs_to_decide(values.old, values.new, noise, alpha, trial.min_effect)
+        in_a_repeat = question.jobs_at_once * len(values.new) / len(new.values)
+        repeats = math.ceil(jobs / in_a_repeat) if jobs else None
     advice = "`bench ab` measures in pairs, which cancels drift"
     if repeats and repeats <= PRACTICAL_REPEATS:
         advice = f"about {repeats} repeats a side would decide it"

@@ -6,10 +6,13 @@ from itertools import islice
 from pathlib import Path
 
 from benchbase.analysis.alignment import aligned
-from benchbase.analysis.changes import Change, Question, answer, described, incomparable
+from benchbase.analysis.change_gate import check_change
+from benchbase.analysis.changes import Change, Question, answer, described, incomparable, only_in
 from benchbase.analysis.differences import changed_circumstances, changed_values
+from benchbase.analysis.gate import Checklist, Device, Gate, Item, Kind, Objection
 from benchbase.analysis.metrics import Metric
-from benchbase.analysis.places import slower_alone
+from benchbase.analysis.pairing import on_shared_places
+from benchbase.analysis.places import values_by_place
 from benchbase.analysis.profiles import Shift, shift_between
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.analysis.summary import score_of
@@ -20,6 +23,7 @@ from benchbase.stats.ratios import FAMILY_ALPHA, SIDE_ALPHA
 from benchbase.store.profiles import load_profile
 
 _RECENT_RUNS = 30
+_OF_PEERS = (Kind.SLOW, Kind.UNDECIDED)
 
 
 class Comparison(Struct, frozen=True):
@@ -27,6 +31,7 @@ class Comparison(Struct, frozen=True):
     new: Snapshot
     benchmarks: dict[str, Change]
     differences: list[str]
+    gate: Gate
 
     @property
     def profiles(self) -> dict[str, Shift]:
@@ -44,16 +49,6 @@ class Comparison(Struct, frozen=True):
     @property
     def regressions(self) -> list[str]:
         return [name for name, change in self.benchmarks.items() if change.is_regression]
-
-    @property
-    def fails_gate(self) -> bool:
-        return bool(self.regressions) or self.judged_nothing
-
-    @property
-    def judged_nothing(self) -> bool:
-        changes = self.benchmarks.values()
-        gating = [*changes, *(m for change in changes for m in change.metrics.values() if m.gates)]
-        return not any(change.was_judged for change in gating)
 
     @property
     def counted(self) -> list[str]:
@@ -93,17 +88,19 @@ def score_over(run: Snapshot, weights: dict[str, float]) -> float | None:
 
 
 def compare_with_first(
-    runs: Sequence[Snapshot], known: Sequence[Snapshot], min_effect: float
+    runs: Sequence[Snapshot],
+    known: Sequence[Snapshot],
+    min_effect: float,
+    allow_missing: Sequence[str] = (),
 ) -> list[Comparison]:
     """`known` holds other runs, oldest first. Noise is learnt from those that came before."""
     everything = aligned([*known, *runs])
     known, (base, *others) = everything[: len(known)], everything[len(known) :]
-    return [
-        compare(
-            base, new, [r for r in known if r.started < max(base.started, new.started)], min_effect
-        )
-        for new in others
-    ]
+    comparisons = []
+    for new in others:
+        earlier = [run for run in known if run.started < max(base.started, new.started)]
+        comparisons.append(compare(base, new, earlier, min_effect, allow_missing))
+    return comparisons
 
 
 def compare(
@@ -111,8 +108,21 @@ def compare(
     new: Snapshot,
     earlier: Sequence[Snapshot],
     min_effect: float,
-    one_side_will_do: bool = False,
+    allow_missing: Sequence[str] = (),
 ) -> Comparison:
+    """Of runs that are aligned already."""
+    changes = changes_between(base, new, earlier, min_effect)
+    gate = _gate(base, new, changes, allow_missing)
+    return Comparison(base, new, changes, differences(base, new), gate)
+
+
+def changes_between(
+    base: Snapshot,
+    new: Snapshot,
+    earlier: Sequence[Snapshot],
+    min_effect: float,
+    one_side_will_do: bool = False,
+) -> dict[str, Change]:
     """Of runs that are aligned already. With `one_side_will_do`, one job has the other side's noise."""
     changes: dict[str, Change] = {}
     questions: dict[tuple[str, str], Question] = {}
@@ -122,41 +132,105 @@ def compare(
         old, now = base.benchmarks.get(name), new.benchmarks.get(name)
         if settled := _without_a_test(old, now):
             changes[name] = described(
-                settled, *(one.headline if one else None for one in (old, now))
+                settled, *(side.headline if side else None for side in (old, now))
             )
         elif old and now:
-            stretches = _stretches(name, new, earlier)
+            history = _like_runs(name, new, earlier)
             for key in {**now.metrics, **old.metrics}:
                 before, after = old.metrics.get(key), now.metrics.get(key)
-                if before and after:
-                    after = after.judged_with(before)
-                    history = [_values(key, after, stretch) for stretch in stretches]
-                    least = after.least_change(min_effect)
-                    questions[name, key] = Question(before, after, least, history, now.jobs_at_once)
-                else:
-                    answers[name][key] = described(_only_in(after is not None), before, after)
+                if not (before and after):
+                    answers[name][key] = described(only_in(after is not None), before, after)
+                    continue
+                before, after = on_shared_places(before, after, _follows_nodes(base, new))
+                after = after.judged_with(before)
+                questions[name, key] = Question(
+                    before,
+                    after,
+                    min_effect=after.least_change(min_effect),
+                    earlier=[_like_metrics(key, after, runs) for runs in history],
+                    jobs_at_once=now.jobs_at_once,
+                )
     # What is only shown has its own share of false alarms, so that it costs the gate no power.
     for gates, alpha in ((True, FAMILY_ALPHA), (False, SIDE_ALPHA)):
-        family = {key: one for key, one in questions.items() if one.new.gates == gates}
+        family = {key: asked for key, asked in questions.items() if asked.new.gates == gates}
         for (name, key), change in zip(
             family, answer(list(family.values()), alpha, one_side_will_do), strict=True
         ):
             answers[name][key] = change
-    for name, own in answers.items():
-        headline = own.pop(new.benchmarks[name].workload["metric"])
-        places = base.benchmarks[name].places, new.benchmarks[name].places
-        alone = slower_alone(*places, headline.ratio, headline.better) if headline.ratio else []
-        changes[name] = replace(headline, metrics=own, slower_alone=alone)
-    return Comparison(base, new, {name: changes[name] for name in names}, differences(base, new))
+    for name, by_metric in answers.items():
+        old, now = base.benchmarks[name], new.benchmarks[name]
+        headline = now.workload["metric"]
+        headline = headline if headline in old.metrics else old.workload["metric"]
+        changes[name] = replace(by_metric.pop(headline), metrics=by_metric, metric=headline)
+    return {name: changes[name] for name in names}
 
 
-def _only_in(is_new: bool) -> Change:
-    return incomparable(Reason.NO_RESULT, f"it is only in the {'new' if is_new else 'base'} run")
+def _follows_nodes(base: Snapshot, new: Snapshot) -> bool:
+    return base.request.each_node and new.request.each_node
+
+
+def _gate(
+    base: Snapshot, new: Snapshot, changes: dict[str, Change], allow_missing: Sequence[str]
+) -> Gate:
+    """The new run must pass its own gate too. Of its places, only those that changed count."""
+    checklist = Checklist(allow_missing)
+    for name in base.benchmarks:
+        checklist.require(Item(name), "is in the baseline, but was not run")
+    of_new = [reason for reason in new.objections if reason.kind not in _OF_PEERS]
+    explained = {reason.benchmark for reason in of_new}
+    for name, now in new.benchmarks.items():
+        old, change = base.benchmarks.get(name), changes[name]
+        checklist.add(threshold_objections(name, now))
+        if old is None:
+            continue
+        if change.metric:
+            checklist.excuse(Item(name))  # each of its metrics is required in its stead
+            check_change(checklist, name, old.gating, change)
+            checklist.add(_lost_places(name, old, now, _follows_nodes(base, new), of_new))
+        elif name in explained or old.status is now.status is Status.SKIPPED:
+            checklist.excuse(Item(name))
+        elif now.status is Status.SKIPPED:
+            checklist.object_to(Item(name), Kind.SKIPPED, "ran in the baseline, but was skipped")
+        else:
+            checklist.object_to(Item(name), Kind.NOT_COMPARABLE, f"differs: {change.reason}")
+    checklist.add(of_new)
+    if base.damage:
+        checklist.object_to(Item(), Kind.UNTESTED, f"{base.name} has lost its manifest")
+    return checklist.close(if_empty="nothing could be compared")
+
+
+def threshold_objections(name: str, measured: Measured) -> list[Objection]:
+    return [
+        Objection(Kind.NO_LIMIT, f"has a threshold that {why}", name, metric)
+        for metric, why in measured.unusable_thresholds.items()
+    ]
+
+
+def _lost_places(
+    name: str, old: Measured, now: Measured, follows_nodes: bool, told: Sequence[Objection]
+) -> list[Objection]:
+    """Return the baseline's nodes and GPUs that have no result, where the runs share their nodes."""
+    before, after = (
+        {place for metric in measured.metrics.values() for place in values_by_place(metric)}
+        for measured in (old, now)
+    )
+    nodes_now = {node for node, _ in after}
+    if nodes_now.isdisjoint(node for node, _ in before):
+        return []
+    explained = {reason.node for reason in told if reason.benchmark == name}
+    lost: dict[tuple[str, Device], None] = {}
+    for node, device in sorted(before - after, key=str):
+        if node in nodes_now:
+            lost[node, device] = None
+        elif follows_nodes and node not in explained:
+            lost[node, None] = None
+    message = "is in the baseline, but has no result"
+    return [Objection(Kind.MISSING, message, name, None, node, device) for node, device in lost]
 
 
 def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None:
     if old is None or now is None:
-        return _only_in(now is not None)
+        return only_in(now is not None)
     if now.status not in (Status.OK, Status.SKIPPED) and old.status is Status.OK:
         return Change(Verdict.WORSE, Reason.NEWLY_FAILS, f"it newly fails: {now.problem}")
     if not old.values or now.status is not Status.OK:
@@ -169,13 +243,12 @@ def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None
 
 
 def changed_workload(old: Measured, now: Measured) -> list[str]:
-    if not (old.values and now.values):  # the rest is known only from a result
-        return changed_values(*({"arguments": one.workload["arguments"]} for one in (old, now)))
-    kinds = ({**one.workload, "units": one.units, "better": one.better} for one in (old, now))
-    return changed_values(*kinds)
+    """Sizes are known only from a result. Units belong to each metric, and are compared there."""
+    keys = ("arguments", "sizes") if old.values and now.values else ("arguments",)
+    return changed_values(*({key: side.workload[key] for key in keys} for side in (old, now)))
 
 
-def _stretches(name: str, new: Snapshot, earlier: Sequence[Snapshot]) -> list[list[Measured]]:
+def _like_runs(name: str, new: Snapshot, earlier: Sequence[Snapshot]) -> list[list[Measured]]:
     """Like runs, by their software: a step across a change of it is a result, not noise."""
     key = new.series_key(name)
     alike = (
@@ -185,17 +258,21 @@ def _stretches(name: str, new: Snapshot, earlier: Sequence[Snapshot]) -> list[li
         and run.benchmarks[name].status is Status.OK
         and run.series_key(name) == key
     )
-    stretches = defaultdict(list)
+    by_software = defaultdict(list)
     for measured in reversed(list(islice(alike, _RECENT_RUNS))):
         context = measured.context
         same = (measured.software, context["code"]["hash"], context["settings"], context["tuned"])
-        stretches[repr(same)].append(measured)
-    return list(stretches.values())
+        by_software[repr(same)].append(measured)
+    return list(by_software.values())
 
 
-def _values(key: str, like: Metric, stretch: list[Measured]) -> list[list[float]]:
-    found = (measured.metrics.get(key) for measured in stretch)
-    return [m.values for m in found if m and m.units == like.units and min(m.values) >= 0 < m.value]
+def _like_metrics(key: str, like: Metric, runs: list[Measured]) -> list[Metric]:
+    metrics = (measured.metrics[key] for measured in runs if key in measured.metrics)
+    return [
+        metric
+        for metric in metrics
+        if metric.units == like.units and min(metric.values) >= 0 and metric.value > 0
+    ]
 
 
 def differences(base: Snapshot, new: Snapshot) -> list[str]:

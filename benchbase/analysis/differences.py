@@ -1,7 +1,9 @@
 """What differs between two descriptions of a run."""
 
+from collections import defaultdict
 from typing import Any
 
+from benchbase.core.hostlists import fold
 from benchbase.core.text import shorten
 from benchbase.store.request import Request
 
@@ -10,7 +12,7 @@ _WIDTH = 300
 _CANNOT_MATTER = (
     *("name", "enabled", "group", "tags", "weight", "install_group"),  # names and selection
     *("expect", "thresholds", "fail_on", "known_errors", "validations", "validation"),  # judging
-    "of_peak",
+    *("of_peak", "may_skip"),
     *("requires", "requires_capabilities", "retries", "max_duration"),
     *("sweep", "aoe", "dataset_samples", "max_batch_size", "@scaling"),
     *("argv", "command", "modes", "definition", "libraries", "tuned"),  # compared by their effect
@@ -43,7 +45,10 @@ def changed_circumstances(old: dict[str, Any], new: dict[str, Any]) -> list[str]
     """What one of the runs did not record is not a change."""
     if "imported" in {*old, *new}:
         return _changed_around_an_import(old, new)
-    unknown: list[str] = []
+    unknown = ["nodes"]
+    shared_nodes = [node for node in old["nodes"] if node in new["nodes"]]
+    if shared_nodes:  # the first node, which stands for the run, is one among them
+        unknown += ["host", "hardware", "system", "driver", "inherited"]
     if not (old["packages"] and new["packages"]):  # it never got as far as an environment
         unknown += ["packages", "python"]
     if old["inherited"] is None or new["inherited"] is None:
@@ -53,7 +58,23 @@ def changed_circumstances(old: dict[str, Any], new: dict[str, Any]) -> list[str]
     kept -= {name for name in built if old["builds"][name] != new["builds"][name]}
     for key, names in {"builds": built, "projects": kept}.items():
         old, new = ({**side, key: {n: side[key][n] for n in sorted(names)}} for side in (old, new))
-    return changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
+    lines = _changed_on_nodes(old["nodes"], new["nodes"]) if shared_nodes else []
+    return lines + changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
+
+
+def _changed_on_nodes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """Hold each node to itself. What changed on only some of them is said with their names."""
+    shared, affected = [node for node in old if node in new], defaultdict(list)
+    for node in shared:
+        is_recorded = None not in (old[node]["inherited"], new[node]["inherited"])
+        sides = (_without(side[node], () if is_recorded else ("inherited",)) for side in (old, new))
+        for line in changed_values(*sides):
+            affected[line].append(node)
+    lines = [
+        line if len(nodes) == len(shared) else f"{line}, on {shorten(fold(nodes), _WIDTH)}"
+        for line, nodes in affected.items()
+    ]
+    return lines + changed_values(fold(old), fold(new), path="nodes")
 
 
 def _changed_around_an_import(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -1,15 +1,15 @@
 """Holding a value to what `expect` says of its kind of node."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from benchbase.core.hostlists import matches
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct
-from benchbase.core.text import breach
-from benchbase.metrics.units import Better, converted
+from benchbase.core.text import breach, listed
+from benchbase.metrics.units import Better, converted, parse_unit
 
 Expected = Mapping[str, Any]  # one metric's part of `expect`, as a run stores it
 _USUAL_TOLERANCE = 0.05
@@ -35,8 +35,8 @@ class Miss(Struct, frozen=True):
     message: str
 
 
-class OtherUnits(ValueError):
-    pass
+class UnusableLimit(ValueError):
+    """It is not known what the limit applies to. The text goes on from the name of a job."""
 
 
 def limits_for(expected: Expected, node: NodeType) -> Expected | None:
@@ -62,17 +62,47 @@ def _describes(words: str, hardware: str) -> bool:
     return bool(found) or fnmatchcase(hardware, words)
 
 
+def metric_meant(tests: Mapping[str, str], named: Collection[str], limits: Expected) -> str:
+    """Return the test that `value` stands for, where the headline is merely the first of several.
+
+    `tests` has the units of each. A limit must not move to another test when one is added in
+    front, so only a test that has no limit under its own name can be meant.
+    """
+    wanted = limits.get("units")
+    candidates = [
+        name
+        for name, units in sorted(tests.items())
+        if name not in named and (not wanted or converted(1, units, wanted) is not None)
+    ]
+    if len(candidates) != 1:
+        raise UnusableLimit(
+            f"has several tests ({listed(sorted(tests))}), so a limit on 'value' names none of "
+            "them. Put the limit under a test's name, or set reader.headline"
+        )
+    return candidates[0]
+
+
 def miss_of(
-    limits: Expected, metric: str, value: float, units: str, better: Better | None
+    limits: Expected,
+    metric: str,
+    value: float,
+    units: str,
+    better: Better | None,
+    units_may_vary: bool = False,
 ) -> Miss | None:
-    """The miss is in the value's units."""
+    """The miss is in the value's units. With `units_may_vary`, they are whatever was printed."""
+    if units_may_vary and not limits.get("units") and parse_unit(units).is_scaled:
+        raise UnusableLimit(
+            f"printed {metric} in {units}, but its limit has no units and the next number may "
+            f"come in others. Add `units: {units}` to the rule or to the limit"
+        )
 
     def stated(key: str) -> float | None:
         number, its_units = limits.get(key), limits.get("units")
         if number is None or not (units and its_units) or units == its_units:
             return number
         if (found := converted(number, its_units, units)) is None:
-            raise OtherUnits(f"has {metric} in {units}, but its expectation is in {its_units}")
+            raise UnusableLimit(f"has {metric} in {units}, but its expectation is in {its_units}")
         return found
 
     low, high, reference = map(stated, ("min", "max", "ref"))

@@ -1,5 +1,6 @@
 """Series of results over runs, and the changes in them."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from datetime import datetime
 
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.differences import changed_circumstances, changed_values
+from benchbase.analysis.peers import fallen_behind
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import natural_order
@@ -17,6 +19,7 @@ from benchbase.metrics.units import direction_of, parse_unit
 from benchbase.stats.changes import Shift, find_changes
 
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y")
+_AROUND_A_STEP = 5  # runs on each side
 
 
 class LastingChange(Struct, frozen=True):
@@ -46,6 +49,7 @@ class Timeline(Struct, frozen=True):
     corrected: list[int] = []  # for what the first release did not measure
     metrics: "dict[str, Timeline]" = {}  # others that have a direction
     nodes: "dict[str, Timeline]" = {}  # with --each-node: the headline of each one's slowest GPU
+    moved_nodes: list[str] = []  # that changed more than their peers did, the most first
 
 
 def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Timeline]:
@@ -86,6 +90,7 @@ def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:
         headline = _of_metric(name, first.workload["metric"], runs, min_effect, 1)
     else:
         headline = _timeline(name, runs, [None] * len(runs), "", None, min_effect, 1)
+    nodes = _of_nodes(name, runs, min_effect)
     return replace(
         headline,
         benchmark=name,
@@ -93,7 +98,8 @@ def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:
         hardware=runs[0].hardware,
         arguments=" ".join([*first.workload["arguments"], *sizes, *at_once]),
         metrics={key: _of_metric(name, key, runs, min_effect, len(others)) for key in others},
-        nodes=_of_nodes(name, runs, min_effect),
+        nodes=nodes,
+        moved_nodes=_moved_nodes(nodes),
     )
 
 
@@ -103,7 +109,9 @@ def _of_nodes(name: str, runs: list[Snapshot], min_effect: float) -> dict[str, T
         (at, column)
         for at, run in enumerate(runs)
         for column in run.benchmarks[name].columns
-        if column.metric == "value" and not column.is_of_pairs
+        if run.request.each_node
+        and column.own_name == run.benchmarks[name].workload["metric"]
+        and not column.is_of_pairs
     ]
     if not found:
         return {}
@@ -118,6 +126,33 @@ def _of_nodes(name: str, runs: list[Snapshot], min_effect: float) -> dict[str, T
         node: _timeline(name, runs, values[node], last.units, last.better, min_effect, len(values))
         for node in sorted(values, key=natural_order)
     }
+
+
+def _moved_nodes(nodes: dict[str, Timeline]) -> list[str]:
+    """Hold each node that changed, or whose last runs stand out, to how its peers moved then."""
+    moving_at = defaultdict(set)
+    for node, series in nodes.items():
+        for index in (*(change.index for change in series.changes), *series.unconfirmed):
+            moving_at[index].add(node)
+    sizes: dict[str, float] = {}
+    for index, moving in moving_at.items():
+        steps = {node: step for node, series in nodes.items() if (step := _step_at(series, index))}
+        for power in (1, -1):  # a repair is worth showing too
+            multiples = {node: [step**power] for node, step in steps.items()}
+            for fall in fallen_behind(multiples, tests=len(steps), least_loss=0):
+                if fall.place in moving:
+                    sizes[fall.place] = max(sizes.get(fall.place, 0), 1 - fall.speed)
+    return sorted(sizes, key=lambda node: -sizes[node])
+
+
+def _step_at(series: Timeline, index: int) -> float | None:
+    """Return the ratio of the runs from this one on to the runs just before it."""
+    before = [value for value in series.values[:index] if value][-_AROUND_A_STEP:]
+    end = index + 1 if index in series.unconfirmed else index + _AROUND_A_STEP
+    after = [value for value in series.values[index:end] if value]
+    if not before or not after or min(before + after) <= 0:
+        return None
+    return statistics.median(after) / statistics.median(before)
 
 
 def _of_metric(

@@ -1,8 +1,10 @@
 """What a tool's own output leaves open when its runs are set side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from benchbase.analysis.matching import common_names, matched
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.machine import UNKNOWN_HARDWARE
 from benchbase.core.records import replace
@@ -10,7 +12,41 @@ from benchbase.store.request import Kind
 
 
 def joined(runs: Sequence[Snapshot]) -> list[Snapshot]:
-    return _with_common_headlines(_with_imports_placed(runs))
+    """Return the runs with the same workloads, metrics and headline where they measured the same."""
+    joined_runs = [replace(run, benchmarks=dict(run.benchmarks)) for run in runs]
+    _complete_sizes(joined_runs)
+    joined_runs = _with_imports_placed(joined_runs)
+    alike: dict[tuple[str, str], list[Snapshot]] = defaultdict(list)
+    for run in joined_runs:
+        for name, measured in run.benchmarks.items():
+            if measured.values:
+                work = repr([measured.workload["arguments"], measured.workload["sizes"]])
+                alike[name, work].append(run)
+    for (name, _), members in alike.items():
+        results = _with_one_headline(
+            _with_matched_metrics([run.benchmarks[name] for run in members])
+        )
+        for run, measured in zip(members, results, strict=True):
+            run.benchmarks[name] = measured
+    return joined_runs
+
+
+def _complete_sizes(runs: Sequence[Snapshot]) -> None:
+    """A run that noted only some sizes takes the rest from the next run that agrees with it."""
+    later: dict[str, dict[str, Any]] = {}
+    for run in sorted(runs, key=lambda run: -run.started):
+        for name, measured in run.benchmarks.items():
+            sizes = measured.workload["sizes"]
+            if measured.values and not measured.sizes_are_partial:
+                later[name] = sizes
+            elif measured.values and name in later and has_sizes(later[name], sizes):
+                workload = {**measured.workload, "sizes": later[name]}
+                run.benchmarks[name] = replace(measured, workload=workload)
+
+
+def has_sizes(sizes: Mapping[str, Any], some: Mapping[str, Any]) -> bool:
+    """Tell whether the sizes that both have are equal."""
+    return all(sizes[key] == value for key, value in some.items() if key in sizes)
 
 
 def _work(name: str, measured: Measured) -> str:
@@ -43,31 +79,42 @@ def _with_imports_placed(runs: Sequence[Snapshot]) -> list[Snapshot]:
     return placed
 
 
-def _with_common_headlines(runs: Sequence[Snapshot]) -> list[Snapshot]:
-    """A tool's first test is its headline, so a new first test would otherwise end the series."""
-    series: dict[str, dict[int, Measured]] = defaultdict(dict)
-    names = {}
-    for position, run in enumerate(runs):
-        for name, measured in run.benchmarks.items():
-            if measured.reader and measured.values:
-                key = repr([_work(name, measured), measured.workload["arguments"]])
-                series[key][position], names[key] = measured, name
-    result = [replace(run, benchmarks=dict(run.benchmarks)) for run in runs]
-    for key, members in series.items():
-        if len({measured.workload["metric"] for measured in members.values()}) == 1:
-            continue
-        counts = Counter(
-            metric
-            for measured in reversed(members.values())
-            for metric, found in measured.metrics.items()
-            if found.gates
-        )
-        common = max(counts, key=counts.__getitem__)
-        for position, measured in members.items():
-            if metric := measured.metrics.get(common):
-                workload = {**measured.workload, "metric": common, "units": metric.units}
-                total = metric.value * (measured.jobs_at_once if metric.better == "higher" else 1)
-                result[position].benchmarks[names[key]] = replace(
-                    measured, workload=workload, total=total
-                )
-    return result
+def _with_matched_metrics(results: list[Measured]) -> list[Measured]:
+    metrics = [measured.metrics for measured in results]
+    every = (metric for of_one_run in metrics for metric in of_one_run.values())
+    if not any(metric.identity or metric.point for metric in every):
+        return results
+    renamed = []
+    for measured, names, own_metrics in zip(
+        results, common_names(metrics), matched(metrics), strict=True
+    ):
+        headline = measured.workload["metric"]
+        workload = {**measured.workload, "metric": names.get(headline, headline)}
+        renamed.append(replace(measured, metrics=own_metrics, workload=workload))
+    return renamed
+
+
+def _with_one_headline(results: list[Measured]) -> list[Measured]:
+    """A new first test, or rules in another order, must not end a series."""
+    if len({measured.workload["metric"] for measured in results}) == 1:
+        return results
+    counts = Counter(
+        name
+        for measured in results
+        for name, metric in measured.metrics.items()
+        if metric.gates and not metric.is_of_a_curve
+    )
+    chosen = "" if results[-1].headline_is_arbitrary else results[-1].workload["metric"]
+    first = results[0].workload["metric"]
+    headline = max(counts, key=lambda name: (counts[name], name == chosen, name == first))
+    return [_headed_by(headline, measured) for measured in results]
+
+
+def _headed_by(headline: str, measured: Measured) -> Measured:
+    metric = measured.metrics.get(headline)
+    if metric is None or not metric.gates:
+        return measured
+    units = "" if metric.units_as_printed else metric.units
+    workload = {**measured.workload, "metric": headline, "units": units}
+    total = metric.value * (measured.jobs_at_once if metric.better == "higher" else 1)
+    return replace(measured, workload=workload, total=total)

@@ -15,6 +15,7 @@ from benchbase.core.text import number
 from benchbase.metrics.units import converted
 from benchbase.store.runs import StoredRun
 
+_HIGHEST_SHARE = 1.15  # a GeForce card above its nominal clock passes 100% by a few percent
 _FAR_BELOW = 0.7  # of what healthy devices have been measured at
 # Where the table has no measurement. Small cards reach only 37% of their peak at their power limit.
 _LEAST_SHARE = {"TFLOP/s": 0.3, "GB/s": 0.5}
@@ -58,6 +59,11 @@ def of_peak(run: StoredRun, entry: dict[str, Any], good: list[JobResult]) -> OfP
             for doubt, who in doubts.items()
         ],
         unknown=next(filter(None, (one.unknown for one in found)), None),
+        impossible=[
+            f"{job} reached {share:.0%} of the {wanted.of} peak, which cannot be true"
+            for job, share in by_job.items()
+            if share > _HIGHEST_SHARE
+        ],
     )
 
 

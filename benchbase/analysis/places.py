@@ -1,23 +1,25 @@
-"""A benchmark's results by node and GPU, and those that alone got slower between two runs."""
+"""Results by node and GPU, and each place against itself in another run."""
 
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from benchbase.analysis.fleet.evidence import Device, Sample
-from benchbase.analysis.results import JobResult
+from benchbase.analysis.gate import Device
+from benchbase.analysis.metrics import Metric
+from benchbase.analysis.peers import Fall, fallen_behind
 from benchbase.core.records import Struct
-from benchbase.stats.robust import lagging
 
-_LEAST_LOSS = 0.05
-_REPEATS_OF_TWO = 3
+Place = tuple[str, Device]  # a node, and one of its GPUs or None
+_SLOWEST = 1e-9  # stands in for a speed of zero
 
 
 class SlowerAlone(Struct, frozen=True):
     node: str
     device: Device  # None for the whole node
     ratio: float  # of its value, new over base
-    others: float  # the median ratio of the rest
+    others: float  # the usual ratio of the rest
+    is_proven: bool = False
+    gates: bool = False  # the loss is proven, or too large to pass undecided
 
     @property
     def name(self) -> str:
@@ -28,45 +30,69 @@ def place_name(node: str, device: Device) -> str:
     return f"{node} {'' if device is None else f'GPU {device}'}".strip()
 
 
-def by_place(jobs: Iterable[JobResult], unit: float = 1) -> list[Sample]:
-    """In multiples of `unit`. A job on several nodes is of no one place."""
-    found = defaultdict(list)
-    for job in jobs:
-        if job.value is not None and len(job.nodes) <= 1:
-            found[job.stored.host, job.stored.device].append(job.value / unit)
-    return [Sample(node, device, None, values) for (node, device), values in found.items()]
+def values_by_place(metric: Metric) -> dict[Place, list[float]]:
+    """Return each place's repeats, or nothing if the metric was not measured in places."""
+    by_place = defaultdict(list)
+    for (node, device, _), value in zip(metric.origins, metric.values, strict=False):
+        by_place[node, device].append(value)
+    return by_place
 
 
-def slower_alone(
-    old: Sequence[Sample], new: Sequence[Sample], ratio: float, better: str
+def as_speeds(values: Iterable[float], better: str) -> list[float]:
+    """A time of zero or less is a failure, like a rate of zero."""
+    if better == "higher":
+        return list(values)
+    return [1 / value if value > 0 else 0 for value in values]
+
+
+def whole_nodes(chosen: Iterable[Place], every: Iterable[Place]) -> set[str]:
+    """Return the nodes all of whose places were chosen, where there are other nodes too."""
+    chosen, every = set(chosen), set(every)
+    if len({node for node, _ in every}) < 2:
+        return set()
+    return {node for node, _ in chosen} - {node for node, _ in every - chosen}
+
+
+def slower_alone(old: Metric, new: Metric, least_change: float, tests: int) -> list[SlowerAlone]:
+    """Find the places that lost more than the others did between two runs. The worst is first."""
+    before, multiples = values_by_place(old), {}
+    for place, values in values_by_place(new).items():
+        earlier = as_speeds(before.get(place, ()), new.better)
+        if earlier and min(earlier) > 0:
+            # Repeat against repeat, so that their scatter holds the noise of both runs.
+            multiples[place] = [
+                speed / earlier[repeat % len(earlier)]
+                for repeat, speed in enumerate(as_speeds(values, new.better))
+            ]
+    falls = fallen_behind(multiples, tests=tests, least_loss=loss_in(least_change, new.better))
+    return _by_node_if_whole(falls, multiples, new.better)
+
+
+def loss_in(change: float, better: str) -> float:
+    """Return the share of its speed that a metric loses when it gets worse by this share."""
+    return change if better == "higher" else change / (1 + change)
+
+
+def _by_node_if_whole(
+    falls: Sequence[Fall[Place]], places: Iterable[Place], better: str
 ) -> list[SlowerAlone]:
-    """Each side's values are shares of its mean, and `ratio` is that of the means. Worst first."""
-    power = 1 if better == "higher" else -1
-    earlier = {(one.node, one.device): one.values for one in old}
-    speeds = {
-        place: ([v**power for v in before], [(v * ratio) ** power for v in one.values])
-        for one in new
-        if (before := earlier.get(place := (one.node, one.device))) and min(before + one.values) > 0
-    }
-    gains = {p: statistics.median(b) / statistics.median(a) for p, (a, b) in speeds.items()}
-    # A place whose repeats overlap those from before may only be noisy.
-    gaps = {place: 1 - max(after) / min(before) for place, (before, after) in speeds.items()}
-    repeats = min((len(side) for sides in speeds.values() for side in sides), default=0)
-    on_node = defaultdict(list)
-    for place in gains:
-        on_node[place[0]].append(place)
-    # A node's better middle GPU stands for it, so that one slow GPU is blamed on itself.
-    middles = [sorted(own, key=gains.__getitem__)[len(own) // 2] for own in on_node.values()]
-    found: dict[tuple[str, Device], SlowerAlone] = {}
-    for are_nodes, places in ((True, middles), (False, list(gains))):
-        behind = {places[at] for at in lagging([gains[place] for place in places])}
-        if len(places) == 2 and repeats >= _REPEATS_OF_TWO:  # repeats stand in for a third peer
-            behind |= {place for place in places if gaps[place] > _LEAST_LOSS}
-        rest = [gains[place] for place in places if place not in behind]
-        for place in behind if rest else ():
-            usual, own = statistics.median(rest), gains[place]
-            is_slower = own < (1 - _LEAST_LOSS) * min(1, usual) and gaps[place] > 0
-            if is_slower and (place[0], None) not in found:
-                named = (place[0], None) if are_nodes else place
-                found[named] = SlowerAlone(*named, own**power, usual**power)
-    return sorted(found.values(), key=lambda one: (one.ratio**power, one.name))
+    nodes = whole_nodes((fall.place for fall in falls), places)
+    grouped = defaultdict(list)
+    for fall in falls:
+        node, _ = fall.place
+        grouped[(node, None) if node in nodes else fall.place].append(fall)
+
+    def as_ratio(speed: float) -> float:
+        return speed if better == "higher" else 1 / max(speed, _SLOWEST)
+
+    return [
+        SlowerAlone(
+            node,
+            device,
+            ratio=as_ratio(statistics.median(fall.speed for fall in group)),
+            others=as_ratio(group[0].others),
+            is_proven=any(fall.is_proven for fall in group),
+            gates=any(fall.stops_a_gate for fall in group),
+        )
+        for (node, device), group in grouped.items()
+    ]

@@ -3,17 +3,21 @@
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss
+from benchbase.analysis.gate import NOT_CHECKED, Gate, Kind, Objection
 from benchbase.core.records import Struct, replace
-from benchbase.core.verdicts import JobVerdict, Reason, Status
+from benchbase.core.verdicts import Health, JobVerdict, Reason, Status
 from benchbase.metrics.reading import Curve
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
 from benchbase.metrics.values import JobValues
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
+
+if TYPE_CHECKING:
+    from benchbase.analysis.fleet.verdicts import Judged
 
 
 class JobResult(Struct, frozen=True):
@@ -62,9 +66,22 @@ class Estimate(Struct, frozen=True):
 class Laggard(Struct, frozen=True):
     name: str
     value: float
-    shortfall: float  # as a share of its peers' median
+    shortfall: float  # as a share of its peers' speed
     node: str | None = None  # unless its peers are jobs in one place
     device: int | str | None = None
+    verdict: Health = Health.SUSPECT
+    metric: str = "value"
+
+
+class Unlimited(NamedTuple):
+    """An expectation that sets no limit for a node."""
+
+    metric: str
+    node: str
+
+    def objection(self, benchmark: str) -> Objection:
+        message = "is held to no limit, since no item of by_node fits"
+        return Objection(Kind.NO_LIMIT, message, benchmark, self.metric, self.node)
 
 
 class OfPeak(Struct, frozen=True):
@@ -74,6 +91,7 @@ class OfPeak(Struct, frozen=True):
     doubted: int  # how many are far below the usual, or above the peak
     warnings: list[str]
     unknown: str | None  # why its GPUs have no peak
+    impossible: list[str] = []  # shares that are too high to be true
 
 
 class BenchmarkResult(Struct, frozen=True):
@@ -87,10 +105,10 @@ class BenchmarkResult(Struct, frozen=True):
     weight: float
     metrics: dict[str, Estimate]
     missed: list[str]  # expectations
-    unchecked: list[str]  # expectations, among the warnings too
-    laggards: list[Laggard]
+    unlimited: list[Unlimited]
     warnings: list[str]
     milabench: dict[str, float | None]
+    laggards: list[Laggard] = []
     of_peak: OfPeak | None = None
     profile: Path | None = None  # the file that speedscope opens
 
@@ -160,19 +178,9 @@ class Summary(Struct, frozen=True):
     milabench: dict[str, float | None]
     warnings: list[str]
     gpus: list[GpuCondition] = []
+    nodes: "Judged | None" = None  # where it ran in several places, or a GPU has a fault
+    gate: Gate = NOT_CHECKED
 
     @property
     def skipped(self) -> list[str]:
         return [name for name, one in self.benchmarks.items() if one.status is Status.SKIPPED]
-
-    @property
-    def skipped_anywhere(self) -> list[str]:
-        """Also those that only some nodes or GPUs skipped."""
-        return [
-            name for name, one in self.benchmarks.items() if len(one.counted_jobs) < len(one.jobs)
-        ]
-
-    @property
-    def succeeded(self) -> bool:
-        statuses = {benchmark.status for benchmark in self.benchmarks.values()}
-        return self.complete and statuses - {Status.SKIPPED} == {Status.OK}

@@ -6,9 +6,10 @@ from typing import Any
 
 from benchbase.analysis.cache import cached
 from benchbase.analysis.differences import options_that_matter, settings_that_matter
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Sample
-from benchbase.analysis.metrics import Metric, directed_metrics
-from benchbase.analysis.places import by_place
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground
+from benchbase.analysis.fleet.verdicts import Judged
+from benchbase.analysis.gate import Objection
+from benchbase.analysis.metrics import Metric, directed_metrics, unusable_thresholds
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
@@ -33,8 +34,11 @@ class Measured(Struct, frozen=True):
     variables: str | None = None  # a key of Snapshot.variables
     hosts: dict[str, str] = {}  # the hardware of each
     reader: str | None = None
-    places: list[Sample] = []  # if it ran on several nodes or GPUs: shares of the headline's mean
-    # With --each-node: every node's results, and what is held against some.
+    headline_is_arbitrary: bool = False  # it is merely the first of several tests
+    sizes_are_partial: bool = False  # an older reader may have noted only some of them
+    variables_by_node: dict[str, str] = {}  # keys of Snapshot.variables, if it had several nodes
+    unusable_thresholds: dict[str, str] = {}  # with what is wrong with each
+    # If it ran in several places: the results of each, and what is held against some nodes.
     columns: list[Column] = []
     charges: dict[str, list[Charge]] = {}
     absent: list[str] = []  # nodes on which it never started, if nothing else went wrong
@@ -46,6 +50,10 @@ class Measured(Struct, frozen=True):
     @property
     def has_a_bad_node(self) -> bool:
         return any(one.verdict is Health.BAD for own in self.charges.values() for one in own)
+
+    @property
+    def gating(self) -> list[str]:
+        return [name for name, metric in self.metrics.items() if metric.gates]
 
     @property
     def other_metrics(self) -> dict[str, Metric]:
@@ -83,6 +91,8 @@ class Snapshot(Struct, frozen=True):
     request: Request
     damage: str | None = None
     user: str | None = None
+    systems: dict[str, dict[str, Any]] = {}  # of each node, if it had several
+    objections: list[Objection] = []  # of the run's own gate
 
     def circumstances(self, name: str) -> dict[str, Any]:
         """All that is known to bear on one benchmark's speed."""
@@ -94,6 +104,15 @@ class Snapshot(Struct, frozen=True):
             **measured.context,
             "inherited": self.variables.get(measured.variables or ""),
             **({"imported": True} if self.request.kind is Kind.IMPORT else {}),
+            "nodes": {
+                node: {
+                    "hardware": hardware,
+                    **self.systems[node],
+                    "inherited": self.variables.get(measured.variables_by_node.get(node, "")),
+                }
+                for node, hardware in measured.hosts.items()
+                if node in self.systems
+            },
         }
 
     def series_key(self, name: str) -> str:
@@ -124,23 +143,33 @@ def snapshot_of(summary: Summary) -> Snapshot:
             "driver": run.machine.driver,
         },
         score=summary.score,
-        benchmarks=_with_nodes(benchmarks, summary) if run.request.each_node else benchmarks,
+        benchmarks=_with_nodes(benchmarks, summary, summary.nodes) if summary.nodes else benchmarks,
         software=software,
         variables=variables,
         warnings=summary.warnings,
         request=run.request,
         damage=run.damage,
         user=run.user,
+        systems={
+            node: {"system": machine.system, "driver": machine.driver}
+            for node, machine in run.machines.items()
+        },
+        objections=summary.gate.reasons,
     )
 
 
-def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, Measured]:
-    from benchbase.analysis.fleet.verdicts import judge_run  # it imports SciPy
-
-    judged = judge_run(summary)
+def _with_nodes(
+    benchmarks: dict[str, Measured], summary: Summary, judged: Judged
+) -> dict[str, Measured]:
+    is_of_each_node = summary.stored.request.each_node
     found = {
-        name: replace(one, columns=[], charges={}, absent=_absent(summary.benchmarks[name]))
-        for name, one in benchmarks.items()
+        name: replace(
+            measured,
+            columns=[],
+            charges={},
+            absent=_absent(summary.benchmarks[name]) if is_of_each_node else [],
+        )
+        for name, measured in benchmarks.items()
     }
     for column in judged.fleet.columns:
         found[column.benchmark].columns.append(column)
@@ -150,10 +179,7 @@ def _with_nodes(benchmarks: dict[str, Measured], summary: Summary) -> dict[str, 
         for c in node.reasons
         if c.kind is not Ground.LINK
     ]
-    for link in judged.links:
-        charges.append(
-            (link.nodes[0], replace(link.reason, verdict=link.verdict, kind=Ground.LINK))
-        )
+    charges += [(link.nodes[0], link.charge) for link in judged.links]
     for node, charge in charges:
         if charge.benchmark:
             found[charge.benchmark].charges.setdefault(node, []).append(charge)
@@ -188,7 +214,9 @@ def _measured(
     rarer["projects"] = {name: one.hash or "" for name, one in stored.projects.items()}
     installed |= {name: versions for name, versions in rarer.items() if versions}
     code = stored.code or Code()
-    places = by_place(result.jobs, result.value) if result.value else []
+    good = [job for job in result.jobs if job.status is Status.OK]
+    by_node = {job.stored.host: job.variables for job in good if job.variables and run.machines}
+    directed = [*metrics, *(metric.point.curve for metric in metrics.values() if metric.point)]
     return Measured(
         status=result.status,
         problem=result.problem,
@@ -214,7 +242,10 @@ def _measured(
         variables=None if inherited is None else _key_in(variables, inherited),
         hosts={run.machine.host: run.machine.describe()} if stored.hosts is None else stored.hosts,
         reader=result.jobs[0].tally.start.get("reader", {}).get("name"),
-        places=places if places[1:] else [],
+        headline_is_arbitrary=any(job.values.headline_is_arbitrary for job in good),
+        sizes_are_partial=any(job.values.sizes_are_partial for job in good),
+        variables_by_node={node: _key_in(variables, names) for node, names in by_node.items()},
+        unusable_thresholds=unusable_thresholds(stored.entry, directed) if metrics else {},
     )
 
 

@@ -5,26 +5,25 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from benchbase.analysis import milabench_figures
 from benchbase.analysis.conditions import conditions_in
 from benchbase.analysis.device_use import device_metrics, device_warnings
-from benchbase.analysis.expectations import NodeType, OtherUnits, limits_for, miss_of
+from benchbase.analysis.fleet.verdicts import judge_run
 from benchbase.analysis.job_results import read_job
+from benchbase.analysis.laggards import lagging_jobs, lagging_places
+from benchbase.analysis.limits import hold_to_limits
 from benchbase.analysis.metrics import unusable_thresholds
 from benchbase.analysis.peak_shares import of_peak
-from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
+from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Summary
+from benchbase.analysis.run_gate import gate_of_run
 from benchbase.analysis.validations import validate
-from benchbase.core.errors import suggest
-from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
 from benchbase.core.text import counted
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
 from benchbase.metrics.values import RESOURCES, Measure
 from benchbase.stats.intervals import mean_interval, weighted_geometric_mean
-from benchbase.stats.robust import lagging
 from benchbase.store.manifest import State
 from benchbase.store.profiles import SPEEDSCOPE, load_profile, profile_folder
 from benchbase.store.reader import open_run
@@ -58,7 +57,7 @@ def summarize_stored(run: StoredRun) -> Summary:
             "may have held its jobs back. On Slurm, ask for more with --cpus"
         )
     cut_off = any(job.status is Status.INTERRUPTED for results in jobs.values() for job in results)
-    return Summary(
+    summary = Summary(
         stored=run,
         complete=run.state in (State.COMPLETE, State.UNKNOWN) and not cut_off,
         benchmarks=benchmarks,
@@ -69,15 +68,32 @@ def summarize_stored(run: StoredRun) -> Summary:
             [(run.machine_of(j.stored), j.tally) for own in jobs.values() for j in own]
         ),
     )
+    return summary if run.is_experiment else _judged(summary)
+
+
+def _judged(summary: Summary) -> Summary:
+    """Add what the run's places say of each other, and the gate."""
+    run = summary.stored
+    places = {(job.host, job.device) for job in run.jobs}
+    has_a_fault = any(gpu.faults for gpu in summary.gpus)
+    nodes = judge_run(summary) if len(places) > 1 or run.request.each_node or has_a_fault else None
+    lagging = lagging_places(nodes) if nodes else {}
+    benchmarks = {
+        name: replace(result, laggards=lagging.get(name) or lagging_jobs(result))
+        for name, result in summary.benchmarks.items()
+    }
+    summary = replace(summary, benchmarks=benchmarks, nodes=nodes)
+    return replace(summary, gate=gate_of_run(summary))
 
 
 def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> BenchmarkResult:
-    stored, missed, unchecked = run.benchmarks[name], list[str](), list[str]()
-    jobs = _with_misses(run, stored.entry, _in_like_units(jobs), missed, unchecked)
+    stored = run.benchmarks[name]
+    held = hold_to_limits(run, stored.entry, _in_like_units(_with_one_headline(jobs)))
+    jobs, missed = held.jobs, held.missed
     good = [job for job in jobs if job.status is Status.OK]
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
-    warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good), *unchecked]
+    warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good), *held.left_out]
     missed += validate(stored.entry, good, warnings)
     if changed := _changed_variables(good):
         warnings.append(f"its jobs inherited different values of {', '.join(changed)}")
@@ -91,9 +107,14 @@ def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> Be
     total = _total(jobs, estimate, warnings)
     metrics |= device_metrics(jobs, estimate)
     if good:
-        warnings += unusable_thresholds(stored.entry, (n for n, m in metrics.items() if m.better))
+        directed = [name for name, metric in metrics.items() if metric.better]
+        directed += [curve for job in good[:1] for curve in job.tally.curves]
+        unusable = unusable_thresholds(stored.entry, directed)
+        warnings += [f"its threshold for '{name}' {why}" for name, why in unusable.items()]
     peak = of_peak(run, stored.entry, good) if estimate else None
-    warnings += peak.warnings if peak else []
+    if peak:
+        warnings += peak.warnings
+        missed += peak.impossible
     profile = load_profile(run.path, name) if run.request.profile else None
     folder = profile_folder(run.path, name) if profile and profile.functions else None
     warnings += [problem.rstrip(".") for problem in profile.problems] if profile else []
@@ -110,13 +131,23 @@ def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> Be
         weight=float(weight) if isinstance(weight, int | float) else 1.0,
         metrics=metrics,
         missed=missed,
-        unchecked=unchecked,
-        laggards=_laggards(good, estimate),
+        unlimited=held.unlimited,
         warnings=warnings,
         milabench=milabench_figures.of_benchmark(jobs),
         of_peak=peak,
         profile=folder and folder / SPEEDSCOPE,
     )
+
+
+def _with_one_headline(jobs: list[JobResult]) -> list[JobResult]:
+    """A tool may list its tests in another order in each job. All go by one that they share."""
+    good = [job.values for job in jobs if job.status is Status.OK]
+    headlines = dict.fromkeys(values.headline for values in good)
+    if len(headlines) < 2:
+        return jobs
+    shared = (name for name in headlines if all(name in values.metrics for values in good))
+    headline = next(shared, good[0].headline)
+    return [replace(job, values=replace(job.values, headline=headline)) for job in jobs]
 
 
 def _in_like_units(jobs: list[JobResult]) -> list[JobResult]:
@@ -195,45 +226,6 @@ def score_of(totals: Iterable[tuple[float | None, str | None, float]]) -> float 
     return weighted_geometric_mean(terms) if terms else None
 
 
-def _with_misses(
-    run: StoredRun,
-    entry: dict[str, Any],
-    jobs: list[JobResult],
-    missed: list[str],
-    warnings: list[str],
-) -> list[JobResult]:
-    """Adds to `missed` what fails the benchmark, and to `warnings` what went unchecked."""
-    if not isinstance(entry.get("expect"), dict):
-        return jobs
-    jobs = [replace(job, misses=[]) for job in jobs]
-    good = [
-        (job, NodeType.of(run.machine_of(job.stored))) for job in jobs if job.status is Status.OK
-    ]
-    for name, expected in entry["expect"].items():
-        without_limits = set()
-        for job, node in good:
-            measure = job.values.metrics.get(job.values.headline if name == "value" else name)
-            if not (limits := limits_for(expected, node)):
-                without_limits.add(node.host)
-            elif measure is None:
-                # A cheap mode need not give every metric.
-                is_known = name in ("value", "rate", *entry.get("metrics", ()))
-                (warnings if job.tally.start.get("mode") and is_known else missed).append(
-                    f"{job.stored.id} gave no '{name}' to check the expectation against."
-                    f"{suggest(name, job.values.metrics)}"
-                )
-            else:
-                try:
-                    if miss := miss_of(limits, name, measure.value, measure.units, measure.better):
-                        job.misses.append(miss)
-                        missed.append(f"{job.stored.id} {miss.message}")
-                except OtherUnits as error:
-                    missed.append(f"{job.stored.id} {error}")
-        if without_limits:
-            warnings.append(f"nothing is expected of '{name}' on {fold(without_limits)}")
-    return jobs
-
-
 def _job_warnings(jobs: list[JobResult]) -> list[str]:
     affected: dict[str, list[str]] = defaultdict(list)
     for job in jobs:
@@ -243,34 +235,3 @@ def _job_warnings(jobs: list[JobResult]) -> list[str]:
         f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''}: {warning}"
         for warning, ids in affected.items()
     ]
-
-
-def _laggards(good: list[JobResult], estimate: Estimate | None) -> list[Laggard]:
-    """Peers are the devices or nodes where there are several, and else the jobs."""
-    if estimate is None or any(job.value is None or job.value <= 0 for job in good):
-        return []
-    if any(job.stored.peer for job in good):  # which end is to blame is for `bench nodes` to say
-        return []
-    several_hosts = len({job.stored.host for job in good}) > 1
-    several_devices = len({job.stored.device for job in good}) > 1
-    # Each job's peer, as its node and its own name.
-    groupings = [[(job.stored.host, "") for job in good]] if several_hosts else []
-    if several_devices:
-        groupings.append([(job.stored.host, f"GPU {job.stored.device}") for job in good])
-    found: dict[tuple[str, str], Laggard] = {}
-    for keys in groupings or [[("", f"job {job.stored.id}") for job in good]]:
-        peers: dict[tuple[str, str], list[float]] = defaultdict(list)
-        for key, job in zip(keys, good, strict=True):
-            peers[key].append(job.value or 0)
-        # A node's better middle value, so that one slow GPU is blamed on itself.
-        middle = statistics.median_low if estimate.better == "lower" else statistics.median_high
-        levels = [(key, middle(values)) for key, values in peers.items()]
-        speeds = [1 / level if estimate.better == "lower" else level for _, level in levels]
-        for position, shortfall in lagging(speeds).items():
-            (node, own), level = levels[position]
-            if (node, "") not in found:
-                name = f"node {node} {own}".strip() if several_hosts else own
-                first = good[keys.index((node, own))].stored
-                place = (first.host, first.device if own else None) if groupings else (None, None)
-                found[node, own] = Laggard(name, level, shortfall, *place)
-    return list(found.values())

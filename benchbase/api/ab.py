@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchbase.analysis.gate import Checklist, Item
 from benchbase.backends.choice import open_candidates
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import replace_file
 from benchbase.core.records import Struct, replace
+from benchbase.core.selection import Names
 from benchbase.core.verdicts import Verdict
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Candidate, Workspace
@@ -118,13 +120,29 @@ def _with_pins(today: Candidate, file: Path, scratch: Path) -> Recipe:
     )
 
 
+def _in_side_a(variant: _Variant, request: Request) -> list[str]:
+    """Return the benchmarks of a stored run that the command's selection asks for."""
+    assert variant.run
+    words = {
+        name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
+        for name, stored in variant.run.benchmarks.items()
+        if not stored.is_variant
+    }
+    return sorted(Names(words, "benchmark").narrowed(request.select, request.exclude))
+
+
 def _doubts(a: _Side, b: _Side) -> list[str]:
     is_same_code = bool(a.recipe and b.recipe and a.recipe.code == b.recipe.code)
     return hiding([*a.gaps, *b.gaps], is_same_code)
 
 
 def ab(
-    context: Context, asked: Asked, sides: Sequence[Sequence[str]], budget: Budget, run: str | None
+    context: Context,
+    asked: Asked,
+    sides: Sequence[Sequence[str]],
+    budget: Budget,
+    run: str | None,
+    allow_missing: Sequence[str] = (),
 ) -> Contest:
     """Each of the two sides is given as the words that make up its variant."""
     variants = [_variant(context, words) for words in sides]
@@ -144,6 +162,12 @@ def ab(
         home.base.create(context.progress)
     path, alpha = unused_run_path(home.base.runs, run), ALPHA / len(names)
     contest = Contest(path.name, variants[0].title, variants[1].title)
+    checklist = Checklist(allow_missing)
+    for name in names:
+        checklist.require(Item(name), "was not measured")
+    # A benchmark of a stored side that the other side lacks has gone, unless it was left out.
+    for name in _in_side_a(variants[0], request) if variants[0].run else ():
+        checklist.require(Item(name), f"is in {variants[0].title}, but not in the other side")
     with scratch_folder(context) as scratch:
         staged = {
             name: _sides(home, request, variants, name, scratch, budget.same_data) for name in names
@@ -171,5 +195,10 @@ def ab(
                     shift = bench.profile(pair, change, request.profile)
                     contest.profiles.update({name: shift} if shift else {})
                 contest.pairs[name] = len(pairs.followed.a)
+                pairs.check(checklist, name, contest.changes[name])
+                is_unmeasured = contest.changes[name].verdict is Verdict.NOT_COMPARABLE
+                if is_unmeasured and not pairs.is_skipped_as_meant:
+                    contest.unmeasured.append(name)
+            contest = replace(contest, gate=checklist.close(if_empty="nothing could be compared"))
             replace_file(path / "ab.json", as_json(ab_document(contest)))
     return contest

@@ -159,7 +159,7 @@ class Site:
         return comparison_document(self._compared(run), self._links)
 
     def _nodes(self, run: str) -> Document:
-        judged = judge_nodes(self._context, [run], None, [], None, [], [], None)
+        judged = judge_nodes(self._context, [run])
         return fleet_document(judged, self._links, self._runs[run].started, run)
 
     @cached_property

@@ -176,13 +176,19 @@ def compare(
     base: File | None = None,
     min_effect: float | str = 0.01,
     no_history: bool = False,
+    allow_missing: Words | None = None,
 ) -> Compared:
     """What changed. Noise is learnt from the earlier runs of the base that `after` came from."""
     names = [run.path if isinstance(run, Report) else str(run) for run in (before, after)]
     own = [run._base.root for run in (after, before) if isinstance(run, Report) and run._base]
     with _call(base or next(iter(own), None)) as context:
         least = _read("min_effect", str(min_effect), amounts.share)
-        return compared(reading.comparisons(context, names, least, no_history)[0])
+        allowed = [allow_missing] if isinstance(allow_missing, str) else list(allow_missing or ())
+        patterns = [pattern.strip() for text in allowed for pattern in text.split(",")]
+        [comparison] = reading.comparisons(
+            context, names, least, no_history, allow_missing=patterns
+        )
+        return compared(comparison)
 
 
 def history(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from benchbase.analysis.gate import NOT_CHECKED
 from benchbase.analysis.results import Summary
 from benchbase.analysis.snapshots import Snapshot, ordinary_snapshots, snapshot_of
 from benchbase.analysis.summary import summarize
@@ -21,7 +22,8 @@ from benchbase.core.secrets import Secrets
 from benchbase.engine.opening import Asked, request_of
 from benchbase.experiments.diagnosis import RECORD, Diagnosis, load_search
 from benchbase.experiments.nightly import notify, series
-from benchbase.experiments.nightly.findings import Finding, Night, outcome_of, with_evidence
+from benchbase.experiments.nightly.findings import Finding, Night, with_evidence
+from benchbase.experiments.nightly.gate import gate_of_night
 from benchbase.experiments.nightly.nodes import as_nights_see_it
 from benchbase.experiments.nightly.records import save_night
 from benchbase.experiments.nightly.settling import settle
@@ -118,11 +120,13 @@ def tonight(
 
 def _unjudged(night: Night, error: BaseException, secrets: Secrets) -> Night:
     if isinstance(error, interrupts.Interrupted):
-        return replace(night, outcome=Outcome.INTERRUPTED, problem=f"was interrupted by {error}")
+        problem = f"was interrupted by {error}"
+        return replace(night, outcome=Outcome.INTERRUPTED, problem=problem, gate=NOT_CHECKED)
     why = f"it crashed with {type(error).__name__}: {error}"
     if isinstance(error, BenchError | OSError):
         why = explained(error) if isinstance(error, OSError) else str(error)
-    return replace(night, outcome=Outcome.ERROR, problem=secrets.hide(f"could not run: {why}"))
+    problem = secrets.hide(f"could not run: {why}")
+    return replace(night, outcome=Outcome.ERROR, problem=problem, gate=NOT_CHECKED)
 
 
 def _notify(ending: Ending, given: str | None, progress: Progress, secrets: Secrets) -> bool:
@@ -197,11 +201,14 @@ class _Watch:
                 for name, (finding, source) in settled.items()
             }
             self._runs[run.name], self._summary = run, summaries[run.name]
+            unchecked = series.unchecked(ledger, run, findings)
+            gate = gate_of_night(list(self._summary.stored.benchmarks), findings, unchecked)
             self._ending.night = replace(
                 self._ending.night,
-                outcome=outcome_of(findings),
+                outcome=Outcome.OK if gate.passed else Outcome.ALARM,
                 benchmarks=findings,
-                unchecked=series.unchecked(ledger, run, findings),
+                unchecked=unchecked,
+                gate=gate,
             )
             self._close(ledger)
 

@@ -53,7 +53,10 @@ def accept(
         ledger = (state := stored_state(context)).ledger
         good = [n for n, m in run.benchmarks.items() if m.status in (Status.OK, Status.SKIPPED)]
         alarmed = [one.benchmark for one in ledger.series if one.alarm]
-        absent = [name for name in alarmed if name in select and name not in run.benchmarks]
+        removed = [each.benchmark for each in ledger.series if series.is_removal(each, run)]
+        # Without a selection, only the removals that this very run showed are accepted with it.
+        named = Names(dict.fromkeys(alarmed, ()), "alarm").patterns(select) if select else removed
+        absent = [name for name in alarmed if name in named and name not in run.benchmarks]
         choices = Names(dict.fromkeys([*good, *absent], ()), f"good result of {run.name}")
         if not (names := choices.chosen(select)):
             raise BenchError(f"{run.name} has no good result to accept.")

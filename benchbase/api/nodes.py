@@ -37,12 +37,14 @@ _PARTNERS = 2
 def judge_nodes(
     context: Context,
     named: Sequence[str],
-    folder: Path | None,
-    tables: Sequence[Path],
-    decimal: str | None,
-    select: Sequence[str],
-    exclude: Sequence[str],
-    expect: Path | None,
+    *,
+    folder: Path | None = None,
+    tables: Sequence[Path] = (),
+    decimal: str | None = None,
+    select: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    expect: Path | None = None,
+    allow_missing: Sequence[str] = (),
 ) -> Judged:
     if tables and named:
         raise BenchError("Give runs or --csv, not both.")
@@ -55,8 +57,16 @@ def judge_nodes(
     if expect:
         from benchbase.suite.load import load_expectations  # it imports pydantic
 
-        hold_to(fleet, load_expectations(expect), str(expect))
-    return judge_fleet(fleet)
+        expectations = load_expectations(expect)
+        names = Names(dict.fromkeys(expectations, ()), "benchmark")
+        measured = {column.benchmark for column in fleet.columns}
+        wanted = measured | (names.narrowed(select, exclude) - fleet.left_out)
+        hold_to(
+            fleet,
+            {name: expectations[name] for name in expectations if name in wanted},
+            str(expect),
+        )
+    return judge_fleet(fleet, allow_missing)
 
 
 def judge_latest(context: Context, named: Sequence[str]) -> Judged | None:
@@ -101,7 +111,9 @@ def _tested(
 
 def _of_runs(runs: Sequence[RunOutcomes], select: Sequence[str], exclude: Sequence[str]) -> Fleet:
     words = {name: own for run in runs for name, own in run.words.items()}
-    fleet = fleet_of_runs(runs, Names(words, "benchmark").chosen(select, exclude))
+    chosen = Names(words, "benchmark").chosen(select, exclude)
+    fleet = fleet_of_runs(runs, chosen)
+    fleet.left_out = words.keys() - chosen
     if not fleet.nodes:
         said = " ".join(fleet.warnings)
         raise BenchError(f"No job can be traced to a node. {said} Use `bench run --each-node`.")

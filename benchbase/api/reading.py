@@ -19,6 +19,7 @@ from benchbase.store.reader import (
     open_run,
     open_runs,
     or_its_night,
+    refuse_if_in_the_future,
     runs_in,
 )
 from benchbase.store.request import Kind
@@ -77,6 +78,7 @@ def comparisons(
     folder: Path | None = None,
     pattern: str | None = None,
     last: int | None = None,
+    allow_missing: Sequence[str] = (),
 ) -> "list[Comparison]":
     """Of each run against the first. Without names: those that the rest choose, or the latest two."""
     from benchbase.analysis.compare import compare_with_first
@@ -87,8 +89,10 @@ def comparisons(
         found = runs_in(folder, warn) if folder else list_runs(base.runs, warn)
         newest = open_runs((p for p in found[::-1] if fnmatchcase(p.name, pattern or "*")), warn)
         passed_over = (Kind.RECHECK, Kind.EXPERIMENT)
-        kept = (r.path for r in newest if not r.damage and r.request.kind not in passed_over)
-        paths = list(islice(kept, last or (None if folder or pattern else 2)))[::-1]
+        kept = (run for run in newest if not run.damage and run.request.kind not in passed_over)
+        for run in islice(kept, last or (None if folder or pattern else 2)):
+            refuse_if_in_the_future(run)
+            paths.insert(0, run.path)
     if len(paths) < 2:
         raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
     runs = [load_snapshot(path, base.cache) for path in paths]
@@ -97,7 +101,7 @@ def comparisons(
     for warning in (warning for run in runs for warning in run.warnings):
         warn(warning)
     known = ordinary_snapshots([] if no_history else list_runs(base.runs, warn), base.cache, warn)
-    return compare_with_first(runs, known, min_effect)
+    return compare_with_first(runs, known, min_effect, allow_missing)
 
 
 def history(

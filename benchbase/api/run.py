@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.analysis.results import Summary
+from benchbase.analysis.run_gate import gate_of_run
 from benchbase.analysis.summary import summarize
 from benchbase.backends.choice import backend_of, open_candidates
 from benchbase.core.errors import BenchError
@@ -22,12 +23,19 @@ from benchbase.store.writer import new_run_path, unused_run_path
 
 
 def run(
-    context: Context, asked: Asked, name: str | None, resume: str | None, detach: bool = False
+    context: Context,
+    asked: Asked,
+    name: str | None,
+    resume: str | None,
+    detach: bool = False,
+    fail_on_skip: bool = False,
 ) -> Summary:
     """`resume` names a run to finish; if it is empty, the one of `name` or else the latest."""
     summary = summarize(carry_out(context, *_subject(context, asked, name, resume), detach))
     for warning in summary.warnings:
         context.progress.warn(warning)
+    if fail_on_skip:
+        return replace(summary, gate=gate_of_run(summary, fail_on_skip=True))
     return summary
 
 

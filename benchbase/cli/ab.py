@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     for side in "ab":
         help = f"instead, a part of {side.upper()}; repeatable"
         parser.add_argument(f"--{side}", metavar="VARIANT", action="append", default=[], help=help)
-    add_switch(parser, "--fail-on-regression", "exit 1 if B is worse")
+    add_switch(parser, "--fail-on-regression", "exit 1 if B is worse, or could not be judged")
+    options.add_allow_missing(parser)
     options.add_suite(parser)
     options.add_run_name(parser)
     options.add_output(parser, options.PAGES)
@@ -33,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.ab import Budget, ab
-    from benchbase.cli.output import format_of, show, view
+    from benchbase.cli.output import exit_status, format_of, show, view
     from benchbase.views.experiments import ab_comment, ab_document, ab_pages
 
     given, flagged = arguments.variants, [arguments.a, arguments.b]
@@ -44,7 +45,14 @@ def execute(arguments: Namespace) -> int:
     format_of(arguments)
     sides = [[], *([word] for word in given)][-2:] if given else flagged
     budget = filled(Budget, arguments)
-    contest = ab(context_of(arguments), asked_of(arguments), sides, budget, arguments.run)
+    contest = ab(
+        context_of(arguments),
+        asked_of(arguments),
+        sides,
+        budget,
+        arguments.run,
+        arguments.allow_missing,
+    )
     show(
         arguments,
         lambda: ab_pages(contest),
@@ -52,4 +60,6 @@ def execute(arguments: Namespace) -> int:
         html=view("web.compare:ab_html", contest),
         markdown=lambda: ab_comment(contest),
     )
-    return int(contest.fails(arguments.fail_on_regression))
+    if arguments.fail_on_regression:
+        return exit_status(arguments, [contest.gate])
+    return 1 if contest.unmeasured else 0

@@ -15,8 +15,9 @@ EXAMPLE = "bench compare before after --fail-on-regression"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("named", metavar="RUN", nargs="*", help="a run's name or path")
-    help = "exit 1 if a benchmark is worse or newly fails, or nothing could be compared"
+    help = "exit 1 if anything is worse, or could not be judged"
     add_switch(parser, "--fail-on-regression", help)
+    options.add_allow_missing(parser)
     options.add_min_effect(parser)
     add_switch(parser, "--no-history", "ignore earlier runs' night-to-night noise")
     options.add_base(parser)
@@ -32,14 +33,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.reading import comparisons
-    from benchbase.cli.output import show, view
+    from benchbase.cli.output import exit_status, show, view
     from benchbase.views import compare as views
 
     if arguments.stat == "median":
         arguments.progress.warn("--stat median is not supported: these values are means.")
-    judging = arguments.min_effect, arguments.no_history
-    others = arguments.folder, arguments.filter, arguments.last
-    found = comparisons(context_of(arguments), arguments.named, *judging, *others)
+    found = comparisons(
+        context_of(arguments),
+        arguments.named,
+        arguments.min_effect,
+        no_history=arguments.no_history,
+        folder=arguments.folder,
+        pattern=arguments.filter,
+        last=arguments.last,
+        allow_missing=arguments.allow_missing,
+    )
     show(
         arguments,
         lambda: views.pages(found),
@@ -47,6 +55,6 @@ def execute(arguments: Namespace) -> int:
         csv=lambda: views.comparisons_csv(found),
         html=view("web.compare:comparisons_html", found),
     )
-    for remark in views.gate_remarks(found) if arguments.fail_on_regression else ():
-        arguments.progress.note(remark)
-    return int(arguments.fail_on_regression and any(one.fails_gate for one in found))
+    if not arguments.fail_on_regression:
+        return 0
+    return exit_status(arguments, [comparison.gate for comparison in found])

@@ -82,6 +82,13 @@ def add_selection(parser: ArgumentParser) -> None:
         parser.add_argument(option, metavar="A,B", type=comma_list, action="extend", help=help)
 
 
+def add_allow_missing(parser: ArgumentParser) -> None:
+    help = "benchmarks, metrics or nodes that may lack a result; globs too"
+    parser.add_argument(
+        "--allow-missing", metavar="A,B", type=comma_list, action="extend", default=[], help=help
+    )
+
+
 def add_suite(parser: ArgumentParser) -> None:
     add_base(
         parser,

@@ -3,14 +3,16 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from benchbase.analysis.gate import Gate
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.views.documents import as_json
+from benchbase.views.gates import closing_errors
 from benchbase.views.page import Page, as_markdown, as_terminal
 
 _SUFFIXES = {
@@ -69,6 +71,18 @@ def show(
     else:
         replace_file(path, text)
     arguments.progress.note(f"Wrote {path}")
+
+
+def exit_status(
+    arguments: Namespace,
+    gates: Sequence[Gate],
+    how_to_allow: str = "If that is meant, name it with --allow-missing.",
+) -> int:
+    """Say why the gates do not pass, whatever the format of the result, and return the status."""
+    for gate in gates:
+        for line in closing_errors(gate, how_to_allow):
+            arguments.progress.note(line)
+    return 0 if all(gate.passed for gate in gates) else 1
 
 
 def view(name: str, *values: Any) -> Callable[[], str]:

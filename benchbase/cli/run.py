@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_dry_run(parser)
     options.add_output(parser, report.FORMATS)
-    help = "exit 1 if this machine cannot run a benchmark"
+    help = "exit 1 on any skip, even of an entry with may_skip"
     add_switch(options.group(parser, options.MEASURING), "--fail-on-skip", help)
     options.add_cluster(parser, can_spread=True)
     help = "return at once; follow it with `bench status`"
@@ -30,9 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.run import dry_run, run
-    from benchbase.cli.output import format_of, say
+    from benchbase.cli.output import exit_status, format_of, say
     from benchbase.views.plans import dry_run_lines
-    from benchbase.views.report import closing_errors
 
     format_of(arguments)
     context, asked = context_of(arguments), asked_of(arguments)
@@ -47,7 +46,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.dry_run:
         say(arguments, dry_run_lines(plan := dry_run(*subject)), plan)
         return 0
-    summary = run(*subject, arguments.detach)
+    summary = run(*subject, arguments.detach, arguments.fail_on_skip)
     if arguments.detach:
         name, path = summary.stored.name, str(summary.stored.path)
         line = (
@@ -56,6 +55,5 @@ def execute(arguments: Namespace) -> int:
         say(arguments, [line], {"run": name, "path": path, "complete": False})
         return 0
     report.show_reports(arguments, [summary])
-    for line in closing_errors(summary, arguments.fail_on_skip):
-        arguments.progress.note(line)
-    return int(not summary.succeeded or bool(arguments.fail_on_skip and summary.skipped_anywhere))
+    advice = "If that is meant, --exclude it, or give its entry `may_skip: true` and no limit here."
+    return exit_status(arguments, [summary.gate], advice)

@@ -42,6 +42,14 @@ class Names:
         kept -= self._matched("--exclude", exclude)
         return [name for name in self._names if name in kept]
 
+    def narrowed(self, select: Sequence[str], exclude: Sequence[str]) -> set[str]:
+        """Apply a selection that was made for other names, so that a pattern may match none."""
+
+        def matched(texts: Sequence[str]) -> set[str]:
+            return {name for pattern in self.patterns(texts) for name in self.matching(pattern)}
+
+        return (matched(select) if select else set(self._names)) - matched(exclude)
+
     def _matched(self, option: str, texts: Sequence[str]) -> set[str]:
         names: set[str] = set()
         for pattern in self.patterns(texts):

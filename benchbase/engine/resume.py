@@ -46,7 +46,9 @@ def refuse_changes(
             {key: getattr(r, key) for key in ("requirements", "constraints", "pins")}
             for r in records
         )
-        entries = ({**r.entry, "@scaling": None, "of_peak": None} for r in records)
+        entries = (
+            {**r.entry, "@scaling": None, "of_peak": None, "may_skip": None} for r in records
+        )
         found = changed_values(*entries) + changed_values(*inputs)
         changes += [f"{name}: {change}" for change in found]
         code, kept = one.workspace.code(one.benchmark), stored[name].code

@@ -7,8 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from benchbase.analysis.changes import Change
-from benchbase.analysis.metrics import Metric, directed_metrics
+from benchbase.analysis.change_gate import check_change
+from benchbase.analysis.changes import Change, described, only_in, plausible_speeds
+from benchbase.analysis.differences import changed_values
+from benchbase.analysis.expectations import NodeType
+from benchbase.analysis.gate import NOT_CHECKED, Checklist, Gate, Item, Kind
+from benchbase.analysis.limits import may_be_skipped
+from benchbase.analysis.matching import common_names, matched
+from benchbase.analysis.metrics import Metric, directed_metrics, unusable_thresholds
 from benchbase.analysis.profiles import Shift
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.backends.backend import Batch
@@ -17,10 +23,12 @@ from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.engine.workspace import Candidate
 from benchbase.experiments.bench import Bench
 from benchbase.metrics.units import converted
+from benchbase.stats.intervals import mean_interval
 from benchbase.stats.ratios import SIDE_ALPHA
 from benchbase.stats.sequential import anytime_interval, verdict
 
 ALPHA = 0.05
+_FEWEST_PAIRS = 4  # no fewer can decide anything
 
 
 class Budget(Struct, frozen=True):
@@ -118,7 +126,16 @@ class Paired(Struct):
             units=self.units,
             better=self.better,
             min_effect=min_effect,
+            plausible=self._plausible(),
         )
+
+    def _plausible(self) -> tuple[float, float, float] | None:
+        changes = self._changes
+        interval = mean_interval(changes)
+        if self.failed or interval is None or len(changes) < _FEWEST_PAIRS:
+            return None
+        low, high = (math.exp(min(max(end, -100), 100)) for end in interval)
+        return plausible_speeds(math.exp(statistics.fmean(changes)), (low, high), self.better)
 
 
 class Pairs(Struct):
@@ -128,8 +145,15 @@ class Pairs(Struct):
     others: dict[str, Paired] = {}
     kinds: dict[str, Metric] = {}  # how each is to be judged
     name: str = ""  # of the followed one
+    only_in_a: dict[str, Metric] = {}  # in some pair
+    only_in_b: dict[str, Metric] = {}
+    other_sizes: list[str] = []  # that the sides chose, although their arguments are the same
+    unusable_thresholds: dict[str, str] = {}
+    is_skipped_as_meant: bool = False
 
     def add(self, first: dict[str, Metric], second: dict[str, Metric]) -> None:
+        self.only_in_a |= {name: metric for name, metric in first.items() if name not in second}
+        self.only_in_b |= {name: metric for name, metric in second.items() if name not in first}
         for name in (name for name in first if name in second):
             paired = self.followed if name == self.name else self.others.setdefault(name, Paired())
             paired.add(first[name], second[name])
@@ -140,13 +164,39 @@ class Pairs(Struct):
         if self.followed.failed:
             return self.followed.change(alpha, min_effect)
         gating = sum(kind.gates for kind in self.kinds.values())
-        changes = {}
+        changes = {
+            name: described(only_in(True), None, new) for name, new in self.only_in_b.items()
+        }
         for name, paired in {self.name: self.followed, **self.others}.items():
             kind = self.kinds[name]
             share = 1 / gating if kind.gates else SIDE_ALPHA / ALPHA / (len(self.kinds) - gating)
             change = paired.change(alpha * share, kind.least_change(min_effect))
             changes[name] = replace(change, gates=kind.gates)
-        return replace(changes.pop(self.name), metrics=changes)
+        headline = changes.pop(self.name)
+        changes |= {
+            name: described(only_in(False), old, None) for name, old in self.only_in_a.items()
+        }
+        return replace(headline, metrics=changes, metric=self.name)
+
+    def check(self, checklist: Checklist, benchmark: str, change: Change) -> None:
+        """Tick the benchmark off. `change` is the verdict on these pairs."""
+        item = Item(benchmark)
+        if self.is_skipped_as_meant:
+            checklist.excuse(item)
+        elif self.followed.failed == "b":
+            checklist.object_to(item, Kind.FAILED, f"fails on side B: {change.reason}")
+        elif self.followed.failed:
+            checklist.object_to(item, Kind.NOT_COMPARABLE, f"has no pairs: {change.reason}")
+        else:
+            in_a = {**self.kinds, **self.only_in_a}
+            check_change(checklist, benchmark, (name for name in in_a if in_a[name].gates), change)
+        if self.other_sizes:
+            message = f"does other work on each side: {'; '.join(self.other_sizes)}"
+            checklist.object_to(item, Kind.NOT_COMPARABLE, message)
+        for metric, why in self.unusable_thresholds.items():
+            checklist.object_to(
+                Item(benchmark, metric), Kind.NO_LIMIT, f"has a threshold that {why}"
+            )
 
     def is_settled(self, alpha: float, min_effect: float) -> bool:
         """A regression settles it, but not while another metric has moved in every pair."""
@@ -175,13 +225,8 @@ class Contest(Struct, frozen=True):
     profiles: dict[str, Shift] = {}
     warnings: list[str] = []  # of what a side does not take from its commit
     commits: tuple[str | None, str | None] = (None, None)
-
-    def fails(self, on_regression: bool) -> bool:
-        changes = self.changes.values()
-        return any(
-            c.verdict is Verdict.NOT_COMPARABLE or (on_regression and c.is_regression)
-            for c in changes
-        )
+    gate: Gate = NOT_CHECKED
+    unmeasured: list[str] = []  # benchmarks that could not be measured in pairs
 
 
 def with_doubts(change: Change, doubts: Sequence[str]) -> Change:
@@ -199,6 +244,25 @@ def _metrics(result: BenchmarkResult) -> dict[str, Metric]:
     metrics = directed_metrics(result)
     metrics[result.headline] = replace(metrics[result.headline], values=[result.total or 0])
     return metrics
+
+
+def _add_pair(pairs: Pairs, a: BenchmarkResult, b: BenchmarkResult, follow: str | None) -> None:
+    """Match the sides' metrics by name. The followed one is A's headline, if B has it too."""
+    sides = [_metrics(a), _metrics(b)]
+    if a.headline != b.headline:  # a total must not be held against one job's value
+        sides = [directed_metrics(a), directed_metrics(b)]
+    headline = common_names(sides)[0].get(a.headline, a.headline)
+    first, second = matched(sides)
+    shared = [name for name in (headline, *first) if name in second and first[name].gates]
+    pairs.name = pairs.name or follow or next(iter(shared), headline)
+    if pairs.name not in first.keys() & second.keys():
+        pairs.followed.failed, pairs.followed.reason = "both", f"one side has no '{pairs.name}'"
+        return
+    pairs.add(first, second)
+    if a.stored.arguments == b.stored.arguments:
+        pairs.other_sizes = changed_values(a.sizes, b.sizes)
+    curves = [curve for job in b.jobs for curve in job.tally.curves]
+    pairs.unusable_thresholds = unusable_thresholds(b.stored.entry, [*sides[1], *curves])
 
 
 def _launches(
@@ -247,18 +311,16 @@ def measure_pairs(
                 paired.failed = "both" if result.status is Status.SKIPPED else "b" if side else "a"
                 paired.reason = f"{sides[side].benchmark.label} {problem}"
                 paired.never_started = not result.was_set_up
+                node = NodeType.of(bench.machine)
+                pairs.is_skipped_as_meant = all(
+                    result.status is Status.SKIPPED and may_be_skipped(result.stored.entry, node)
+                    for result in results
+                )
                 return pairs
         failing = set(bad)
         if bad:
             continue
-        first, second = map(_metrics, results)
-        pairs.name = follow or results[0].headline
-        if not follow and results[1].headline != pairs.name:
-            second[pairs.name] = second.pop(results[1].headline)
-        if pairs.name not in first.keys() & second.keys():
-            paired.failed, paired.reason = "both", f"one side has no '{pairs.name}'"
-            return pairs
-        pairs.add(first, second)
+        _add_pair(pairs, results[0], results[1], follow)
         if paired.failed or is_settled(pairs):
             break
     return pairs

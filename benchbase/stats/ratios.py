@@ -13,11 +13,12 @@ from scipy.special import fdtri, stdtr, stdtrit
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Verdict
 
-# The promise is 5% of unchanged suites, for the metrics that gate and the rest together.
-FAMILY_ALPHA = 0.04
-SIDE_ALPHA = 0.01
-_FOR_WORSE = 0.8  # the part of that chance that regressions get
-_QUIET, _NOISY = 0.005, 0.025  # errors between which a test's share grows with its noise
+# The promise is that a gate stops at most 5% of unchanged suites. Regressions in the metrics that
+# gate get 4% of them, and the rest is left for losses that are large but undecided.
+FAMILY_ALPHA = 0.045
+SIDE_ALPHA = 0.005
+_FOR_WORSE = 8 / 9  # the part of that chance that regressions get
+_QUIET, _NOISY = 0.005, 0.035  # errors between which a test's share grows with its noise
 _MOST_JOBS = 1000
 _UNLIKE_SIDES = 25  # a ratio of variances
 _UNLIKE_EARLIER = 5  # the same
@@ -44,6 +45,7 @@ class Noise(Struct, frozen=True):
     between_jobs: Variance | None = None
     between_runs: Variance | None = None  # what no number of jobs averages away
     one_side_will_do: bool = False  # to tell the scatter of both
+    degrees_left: float = 1  # the share of the jobs' degrees of freedom that pairing did not spend
 
 
 class LogRatio(Struct, frozen=True):
@@ -57,6 +59,16 @@ class LogRatio(Struct, frozen=True):
             return 0.0 if self.mean else 1.0
         t = abs(self.mean) / math.sqrt(self.with_drift.value)
         return float(2 * stdtr(self.with_drift.degrees, -t))
+
+    @property
+    def total_variance(self) -> float:
+        """Estimate the variance as if nothing had changed, so that the change itself counts in it.
+
+        If nothing did change, this is independent of the test's p value. It may therefore decide
+        the test's share of the chance of a false alarm without raising that chance.
+        """
+        degrees = self.measured.degrees
+        return (degrees * self.measured.value + self.mean**2) / (degrees + 1)
 
     def interval(self, alpha: float) -> tuple[float, float]:
         return self._around(self.with_drift.half_width(alpha))
@@ -97,6 +109,9 @@ def log_ratio(
     if not noise.between_runs and jobs_that_tell == 1:
         return None
     sampling, job = _sampling(base, new, noise.between_jobs, jobs)
+    sampling = [
+        Variance(part.value, max(1, part.degrees * noise.degrees_left)) for part in sampling
+    ]
     nights = Variance(0, 1)
     if noise.between_runs:
         nights = Variance(2 * noise.between_runs.value, noise.between_runs.degrees)
@@ -164,10 +179,10 @@ def _outlying(squares: list[float]) -> float:
 def holm_levels(tests: Sequence[LogRatio], look_worse: Sequence[bool], alpha: float) -> list[float]:
     """The level at which each test is judged, so that the family errs at most `alpha`.
 
-    The chance is spent where it finds the most: on regressions rather than gains, and on noisy
-    benchmarks rather than those in which a change is plain at any level.
+    The chance is spent where it finds the most: on regressions rather than gains, and on
+    benchmarks that are noisy or have moved rather than those that are quiet and still.
     """
-    weights = [min(max(test.measured.value, _QUIET**2), _NOISY**2) for test in tests]
+    weights = [min(max(test.total_variance, _QUIET**2), _NOISY**2) for test in tests]
     sides = [2 * (_FOR_WORSE if is_worse else 1 - _FOR_WORSE) for is_worse in look_worse]
     p_values, left, levels = [test.p_value for test in tests], sum(weights), [0.0] * len(tests)
     for at in sorted(range(len(tests)), key=lambda at: p_values[at] / weights[at] / sides[at]):

@@ -42,15 +42,3 @@ def warmup_length(rates: Sequence[float]) -> int:
     early = max(2, len(rates) // 10)
     slowest = min(rates[early:])
     return max([length, *(at + 1 for at in range(early) if rates[at] < slowest / 2)])
-
-
-def lagging(values: Sequence[float]) -> dict[int, float]:
-    """The positions of the values that fall well short of the rest, and by what share."""
-    if len(values) == 2:  # with no third to say what is normal, only a wide gap counts
-        centre, margin = max(values), 0.25 * max(values)
-    elif len(values) > 2:
-        centre, spread = centre_and_spread(values)
-        margin = max(0.05 * centre, (4 + 12 / len(values)) * spread)
-    else:
-        return {}
-    return {i: 1 - value / centre for i, value in enumerate(values) if value < centre - margin}

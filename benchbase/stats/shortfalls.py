@@ -11,8 +11,6 @@ from scipy.special import stdtrit
 
 Numbers = NDArray[np.float64]
 
-# Shortfalls up to these always count as spread: for a doubt, and for a proof.
-_ORDINARY, _ORDINARY_IN_A_PROOF = 0.05, 0.10
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 12
 _STEADY_DEGREES = 5
 _NEAR, _FEW = 0.2, 30
@@ -35,6 +33,16 @@ class Peers(NamedTuple):
     def steadily_beyond(self, limit: Numbers) -> NDArray[np.bool_]:
         """Past the limit, and in most repeats past half of it."""
         return (self.losses > limit) & (self.steady_losses > limit / 2)
+
+    def held_to(self, positions: Sequence[int]) -> "Peers":
+        """Return these peers with the median of the given ones as their reference."""
+        rise = -float(np.quantile(self.losses[list(positions)], 0.5, method="lower"))
+        return self._replace(
+            reference=self.reference * math.exp(rise),
+            losses=self.losses + rise,
+            steady_losses=self.steady_losses + rise,
+            worst_losses=self.worst_losses + rise,
+        )
 
 
 def loss_of(shortfall: float) -> float:
@@ -78,13 +86,13 @@ def _noise(ordered: Numbers, repeats: NDArray[np.int_]) -> tuple[float, int]:
     return math.sqrt(squares[kept].sum() / total), total
 
 
-def limits(peers: Peers, chance: float, proven: bool) -> Numbers:
+def limits(peers: Peers, chance: float, ordinary_shortfall: float, proven: bool) -> Numbers:
     """The loss that each, if healthy, exceeds with only this chance.
 
-    With `proven`, a spread that few values estimate counts for as little as it should, and with
-    none to estimate it the limit is infinite.
+    Shortfalls up to `ordinary_shortfall` always count as spread. With `proven`, a spread that few
+    values estimate counts for as little as it should, and with none the limit is infinite.
     """
-    ordinary = _ordinary(peers, chance, _ORDINARY_IN_A_PROOF if proven else _ORDINARY)
+    ordinary = _ordinary(peers, chance, ordinary_shortfall)
     degrees = len(ordinary) - 1 + peers.noise_degrees
     if proven and not degrees:
         return np.full(len(peers.losses), math.inf)

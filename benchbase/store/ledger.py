@@ -21,6 +21,7 @@ class Trouble(Word):
     FAILED = "failed"
     LOST = "lost"
     HARDWARE = "hardware-changed"
+    NOT_JUDGED = "not-judged"
 
 
 class Outcome(Word):

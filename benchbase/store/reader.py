@@ -17,7 +17,7 @@ from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State, load_manif
 from benchbase.store.milabench import data_files, open_without_manifest
 from benchbase.store.parts import joined
 from benchbase.store.request import Kind, Request
-from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
+from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun, is_in_the_future
 
 Warn = Callable[[str], None]
 
@@ -102,8 +102,18 @@ def latest_ordinary_run(runs: Path, warn: Warn) -> Path:
         is_private = run.request.kind is Kind.RUN and run.user not in (None, current_user())
         is_over = run.is_experiment and run.state is State.COMPLETE
         if not (is_private or is_over or run.request.kind is Kind.IMPORT):
+            refuse_if_in_the_future(run)
             return run.path
     return latest_run(runs, warn)
+
+
+def refuse_if_in_the_future(run: StoredRun) -> None:
+    """For a run that was chosen by its date, since it would stay the latest whatever ran after it."""
+    if is_in_the_future(run.started):
+        raise BenchError(
+            f"{run.name} is dated in the future, so the order of the runs is not known. "
+            "Name the runs that you mean, and check the clock of the machine that ran it."
+        )
 
 
 def open_run(path: Path) -> StoredRun:

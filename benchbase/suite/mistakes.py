@@ -14,7 +14,7 @@ from benchbase.suite.tree import DELETE, Tree, is_null
 
 _KEYS = (*model.Benchmark.model_fields, "inherits", "matrix")
 # Suites that were valid before these keys came may hold the like, so a slip is only a warning.
-_LATER_KEYS = ("fail_on", "thresholds", *EXAMPLES)
+_LATER_KEYS = ("fail_on", "thresholds", "may_skip", *EXAMPLES)
 _VOIR_VALUES = {
     "stop": (r"\d+", "a whole number"),
     "skip": (r"\d+", "a whole number"),

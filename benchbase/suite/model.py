@@ -218,6 +218,7 @@ class Benchmark(Settings):
     container: Container | None = None
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     requires: Requires = Field(default_factory=Requires, description="Else it is skipped.")
+    may_skip: bool = Field(False, description="A machine that cannot run it may skip it, and pass.")
     requires_capabilities: Texts = Field((), description="Conditions over gpu, nodes and arch.")
     validations: tuple[Literal["loss", "usage", "planning"], ...] = Field(
         (), description="milabench's optional checks."

@@ -5,10 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from benchbase.analysis.change_gate import doubt_about
 from benchbase.analysis.changes import Change, ruled_out
+from benchbase.analysis.gate import Gate
 from benchbase.analysis.places import SlowerAlone
 from benchbase.core.text import counted, listed, percent
 from benchbase.core.verdicts import Verdict
+from benchbase.views.gates import not_judged_clause, reason_lines
 from benchbase.views.page import Tone
 
 _WORST_FIRST = (
@@ -20,6 +23,7 @@ _WORST_FIRST = (
 )
 _SUSPICIOUS = 0.05
 _NAMED = 3
+VERDICT_WORDS = ("better", "the same", "undecided", "new", "missing", "not comparable")
 
 
 class Row(NamedTuple):
@@ -78,7 +82,13 @@ def interval_cell(change: Change) -> str:
 
 def verdict_cell(change: Change) -> str:
     """What an undecided row rules out, unless that would make a suspicious change sound harmless."""
-    if change.verdict is not Verdict.INCONCLUSIVE or not change.ci or not change.ratio:
+    if change.is_new or change.is_missing:
+        return verdict_word(change)
+    if change.verdict is not Verdict.INCONCLUSIVE:
+        return change.verdict
+    if change.gates and doubt_about(change):
+        return "not judged"
+    if not change.ci or not change.ratio:
         return change.verdict
     size, bound = abs(change.ratio - 1), change.bound or 0
     if size >= max(_SUSPICIOUS, change.min_effect or 0) and 3 * size > bound and bound < 1:
@@ -88,7 +98,10 @@ def verdict_cell(change: Change) -> str:
 
 def slower_places(changes: Mapping[str, Change]) -> dict[str, list[tuple[str, SlowerAlone]]]:
     """By node or GPU: the benchmarks in which it alone got slower. The worst come first."""
-    cases = [(name, place) for name, one in changes.items() for place in one.slower_alone]
+    every = dict(changes)
+    for name, change in changes.items():
+        every |= {f"{name}: {metric}": other for metric, other in change.metrics.items()}
+    cases = [(label, place) for label, change in every.items() for place in change.slower_alone]
     found = defaultdict(list)
     for name, place in sorted(cases, key=lambda case: -abs(case[1].ratio - 1)):
         found[place.name].append((name, place))
@@ -102,56 +115,76 @@ def alone_line(benchmark: str, place: SlowerAlone) -> str:
     )
 
 
-def tone_of(changes: Mapping[str, Change]) -> Tone:
-    if any(one.is_regression for one in changes.values()):
+def tone_of(changes: Mapping[str, Change], gate: Gate) -> Tone:
+    if gate.faults:
         return Tone.BAD
     rows = [row.change for row in rows_of(changes)]
-    is_odd = any(one.slower_alone or one.verdict in _WORST_FIRST[:2] for one in rows)
-    if is_odd or not any(one.was_judged for one in rows):
+    if not gate.passed or any(row.slower_alone or row.verdict is Verdict.WORSE for row in rows):
         return Tone.WARN
-    return Tone.PLAIN if any(one.verdict is Verdict.INCONCLUSIVE for one in rows) else Tone.GOOD
+    return Tone.PLAIN if any(row.verdict is Verdict.INCONCLUSIVE for row in rows) else Tone.GOOD
 
 
-def one_line_answer(changes: Mapping[str, Change], signed: bool = True) -> str:
-    """A table of signed changes gets their signs in its answer too."""
-    answer, places = overall_answer(changes, signed), slower_places(changes)
-    for name, ((benchmark, worst), *more) in list(places.items())[:1]:
-        answer += f"; {name} alone is {size_of(worst.ratio - 1)} worse in {benchmark}"
-        answer += f", and slower in {counted(len(more), 'more benchmark')}" if more else ""
-    if others := list(places)[1:]:
-        answer += f"; {listed(others, 2)} got slower too"
-    return answer
+def one_line_answer(changes: Mapping[str, Change], gate: Gate, signed: bool = True) -> str:
+    """What is worse comes first, and then what was not judged. Only a pass says `no regression`.
+
+    A table of signed changes gets their signs in its answer too.
+    """
+    clauses = [_worse(changes, signed), *_slower_places(changes)]
+    if gate.passed:
+        return "; ".join(filter(None, [_no_regression(changes), *clauses]))
+    if gate.faults and not any(change.is_regression for change in changes.values()):
+        clauses.insert(0, reason_lines(gate.faults)[0])
+    return "; ".join(filter(None, [*clauses, not_judged_clause(gate.not_judged)]))
 
 
-def overall_answer(changes: Mapping[str, Change], signed: bool) -> str:
-    def amount(one: Change) -> str:
-        if not one.ratio:
-            return " (it newly fails)" if one.newly_fails else ""
-        return f" {percent(one.ratio)}" if signed else f" by {size_of(one.ratio - 1)}"
+def _slower_places(changes: Mapping[str, Change]) -> list[str]:
+    places = slower_places(changes)
+    if not places:
+        return []
+    name, *others = places
+    (benchmark, worst), *more = places[name]
+    clause = f"{name} alone is {size_of(worst.ratio - 1)} worse in {benchmark}"
+    clause += f", and slower in {counted(len(more), 'more benchmark')}" if more else ""
+    return [clause, f"{listed(others, 2)} got slower too"] if others else [clause]
 
-    gating = [row for row in rows_of(changes) if row.change.gates]
-    if worse := [row for row in gating if row.change.verdict is Verdict.WORSE]:
-        named = [label + amount(change) for label, change in worse]
-        more = f" and {len(named) - _NAMED} more" if named[_NAMED:] else ""
-        return f"worse in {', '.join(named[:_NAMED])}{more}"
-    if not any(row.change.was_judged for row in gating):
-        return "nothing could be compared"
+
+def _worse(changes: Mapping[str, Change], signed: bool) -> str:
+    def amount(change: Change) -> str:
+        if not change.ratio:
+            return " (it newly fails)" if change.newly_fails else ""
+        return f" {percent(change.ratio)}" if signed else f" by {size_of(change.ratio - 1)}"
+
+    named = [
+        label + amount(change)
+        for label, change in rows_of(changes)
+        if change.gates and change.verdict is Verdict.WORSE
+    ]
+    more = f" and {len(named) - _NAMED} more" if len(named) > _NAMED else ""
+    return f"worse in {', '.join(named[:_NAMED])}{more}" if named else ""
+
+
+def _no_regression(changes: Mapping[str, Change]) -> str:
+    counts = Counter(verdict_word(change) for change in changes.values())
+    parts = ", ".join(f"{counts[word]} {word}" for word in VERDICT_WORDS if counts[word])
+    aside = sum(
+        metric.verdict is Verdict.WORSE
+        for change in changes.values()
+        for metric in change.metrics.values()
+    )
+    caveat = f", but {counted(aside, 'other metric')} got worse" if aside else ""
+    return f"no regression found ({parts}){caveat}"
+
+
+def verdict_word(change: Change) -> str:
+    """Return one of VERDICT_WORDS, or `worse`."""
+    if change.is_new or change.is_missing:
+        return "new" if change.is_new else "missing"
     words = {
-        Verdict.BETTER: "better",
         Verdict.SAME: "the same",
         Verdict.INCONCLUSIVE: "undecided",
         Verdict.NOT_COMPARABLE: "not comparable",
     }
-    counts = Counter(change.verdict for change in changes.values())
-    parts = ", ".join(
-        f"{counts[verdict]} {word}" for verdict, word in words.items() if counts[verdict]
-    )
-    aside = sum(
-        m.verdict is Verdict.WORSE for change in changes.values() for m in change.metrics.values()
-    )
-    return f"no regression found ({parts})" + (
-        f", but {counted(aside, 'other metric')} got worse" if aside else ""
-    )
+    return words.get(change.verdict, change.verdict)
 
 
 def outside_the_gate(rows: list[Row]) -> list[str]:

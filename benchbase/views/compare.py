@@ -13,12 +13,12 @@ from benchbase.views.changes import (
     interval_cell,
     one_line_answer,
     outside_the_gate,
-    overall_answer,
     rows_of,
     slower_places,
     verdict_cell,
 )
 from benchbase.views.documents import compared
+from benchbase.views.gates import not_judged_lines, reason_lines
 from benchbase.views.page import Page, as_csv
 from benchbase.views.profiles import shift_pages
 
@@ -27,25 +27,6 @@ _MOST_ALONE = 20
 
 def _listed(names: Sequence[str]) -> str:
     return shorten(", ".join(names), 1000)
-
-
-def gate_remarks(comparisons: Sequence[Comparison]) -> list[str]:
-    """What --fail-on-regression has to say."""
-    rows = [row for one in comparisons for row in rows_of(one.benchmarks) if row.change.gates]
-
-    def having(*verdicts: Verdict) -> list[str]:
-        return list(dict.fromkeys(label for label, change in rows if change.verdict in verdicts))
-
-    findings = {
-        "warning: The gate could not decide on {}.": having(
-            Verdict.INCONCLUSIVE, Verdict.NOT_COMPARABLE
-        ),
-        "Regression in {}": having(Verdict.WORSE),
-        "error: The gate could compare nothing in {}.": [
-            c.new.name for c in comparisons if c.judged_nothing
-        ],
-    }
-    return [text.format(", ".join(names)) for text, names in findings.items() if names]
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -62,8 +43,9 @@ def comparison_page(comparison: Comparison) -> Page:
     remarks += [
         f"{label}: {change.reason}"
         for label, change in rows
-        if change.reason and change.verdict is not Verdict.INCONCLUSIVE
+        if change.reason and change.verdict is Verdict.WORSE
     ]
+    remarks += not_judged_lines(comparison.gate)
     remarks += [*outside_the_gate(rows), *advice(comparison), *corrections([comparison])]
     remarks += [""] if remarks else []
     if comparison.overall is not None:
@@ -75,7 +57,7 @@ def comparison_page(comparison: Comparison) -> Page:
         ["benchmark", "base", "new", "units", "change", "interval", "verdict"],
         cells,
         [*remarks, *_differences(comparison)],
-        f"{title}: {one_line_answer(comparison.benchmarks)}",
+        f"{title}: {one_line_answer(comparison.benchmarks, comparison.gate)}",
     )
 
 
@@ -154,15 +136,20 @@ def _cell(value: float | None, change: Change | None) -> str:
 
 
 def side_by_side_answer(comparisons: Sequence[Comparison]) -> str:
-    worse = [one for one in comparisons if one.regressions]
+    stopped = [comparison for comparison in comparisons if not comparison.gate.passed]
+    stopped.sort(key=lambda comparison: not comparison.gate.faults)
     lead = f"against {comparisons[0].base.name}"
-    if not worse:
-        unjudged = [one.new.name for one in comparisons if one.judged_nothing]
-        caveat = f", but nothing could be compared in {listed(unjudged)}" if unjudged else ""
-        return f"{lead}, no regression was found{caveat}"
-    clauses = [f"{one.new.name} is {overall_answer(one.benchmarks, False)}" for one in worse]
-    more = f"; {len(worse) - 2} more runs are worse too" if worse[2:] else ""
-    return f"{lead}, {'; '.join(clauses[:2])}{more}"
+    if not stopped:
+        return f"{lead}, no regression was found"
+    clauses = []
+    for comparison in stopped[:2]:
+        answer = one_line_answer(comparison.benchmarks, comparison.gate, signed=False)
+        has_worse = any(
+            change.verdict is Verdict.WORSE for change in comparison.benchmarks.values()
+        )
+        clauses.append(f"{comparison.new.name}{' is' if has_worse else ':'} {answer}")
+    more = f"; {len(stopped) - 2} more runs do not pass either" if len(stopped) > 2 else ""
+    return f"{lead}, {'; '.join(clauses)}{more}"
 
 
 def side_by_side_page(comparisons: Sequence[Comparison]) -> Page:
@@ -261,5 +248,10 @@ def comparisons_csv(comparisons: Sequence[Comparison]) -> str:
                 one.verdict,
                 one.reason,
                 "; ".join(moved),
+                "; ".join(
+                    reason_lines(
+                        [r for r in comparison.gate.reasons if r.benchmark in (name, None)]
+                    )
+                ),
             ]
-    return as_csv([*header, "verdict", "reason", "metrics_that_moved"], rows)
+    return as_csv([*header, "verdict", "reason", "metrics_that_moved", "stops_the_gate"], rows)

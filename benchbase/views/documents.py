@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss
+from benchbase.analysis.gate import Gate
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.scaling import Scaling, scalings
 from benchbase.core.machine import Machine
@@ -115,6 +116,7 @@ class Report(Document, frozen=True):
     benchmarks: dict[str, BenchmarkReport]
     scaling: dict[str, Scaling]
     warnings: list[str]
+    gate: Gate
     _summary: Summary
     _base: Base | None
 
@@ -166,6 +168,7 @@ class Compared(Document, frozen=True):
     regressions: list[str]
     differences: list[str]
     profiles: "dict[str, Shift]"
+    gate: Gate
 
 
 class History(Document, frozen=True):
@@ -182,6 +185,7 @@ def compared(one: "Comparison") -> Compared:
         one.regressions,
         one.differences,
         one.profiles,
+        one.gate,
     )
 
 
@@ -201,6 +205,7 @@ def report_of(summary: Summary, base: Base | None = None) -> Report:
         benchmarks={name: _benchmark(result) for name, result in summary.benchmarks.items()},
         scaling=scalings(summary),
         warnings=summary.warnings,
+        gate=summary.gate,
         _summary=summary,
         _base=base,
     )

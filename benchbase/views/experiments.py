@@ -17,6 +17,7 @@ from benchbase.views.changes import (
     verdict_cell,
 )
 from benchbase.views.documents import plain
+from benchbase.views.gates import not_judged_lines
 from benchbase.views.page import Page, Tone, as_markdown, escaped
 from benchbase.views.profiles import shift_pages
 
@@ -55,6 +56,7 @@ def ab_document(contest: Contest) -> dict[str, Any]:
         "benchmarks": outcomes,
         "profiles": contest.profiles,
         "warnings": contest.warnings,
+        "gate": contest.gate,
     }
 
 
@@ -72,28 +74,29 @@ def ab_profile_pages(contest: Contest) -> list[Page]:
 
 
 def ab_pages(contest: Contest) -> list[Page]:
-    title = f"{ab_sides(contest)}: {one_line_answer(contest.changes)}"
-    return [
-        replace(_table(contest, rows_of(contest.changes)), title=title),
-        *ab_profile_pages(contest),
-    ]
+    title = f"{ab_sides(contest)}: {one_line_answer(contest.changes, contest.gate)}"
+    table = _table(contest, rows_of(contest.changes))
+    remarks = table.remarks + not_judged_lines(contest.gate)
+    return [replace(table, title=title, remarks=remarks), *ab_profile_pages(contest)]
 
 
 def ab_comment(contest: Contest) -> str:
     """For a pull request: the answer, then what moved or could not be compared, and the rest folded."""
-    rows, answer = rows_of(contest.changes), one_line_answer(contest.changes)
-    quiet = (Verdict.SAME, Verdict.INCONCLUSIVE)
-    moved = [row for row in rows if row.change.verdict not in quiet]
-    rest = [row for row in rows if row.change.verdict in quiet]
-    if broken := [n for n, one in contest.changes.items() if one.verdict is Verdict.NOT_COMPARABLE]:
-        is_worse = any(one.is_regression for one in contest.changes.values())
-        lacking = f"{shorten(', '.join(broken), 200)} could not be compared"
-        answer = f"{answer}; {lacking}" if is_worse else lacking
+    rows, answer = rows_of(contest.changes), one_line_answer(contest.changes, contest.gate)
+    stopping = {reason.benchmark for reason in contest.gate.reasons}
+
+    def is_quiet(row: Row) -> bool:
+        is_level = row.change.verdict in (Verdict.SAME, Verdict.INCONCLUSIVE)
+        return is_level and row.label.partition(": ")[0] not in stopping
+
+    moved = [row for row in rows if not is_quiet(row)]
+    rest = [row for row in rows if is_quiet(row)]
     parts = [
         f"### {escaped(answer[:1].upper() + answer[1:])}\n",
         f"{escaped(ab_sides(contest))}.\n",
     ]
-    parts += [as_markdown(Page([], [], contest.warnings))] if contest.warnings else []
+    if caveats := [*contest.warnings, *not_judged_lines(contest.gate)]:
+        parts.append(as_markdown(Page([], [], caveats)))
     parts += [as_markdown(_table(contest, moved))] if moved else []
     parts += (as_markdown(page).replace("### ", "#### ", 1) for page in ab_profile_pages(contest))
     if rest:
@@ -113,7 +116,8 @@ def _table(contest: Contest, rows: list[Row]) -> Page:
         ]
         for label, one in rows
     ]
-    remarks = [f"{label}: {one.reason}" for label, one in rows if one.reason and one.gates]
+    explained = [row for row in rows if not (row.change.is_new or row.change.is_missing)]
+    remarks = [f"{label}: {one.reason}" for label, one in explained if one.reason and one.gates]
     header = ["benchmark", "A", "B", "units", "change", "interval", "pairs", "verdict"]
     return Page(header, cells, remarks + outside_the_gate(rows))
 

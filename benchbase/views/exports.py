@@ -1,13 +1,16 @@
 """A run's results for spreadsheets and for CI servers."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 
+from benchbase.analysis.gate import Gate, Objection
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.files import read_tail
-from benchbase.core.records import Struct
+from benchbase.core.records import Struct, replace
 from benchbase.core.text import last_lines, number, printable
 from benchbase.core.verdicts import Status
+from benchbase.views.gates import reason_lines, subject_of
 from benchbase.views.page import as_csv
 from benchbase.views.report import interval, remarks_on
 
@@ -71,7 +74,31 @@ def case_of(result: BenchmarkResult) -> Case:
 
 
 def report_junit(summaries: Sequence[Summary]) -> str:
-    return as_junit([(s.stored.name, list(map(case_of, s.benchmarks.values()))) for s in summaries])
+    suites = []
+    for summary in summaries:
+        cases = [case_of(result) for result in summary.benchmarks.values()]
+        if not summary.stored.is_experiment:
+            cases = held_to_gate(cases, summary.gate, lambda reason: reason.benchmark)
+        suites.append((summary.stored.name, cases))
+    return as_junit(suites)
+
+
+def held_to_gate(
+    cases: Sequence[Case], gate: Gate, case_for: Callable[[Objection], str | None]
+) -> list[Case]:
+    """Make a failure of each of the gate's reasons, so that the file and the exit status agree."""
+    by_name = {case.name: case for case in cases}
+    reasons = defaultdict(list)
+    for reason in gate.reasons:
+        reasons[case_for(reason) or subject_of(reason) or "gate"].append(reason)
+    for name, of_case in reasons.items():
+        case = by_name.get(name, Case(name, None, ""))
+        if case.outcome != "failure":
+            lines = reason_lines(of_case)
+            message = lines[0] if of_case[0].kind.is_fault else f"not judged: {lines[0]}"
+            details = "\n".join(filter(None, [*lines, case.details]))
+            by_name[name] = replace(case, outcome="failure", message=message, details=details)
+    return list(by_name.values())
 
 
 def as_junit(suites: Sequence[tuple[str, Sequence[Case]]]) -> str:

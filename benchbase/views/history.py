@@ -73,7 +73,7 @@ def standing(series: Timeline) -> Cell:
 def gravest_standing(series: Timeline) -> Cell:
     """Its headline's, unless a node or another metric that gates stands worse."""
     others = {name: one for name, one in series.metrics.items() if one.gates}
-    others |= {node: series.nodes[node] for node in _moved_nodes(series)}
+    others |= {node: series.nodes[node] for node in series.moved_nodes}
     cells = [standing(series)]
     for name, now in ((name, standing(one)) for name, one in others.items()):
         if now.tone.rank < min(Tone.PLAIN.rank, cells[0].tone.rank):
@@ -137,7 +137,7 @@ def remarks_on(series: Timeline, with_changes: bool = True) -> list[str]:
         )
         lines += [f"  {difference}" for difference in step.differences[:12]]
         lines += [f"  and {len(step.differences) - 12} more"] if len(step.differences) > 12 else []
-    if others := _moved_nodes(series)[_MOST_NODES:]:
+    if others := series.moved_nodes[_MOST_NODES:]:
         lines.append(f"also changed, as the JSON shows: {shorten(fold(others), 400)}")
     if settled := [index for index in series.outliers if index not in series.unconfirmed]:
         lines.append(f"outliers: {shorten(', '.join(map(run, settled)), 400)}")
@@ -160,25 +160,9 @@ def with_moved_metrics(all_series: Mapping[str, Timeline]) -> dict[str, Timeline
         shown[name] = series
         shown |= {f"{name}: {key}": one for key, one in series.metrics.items() if one.changes}
         shown |= {
-            f"{name} on {node}": series.nodes[node] for node in _moved_nodes(series)[:_MOST_NODES]
+            f"{name} on {node}": series.nodes[node] for node in series.moved_nodes[:_MOST_NODES]
         }
     return shown
-
-
-def _moved_nodes(series: Timeline) -> list[str]:
-    """Those that changed, or whose last runs stand out, by more than the fleet did. Largest first."""
-
-    def moves(one: Timeline) -> dict[int, float]:
-        values = [value for value in one.values if value is not None]
-        usual = statistics.median(values) if values else 0
-        recent = {at: abs((one.values[at] or 0) / usual - 1) for at in one.unconfirmed if usual}
-        return recent | {step.index: abs((step.ratio or 0) - 1) for step in one.changes}
-
-    of_all, sizes = moves(series), {}
-    for node, one in series.nodes.items():
-        if own := [size for at, size in moves(one).items() if size > 1.5 * of_all.get(at, 0)]:
-            sizes[node] = max(own)
-    return sorted(sizes, key=lambda node: -sizes[node])
 
 
 def history_page(all_series: Mapping[str, Timeline]) -> Page:

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchbase.core.hostlists import fold
-from benchbase.core.text import number, percent, printable, shorten
+from benchbase.core.text import counted, number, percent, printable, shorten
 from benchbase.core.verdicts import Verdict
 from benchbase.experiments.diagnosis import Blame
 from benchbase.experiments.nightly.findings import Finding, Night, Unjudged
 from benchbase.store.ledger import Against, SlowNode, Trouble
 from benchbase.views.changes import gain
-from benchbase.views.exports import Case, as_junit
+from benchbase.views.exports import Case, as_junit, held_to_gate
 from benchbase.views.page import Page
 from benchbase.views.status import alarm_document, alarm_line
 
@@ -29,6 +29,7 @@ def night_document(night: Night) -> dict[str, Any]:
         "benchmarks": night.benchmarks,
         "unchecked_alarms": list(map(alarm_document, night.unchecked)),
         "killed": night.killed,
+        "gate": night.gate,
     }
 
 
@@ -95,6 +96,11 @@ def _to_accept(night: Night, options: Sequence[str]) -> str | None:
         for name, one in night.benchmarks.items()
         if one.is_alarm and (one.verdict is not Trouble.FAILED or one.absent_nodes)
     ]
+    intended += [
+        series.benchmark
+        for series in night.unchecked
+        if series.alarm and series.alarm.kind is Trouble.LOST and series.benchmark not in intended
+    ]
     chosen = ["--select", ",".join(intended)] if len(intended) <= _MOST_ALARMS else []
     words = ["bench", "nightly", "--accept", str(night.run), *chosen, "--note", "WHY", *options]
     return shlex.join(words) if intended else None
@@ -117,6 +123,8 @@ def short_summary(night: Night, options: Sequence[str]) -> str:
     counts = ", ".join(
         f"{n} {verdict}" for verdict, n in Counter(f.verdict for f in findings.values()).items()
     )
+    if night.unchecked:
+        counts += f"; {counted(len(night.unchecked), 'open alarm')} not checked"
     lines = [f"ALARM: the nightly {night.problem}"] if night.problem else []
     lines += [f"{'ALARM' if night.alarm else 'OK'}: {run}: {counts}"] if findings else []
     if run and not findings:
@@ -170,6 +178,10 @@ def nightly_junit(night: Night) -> str:
         )
 
     cases = [case(*item) for item in night.benchmarks.items()]
-    if night.alarm and not any(finding.is_alarm for finding in night.benchmarks.values()):
-        cases.append(Case("nightly", "failure", f"the nightly {night.problem or 'ran nothing'}"))
+    if night.outcome.is_judged:
+        cases = held_to_gate(cases, night.gate, lambda reason: reason.benchmark or "nightly")
+    else:
+        cases.append(
+            Case("nightly", "failure", f"the nightly {night.problem or 'has not finished'}")
+        )
     return as_junit([(night.run or "nightly", cases)])

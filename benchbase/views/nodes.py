@@ -7,14 +7,14 @@ from typing import Any
 
 from benchbase.analysis.fleet.evidence import Charge, Ground, subject_of
 from benchbase.analysis.fleet.references import accepted_figures
-from benchbase.analysis.fleet.slowness import WIDE_GAP
 from benchbase.analysis.fleet.verdicts import Judged, NodeVerdict
 from benchbase.core.hostlists import fold, is_host, natural_order
 from benchbase.core.machine import UNKNOWN_HARDWARE
 from benchbase.core.records import asdict, replace
 from benchbase.core.text import counted, number, printable, shorten
 from benchbase.core.verdicts import Health
-from benchbase.views.exports import Case, as_junit
+from benchbase.views.exports import Case, as_junit, held_to_gate
+from benchbase.views.gates import reason_lines as gate_lines
 from benchbase.views.page import Page, as_csv
 
 
@@ -80,7 +80,8 @@ def _headline(judged: Judged) -> str:
     counts = ", ".join(
         f"{count:,} {health}" for health, count in counts_of(judged).items() if count
     )
-    return f"{counted(len(judged.nodes), 'node')}: {counts}"
+    verdict = "" if judged.gate.passed or judged.having(Health.BAD) else "; not accepted"
+    return f"{counted(len(judged.nodes), 'node')}: {counts}{verdict}"
 
 
 def reasons_page(judged: Judged) -> Page:
@@ -118,7 +119,8 @@ def nodes_page(judged: Judged) -> Page:
 
 
 def advice(judged: Judged) -> list[str]:
-    lines = []
+    of_no_node = [each for each in judged.gate.reasons if each in judged.fleet.objections]
+    lines = [f"Not judged: {line}" for line in gate_lines(of_no_node)]
     suspects = [judged.nodes[name].reasons[0] for name in judged.having(Health.SUSPECT)]
     if any(one.kind is Ground.SLOW and (one.shortfall or 0) > 0.2 for one in suspects):
         lines.append(
@@ -147,12 +149,13 @@ def nodes_document(judged: Judged) -> dict[str, Any]:
         ],
         "drain": drain_command(judged),
         "warnings": judged.warnings,
+        "gate": judged.gate,
     }
 
 
 def nodes_csv(judged: Judged) -> str:
     """A row for each reason, and one for each node without any."""
-    fields = [field for field in Charge.__struct_fields__ if field != "verdict"]
+    fields = [field for field in Charge.__struct_fields__ if field not in ("verdict", "is_mild")]
     rows: list[list[Any]] = [
         [name, node.verdict, node.hardware, *map(reason.get, fields)]
         for name, node in judged.nodes.items()
@@ -168,10 +171,7 @@ def nodes_junit(judged: Judged) -> str:
         return Case(name, outcome, next(iter(lines), ""), "\n".join([node.verdict, *lines]))
 
     cases = [case(*item) for item in judged.nodes.items()]
-    for link in (link for link in judged.links if link.verdict is Health.BAD):
-        cases.append(Case(" to ".join(link.nodes), "failure", reason_lines([link.reason])[0]))
-    cases += [Case(name, "failure", "It fails on every node of a kind.") for name in judged.broken]
-    cases += [] if judged.fleet.passed else [Case("fleet", "failure", "No node gave a result.")]
+    cases = held_to_gate(cases, judged.gate, lambda reason: reason.node or reason.benchmark)
     return as_junit([("nodes", cases)])
 
 
@@ -182,15 +182,15 @@ def nodes_hostlist(judged: Judged) -> str:
 def nodes_expect(judged: Judged) -> str:
     import yaml
 
-    kinds = sorted({judged.nodes[name].hardware for name in judged.having(Health.GOOD)})
-    about = [f"The figures of {counted(len(judged.having(Health.GOOD)), 'good node')}."]
+    accepted = accepted_figures(judged)
+    kinds = sorted({judged.nodes[name].hardware for name in judged.faultless})
+    about = [f"The figures of {counted(len(judged.faultless), 'good node')}."]
     about += [kind for kind in kinds if kind != UNKNOWN_HARDWARE]
-    wide = dict.fromkeys(
-        column.benchmark for column, standard in judged.standards if standard.tolerance > WIDE_GAP
-    )
-    about += (
-        [f"These vary so much that their limits check little: {', '.join(wide)}"] if wide else []
-    )
+    if accepted.loose:
+        about.append(
+            f"These vary so much that their limits check little: {', '.join(accepted.loose)}"
+        )
     comments = "".join(f"# {' '.join(printable(line).split())}\n" for line in about)
-    figures = accepted_figures(judged)
-    return comments + yaml.safe_dump(figures, sort_keys=False, default_flow_style=None, width=200)
+    return comments + yaml.safe_dump(
+        accepted.entries, sort_keys=False, default_flow_style=None, width=200
+    )

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _HELP = {
     "run_info": "The run that the results come from.",
     "run_started_timestamp_seconds": "When the run started.",
+    "run_passed": "1 if `bench run` passes this run.",
+    "nodes_passed": "1 if `bench nodes` accepts these nodes.",
     "run_complete": "1 if none of its jobs was cut off.",
     "score": "The weighted geometric mean of the benchmarks' totals.",
     "benchmark_ok": "1 if the benchmark passed, and 0 if it failed. A skipped one is absent.",
@@ -65,10 +67,15 @@ def _add_run(gauges: _Gauges, summary: Summary, **own: str) -> None:
     gauges.set("run_info", 1, **about | own)
     gauges.set("run_started_timestamp_seconds", run.started, **own)
     gauges.set("run_complete", summary.complete, **own)
-    gauges.set("score", summary.score if summary.succeeded else None, **own)
+    gauges.set("run_passed", summary.gate.passed, **own)
+    statuses = {result.status for result in summary.benchmarks.values()} - {Status.SKIPPED}
+    has_every_result = summary.complete and statuses == {Status.OK}
+    gauges.set("score", summary.score if has_every_result else None, **own)
+    stopping = {reason.benchmark for reason in summary.gate.reasons}
     for name, result in summary.benchmarks.items():
-        if result.status is not Status.SKIPPED:
-            gauges.set("benchmark_ok", result.status is Status.OK, benchmark=name, **own)
+        if result.status is not Status.SKIPPED or name in stopping:
+            is_ok = result.status is Status.OK and name not in stopping
+            gauges.set("benchmark_ok", is_ok, benchmark=name, **own)
         if result.status is Status.OK and (estimate := result.estimate):
             labels = {"benchmark": name, "units": estimate.units, **own}
             low, high = estimate.ci or (None, None)
@@ -97,6 +104,7 @@ def report_metrics(summaries: Sequence[Summary]) -> str:
 
 def nodes_metrics(judged: "Judged") -> str:
     gauges = _Gauges()
+    gauges.set("nodes_passed", judged.gate.passed)
     for health in Health:
         gauges.set("nodes", len(judged.having(health)), verdict=health)
     for name, node in judged.nodes.items():

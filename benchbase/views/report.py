@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from benchbase.analysis.gate import Kind
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
 from benchbase.analysis.scaling import scalings
 from benchbase.core.text import counted, listed, number, shorten
@@ -12,6 +13,7 @@ from benchbase.core.verdicts import Health, Status
 from benchbase.metrics.values import RESOURCES
 from benchbase.store.manifest import State
 from benchbase.views.documents import one_or_many, plain, report_of
+from benchbase.views.gates import not_judged_clause, reason_lines
 from benchbase.views.page import Page, Tone
 from benchbase.views.scaling import scaling_page
 
@@ -84,17 +86,25 @@ def run_answer(summary: Summary) -> tuple[Tone, list[str]]:
         is_running = summary.stored.state is State.RUNNING
         found.append((Tone.WARN, f"the run {'is still going' if is_running else 'did not finish'}"))
     lagging = laggards_of(summary)
-    for name, ((benchmark, worst), *_) in list(lagging.items())[:1]:
+    if lagging:
+        name, *others = lagging
+        benchmark, worst = lagging[name][0]
+        tone = Tone.BAD if worst.verdict is Health.BAD else Tone.WARN
         found.append(
-            (Tone.WARN, f"{name} is {worst.shortfall:.0%} slower than its peers in {benchmark}")
+            (tone, f"{name} is {worst.shortfall:.0%} slower than its peers in {benchmark}")
         )
-    if others := list(lagging)[1:]:
-        found.append((Tone.WARN, f"{listed(others, 2)} {'lag' if others[1:] else 'lags'} too"))
+        if others:
+            found.append((tone, f"{listed(others, 2)} {'lag' if len(others) > 1 else 'lags'} too"))
+    named = [reason for reason in summary.gate.not_judged if reason.benchmark or reason.node]
+    if named and summary.complete:
+        found.append((Tone.WARN, not_judged_clause(named)))
     if doubted := [name for name, one in results.items() if one.of_peak and one.of_peak.doubted]:
         found.append((Tone.WARN, f"the share of peak is unusual in {listed(doubted)}"))
     passed, skipped = len(results) - len(summary.skipped), len(summary.skipped)
     if not passed:
         found.append((Tone.BAD, "nothing ran"))
+    if not summary.gate.passed and not found and not summary.stored.is_experiment:
+        found.append((Tone.BAD, reason_lines(summary.gate.reasons)[0]))
     if not found:
         whole = f"{passed} of {total}" if skipped else f"all {total}"
         whole = whole if len(results) > 2 or skipped else listed(list(results))
@@ -103,7 +113,8 @@ def run_answer(summary: Summary) -> tuple[Tone, list[str]]:
         found.append((Tone.GOOD, f"{whole} passed{caveat}"))
     found.sort(key=lambda pair: pair[0].rank)
     clauses = [clause for _, clause in found]
-    clauses += [f"{skipped} {'was' if skipped == 1 else 'were'} skipped"] if skipped else []
+    if skipped and not any(reason.kind is Kind.SKIPPED for reason in named):
+        clauses.append(f"{skipped} {'was' if skipped == 1 else 'were'} skipped")
     return found[0][0], clauses
 
 
@@ -121,24 +132,13 @@ def reports_document(runs: Sequence[Summary], price: float | None) -> Any:
     return one_or_many([plain(report_of(run)) | _priced(run, price) for run in runs])
 
 
-def closing_errors(summary: Summary, is_failure: bool) -> list[str]:
-    """What `bench run` has to say of skipped benchmarks and missed expectations."""
-    results = summary.benchmarks.values()
-    lines = [
-        f"error: {result.name}: {missed}" for result in results for missed in result.missed[:3]
-    ]
-    if len(summary.skipped) == len(results):
-        lines.append("error: Nothing ran: every benchmark was skipped.")
-    elif summary.skipped_anywhere and is_failure:
-        lines.append(f"error: Skipped: {', '.join(summary.skipped_anywhere)}")
-    elif unchecked := [
-        n for n in summary.skipped if summary.benchmarks[n].stored.entry.get("expect")
-    ]:
-        lines.append(
-            f"warning: What is expected of {', '.join(unchecked)} was not checked. "
-            "--fail-on-skip makes that a failure."
-        )
-    return lines
+def untold_reasons(summary: Summary) -> list[str]:
+    """Return the gate's reasons that no remark on a job, a GPU or a benchmark gives."""
+    kinds = (Kind.MISSING, Kind.NO_LIMIT, Kind.NOT_COMPARABLE, Kind.HARDWARE)
+    reasons = summary.gate.reasons
+    return reason_lines(
+        [each for each in reasons if each.kind in kinds and (each.benchmark or each.device is None)]
+    )
 
 
 def report_page(summary: Summary, price: float | None = None) -> Page:
@@ -160,6 +160,7 @@ def report_page(summary: Summary, price: float | None = None) -> Page:
     )
     sections = [
         gpu_remarks(summary),
+        untold_reasons(summary),
         [f"{result.name}: {remark}" for result in troubled for remark in remarks_on(result)],
         [line for result in results if (line := _other_metrics(result))],
         [f"Profile of {one.name}, for speedscope: {one.profile}" for one in results if one.profile],
@@ -214,6 +215,7 @@ def remarks_on(result: BenchmarkResult) -> list[str]:
             )
     lags = [
         f"{laggard.name} lags its peers by {laggard.shortfall:.0%} ({number(laggard.value)})"
+        + ("" if laggard.metric == "value" else f" in {laggard.metric}")
         for laggard in sorted(result.laggards, key=lambda laggard: -laggard.shortfall)
     ]
     tuned = result.stored.entry.get("tuned")

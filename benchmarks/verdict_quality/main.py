@@ -11,7 +11,9 @@ import datetime
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from benchbase.analysis.changes import Question, answer
+from benchbase.analysis.change_gate import check_change
+from benchbase.analysis.changes import Change, Question, answer
+from benchbase.analysis.gate import Checklist
 from benchbase.analysis.metrics import Metric
 from benchbase.core.records import replace
 from benchbase.stats.ratios import FAMILY_ALPHA
@@ -33,15 +35,26 @@ def machines(path: Path) -> dict[str, Days]:
 
 
 def questions(days: Days, day: int, gap: int, with_history: bool) -> list[Question]:
+    def metric(name: str, when: int) -> Metric:
+        return Metric(days[when][name], "", "higher", when * 86400)
+
     earlier = sorted(other for other in days if other < day)[-EARLIER_RUNS:] if with_history else []
     return [
         Question(
-            *(Metric(days[when][name], "", "higher", when * 86400) for when in (day - gap, day)),
+            metric(name, day - gap),
+            metric(name, day),
             min_effect=0.01,
-            earlier=[[days[other][name] for other in earlier]],
+            earlier=[[metric(name, other) for other in earlier]],
         )
         for name in days[day]
     ]
+
+
+def is_stopped(changes: list[Change]) -> bool:
+    checklist = Checklist()
+    for number, change in enumerate(changes):
+        check_change(checklist, str(number), [change.metric], change)
+    return not checklist.close(if_empty="nothing was compared").passed
 
 
 def rates(
@@ -51,14 +64,16 @@ def rates(
     for days in fleet.values():
         for day in (day for day in sorted(days) if day - gap in days):
             asked = questions(days, day, gap, with_history)
-            verdicts = [change.verdict for change in answer(asked, FAMILY_ALPHA)]
+            changes = answer(asked, FAMILY_ALPHA)
+            verdicts = [change.verdict for change in changes]
             counts.update(suites=1, rows=len(asked), undecided=verdicts.count("inconclusive"))
-            counts.update(worse="worse" in verdicts, either=bool({"worse", "better"} & {*verdicts}))
-            for at, one in enumerate(asked if slowdown else ()):
-                slower = replace(one.new, values=[v * (1 - slowdown) for v in one.new.values])
-                changed = [*asked[:at], replace(one, new=slower), *asked[at + 1 :]]
-                counts.update(found=answer(changed, FAMILY_ALPHA)[at].verdict == "worse")
-    per_suite = {name: counts[name] / counts["suites"] for name in ("worse", "either")}
+            counts.update(stopped=is_stopped(changes), worse="worse" in verdicts)
+            for position, question in enumerate(asked if slowdown else ()):
+                values = [value * (1 - slowdown) for value in question.new.values]
+                changed = list(asked)
+                changed[position] = replace(question, new=replace(question.new, values=values))
+                counts.update(found=answer(changed, FAMILY_ALPHA)[position].verdict == "worse")
+    per_suite = {name: counts[name] / counts["suites"] for name in ("stopped", "worse")}
     return per_suite | {name: counts[name] / counts["rows"] for name in ("found", "undecided")}
 
 
@@ -69,9 +84,7 @@ def main() -> None:
     parser.add_argument("--slowdown", type=float, default=0.1)
     args = parser.parse_args()
     fleet = machines(args.csv)
-    print(
-        "| Days apart | Earlier runs | False `worse` | Or false `better` | Found | Undecided rows |"
-    )
+    print("| Days apart | Earlier runs | Stopped | By a false `worse` | Found | Undecided rows |")
     print("|---" * 6 + "|")
     for with_history in (False, True):
         for gap in args.gaps:

@@ -2,16 +2,18 @@
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 
 from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss, NodeType
+from benchbase.analysis.gate import Device, Objection
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Health, Word
 from benchbase.metrics.units import Better, is_cost
 
-Device = int | str | None
+_EXIT_CODE = re.compile(r"(?i)(return|exit)[ _-]?(code|status)|^rc$")
 
 
 class Ground(Word):
@@ -21,6 +23,9 @@ class Ground(Word):
     LINK = "link"
     HARDWARE = "hardware"
     NO_RESULT = "no-result"
+    LACKS_A_METRIC = "lacks-a-metric"
+    UNLIKE_PEERS = "unlike-peers"
+    NO_LIMIT = "no-limit"
 
 
 class Charge(Struct, frozen=True):
@@ -37,6 +42,7 @@ class Charge(Struct, frozen=True):
     units: str = ""
     shortfall: float | None = None  # in speed, as a share of the reference
     message: str | None = None
+    is_mild: bool = False  # a doubt that need not keep a fleet from being accepted
 
 
 class Sample(Struct, frozen=True, gc=False):
@@ -63,7 +69,7 @@ def subject_of(benchmark: str | None, metric: str | None) -> str:
 
 
 def is_mishap(name: str) -> bool:
-    return is_cost(name) or bool(re.search(r"(?i)(return|exit)[ _-]?(code|status)|^rc$", name))
+    return is_cost(name) or bool(_EXIT_CODE.search(name))
 
 
 class Column(Struct, frozen=True):
@@ -76,6 +82,10 @@ class Column(Struct, frozen=True):
     better: Better
     hardware: str
     samples: list[Sample]
+    is_a_result: bool = True  # and not a circumstance, such as a temperature
+    is_of_a_curve: bool = False
+    units_may_vary: bool = False
+    gpu: str = ""  # the model that each sample is of, if it is of one GPU
 
     @property
     def name(self) -> str:
@@ -84,6 +94,10 @@ class Column(Struct, frozen=True):
     @property
     def counts_mishaps(self) -> bool:
         return self.better == "lower" and is_mishap(self.own_name)
+
+    @property
+    def is_an_exit_code(self) -> bool:
+        return bool(_EXIT_CODE.search(self.own_name))
 
     @property
     def is_of_pairs(self) -> bool:
@@ -107,6 +121,15 @@ class Fleet(Struct):
     pair_jobs: dict[tuple[str, str, str], int] = {}  # how many of each ran
     warnings: list[str] = []
     gpus: dict[tuple[str, int], GpuCondition] = {}  # by node and device, as last seen
+    limited: set[str] = set()  # the nodes that were held to a limit
+    left_out: set[str] = set()  # benchmarks, by the user's selection
+    objections: list[Objection] = []  # that concern no node's verdict
+
+    @property
+    def tests_of_a_node(self) -> int:
+        """Return how many results the most tested node has."""
+        tests = Counter(sample.node for column in self.columns for sample in column.samples)
+        return max(tests.values(), default=1)
 
 
 def in_repeats(charge: Charge, count: int, repeats: int) -> Charge:

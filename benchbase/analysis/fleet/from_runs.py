@@ -14,10 +14,12 @@ from benchbase.analysis.fleet.evidence import (
     in_repeats,
     missed,
 )
+from benchbase.analysis.fleet.gaps import gaps_in
 from benchbase.analysis.fleet.hardware import is_rare
 from benchbase.analysis.fleet.outcomes import Outcome, RunOutcomes, Shaped
 from benchbase.analysis.fleet.retests import with_retest
 from benchbase.core.machine import UNKNOWN_HARDWARE
+from benchbase.core.records import replace
 from benchbase.core.verdicts import Health, Status
 from benchbase.metrics.units import converted
 
@@ -25,7 +27,7 @@ from benchbase.metrics.units import converted
 def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = None) -> Fleet:
     """Runs are each other's repeats, except that a retest replaces what it tested again."""
     fleet, jobs = Fleet([run.name for run in runs], {}, []), list[Shaped]()
-    for run in sorted(runs, key=lambda run: run.started):
+    for run in _in_order(runs):
         chosen = (one for one in run.outcomes if names is None or one.benchmark in names)
         own = [(one, run.shapes[one.shape]) for one in chosen]
         if run.request.retests:
@@ -34,6 +36,11 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
             jobs += own
             fleet.machines |= run.machines
         fleet.warnings += run.warnings
+        fleet.objections += [
+            objection
+            for objection in run.objections
+            if names is None or objection.benchmark is None or objection.benchmark in names
+        ]
         fleet.gpus |= {(gpu.host, gpu.device): gpu for gpu in run.gpus}
     outcomes = [one for one, _ in jobs]
     for node in dict.fromkeys(node for one in outcomes for node in one.ends):
@@ -45,7 +52,25 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
     )
     fleet.columns = _columns(jobs, _with_kin(jobs, fleet))
     fleet.incidents = [*_incidents(outcomes, fleet), *_other_workloads(fleet.columns)]
+    fleet.incidents += list(gaps_in(fleet, Health.UNTESTED))
+    fleet.limited = {
+        node for job in outcomes if job.has_a_limit and job.values for node in job.ends
+    }
     return fleet
+
+
+def _in_order(runs: Sequence[RunOutcomes]) -> list[RunOutcomes]:
+    """Oldest first, but a retest follows what it tested again, whatever the clocks said."""
+    by_name = {run.name: run for run in runs}
+
+    def time_of(run: RunOutcomes, seen: tuple[str, ...] = ()) -> tuple[float, int]:
+        earlier = by_name.get(run.request.retests or "")
+        if earlier is None or earlier.name in seen:
+            return run.started, 0
+        started, depth = time_of(earlier, (*seen, run.name))
+        return max(started, run.started), depth + 1
+
+    return sorted(runs, key=time_of)
 
 
 def _with_kin(jobs: Iterable[Shaped], fleet: Fleet) -> dict[tuple[str, str], str]:
@@ -77,15 +102,25 @@ def _columns(jobs: Iterable[Shaped], kin: dict[tuple[str, str], str]) -> list[Co
             else kin.get((one.benchmark, shape.hardware), shape.hardware)
         )
         place = (one.node, one.device, one.peer)
-        for (name, units, better), value in zip(shape.metrics, one.values, strict=True):
-            key: object = (one.benchmark, hardware, shape.arguments, shape.sizes, name)
-            if (column := columns.get(key)) and column.units != units:
-                found = converted(value, units, column.units)
-                key, value = ((key, units), value) if found is None else (key, found)
+        workload = shape.arguments + shape.sizes
+        for label, value in zip(shape.metrics, one.values, strict=True):
+            key: object = (one.benchmark, hardware, shape.gpu, workload, label.name)
+            if (column := columns.get(key)) and column.units != label.units:
+                found = converted(value, label.units, column.units)
+                key, value = ((key, label.units), value) if found is None else (key, found)
             if not (column := columns.get(key)):
-                metric = "value" if name == shape.headline else name
                 column = columns[key] = Column(
-                    one.benchmark, metric, name, units, better, hardware, []
+                    benchmark=one.benchmark,
+                    metric="value" if label.name == shape.headline else label.name,
+                    own_name=label.name,
+                    units=label.units,
+                    better=label.better,
+                    hardware=hardware,
+                    samples=[],
+                    is_a_result=label.is_a_result,
+                    is_of_a_curve=label.is_of_a_curve,
+                    units_may_vary=label.units_may_vary,
+                    gpu=shape.gpu,
                 )
             if not (sample := samples[id(column)].get(place)):
                 sample = samples[id(column)][place] = Sample(*place, [])
@@ -96,16 +131,19 @@ def _columns(jobs: Iterable[Shaped], kin: dict[tuple[str, str], str]) -> list[Co
 
 def _other_workloads(columns: Sequence[Column]) -> Iterator[Incident]:
     """A benchmark may choose its own sizes, and a slow node would then have no peers."""
-    alike = defaultdict(list)
-    for column in (column for column in columns if column.metric == "value"):
-        alike[column.benchmark, column.hardware].append({one.node for one in column.samples})
+    groups = defaultdict(list)
+    for column in columns:
+        nodes = {sample.node for sample in column.samples}
+        groups[column.benchmark, column.own_name, column.hardware, column.gpu].append(nodes)
+    unlike = set()
+    for (benchmark, *_), by_workload in groups.items():
+        usual = max(by_workload, key=len)
+        unlike |= {(node, benchmark) for nodes in by_workload for node in nodes - usual}
     message = "ran with other sizes, arguments or units than its peers"
-    for (benchmark, _), groups in alike.items():
-        every = set.union(*groups)
-        compared = {node for nodes in groups if len(nodes) > 1 for node in nodes}
-        charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
-        if len(every) > 1:
-            yield from (Incident(node, charge) for node in every - compared)
+    for node, benchmark in sorted(unlike):
+        yield Incident(
+            node, Charge(Health.UNTESTED, Ground.UNLIKE_PEERS, benchmark, message=message)
+        )
 
 
 def _incidents(outcomes: Iterable[Outcome], fleet: Fleet) -> Iterator[Incident]:
@@ -121,15 +159,11 @@ def _incidents(outcomes: Iterable[Outcome], fleet: Fleet) -> Iterator[Incident]:
             charge = Charge(Health.BAD, Ground.FAILED, name, None, device, peer, message=why)
             yield Incident(node, in_repeats(charge, len(failures), len(ran)))
         elif earlier := next(filter(None, (one.earlier_failure for one in ran)), None):
-            yield Incident(
-                node,
-                Charge(Health.SUSPECT, Ground.FAILED, name, None, device, peer, message=earlier),
-            )
+            charge = Charge(Health.SUSPECT, Ground.FAILED, name, None, device, peer)
+            yield Incident(node, replace(charge, message=earlier, is_mild=True))
         elif not ran and (peer or device is not None or (node, name) not in tested):
-            # What no such machine can run is no gap, but it is all there is to say if it ran nothing.
-            is_gap = (
-                own[0].status is not Status.SKIPPED or (name, fleet.nodes[node].hardware) in can_run
-            )
+            # A skip that is meant is no gap, unless a like node ran it or this one ran nothing.
+            is_gap = not own[0].may_be_skipped or (name, fleet.nodes[node].hardware) in can_run
             health = Health.UNTESTED if is_gap else Health.GOOD
             yield Incident(
                 node,

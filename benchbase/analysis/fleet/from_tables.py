@@ -1,24 +1,26 @@
 """A fleet as another tool's tables show it."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchbase.analysis.expectations import NodeType
+from benchbase.analysis.fleet.circumstances import is_circumstance
 from benchbase.analysis.fleet.evidence import (
     Charge,
     Column,
-    Device,
     Fleet,
     Ground,
     Incident,
     Sample,
     is_mishap,
 )
+from benchbase.analysis.fleet.gaps import gaps_in
+from benchbase.analysis.gate import Device
 from benchbase.core.errors import BenchError
-from benchbase.core.hostlists import fold
 from benchbase.core.machine import UNKNOWN_HARDWARE
+from benchbase.core.records import replace
 from benchbase.core.selection import Names
 from benchbase.core.tables import Table
 from benchbase.core.text import shorten
@@ -46,7 +48,13 @@ _SETTINGS = (
     "batchsize",
     "threads",
 )
-_NEARLY_ALL = 0.9
+# What tools and people write in place of a result, or in a column of statuses.
+_FAILED = re.compile(
+    r"(?i)\W*(fail(ed|ure)?|err(or)?|crash(ed)?|abort(ed)?|killed|timed?[ _-]?out|hang|hung|dnf|oom"
+    r"|bad|down|not[ _-]?ok|ko|✗|✘|❌)(\W.*)?"
+)
+_NOT_RUN = re.compile(r"(?i)\W*(skip(ped)?|not[ _-]?(run|tested)|untested|pending|waived)(\W.*)?")
+_SAYS_IF_PASSED = ("pass", "passed", "ok", "success", "succeeded", "healthy")
 
 
 class _Series(NamedTuple):
@@ -67,8 +75,10 @@ def fleet_of_tables(
     """Rows of one node and GPU are repeats."""
     fleet = Fleet([str(table.path) for table in tables], {}, [])
     sheets = [_read(table, fleet) for table in tables]
-    names = Names({one.name: () for sheet in sheets for one in sheet.series}, "column")
-    chosen = set(names.chosen(select, exclude))
+    every = [series.name for sheet in sheets for series in sheet.series]
+    every += [incident.charge.benchmark or "" for incident in fleet.incidents]
+    chosen = set(Names(dict.fromkeys(every, ()), "column").chosen(select, exclude))
+    fleet.incidents = [each for each in fleet.incidents if each.charge.benchmark in chosen]
     values: dict[tuple[str, str, str], dict[tuple[str, Device], list[float]]] = {}
     first_units: dict[str, str] = {}
     for nodes, devices, series in sheets:
@@ -81,12 +91,12 @@ def fleet_of_tables(
                 alike.setdefault((nodes[row], devices[row]), []).append(value)
     for (name, units, hardware), found in values.items():
         samples = [Sample(*place, None, repeats) for place, repeats in found.items()]
-        fleet.columns.append(
-            Column(name, "value", name, units, _better(name, units), hardware, samples)
-        )
+        column = Column(name, "value", name, units, _better(name, units), hardware, samples)
+        fleet.columns.append(replace(column, is_a_result=not is_circumstance(name, units)))
     fleet.passed = {(c.benchmark, s.node, None) for c in fleet.columns for s in c.samples}
-    fleet.incidents = list(_gaps(fleet))
-    if lower := dict.fromkeys(c.benchmark for c in fleet.columns if c.better == "lower"):
+    fleet.incidents += list(gaps_in(fleet, Health.SUSPECT))
+    results = (column for column in fleet.columns if column.is_a_result)
+    if lower := dict.fromkeys(column.benchmark for column in results if column.better == "lower"):
         fleet.warnings.append(f"Lower is taken to be better in {', '.join(lower)}.")
     return fleet
 
@@ -117,23 +127,59 @@ def _read(table: Table, fleet: Fleet) -> _Sheet:
             fleet.nodes[name] = NodeType(name, ", ".join(filter(None, words)) or UNKNOWN_HARDWARE)
     used = {*having(_NODE), *gpu, *kinds}
     named = having(_NAME) + having(_SETTINGS)
-    if named and (value := having(_VALUE)):
+    value = having(_VALUE) if named else []
+    bookkeeping = {c for c, title in enumerate(titles) if _BOOKKEEPING.fullmatch(title or "-")}
+    outcomes = [c for c in range(len(titles)) if c not in {*used, *named, *bookkeeping}]
+    table, statuses = _take_failures(table, outcomes, named, value[:1], nodes, devices, fleet)
+    used |= statuses
+    if value:
         series = _a_row_each(table, named, value[0], having(_UNITS))
         used |= {*named, value[0], *having(_UNITS)}
     else:
-        others = (c for c, title in enumerate(titles) if not _BOOKKEEPING.fullmatch(title or "-"))
-        metrics = [
-            column
-            for column in others
-            if column not in {*used, *named} and table.is_numeric(column)
-        ]
+        metrics = [column for column in outcomes if table.is_numeric(column)]
         series = _a_column_each(table, metrics, named)
         used |= {*metrics, *named}
-    if not series:
+    if not series and not statuses:
         raise BenchError(f"{table.path} has no column of results. It needs one for each metric.")
     if ignored := [title for column, title in enumerate(table.header) if column not in used]:
         fleet.warnings.append(f"Not taken as results in {table.path.name}: {', '.join(ignored)}.")
     return _Sheet(nodes, devices, series)
+
+
+def _take_failures(
+    table: Table,
+    columns: Sequence[int],
+    named: Sequence[int],
+    value: Sequence[int],
+    nodes: Sequence[str],
+    devices: Sequence[Device],
+    fleet: Fleet,
+) -> tuple[Table, set[int]]:
+    """Make an incident of each cell that says a test failed or did not run.
+
+    Return the table with those cells emptied, and the columns that had any.
+    """
+    names, rows, having_any = _row_names(table, named), [list(row) for row in table.rows], set()
+    for column in columns:
+        title, texts = table.header[column], table.texts(column)
+        asks_if_passed = _plain(title) in _SAYS_IF_PASSED
+        grounds = {text: _ground_of(text, asks_if_passed) for text in set(texts)}
+        for row, text in enumerate(texts):
+            if ground := grounds[text]:
+                name = names[row] if value else f"{names[row]} {title}".strip()
+                verdict = Health.BAD if ground is Ground.FAILED else Health.UNTESTED
+                message = f"has '{shorten(text, 80)}' in the column '{title}'"
+                charge = Charge(verdict, ground, name, device=devices[row], message=message)
+                fleet.incidents.append(Incident(nodes[row], charge))
+                rows[row][column] = ""
+                having_any.add(column)
+    return replace(table, rows=rows), having_any
+
+
+def _ground_of(text: str, asks_if_passed: bool) -> Ground | None:
+    if _FAILED.fullmatch(text) or (asks_if_passed and _plain(text) in ("false", "no", "n", "0")):
+        return Ground.FAILED
+    return Ground.NO_RESULT if _NOT_RUN.fullmatch(text) else None
 
 
 def _device(text: str) -> Device:
@@ -178,34 +224,3 @@ def _better(name: str, units: str) -> Better:
     return direction_of(name, stated) or (
         "lower" if is_mishap(name) or "jitter" in name.lower() else "higher"
     )
-
-
-def _gaps(fleet: Fleet) -> Iterator[Incident]:
-    """Tools leave a cell empty where a test crashed. A test that often does so is only remarked on."""
-    alike, gpus = defaultdict(list), defaultdict(set)
-    for column in fleet.columns:
-        for sample in column.samples:
-            gpus[sample.node].add(sample.device)
-    for name in gpus:
-        alike[fleet.nodes[name].hardware].append(name)
-    for column in fleet.columns:
-        nodes, counts = alike[column.hardware], Counter(sample.node for sample in column.samples)
-        [(usual, _)] = Counter(counts.values()).most_common(1)
-        lacking = [node for node in nodes if counts[node] < usual]
-        is_rare, excused = len(lacking) <= (1 - _NEARLY_ALL) * len(nodes), []
-        for node in lacking:
-            is_whole = not counts[node] or len(gpus[node] - {None}) < usual
-            if is_rare or (is_whole and 2 * len(lacking) < len(nodes)):
-                has = (
-                    f"results of {counts[node]} GPUs, not {usual}" if counts[node] else "no result"
-                )
-                charge = Charge(
-                    Health.SUSPECT, Ground.NO_RESULT, column.benchmark, message=f"has {has}"
-                )
-                yield Incident(node, charge)
-            else:
-                excused.append(node)
-        if excused:
-            fleet.warnings.append(
-                f"{column.benchmark} lacks results of {shorten(fold(excused), 200)}."
-            )

@@ -28,7 +28,8 @@ def odd_hardware(machines: Mapping[str, Machine]) -> Iterator[Incident]:
             own = machines[names[0]]
             if health := _health(own, usual, is_rare(len(names), len(most))):
                 message = f"has {own.describe()}, unlike {counted(len(most), 'node')} with {usual.describe()}"
-                charge = Charge(health, Ground.HARDWARE, message=message)
+                is_mild = len(own.devices) >= len(usual.devices)
+                charge = Charge(health, Ground.HARDWARE, message=message, is_mild=is_mild)
                 yield from (Incident(name, charge) for name in names)
 
 
@@ -36,7 +37,11 @@ def gpu_faults(gpus: Iterable[GpuCondition]) -> Iterator[Incident]:
     for gpu in with_faults(list(gpus)):
         for fault in (fault for fault in gpu.faults if fault.verdict is not Health.GOOD):
             charge = Charge(
-                fault.verdict, Ground.HARDWARE, device=gpu.device, message=fault.message
+                fault.verdict,
+                Ground.HARDWARE,
+                device=gpu.device,
+                message=fault.message,
+                is_mild=True,
             )
             yield Incident(gpu.host, charge)
 

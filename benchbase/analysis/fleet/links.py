@@ -19,6 +19,11 @@ class Link(Struct, frozen=True):
     verdict: Health
     reason: Charge
 
+    @property
+    def charge(self) -> Charge:
+        """Return its reason as one that is held against the link, and not against a node."""
+        return replace(self.reason, verdict=self.verdict, kind=Ground.LINK)
+
 
 class Pairings:
     """One benchmark's. `tries` counts the jobs of each pair, and `poor` has what was wrong with some."""

@@ -1,29 +1,47 @@
 """The little of a run that its nodes are judged by."""
 
+import statistics
+
 from benchbase.analysis.conditions import GpuCondition
-from benchbase.analysis.expectations import Miss
-from benchbase.analysis.fleet.evidence import Device
-from benchbase.analysis.metrics import gating_names
+from benchbase.analysis.curves import points_to_judge, stretches_of
+from benchbase.analysis.expectations import Miss, NodeType, limits_for
+from benchbase.analysis.fleet.circumstances import is_circumstance
+from benchbase.analysis.gate import Device, Kind, Objection
+from benchbase.analysis.limits import expected_in, may_be_skipped
+from benchbase.analysis.metrics import gating_names, printed_units
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Reason, Status
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
-from benchbase.metrics.values import RESOURCES
+from benchbase.metrics.values import RESOURCES, declared_rules
 from benchbase.store.events import read_events
 from benchbase.store.manifest import State
 from benchbase.store.request import Request
+from benchbase.store.runs import StoredRun
+
+
+class Label(Struct, frozen=True):
+    """What one of a job's values stands for."""
+
+    name: str
+    units: str
+    better: Better
+    is_a_result: bool = True
+    is_of_a_curve: bool = False
+    units_may_vary: bool = False
 
 
 class Shape(Struct, frozen=True):
     """What the values of like jobs stand for."""
 
     hardware: str  # that the job was given, which on Slurm may be part of its node's
+    gpu: str  # the model of its own GPU, since one node may have several
     arguments: str
     sizes: str
-    headline: str
-    metrics: tuple[tuple[str, str, Better], ...]  # each with its units
+    headline: str | None  # None where it is merely the first of several tests
+    metrics: tuple[Label, ...]
 
 
 class Outcome(Struct, frozen=True):
@@ -40,6 +58,8 @@ class Outcome(Struct, frozen=True):
     shape: int
     values: list[float]
     earlier_failure: str | None = None  # that a retry or --resume has replaced
+    may_be_skipped: bool = False
+    has_a_limit: bool = False
 
     @property
     def ends(self) -> list[str]:
@@ -59,41 +79,25 @@ class RunOutcomes(Struct, frozen=True):
     outcomes: list[Outcome]
     warnings: list[str]
     gpus: list[GpuCondition] = []
+    objections: list[Objection] = []  # that its jobs do not show
 
 
 def outcomes_of(summary: Summary) -> RunOutcomes:
     run, shapes, outcomes = summary.stored, dict[Shape, int](), []
-    own, described = run.machine.host or run.name, run.machine.describe()
     warnings = [f"{run.name} is still running."] if run.state is State.RUNNING else []
     warnings += filter(None, [run.damage])
     for name, result in summary.benchmarks.items():
         if why := _untraceable(result, run.request):
             warnings.append(f"{name} is left out, since {why}.")
             continue
-        warnings += [f"{name}: {note}." for note in (*result.stored.notes, *result.unchecked)]
+        warnings += [f"{name}: {note}." for note in result.stored.notes]
         warnings += _far_from_peak(result)
-        # What a job costs depends on all sorts of things, and a threshold on it is for changes.
-        judged = [n for n in gating_names(result) if n == result.headline or n not in RESOURCES]
+        labels = _labels(result)
         for job in (job for job in result.jobs if job.stored.host or not run.parts):
-            found = job.values.metrics if job.status is Status.OK else {}
-            measures = [(n, m, m.better) for n in judged if (m := found.get(n)) and m.better]
-            workload = repr(result.stored.arguments), repr(job.tally.sizes)
-            hardware = (result.stored.hosts or {}).get(job.stored.host, described)
-            shape = Shape(
-                hardware, *workload, result.headline, tuple((n, m.units, b) for n, m, b in measures)
-            )
-            outcomes.append(
-                Outcome(
-                    *(name, job.stored.host or own, job.stored.device, job.stored.peer),
-                    job.status,
-                    _has_run(job),
-                    ": ".join(filter(None, [job.verdict.message, job.verdict.cause])),
-                    job.misses,
-                    shapes.setdefault(shape, len(shapes)),
-                    [measure.value for _, measure, _ in measures],
-                    _earlier_failure(job),
-                )
-            )
+            values = _values(job, labels)
+            shape = _shape(run, result, job, tuple(values))
+            number = shapes.setdefault(shape, len(shapes))
+            outcomes.append(_outcome(run, result, job, number, list(values.values())))
     machines = run.machines if run.parts else {one.node: run.machine for one in outcomes}
     entries = {name: result.stored.entry for name, result in summary.benchmarks.items()}
     words = {name: [e.get("group", name), *e.get("tags", ())] for name, e in entries.items()}
@@ -107,7 +111,96 @@ def outcomes_of(summary: Summary) -> RunOutcomes:
         outcomes,
         warnings,
         summary.gpus,
+        _objections(summary),
     )
+
+
+def _labels(result: BenchmarkResult) -> list[Label]:
+    """What a job costs depends on all sorts of things, and a threshold on it is for changes."""
+    entry, labels = result.stored.entry, []
+    rules = declared_rules(entry)
+    for name in gating_names(result):
+        estimate = result.metrics.get(name)
+        if estimate and estimate.better and (name == result.headline or name not in RESOURCES):
+            has_a_direction = bool(rules.get(name, {}).get("better"))
+            label = Label(
+                name,
+                estimate.units,
+                estimate.better,
+                is_a_result=has_a_direction or not is_circumstance(name, estimate.units),
+                units_may_vary=printed_units(entry, name),
+            )
+            labels.append(label)
+    return labels
+
+
+def _values(job: JobResult, labels: list[Label]) -> dict[Label, float]:
+    if job.status is not Status.OK:
+        return {}
+    measures = job.values.metrics
+    values = {label: measures[label.name].value for label in labels if label.name in measures}
+    points = points_to_judge(job.tally.curves)
+    for name, stretch in stretches_of(points).items():
+        first = points[stretch[0]]
+        if name not in measures:
+            label = Label(name, first.units, first.better, is_of_a_curve=True)
+            values[label] = statistics.geometric_mean(points[point].value for point in stretch)
+    return values
+
+
+def _shape(
+    run: StoredRun, result: BenchmarkResult, job: JobResult, labels: tuple[Label, ...]
+) -> Shape:
+    devices = run.machine_of(job.stored).devices
+    return Shape(
+        hardware=(result.stored.hosts or {}).get(job.stored.host) or run.machine.describe(),
+        gpu=next((device.name for device in devices if device.index == job.stored.device), ""),
+        arguments=repr(result.stored.arguments),
+        sizes=repr(sorted(job.tally.sizes.items())),
+        headline=None if job.values.headline_is_arbitrary else result.headline,
+        metrics=labels,
+    )
+
+
+def _outcome(
+    run: StoredRun, result: BenchmarkResult, job: JobResult, shape: int, values: list[float]
+) -> Outcome:
+    entry, expectations = result.stored.entry, expected_in(result.stored.entry).values()
+    is_skipped = job.status is Status.SKIPPED
+    node = NodeType.of(run.machine_of(job.stored)) if expectations or is_skipped else None
+    return Outcome(
+        benchmark=result.name,
+        node=job.stored.host or run.machine.host or run.name,
+        device=job.stored.device,
+        peer=job.stored.peer,
+        status=job.status,
+        has_run=_has_run(job),
+        message=": ".join(filter(None, [job.verdict.message, job.verdict.cause])),
+        misses=job.misses,
+        shape=shape,
+        values=values,
+        earlier_failure=_earlier_failure(job),
+        may_be_skipped=bool(node and is_skipped and may_be_skipped(entry, node)),
+        has_a_limit=bool(node and any(limits_for(expected, node) for expected in expectations)),
+    )
+
+
+def _objections(summary: Summary) -> list[Objection]:
+    """Return what is wrong with the run, and cannot be laid at the door of one job's node."""
+    run = summary.stored
+    objections = [
+        Objection(Kind.MISSING, "was given no job", name)
+        for name in run.benchmarks
+        if name not in summary.benchmarks
+    ]
+    for name, result in summary.benchmarks.items():
+        of_jobs = {f"{job.stored.id} {miss.message}" for job in result.jobs for miss in job.misses}
+        others = [missed for missed in result.missed if missed not in of_jobs]
+        objections += [Objection(Kind.MISSED_LIMIT, missed, name) for missed in others[:1]]
+        objections += [unlimited.objection(name) for unlimited in result.unlimited]
+    if run.damage:
+        objections.append(Objection(Kind.UNTESTED, f"{run.name} has lost its manifest"))
+    return objections
 
 
 def _far_from_peak(result: BenchmarkResult) -> list[str]:

@@ -4,72 +4,103 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchbase.analysis.expectations import Expected, Miss, OtherUnits, limits_for, miss_of
-from benchbase.analysis.fleet.evidence import Column, Fleet, missed
+from benchbase.analysis.expectations import (
+    Expected,
+    UnusableLimit,
+    limits_for,
+    metric_meant,
+    miss_of,
+)
+from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Incident, missed
+from benchbase.analysis.fleet.slowness import speeds
 from benchbase.analysis.fleet.verdicts import Judged
+from benchbase.analysis.gate import Kind, Objection
+from benchbase.analysis.peers import LARGE_LOSS, tolerance_for
 from benchbase.core.errors import BenchError, suggest
-from benchbase.core.hostlists import fold
-from benchbase.core.text import shorten
 from benchbase.core.verdicts import Health
 
 Expectations = Mapping[str, Mapping[str, Expected]]  # by benchmark and metric
 
 
 def hold_to(fleet: Fleet, expectations: Expectations, source: str) -> None:
-    """Adds the misses to the fleet's incidents."""
-    columns = defaultdict(list)
+    """Add the misses to the fleet's incidents, and each limit without a result to its objections."""
+    by_benchmark = defaultdict(list)
     for column in fleet.columns:
-        for name in {column.metric, column.own_name}:
-            columns[column.benchmark, name].append(column)
-    wanted = [(name, metric) for name, metrics in expectations.items() for metric in metrics]
-    if fleet.columns and not columns.keys() & wanted:
-        known = [column.benchmark for column in fleet.columns]
-        raise BenchError(f"{source} names nothing that was measured.{suggest(wanted[0][0], known)}")
-    if absent := [f"{name} {metric}" for name, metric in wanted if (name, metric) not in columns]:
-        fleet.warnings.append(f"Expected, but not measured: {shorten(', '.join(absent), 400)}.")
-    unchecked: set[str] = set()
-    for name, metric in wanted:
-        for column in columns[name, metric]:
+        by_benchmark[column.benchmark].append(column)
+    if fleet.columns and not by_benchmark.keys() & expectations.keys():
+        hint = suggest(next(iter(expectations), ""), by_benchmark)
+        raise BenchError(f"{source} names nothing that was measured.{hint}")
+    for benchmark, metrics in expectations.items():
+        for metric, expected in metrics.items():
             try:
-                unchecked |= _hold_column(fleet, column, expectations[name][metric])
-            except OtherUnits as error:
-                raise BenchError(f"{source}: {name} {error}. Correct its units.") from None
-    if unchecked:
-        fleet.warnings.append(
-            f"Some of {source} fits no node like {shorten(fold(unchecked), 200)}."
-        )
+                columns = _columns_named(metric, by_benchmark.get(benchmark, []), metrics)
+                for column in columns:
+                    _hold_column(fleet, column, expected, source)
+            except UnusableLimit as error:
+                raise BenchError(f"{source}: {benchmark} {error}.") from None
+            if not columns:
+                message = f"has a limit in {source}, but was not measured"
+                named = None if metric == "value" else metric
+                fleet.objections.append(Objection(Kind.MISSING, message, benchmark, named))
 
 
-def _hold_column(fleet: Fleet, column: Column, expected: Expected) -> set[str]:
-    """Returns the nodes of which it expects nothing."""
-    limits = {s.node: limits_for(expected, fleet.nodes[s.node]) for s in column.samples}
+def _columns_named(
+    metric: str, columns: list[Column], expectations: Mapping[str, Expected]
+) -> list[Column]:
+    named = [column for column in columns if metric in (column.metric, column.own_name)]
+    if named or metric != "value" or not columns:
+        return named
+    tests = {column.own_name: column.units for column in columns if not column.is_of_a_curve}
+    meant = metric_meant(tests, expectations, expectations[metric])
+    return [column for column in columns if column.own_name == meant]
+
+
+def _hold_column(fleet: Fleet, column: Column, expected: Expected, source: str) -> None:
     for sample in column.samples:
-        if own := limits[sample.node]:
-            found = (
-                miss_of(own, column.metric, v, column.units, column.better) for v in sample.values
+        limits = limits_for(expected, fleet.nodes[sample.node])
+        if limits is None:
+            message = f"is held to no limit, since nothing in {source} fits it"
+            charge = Charge(
+                Health.UNTESTED, Ground.NO_LIMIT, column.benchmark, column.metric, message=message
             )
-            misses: list[Miss] = list(filter(None, found))
-            if misses:
-                place = (sample.node, column.benchmark, sample.device, sample.peer)
-                fleet.incidents.append(missed(*place, misses, len(sample.values)))
-    return {node for node, own in limits.items() if not own}
+            fleet.incidents.append(Incident(sample.node, charge))
+            continue
+        fleet.limited.update(filter(None, [sample.node, sample.peer]))
+        checked = (
+            miss_of(
+                limits, column.metric, value, column.units, column.better, column.units_may_vary
+            )
+            for value in sample.values
+        )
+        if misses := [miss for miss in checked if miss]:
+            place = (sample.node, column.benchmark, sample.device, sample.peer)
+            fleet.incidents.append(missed(*place, misses, len(sample.values)))
 
 
-def accepted_figures(judged: Judged) -> dict[str, Any]:
-    """As entries of a suite. Every repeat of every good node is within its tolerance."""
-    good = set(judged.having(Health.GOOD))
+class Accepted(NamedTuple):
+    entries: dict[str, Any]  # as a suite has them
+    loose: list[str]  # benchmarks that vary so much that their limits check little
+
+
+def accepted_figures(judged: Judged) -> Accepted:
+    """Every repeat of every good node is within its tolerance."""
+    good, tests = set(judged.faultless), judged.fleet.tests_of_a_node
     by_type: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    loose: dict[str, None] = {}
     for column, standard in judged.standards:
         own = [s for s in column.samples if s.node in good and (not s.peer or s.peer in good)]
-        if not own or standard.reference is None:
+        if not own or standard.reference is None or column.is_of_a_curve:
             continue
         if (reference := float(f"{statistics.median(s.level for s in own):.5g}")) <= 0:
             continue
         sign = 1 if column.better == "higher" else -1
         worst = max(sign * (1 - value / reference) for sample in own for value in sample.values)
-        percent = math.ceil(round(100 * max(standard.tolerance, worst), 9))
+        tolerance = tolerance_for(speeds(column), tests)
+        if tolerance > LARGE_LOSS:
+            loose[column.benchmark] = None
+        percent = math.ceil(round(100 * max(tolerance, worst), 9))
         figures = {"ref": reference, "tolerance": f"{percent}%"}
         figures |= {"units": column.units} if column.units else {}
         if column.hardware in (types := by_type[column.benchmark, column.metric]):
@@ -82,4 +113,4 @@ def accepted_figures(judged: Judged) -> dict[str, Any]:
         longest_first = sorted(types, key=len, reverse=True)  # one may be part of another
         each = {"by_node": [{"hardware": kind, **types[kind]} for kind in longest_first]}
         entries[name]["expect"][metric] = each if len(types) > 1 else next(iter(types.values()))
-    return dict(entries)
+    return Accepted(dict(entries), list(loose))

@@ -5,14 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from benchbase.analysis.fleet.evidence import Column, Fleet
 from benchbase.analysis.fleet.slowness import LEAST_BAD, Standard
-from benchbase.core.hostlists import fold
-from benchbase.core.text import shorten
 
 
 def remarks(
     fleet: Fleet,
     standards: Sequence[tuple[Column, Standard]],
-    alone: Sequence[str],
     broken: Sequence[str],
 ) -> Iterator[str]:
     yield from fleet.warnings
@@ -22,17 +19,9 @@ def remarks(
     if len(kinds) > 1:
         listed = "; ".join(f"{count} with {kind}" for kind, count in kinds.most_common())
         yield f"The nodes differ: {listed}."
-    if alone:
-        yield (
-            f"Nothing like {shorten(fold(alone), 200)} was measured, so only a failure or a missed "
-            "expectation could count against it."
-        )
     for column, standard in standards:
-        if standard.faster:
-            yield (
-                f"{shorten(fold(standard.faster), 200)} did far better than the rest in {column.name}. "
-                "If it is like them, most of the fleet is slow: hold it to a reference with --expect."
-            )
+        if not column.is_a_result:
+            yield f"{column.name} is no speed, so it is held only to a limit that you give."
         if (share := standard.largest_passed) > LEAST_BAD:
             yield f"{column.name} varies so much that a result {share:.0%} short does not stand out."
         if column.counts_mishaps and not standard.slow and any(one.level for one in column.samples):

@@ -1,15 +1,17 @@
 """A verdict for every node of a fleet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Incident
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
+from benchbase.analysis.fleet.gate import gate_of_fleet
 from benchbase.analysis.fleet.hardware import gpu_faults, odd_hardware
 from benchbase.analysis.fleet.links import Link, Pairings
 from benchbase.analysis.fleet.outcomes import outcomes_of
 from benchbase.analysis.fleet.remarks import remarks
 from benchbase.analysis.fleet.slowness import Standard, standard_of
+from benchbase.analysis.gate import NOT_CHECKED, Gate
 from benchbase.analysis.results import Summary
 from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
@@ -32,25 +34,28 @@ class Judged(Struct, frozen=True):
     pairings: dict[str, Pairings]  # by benchmark
     broken: list[str]  # benchmarks that fail on every node of a kind
     warnings: list[str]
+    gate: Gate = NOT_CHECKED
 
     def having(self, *verdicts: Health) -> list[str]:
         return [name for name, node in self.nodes.items() if node.verdict in verdicts]
 
     @property
-    def is_accepted(self) -> bool:
-        """Nothing is bad or broken, and something was tested."""
-        is_bad = self.having(Health.BAD) or any(link.verdict is Health.BAD for link in self.links)
-        return not is_bad and not self.broken and bool(self.fleet.passed)
+    def faultless(self) -> list[str]:
+        """Return the good nodes, and those that only had nothing to be held to."""
+        return [
+            name
+            for name, node in self.nodes.items()
+            if all(reason.kind is Ground.NO_LIMIT for reason in node.reasons)
+        ]
 
 
 def judge_run(summary: Summary) -> Judged:
     return judge_fleet(fleet_of_runs([outcomes_of(summary)]))
 
 
-def judge_fleet(fleet: Fleet) -> Judged:
-    tests = Counter(sample.node for column in fleet.columns for sample in column.samples)
-    most = max(tests.values(), default=1)
-    standards = [(column, standard_of(column, most)) for column in fleet.columns]
+def judge_fleet(fleet: Fleet, allow_missing: Sequence[str] = ()) -> Judged:
+    tests = fleet.tests_of_a_node
+    standards = [(column, standard_of(column, tests)) for column in fleet.columns]
     incidents = [one for _, standard in standards for one in standard.slow]
     broken = _broken(fleet)
     for one in fleet.incidents:
@@ -65,16 +70,20 @@ def judge_fleet(fleet: Fleet) -> Judged:
         charges[one.node].append(one.charge)
     compared = _compared(standards)
     passed = {node for _, *ends in fleet.passed for node in ends}
+    for name in fleet.nodes:
+        if name in passed and name not in fleet.limited and not compared[name]:
+            message = "has no peers and no limit, so nothing shows that it is fast enough"
+            charges[name].append(Charge(Health.UNTESTED, Ground.NO_LIMIT, message=message))
     nodes = {
         name: _verdict(charges[name], node.hardware, name in passed, compared[name])
         for name, node in fleet.nodes.items()
     }
     ordered = dict(sorted(nodes.items(), key=lambda item: _order(*item)))
     links = [link for own in pairings.values() for link in own.links()]
-    alone = [name for name in nodes if name in passed and not compared[name]]
     names = sorted({str(benchmark) for benchmark, _ in broken})
-    warnings = list(dict.fromkeys(remarks(fleet, standards, alone, names)))
-    return Judged(fleet, ordered, links, standards, pairings, names, warnings)
+    warnings = list(dict.fromkeys(remarks(fleet, standards, names)))
+    judged = Judged(fleet, ordered, links, standards, pairings, names, warnings)
+    return replace(judged, gate=gate_of_fleet(judged, allow_missing))
 
 
 def _gravity(charge: Charge) -> tuple[int, float]:

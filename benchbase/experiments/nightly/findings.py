@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from benchbase.analysis.changes import Change
+from benchbase.analysis.gate import NOT_CHECKED, Gate
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.core.files import read_tail
 from benchbase.core.records import Struct, replace
@@ -78,16 +79,11 @@ class Night(Struct, frozen=True):
     problem: str | None = None  # why it was not judged
     unchecked: Sequence[Series] = ()  # open alarms that it could say nothing of
     killed: str | None = None  # the night before, if it could not tell of its own end
+    gate: Gate = NOT_CHECKED
 
     @property
     def alarm(self) -> bool:
         return self.outcome is not Outcome.OK
-
-
-def outcome_of(findings: dict[str, Finding]) -> Outcome:
-    found = findings.values()
-    is_bad = any(f.is_alarm for f in found) or all(f.verdict is Unjudged.SKIPPED for f in found)
-    return Outcome.ALARM if is_bad else Outcome.OK
 
 
 def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:

@@ -4,21 +4,23 @@ from collections.abc import Sequence
 
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.changes import Change
-from benchbase.analysis.compare import compare, differences
+from benchbase.analysis.compare import changes_between, differences, threshold_objections
 from benchbase.analysis.differences import changed_values
+from benchbase.analysis.gate import Kind, Objection
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.records import replace
-from benchbase.core.text import number, percent
+from benchbase.core.text import number
 from benchbase.core.verdicts import Status, Verdict
 from benchbase.experiments.nightly import series as rules
+from benchbase.experiments.nightly.changes import HEADLINE, finding_of, gating_changes
 from benchbase.experiments.nightly.findings import Finding, Unjudged
 from benchbase.experiments.nightly.nodes import with_nodes
 from benchbase.experiments.nightly.series import Runs, members
-from benchbase.store.ledger import Alarm, Ledger, Series, Trouble
+from benchbase.store.ledger import Ledger, Series, Trouble
 
-_SUSPICIOUS = 0.05
-_HEADLINE = "value"
+# Of a run's own objections, those that neither a failed status nor a slow node stands for.
+_UNTOLD = (Kind.SKIPPED, Kind.NO_LIMIT, Kind.HARDWARE, Kind.MISSING, Kind.NOT_COMPARABLE)
 
 
 def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[str, Finding]:
@@ -39,18 +41,25 @@ def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[
     software = {key: value for night in usual.values() for key, value in night.software.items()}
     variables = {key: value for night in usual.values() for key, value in night.variables.items()}
     composite = replace(tonight, benchmarks=references, software=software, variables=variables)
-    changes = compare(composite, tonight, nights, min_effect, one_side_will_do=True).benchmarks
+    changes = changes_between(composite, tonight, nights, min_effect, one_side_will_do=True)
     findings = {}
     for name in run.benchmarks:
         good = _last_good(ledger, run, series[name], runs)
+        accepted = rules.accepted_night(ledger, name, runs)
+        objections = _objections(run, name, accepted)
         finding = _without_a_comparison(ledger, run, name, good, name in references)
+        finding = finding or _with_another_workload(ledger, run, name, runs)
         if finding is None and name in references:
-            finding = _compared(changes[name], usual[name].name, series[name].alarm)
+            required, alarm = references[name].gating, series[name].alarm
+            finding = finding_of(name, changes[name], required, usual[name].name, alarm)
             if finding.is_alarm and good and _has_crept(by_name[good.name], name, changes[name]):
                 good = runs[usual[name].name]
         finding = finding or _new(ledger, run, name, good)
-        if run.request.each_node or ((alarm := series[name].alarm) and alarm.nodes):
-            finding = with_nodes(finding, run, series[name], runs, ledger, min_effect)
+        has_places = run.request.each_node or run.benchmarks[name].columns
+        if has_places or ((alarm := series[name].alarm) and alarm.nodes):
+            finding = with_nodes(finding, run, series[name], runs, accepted, min_effect)
+        if objections and not finding.is_alarm:
+            finding = _objected_to(finding, objections)
         if good:
             changed = differences(replace(good, benchmarks={name: good.benchmarks[name]}), run)
             finding = replace(finding, differences=finding.differences or changed)
@@ -59,6 +68,69 @@ def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[
             finding = replace(finding, open_since=alarm.night)
         findings[name] = finding
     return findings
+
+
+def _objections(run: Snapshot, name: str, accepted: Snapshot | None) -> list[Objection]:
+    """Return what the run's own gate holds against a benchmark, unless that has been accepted."""
+
+    def of(night: Snapshot) -> list[Objection]:
+        # What is wrong with a node as a whole is told once, under the first benchmark.
+        names = (name, None) if name == next(iter(night.benchmarks)) else (name,)
+        of_run = [each for each in night.objections if each.benchmark in names]
+        return [*of_run, *threshold_objections(name, night.benchmarks[name])]
+
+    known = set()
+    if accepted:
+        every = [*accepted.objections, *of(accepted)]
+        known = {(objection.kind, objection.item) for objection in every}
+    return [
+        each for each in of(run) if each.kind in _UNTOLD and (each.kind, each.item) not in known
+    ]
+
+
+def _objected_to(finding: Finding, objections: Sequence[Objection]) -> Finding:
+    kinds = {objection.kind for objection in objections}
+    verdict = Trouble.NOT_JUDGED
+    if Kind.HARDWARE in kinds:
+        verdict = Trouble.FAILED
+    elif kinds & {Kind.SKIPPED, Kind.MISSING}:
+        verdict = Trouble.LOST
+    told = (
+        " ".join(filter(None, [each.node, each.metric, each.message])) for each in objections[:3]
+    )
+    return replace(finding, verdict=verdict, detail="; ".join(told))
+
+
+def _with_another_workload(ledger: Ledger, run: Snapshot, name: str, runs: Runs) -> Finding | None:
+    """Other arguments or sizes could hide any slowdown, so they have to be accepted."""
+    if not rules.has_value(run, name) or rules.series_of(ledger, run, name).baseline:
+        return None
+    earlier = [
+        night
+        for series in rules.own_series(ledger, run, name)
+        if series.hardware == run.hardware
+        for night in members(series.baseline, name, runs)[-1:]
+        if night.request.config == run.request.config
+    ]
+    if not earlier:
+        return None
+    last = max(earlier, key=lambda night: night.started)
+    changed = _changed_work(last, run, name)
+    detail = f"{_value(run.benchmarks[name], last, name)}; its workload has changed"
+    return Finding(Trouble.NOT_JUDGED, detail, differences=changed)
+
+
+def _changed_work(earlier: Snapshot, run: Snapshot, name: str) -> list[str]:
+    return changed_values(
+        *(
+            {
+                "hardware": side.hardware,
+                "jobs": side.benchmarks[name].jobs_at_once,
+                **side.benchmarks[name].workload,
+            }
+            for side in (earlier, run)
+        )
+    )
 
 
 def _reference(
@@ -77,7 +149,13 @@ def _reference(
         if now:
             chosen[key] = now
     night = chosen.get(run.benchmarks[name].workload["metric"], (None, recent[-1]))[1]
-    metrics = {key: metric for key, (metric, _) in chosen.items()}
+    # What the last good night gated on is required, although tonight has nothing like it.
+    last = recent[-1].benchmarks[name]
+    metrics = {key: last.metrics[key] for key in last.gating}
+    metrics |= {key: metric for key, (metric, _) in chosen.items()}
+    for key in run.benchmarks[name].gating:
+        if key in metrics:
+            metrics[key] = replace(metrics[key], gates=True)
     return replace(night.benchmarks[name], metrics=metrics), night
 
 
@@ -91,10 +169,10 @@ def _median_night(
         return None
     alike.sort(key=lambda pair: pair[0].value, reverse=tonight.better == "lower")
     median, night = alike[len(alike) // 2]  # of two in the middle, the better
-    values = median.values
-    if len(values) < 2:  # the nights themselves are then the launches
+    if len(median.values) < 2:  # the nights themselves are then the launches
         values = [value for metric, _ in alike for value in metric.values]
-    return replace(median, values=values, rough=(), gates=False, threshold=None), night
+        median = replace(median, values=values, origins=())
+    return replace(median, rough=(), gates=False, threshold=None), night
 
 
 def _last_good(ledger: Ledger, run: Snapshot, series: Series, runs: Runs) -> Snapshot | None:
@@ -108,8 +186,8 @@ def _last_good(ledger: Ledger, run: Snapshot, series: Series, runs: Runs) -> Sna
 def _has_crept(last_good: Snapshot, name: str, change: Change) -> bool:
     """The last good night was nearer to tonight than to the baseline, so it hides the cause."""
     measured = last_good.benchmarks[name]
-    for key, one in _gating(change).items():
-        metric = measured.headline if key == _HEADLINE else measured.metrics.get(key)
+    for key, one in gating_changes(change).items():
+        metric = measured.headline if key == HEADLINE else measured.metrics.get(key)
         if one.verdict is Verdict.WORSE and metric and one.base is not None and one.new is not None:
             return abs(metric.value - one.new) < abs(metric.value - one.base)
     return False
@@ -154,69 +232,5 @@ def _value(now: Measured, good: Snapshot | None, name: str, lead: str = "") -> s
 def _new(ledger: Ledger, run: Snapshot, name: str, last: Snapshot | None) -> Finding:
     now, series = run.benchmarks[name], rules.series_of(ledger, run, name)
     why = "its earlier nights are gone" if series.baseline else "no earlier night is like it"
-    changed = []
-    if last:
-        old = last.benchmarks[name]
-        changed = changed_values(
-            {"hardware": last.hardware, "jobs": old.jobs_at_once, **old.workload},
-            {"hardware": run.hardware, "jobs": now.jobs_at_once, **now.workload},
-        )
+    changed = _changed_work(last, run, name) if last else []
     return Finding(Unjudged.NEW, f"{_value(now, last, name)}; {why}", None, changed)
-
-
-def _gating(change: Change) -> dict[str, Change]:
-    return {key: one for key, one in change.metrics.items() if one.gates} | {_HEADLINE: change}
-
-
-def _shortfall(change: Change) -> float:
-    return 1 - (change.speed or 0)
-
-
-def _compared(change: Change, baseline: str, alarm: Alarm | None) -> Finding:
-    gating = _gating(change)
-    moved = [
-        f"{key} {_from_to(one)}, {one.verdict}"
-        for key, one in sorted(change.metrics.items(), key=lambda item: not item[1].gates)
-        if one.has_moved and one.verdict is not Verdict.NOT_COMPARABLE
-    ]
-    parts = (
-        [*moved, f"value {_from_to(change)}"]
-        if change.failing_metrics
-        else [_from_to(change), *moved]
-    )
-    within = {
-        key: max(_shortfall(one) / 2, one.min_effect or 0)
-        for key, one in gating.items()
-        if one.verdict is Verdict.WORSE
-    }
-    if alarm and not within:
-        every = change.metrics | gating
-        within = {k: s for k, s in alarm.mended_within.items() if not _is_mended(every.get(k), s)}
-        parts += [f"nothing shows that {' or '.join(within)} was mended"] if within else []
-    return Finding(
-        Trouble.WORSE if within else change.verdict,
-        "; ".join(parts),
-        baseline,
-        suspect=bool(within) or any(map(_looks_worse, gating.values())),
-        metrics=change.metrics,
-        ratio=change.ratio,
-        mended_within=within,
-        better=change.better,
-    )
-
-
-def _is_mended(change: Change | None, within: float) -> bool:
-    """Neither a noisy night nor a lenient one is enough: its value must be back."""
-    if change and change.ratio:
-        return _shortfall(change) < within
-    return bool(change and change.verdict in (Verdict.SAME, Verdict.BETTER))
-
-
-def _from_to(change: Change) -> str:
-    values = f"{number(change.base)} -> {number(change.new)} {change.units}".rstrip()
-    return f"{values} ({percent(change.ratio)})" if change.ratio else values
-
-
-def _looks_worse(change: Change) -> bool:
-    is_large = abs((change.ratio or 1) - 1) > max(_SUSPICIOUS, change.min_effect or 0)
-    return change.verdict is Verdict.INCONCLUSIVE and is_large and (change.speed or 1) < 1

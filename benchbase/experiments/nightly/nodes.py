@@ -1,35 +1,39 @@
-"""With --each-node, every node is held to its peers and to its own earlier nights."""
+"""Every node and GPU is held to its peers and to its own earlier nights."""
 
 import statistics
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from benchbase.analysis.fleet.evidence import Charge, Column, Device, Ground
-from benchbase.analysis.fleet.slowness import LEAST_SUSPECT, WIDE_GAP, speeds
+from benchbase.analysis.fleet.evidence import Charge, Column, Ground
+from benchbase.analysis.fleet.gate import stops_a_gate
+from benchbase.analysis.fleet.slowness import speeds
+from benchbase.analysis.gate import Device
+from benchbase.analysis.peers import LEAST_SUSPECT, fallen_behind
+from benchbase.analysis.places import loss_in
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
 from benchbase.core.text import shorten
-from benchbase.core.verdicts import Health, Status
+from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly.findings import Finding
 from benchbase.experiments.nightly.series import Runs, members
-from benchbase.stats.shortfalls import as_peers, limits, loss_of
-from benchbase.store.ledger import Against, Ledger, Series, SlowNode, Trouble
+from benchbase.store.ledger import Against, Series, SlowNode, Trouble
 
-_CHANCE = 0.01  # of a false alarm in one benchmark's night, however large the fleet
 _NIGHTS, _FEWEST_NIGHTS = 10, 3  # that tell how a node varies
 _SLOW = (Ground.SLOW, Ground.LINK)
 Speeds = dict[tuple[str, Device], list[float]]
 
 
 def with_nodes(
-    finding: Finding, run: Snapshot, series: Series, runs: Runs, ledger: Ledger, min_effect: float
+    finding: Finding,
+    run: Snapshot,
+    series: Series,
+    runs: Runs,
+    accepted_night: Snapshot | None,
+    min_effect: float,
 ) -> Finding:
     name = series.benchmark
     tonight, alarm = run.benchmarks[name], series.alarm
-    kept = (runs.get(one.run) for one in reversed(ledger.accepted) if name in one.benchmarks)
-    accepted = night.benchmarks.get(name) if (night := next(kept, None)) else None
+    accepted = accepted_night.benchmarks[name] if accepted_night else None
     first, recent = (
         [night.benchmarks[name] for night in members(names, name, runs)]
         for names in (series.anchors, series.baseline[-_NIGHTS:])
@@ -53,6 +57,8 @@ def with_nodes(
     if tonight.status is not Status.OK or finding.verdict is Trouble.HARDWARE:
         return finding
     absent = [node for node in tonight.absent if not accepted or node not in accepted.absent]
+    if run.request.each_node:
+        absent += _no_longer_asked_for(tonight, series, runs)
     links = dict.fromkeys(f"the link from {one.node} to {one.peer}" for one in slow if one.is_link)
     places = [fold(one.node for one in slow if not one.is_link), *links]
     facts = [f"slow on {shorten(', '.join(filter(None, places)), 200)}"] if slow else []
@@ -70,6 +76,24 @@ def with_nodes(
     )
 
 
+def _no_longer_asked_for(tonight: Measured, series: Series, runs: Runs) -> list[str]:
+    """Return the nodes that the last good night tested, and that have left the list or partition."""
+    nights = members(series.baseline, series.benchmark, runs)
+    if not nights or not nights[-1].request.each_node:
+        return []
+    then, now = (
+        {
+            node
+            for column in night.columns
+            for s in column.samples
+            for node in (s.node, s.peer)
+            if node
+        }
+        for night in (nights[-1].benchmarks[series.benchmark], tonight)
+    )
+    return sorted(then - now - set(tonight.absent) - tonight.hosts.keys())
+
+
 def as_nights_see_it(run: Snapshot) -> Snapshot:
     """A node that is out of service must not keep the others from being judged, or accepted."""
     whole = {
@@ -82,7 +106,7 @@ def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[Slo
     for node, charges in tonight.charges.items():
         then = accepted.charges.get(node, ()) if accepted else ()
         for one in charges:
-            is_slow = one.verdict is Health.BAD and one.kind in _SLOW
+            is_slow = one.kind in _SLOW and stops_a_gate(one)
             if is_slow and not any(_excuses(earlier, one) for earlier in then):
                 figures = (one.value, one.reference, one.units, Against.PEERS, one.peer)
                 yield SlowNode(
@@ -104,8 +128,9 @@ def _excuses(accepted: Charge, now: Charge) -> bool:
 def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[SlowNode]:
     """A node has to be measured, and to have won back half of what it lost."""
     levels = {
-        (place, column.metric, sample.device): sample.level
+        (place, metric, sample.device): sample.level
         for column in (tonight.columns if earlier else ())
+        for metric in _names_of(column, tonight)
         for sample in column.samples
         for place in (sample.node, sample.peer, frozenset([sample.node, sample.peer]))
     }
@@ -120,12 +145,17 @@ def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[Slow
                 yield replace(one, latest=level, is_stale=False)
 
 
+def _names_of(column: Column, measured: Measured) -> set[str]:
+    is_headline = column.own_name == measured.workload["metric"]
+    return {column.metric, column.own_name, *(["value"] if is_headline else [])}
+
+
 def _by_place(column: Column) -> Speeds:
     return {(s.node, s.device): own for s, own in zip(column.samples, speeds(column), strict=True)}
 
 
 def _speeds(measured: Measured, like: Column) -> Speeds:
-    alike = (c for c in measured.columns if (c.metric, c.units) == (like.metric, like.units))
+    alike = (c for c in measured.columns if (c.own_name, c.units) == (like.own_name, like.units))
     return {place: own for column in alike for place, own in _by_place(column).items()}
 
 
@@ -138,7 +168,9 @@ def _against_own_nights(
     tonight: Measured, first: Sequence[Measured], recent: Sequence[Measured], min_effect: float
 ) -> Iterator[SlowNode]:
     """What the whole fleet gained or lost in a night is left out: the fleet's own series has that."""
-    columns = [column for column in tonight.columns if not column.is_of_pairs]
+    columns = [
+        column for column in tonight.columns if column.is_a_result and not column.is_of_pairs
+    ]
     tests = sum(len(column.samples) for column in columns)
     for column in columns if recent else ():
         anchors, nights = ([_speeds(night, column) for night in own] for own in (first, recent))
@@ -146,19 +178,22 @@ def _against_own_nights(
         usual = {p: level for p in now if (level := max(_usual(nights, p), _usual(anchors, p))) > 0}
         if len(usual) < 2:
             continue
-        shown = [now, *(nights if len(nights) >= _FEWEST_NIGHTS else ())]
-        peers = as_peers([ratios for night in shown for ratios in _relative(night, usual)])
         metric = tonight.metrics.get(column.own_name)
-        least = max(LEAST_SUSPECT, metric.least_change(min_effect) if metric else min_effect)
-        least = max(least, WIDE_GAP) if len(peers.losses) == 2 else least
-        limit = np.maximum(limits(peers, _CHANCE / tests, proven=True), loss_of(least))
-        is_slow = peers.steadily_beyond(limit)
+        least_change = metric.least_change(min_effect) if metric else min_effect
+        telling = nights if len(nights) >= _FEWEST_NIGHTS else []
+        falls = fallen_behind(
+            {place: [speed / level for speed in now[place]] for place, level in usual.items()},
+            tests=tests,
+            least_loss=loss_in(least_change, column.better),
+            usual_changes=[ratios for night in telling for ratios in _relative(night, usual)],
+        )
         power = 1 if column.better == "higher" else -1
         samples = {(sample.node, sample.device): sample for sample in column.samples}
-        for (place, level), has_fallen in zip(usual.items(), is_slow, strict=False):
-            if has_fallen and statistics.median(now[place]) < (1 - least) * level:
-                figures = (samples[place].level, level**power, column.units, Against.OWN_NIGHTS)
-                yield SlowNode(place[0], column.metric, place[1], *figures)
+        for node, device in (fall.place for fall in falls if fall.stops_a_gate):
+            value, reference = samples[node, device].level, usual[node, device] ** power
+            yield SlowNode(
+                node, column.metric, device, value, reference, column.units, Against.OWN_NIGHTS
+            )
 
 
 def _relative(night: Speeds, usual: dict[tuple[str, Device], float]) -> list[list[float]]:

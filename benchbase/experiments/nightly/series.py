@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from benchbase.analysis.joining import has_sizes
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.files import digest
 from benchbase.core.records import replace
@@ -18,7 +19,7 @@ from benchbase.store.ledger import (
     Series,
     Trouble,
 )
-from benchbase.store.request import Kind
+from benchbase.store.request import Kind, Request
 
 Runs = Mapping[str, Snapshot]  # by name, oldest first
 
@@ -30,7 +31,9 @@ def _recipe(run: Snapshot) -> str:
 
 def _workload(run: Snapshot, name: str) -> dict[str, Any]:
     measured = run.benchmarks[name]
-    return {**measured.workload, "jobs": measured.jobs_at_once}
+    # Without the mark, a series comes from a release whose readers noted fewer sizes.
+    mark = {"has_all_sizes": True} if measured.reader else {}
+    return {**measured.workload, "jobs": measured.jobs_at_once, **mark}
 
 
 def belongs(series: Series, run: Snapshot) -> bool:
@@ -46,16 +49,39 @@ def own_series(ledger: Ledger, run: Snapshot, name: str) -> list[Series]:
 
 
 def _is_like(series: Series, run: Snapshot, name: str) -> bool:
-    is_here = (series.benchmark, series.hardware) == (name, run.hardware)
-    return is_here and digest(series.workload) == digest(_workload(run, name))
+    """Metrics are matched by name, so a series goes on under another headline."""
+    if (series.benchmark, series.hardware) != (name, run.hardware):
+        return False
+    then, now = series.workload, _workload(run, name)
+    if digest([then["arguments"], then["jobs"]]) != digest([now["arguments"], now["jobs"]]):
+        return False
+    if bool(then["units"] or then["sizes"]) and not run.benchmarks[name].values:
+        return False  # a result alone tells the rest
+    if run.benchmarks[name].reader and not then.get("has_all_sizes"):
+        return has_sizes(now["sizes"], then["sizes"])
+    return digest(then["sizes"]) == digest(now["sizes"])
 
 
 def series_of(ledger: Ledger, run: Snapshot, name: str) -> Series:
     """If it is new, it is not in the ledger yet."""
-    found = (one for one in own_series(ledger, run, name) if _is_like(one, run, name))
-    return next(found, None) or Series(
-        name, run.hardware, _workload(run, name), run.user, _recipe(run)
-    )
+    alike = [series for series in own_series(ledger, run, name) if _is_like(series, run, name)]
+    workload = _workload(run, name)
+
+    def likeness(series: Series) -> list[bool]:
+        has_the_headline = all(series.workload[key] == workload[key] for key in ("metric", "units"))
+        return [bool(series.baseline) == has_value(run, name), has_the_headline]
+
+    new = Series(name, run.hardware, workload, run.user, _recipe(run))
+    return max(reversed(alike), key=likeness, default=new)
+
+
+def accepted_night(ledger: Ledger, name: str, runs: Runs) -> Snapshot | None:
+    """Return the run that was last accepted for a benchmark, if it is there and has it."""
+    for acceptance in reversed(ledger.accepted):
+        if name in acceptance.benchmarks:
+            night = runs.get(acceptance.run)
+            return night if night and name in night.benchmarks else None
+    return None
 
 
 def hosts_of(run: Snapshot, name: str) -> dict[str, str]:
@@ -157,6 +183,8 @@ def _entered(ledger: Ledger, run: Snapshot, name: str) -> Series:
     series = series_of(ledger, run, name)
     if not any(one is series for one in ledger.series):
         ledger.series.append(series)
+    if has_value(run, name):
+        series.workload = _workload(run, name)
     if series.user == run.user or (series.user is None and series.recipe == _recipe(run)):
         series.user, series.recipe = run.user, _recipe(run)
     return series
@@ -174,8 +202,8 @@ def record(
 ) -> None:
     """`run` gave the finding: it is the night, or the night's recheck."""
     started, series = starting(ledger, run, name, runs), _entered(ledger, run, name)
-    has_run = run.benchmarks[name].status is Status.OK
-    has_run = has_run and finding.verdict not in (Trouble.HARDWARE, Trouble.FAILED)
+    is_judged = not finding.is_alarm or finding.verdict is Trouble.WORSE
+    has_run = run.benchmarks[name].status is Status.OK and is_judged
     if has_run:
         _settle_hosts(ledger, run, series)
         for other in own_series(ledger, run, name):
@@ -201,6 +229,34 @@ def record(
         elif has_value(night, name) and night.series_key(name) == run.series_key(name):
             series.doubtful = [*series.doubtful, night.name][-RECENT_NIGHTS:]
     _drop_empty(ledger)
+
+
+def record_vanished(ledger: Ledger, night: Snapshot, runs: Runs) -> None:
+    """Raise an alarm for each benchmark that the same nightly used to run, and that has gone."""
+    for series in ledger.series:
+        name = series.benchmark
+        if name in night.benchmarks or series.alarm or not belongs(series, night):
+            continue
+        last = next(reversed(members(series.baseline, name, runs)), None)
+        if last is None or not _asks_for_no_less(night.request, last.request):
+            continue
+        acceptances = (each for each in ledger.accepted if name in each.benchmarks)
+        if not any(each.started >= last.started and each.run != last.name for each in acceptances):
+            detail = f"is no longer in the suite, but {last.name} ran it"
+            series.alarm = Alarm(Trouble.LOST, night.name, night.started, detail, [], last.name)
+
+
+def is_removal(series: Series, run: Snapshot) -> bool:
+    """Tell whether the series' alarm is only that its benchmark has left the suite of this run."""
+    alarm = series.alarm
+    is_lost = alarm is not None and alarm.kind is Trouble.LOST and not alarm.hosts
+    return is_lost and belongs(series, run) and series.benchmark not in run.benchmarks
+
+
+def _asks_for_no_less(now: Request, then: Request) -> bool:
+    """A night that the user has narrowed leaves the other benchmarks out on purpose."""
+    is_as_wide = not now.select or now.select == then.select
+    return now.config == then.config and is_as_wide and set(now.exclude) <= set(then.exclude)
 
 
 def _join(series: Series, night: str, runs: Runs) -> None:

@@ -9,7 +9,7 @@ from benchbase.core.records import replace
 from benchbase.core.verdicts import Verdict
 from benchbase.experiments.nightly.findings import Finding, Unjudged
 from benchbase.experiments.nightly.judge import judge
-from benchbase.experiments.nightly.series import Runs, record
+from benchbase.experiments.nightly.series import Runs, record, record_vanished
 from benchbase.store.ledger import Ledger, Trouble
 
 
@@ -36,6 +36,7 @@ def settle(
     with interrupts.deferred():
         for name, (finding, run) in found.items():
             record(ledger, night, run, name, finding, earlier)
+        record_vanished(ledger, night, earlier)
     return found
 
 
@@ -55,6 +56,8 @@ def _has_the_last_word(first: Finding, again: Finding) -> bool:
     """A recheck that ran on other hardware, or that looks as bad without proof, clears nothing."""
     if first.verdict is Trouble.FAILED:
         return again.verdict is not Unjudged.SKIPPED
+    if first.verdict is Trouble.NOT_JUDGED:
+        return again.baseline is not None
     if first.nodes and not first.baseline:  # a first night, held only to its own nodes
         return bool(again.nodes) or again.verdict is Unjudged.NEW
     if first.verdict is Trouble.WORSE and again.is_alarm:

@@ -3,31 +3,39 @@
 from collections.abc import Mapping, Sequence
 
 from benchbase.analysis.changes import Change, ruled_out
+from benchbase.analysis.gate import Gate
 from benchbase.core.text import counted, sentence
 from benchbase.core.verdicts import Verdict
 from benchbase.views.changes import (
+    VERDICT_WORDS,
     Row,
     alone_line,
     gain,
     in_words,
+    one_line_answer,
     rows_of,
     size_of,
     slower_places,
     tone_of,
+    verdict_word,
 )
+from benchbase.views.gates import reason_lines
 from benchbase.views.page import Bar, Cell, Page, Tone
 from benchbase.views.web.blocks import Answer, Figure, Notice, amount, first_few
 from benchbase.views.web.links import Links
 
 _NARROWEST, _WIDEST = 0.1, 1.0  # that half of a bar's track stands for
-NO_REGRESSION = dict.fromkeys(Tone, "No regression found") | {Tone.WARN: "Needs a look"}
+NO_REGRESSION = dict.fromkeys(Tone, "No regression found") | {
+    Tone.WARN: "Needs a look",
+    Tone.BAD: "Does not pass",
+}
 _TONES = {Verdict.WORSE: Tone.BAD, Verdict.BETTER: Tone.GOOD}
 
 
 def change_cell(change: Change) -> Cell:
     tone, order = _TONES.get(change.verdict, Tone.PLAIN), gain(change.ratio, change.better)
     if change.verdict is Verdict.NOT_COMPARABLE:
-        return Cell("not comparable", tone=Tone.WARN)
+        return Cell(verdict_word(change), tone=Tone.PLAIN if change.is_new else Tone.WARN)
     if tone is not Tone.PLAIN:
         tone = Tone.WARN if tone is Tone.BAD and not change.gates else tone
         if change.ratio:
@@ -75,32 +83,31 @@ def change_rows(rows: Sequence[Row], links: Links, sides: tuple[str, str]) -> Pa
     return Page(["benchmark", "change", "← worse, better →", "interval", *sides], cells)
 
 
-def changes_answer(changes: Mapping[str, Change], said: str) -> Answer:
+def changes_answer(changes: Mapping[str, Change], gate: Gate) -> Answer:
     worse = sum(one.is_regression for one in changes.values())
-    tone = tone_of(changes)
-    return Answer(
-        tone, sentence(said), counted(worse, "regression") if worse else NO_REGRESSION[tone]
-    )
+    tone = tone_of(changes, gate)
+    brief = counted(worse, "regression") if worse else NO_REGRESSION[tone]
+    if not gate.passed and not gate.faults:
+        brief = "Not judged"
+    return Answer(tone, sentence(one_line_answer(changes, gate, signed=False)), brief)
 
 
 def changes_figures(changes: Mapping[str, Change]) -> list[Figure]:
-    rest = [one.verdict for one in changes.values() if not one.is_regression]
+    rest = [verdict_word(change) for change in changes.values() if not change.is_regression]
     worse = len(changes) - len(rest)
     figures = [Figure(str(worse), "worse", Tone.BAD if worse else Tone.PLAIN)]
-    words = {Verdict.BETTER: "better", Verdict.SAME: "the same", Verdict.INCONCLUSIVE: "undecided"}
-    words[Verdict.NOT_COMPARABLE] = "not comparable"
     return figures + [
-        Figure(str(count), word, _TONES.get(verdict, Tone.PLAIN))
-        for verdict, word in words.items()
-        if (count := rest.count(verdict))
+        Figure(str(count), word, Tone.GOOD if word == "better" else Tone.PLAIN)
+        for word in VERDICT_WORDS
+        if (count := rest.count(word))
     ]
 
 
-def change_notices(changes: Mapping[str, Change], links: Links) -> list[Notice]:
+def change_notices(changes: Mapping[str, Change], gate: Gate, links: Links) -> list[Notice]:
     """What the table has no room to say."""
     notices = [
         Notice(
-            Tone.WARN,
+            Tone.BAD if cases[0][1].is_proven else Tone.WARN,
             Cell(name, links.node(cases[0][1].node)),
             Cell(f"▼ {size_of(cases[0][1].ratio - 1)} worse"),
             first_few([f"{alone_line(*case)}." for case in cases]),
@@ -108,8 +115,10 @@ def change_notices(changes: Mapping[str, Change], links: Links) -> list[Notice]:
         for name, cases in slower_places(changes).items()
     ]
     for label, one in rows_of(changes):
-        if one.reason and one.gates and one.verdict is not Verdict.INCONCLUSIVE:
+        if one.reason and one.gates and one.verdict is Verdict.WORSE:
             cell = change_cell(one)
             subject = Cell(label, links.trend(label))
             notices.append(Notice(cell.tone, subject, cell, [sentence(one.reason)]))
+    if lines := [sentence(line) for line in reason_lines(gate.not_judged)]:
+        notices.append(Notice(Tone.WARN, "The gate", "not judged", first_few(lines)))
     return sorted(notices, key=lambda notice: notice.tone.rank)

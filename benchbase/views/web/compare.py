@@ -65,7 +65,7 @@ def _notices(comparison: Comparison, links: Links) -> list[Notice]:
         map(results.__getitem__, failing), links.logs(run), links.run(run) or None
     )
     others = {name: one for name, one in comparison.benchmarks.items() if name not in failing}
-    return notices + change_notices(others, links)
+    return notices + change_notices(others, comparison.gate, links)
 
 
 def comparison_document(comparison: Comparison, links: Links) -> Document:
@@ -90,7 +90,7 @@ def comparison_document(comparison: Comparison, links: Links) -> Document:
     hardware = " → ".join(dict.fromkeys([base.hardware, new.hardware]))
     return Document(
         f"{new.name} against {base.name}",
-        changes_answer(changes, one_line_answer(changes, signed=False)),
+        changes_answer(changes, comparison.gate),
         *(sections, figures, f"against {moment(base.started)} · {hardware}", new.started),
         links=links.menu(new.name, "Comparison"),
     )
@@ -117,7 +117,7 @@ def _side_by_side(comparisons: Sequence[Comparison]) -> Document:
     tone = (
         Tone.BAD
         if worse
-        else min((tone_of(one.benchmarks) for one in comparisons), key=lambda t: t.rank)
+        else min((tone_of(one.benchmarks, one.gate) for one in comparisons), key=lambda t: t.rank)
     )
     brief = f"Worse in {listed(worse)}" if worse else NO_REGRESSION[tone]
     folds = [
@@ -127,14 +127,14 @@ def _side_by_side(comparisons: Sequence[Comparison]) -> Document:
                 change_rows(rows_of(one.benchmarks), Links(), (base.name, one.new.name)),
                 differences_table(text.what_differs(one)),
             ],
-            one_line_answer(one.benchmarks, signed=False),
+            one_line_answer(one.benchmarks, one.gate, signed=False),
         )
         for one in comparisons
     ]
     notices = [
         replace(notice, subject=f"{notice.subject}, in {one.new.name}")
         for one in comparisons
-        for notice in change_notices(one.benchmarks, Links())
+        for notice in change_notices(one.benchmarks, one.gate, Links())
     ]
     table = Page(["benchmark", *header], rows, text.side_by_side_page(comparisons).remarks)
     return Document(
@@ -162,7 +162,9 @@ def ab_html(contest: "Contest") -> str:
     )
     warned = [Notice(Tone.WARN, "This experiment", "warning", contest.warnings)]
     sections = [
-        attention([*change_notices(changes, Links()), *(warned if contest.warnings else ())]),
+        attention(
+            [*change_notices(changes, contest.gate, Links()), *(warned if contest.warnings else ())]
+        ),
         Section("Each benchmark, worst first", [table]),
         Section("Where the time went", ab_profile_pages(contest)),
     ]
@@ -170,5 +172,5 @@ def ab_html(contest: "Contest") -> str:
         *changes_figures(changes),
         Figure(str(sum(contest.pairs.values())), "pairs measured"),
     ]
-    answer = changes_answer(changes, one_line_answer(changes, signed=False))
+    answer = changes_answer(changes, contest.gate)
     return as_html(Document(ab_sides(contest), answer, sections, figures, f"Run {contest.run}"))

@@ -34,7 +34,11 @@ from benchbase.views.web.links import Links
 from benchbase.views.web.trends import history_sections
 
 _MOST_NODES, _FEW_DIFFERENCES = 8, 4
-_KINDS: dict[str, str] = {Trouble.LOST: "is now skipped", Trouble.HARDWARE: "ran on other hardware"}
+_KINDS: dict[str, str] = {
+    Trouble.LOST: "has lost a result",
+    Trouble.HARDWARE: "ran on other hardware",
+    Trouble.NOT_JUDGED: "could not be judged",
+}
 
 
 def alarm_cell(finding: Finding) -> Cell:

@@ -12,6 +12,7 @@ from benchbase.core.text import counted, listed, number, sentence, shorten
 from benchbase.core.verdicts import Health
 from benchbase.views.changes import speed_in_words
 from benchbase.views.charts import BLUE, ORANGE, RED, Chart, Trace
+from benchbase.views.gates import reason_lines as gate_lines
 from benchbase.views.history import standing
 from benchbase.views.nodes import advice, counts_of, drain_command, reason_lines, reasons_page
 from benchbase.views.page import TONES, Cell, Page, Tone
@@ -93,7 +94,11 @@ def fleet_grid(judged: Judged, nodes: Sequence[str], links: Links) -> Grid:
             if one.kind is Ground.FAILED and one.benchmark:
                 shade = _SHADES.get(one.verdict, "")
                 cells[node][one.benchmark] = FAILED._replace(shade=shade, tip=one.message or "")
-            elif one.kind is Ground.NO_RESULT and one.benchmark and one.benchmark not in shades:
+            elif (
+                one.kind in (Ground.NO_RESULT, Ground.LACKS_A_METRIC)
+                and one.benchmark
+                and one.benchmark not in shades
+            ):
                 tip = f"{one.benchmark} {one.message}"
                 cells[node][one.benchmark] = Heat("?", _SHADES.get(one.verdict, "short"), tip)
     columns = list(dict.fromkeys(name for own in cells.values() for name in own))
@@ -120,10 +125,12 @@ def fleet_answer(judged: Judged) -> Answer:
             facts.append(f"{count:,}{whole} {'is' if count == 1 else 'are'} {health}{names}")
     facts += [f"{counted(bad_links, 'link')} between nodes failed the test"] if bad_links else []
     facts += [f"{listed(judged.broken)} failed on every node of a kind"] if judged.broken else []
+    if not facts and not judged.gate.passed:
+        facts.append(gate_lines(judged.gate.reasons)[0])
     if not facts:
         said = f"All {total} are good" if len(judged.nodes) > 1 else "The only node is good"
         return Answer(Tone.GOOD, f"{said}.", said)
-    tone = Tone.WARN if judged.is_accepted else Tone.BAD
+    tone = Tone.WARN if judged.gate.passed else Tone.BAD
     return Answer(tone, sentence("; ".join(facts)), facts[0].partition(" (")[0])
 
 
@@ -133,6 +140,11 @@ def fleet_figures(judged: Judged) -> list[Figure]:
         for health, count in counts_of(judged).items()
         if count
     ]
+
+
+def _largest_shortfall(standard: Standard) -> float:
+    shortfalls = (incident.charge.shortfall or 0 for incident in standard.slow)
+    return max([standard.largest_passed, *shortfalls])
 
 
 def _chart(column: Column, standard: Standard, links: Links) -> Chart:
@@ -198,7 +210,7 @@ def fleet_document(
     judged: Judged, links: Links, when: float | None = None, run: str | None = None
 ) -> Document:
     usable = [pair for pair in judged.standards if pair[1].reference is not None]
-    usable.sort(key=lambda pair: (not pair[1].slow, -pair[1].largest))
+    usable.sort(key=lambda pair: (not pair[1].slow, -_largest_shortfall(pair[1])))
     references = [
         [
             c.name,

@@ -1,9 +1,7 @@
 """Each GPU or node of a run against the others."""
 
-import statistics
-
-from benchbase.analysis.fleet.evidence import Device
-from benchbase.analysis.places import by_place, place_name
+from benchbase.analysis.fleet.verdicts import Judged
+from benchbase.analysis.places import Place, as_speeds, place_name
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.hostlists import natural_order
 from benchbase.core.text import number
@@ -14,7 +12,6 @@ from benchbase.views.web.jobs import anchor
 _MOST_COLUMNS, _MOST_ROWS = 16, 100
 _SHORT = 0.05
 FAILED = Heat("✕", "slowest", "failed", -1)
-Place = tuple[str, Device]
 
 
 def speed_cell(speed: float, shade: str, tip: str) -> Heat:
@@ -24,33 +21,37 @@ def speed_cell(speed: float, shade: str, tip: str) -> Heat:
     return Heat(text, shade or ("short" if speed <= 1 - _SHORT else ""), tip, speed - 1)
 
 
-def _cells(result: BenchmarkResult) -> dict[Place, Heat]:
-    samples, estimate = by_place(result.jobs), result.estimate
-    if not estimate or not samples or min(one.level for one in samples) <= 0:
-        return {}
-    power = -1 if estimate.better == "lower" else 1
-    speeds = [one.level**power for one in samples]
-    usual = max(speeds) if len(speeds) == 2 else statistics.median(speeds)
-    lagging = {(one.node, one.device) for one in result.laggards}
+def _cells(result: BenchmarkResult, judged: Judged) -> dict[Place, Heat]:
+    lagging = {(laggard.node, laggard.device) for laggard in result.laggards}
     cells = {}
-    for one, speed in zip(samples, speeds, strict=True):
-        is_lagging = {(one.node, one.device), (one.node, None)} & lagging
-        tip = f"{one.name}: {number(one.level)} {estimate.units}"
-        cells[one.node, one.device] = speed_cell(speed / usual, "slowest" * bool(is_lagging), tip)
+    for column, standard in judged.standards:
+        is_headline = (column.benchmark, column.own_name) == (result.name, result.headline)
+        if not is_headline or column.is_of_pairs or not standard.reference:
+            continue
+        for sample in column.samples:
+            [speed] = as_speeds([sample.level / standard.reference], column.better)
+            is_lagging = {(sample.node, sample.device), (sample.node, None)} & lagging
+            tip = f"{sample.name}: {number(sample.level)} {column.units}"
+            cells[sample.node, sample.device] = speed_cell(
+                speed, "slowest" if is_lagging else "", tip
+            )
     failed = (job.stored for job in result.failures if len(job.nodes) <= 1)
     cells |= {(job.host, job.device): FAILED for job in failed}
     return cells if len(cells) > 1 else {}
 
 
 def peers_grid(summary: Summary) -> Grid | None:
-    found = {name: own for name, result in summary.benchmarks.items() if (own := _cells(result))}
+    if summary.nodes is None:
+        return None
+    every = {name: _cells(result, summary.nodes) for name, result in summary.benchmarks.items()}
+    found = {name: cells for name, cells in every.items() if cells}
     if not found:
         return None
     places = {place for cells in found.values() for place in cells}
     has_nodes = len({node for node, _ in places}) > 1
     names = {place: place_name(place[0] if has_nodes else "", place[1]) for place in places}
     ordered = sorted(places, key=lambda place: natural_order(names[place]))
-    note = "Speed against the median of its peers, so minus is always worse. The worst come first."
+    note = "Speed against that of its peers, so minus is always worse. The worst come first."
     rows: list[tuple[str, str, list[Heat]]]
     if len(places) <= _MOST_COLUMNS:
         corner, columns = "benchmark", [names[place] for place in ordered]

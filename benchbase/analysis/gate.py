@@ -1,0 +1,143 @@
+"""The one gate: what should have been measured, ticked off against the evidence.
+
+Every command that passes or fails does so by a `Gate`, and a gate is made only by closing a
+`Checklist`. An item that was required and that nothing cleared stops the gate by itself, so a case
+that nobody thought of ends as "not judged" and never as a pass.
+"""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from benchbase.core.hostlists import matches
+from benchbase.core.records import Struct
+from benchbase.core.verdicts import Word
+
+Device = int | str | None
+
+
+class Kind(Word):
+    """Why a gate does not pass."""
+
+    # A fault was found.
+    WORSE = "worse"
+    SLOW = "slow"
+    FAILED = "failed"
+    MISSED_LIMIT = "missed-limit"
+    HARDWARE = "hardware"
+    # Something could not be judged.
+    MISSING = "missing"
+    SKIPPED = "skipped"
+    UNTESTED = "untested"
+    NOT_COMPARABLE = "not-comparable"
+    UNDECIDED = "undecided"
+    NO_LIMIT = "no-limit"
+
+    @property
+    def is_fault(self) -> bool:
+        return self in (Kind.WORSE, Kind.SLOW, Kind.FAILED, Kind.MISSED_LIMIT, Kind.HARDWARE)
+
+    @property
+    def is_absence(self) -> bool:
+        """Tell whether a user can say that this was meant, with --allow-missing."""
+        return self in (Kind.MISSING, Kind.SKIPPED, Kind.UNTESTED, Kind.NOT_COMPARABLE)
+
+
+class Item(Struct, frozen=True):
+    """Something that should have been measured. A field that is None does not narrow it."""
+
+    benchmark: str | None = None
+    metric: str | None = None
+    node: str | None = None
+    device: Device = None
+
+
+class Objection(Struct, frozen=True):
+    """One reason why a gate does not pass. The message goes on from the name of its subject."""
+
+    NEVER_SECRET = ("benchmark", "metric", "node")
+
+    kind: Kind
+    message: str
+    benchmark: str | None = None
+    metric: str | None = None
+    node: str | None = None
+    device: Device = None
+
+    @property
+    def item(self) -> Item:
+        return Item(self.benchmark, self.metric, self.node, self.device)
+
+
+class Gate(Struct, frozen=True):
+    """Whether a command passes, with every reason why it does not. Faults come first."""
+
+    passed: bool
+    reasons: list[Objection]
+
+    @property
+    def faults(self) -> list[Objection]:
+        return [reason for reason in self.reasons if reason.kind.is_fault]
+
+    @property
+    def not_judged(self) -> list[Objection]:
+        return [reason for reason in self.reasons if not reason.kind.is_fault]
+
+
+NOT_CHECKED = Gate(passed=False, reasons=[Objection(Kind.UNTESTED, "was not checked")])
+
+
+class Checklist:
+    """The items that a command requires, and what became of each."""
+
+    def __init__(self, allow_missing: Sequence[str] = ()) -> None:
+        self._allowed = list(allow_missing)
+        self._open: dict[Item, Objection] = {}
+        self._objections: list[Objection] = []
+        self._has_evidence = False
+
+    def require(self, item: Item, message: str, kind: Kind = Kind.MISSING) -> None:
+        """Add an item, with what is to be said if nothing becomes of it."""
+        self._open[item] = _objection(item, kind, message)
+
+    def clear(self, item: Item) -> None:
+        """Record that the item was measured, and that its result passes."""
+        self._open.pop(item, None)
+        self._has_evidence = True
+
+    def excuse(self, item: Item) -> None:
+        """Record that the item has no result, and that the user has said so beforehand."""
+        self._open.pop(item, None)
+
+    def object_to(self, item: Item, kind: Kind, message: str) -> None:
+        self.add([_objection(item, kind, message)])
+
+    def add(self, objections: Iterable[Objection]) -> None:
+        for objection in objections:
+            self._open.pop(objection.item, None)
+            self._objections.append(objection)
+
+    def close(self, if_empty: str) -> Gate:
+        """Return the gate. Without any evidence it does not pass, and says `if_empty`."""
+        objections = dict.fromkeys([*self._objections, *self._open.values()])
+        reasons = [objection for objection in objections if not self._is_allowed(objection)]
+        if not reasons and not self._has_evidence:
+            reasons.append(Objection(Kind.UNTESTED, if_empty))
+        reasons.sort(key=lambda reason: not reason.kind.is_fault)
+        return Gate(passed=not reasons, reasons=reasons)
+
+    def _is_allowed(self, objection: Objection) -> bool:
+        if not objection.kind.is_absence:
+            return False
+        names = [name for name in (objection.benchmark, objection.metric) if name]
+        if objection.benchmark and objection.metric:
+            names += [separator.join(names[:2]) for separator in (":", ": ")]
+        for pattern in self._allowed:
+            if any(name == pattern or fnmatchcase(name, pattern) for name in names):
+                return True
+            if objection.node and matches(pattern, objection.node):
+                return True
+        return False
+
+
+def _objection(item: Item, kind: Kind, message: str) -> Objection:
+    return Objection(kind, message, item.benchmark, item.metric, item.node, item.device)

@@ -1,0 +1,64 @@
+"""The nodes, GPUs or jobs of a run that fall short of their peers, as a report names them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from benchbase.analysis.fleet.evidence import Charge, Ground
+from benchbase.analysis.fleet.verdicts import Judged
+from benchbase.analysis.peers import LARGE_LOSS, could_fall_short, hold_to_peers
+from benchbase.analysis.places import Place, as_speeds, place_name, whole_nodes
+from benchbase.analysis.results import BenchmarkResult, Laggard
+
+
+def lagging_places(judged: Judged) -> dict[str, list[Laggard]]:
+    """Return, by benchmark, the places that `bench nodes` finds slow, each by its worst metric."""
+    worst: dict[str, dict[Place, Charge]] = defaultdict(dict)
+    for node, verdict in judged.nodes.items():
+        for charge in verdict.reasons:  # the worst comes first
+            # Which end of a pair is to blame takes the longer telling of `bench nodes`.
+            if charge.kind is Ground.SLOW and charge.benchmark and not charge.peer:
+                worst[charge.benchmark].setdefault((node, charge.device), charge)
+    places: dict[str, set[Place]] = defaultdict(set)
+    for column in judged.fleet.columns:
+        if column.benchmark in worst:
+            places[column.benchmark].update((each.node, each.device) for each in column.samples)
+    return {name: _named(charges, places[name]) for name, charges in worst.items()}
+
+
+def _named(charges: dict[Place, Charge], places: set[Place]) -> list[Laggard]:
+    has_several_nodes = len({node for node, _ in places}) > 1
+    nodes = whole_nodes(charges, places)
+    laggards: dict[Place, Laggard] = {}
+    for (node, device), charge in charges.items():
+        place = (node, None) if node in nodes else (node, device)
+        name = f"node {place_name(*place)}" if has_several_nodes else place_name("", device)
+        laggard = Laggard(
+            name=name or f"node {node}",
+            value=charge.value or 0,
+            shortfall=1 if charge.shortfall is None else charge.shortfall,
+            node=place[0],
+            device=place[1],
+            verdict=charge.verdict,
+            metric=charge.metric or "value",
+        )
+        laggards.setdefault(place, laggard)
+    return list(laggards.values())
+
+
+def lagging_jobs(result: BenchmarkResult) -> list[Laggard]:
+    """Where all jobs ran in one place they are each other's peers, and only a wide gap counts."""
+    jobs = [job for job in result.jobs if job.value is not None]
+    places = {(job.stored.host, job.stored.device, job.stored.peer) for job in jobs}
+    if result.estimate is None or len(places) != 1 or min(result.values) <= 0:
+        return []
+    speeds: Sequence[list[float]] = [
+        [speed] for speed in as_speeds(result.values, result.estimate.better or "higher")
+    ]
+    if not could_fall_short(speeds, LARGE_LOSS):
+        return []
+    ranking = hold_to_peers(speeds, tests=1, least_bad=LARGE_LOSS)
+    return [
+        Laggard(f"job {jobs[position].stored.id}", result.values[position], share)
+        for position, _, share, _ in ranking.shortfalls
+        if share >= LARGE_LOSS
+    ]
