@@ -45,7 +45,7 @@ def check_change(
 def doubt_about(change: Change) -> str | None:
     """Say why an undecided change must not pass, or return None if a large loss is ruled out."""
     if change.plausible is None:
-        return f"has too few jobs to tell: {change.reason}"
+        return f"is undecided: {change.reason}"
     slowest, likeliest, fastest = change.plausible
     allowed = loss_in(change.min_effect or 0, change.better)
     looks_much_worse = likeliest < 1 - max(LARGE_LOSS, allowed)

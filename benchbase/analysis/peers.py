@@ -21,7 +21,9 @@ _GROSS_LOSS = 0.4  # it stands out however long the tail of the healthy results 
 _TOO_FEW_FOR_A_TAIL = 24
 _ERRATIC = 1.5  # a single repeat has a longer tail than a median has
 _ORDINARY_IN_A_PROOF = 0.10  # like nodes may differ by this much, which then counts as spread
-_CHANCE_OF_A_FALSE_FALL = 0.005  # for all the places that one comparison follows
+# That a comparison proves, or merely names, a fall in any of its places when none has fallen.
+_CHANCES_OF_A_FALL = (0.001, 0.002)
+_LEAST_UNPROVEN = 0.10  # a fall that is worth naming although chance could explain it
 _LEAST_SHARE_AHEAD = 0.05
 
 Key = TypeVar("Key", bound=Hashable)
@@ -66,6 +68,7 @@ def hold_to_peers(
     least_bad: float,
     most_may_be_slow: bool = False,
     ordinary: float = _ORDINARY_IN_A_PROOF,
+    chances: tuple[float, float] = (CHANCE_OF_BAD, CHANCE_OF_SUSPECT),
 ) -> Ranking:
     """Judge places by their repeats' speeds. `tests` results share the chance of a false verdict."""
     if not could_fall_short(speeds):
@@ -74,23 +77,28 @@ def hold_to_peers(
 
     from benchbase.stats.shortfalls import Numbers, Peers, as_peers, limits, loss_of, shortfall_of
 
+    chance_of_bad, chance_of_suspect = (chance / tests for chance in chances)
+
     def doubt_limits(peers: Peers) -> tuple[Numbers, Numbers]:
-        by_chance = limits(peers, CHANCE_OF_SUSPECT / tests, LEAST_SUSPECT, proven=False)
+        by_chance = limits(peers, chance_of_suspect, LEAST_SUSPECT, proven=False)
         widest = loss_of(_widest_doubt(len(speeds)))
         return by_chance, np.clip(by_chance, loss_of(LEAST_SUSPECT), widest)
 
+    def proven(peers: Peers) -> "np.ndarray":
+        by_chance = limits(peers, chance_of_bad, ordinary, proven=True)
+        return peers.steadily_beyond(np.maximum(by_chance, loss_of(least_bad)))
+
     peers = as_peers(speeds, most_may_be_slow)
     doubt_by_chance, doubt = doubt_limits(peers)
+    is_bad = proven(peers)
     ahead = np.flatnonzero(-peers.losses > np.maximum(doubt, loss_of(LARGE_LOSS))).tolist()
-    can_be_bad = True
     if len(ahead) >= _LEAST_SHARE_AHEAD * len(speeds):
         # Like places have shown what is possible, so most are slow. A lone one proves nothing.
         peers = peers.held_to(ahead)
         doubt_by_chance, doubt = doubt_limits(peers)
-        can_be_bad = len(ahead) > 1
+        if len(ahead) > 1:
+            is_bad |= proven(peers)
         ahead = []
-    proof_by_chance = limits(peers, CHANCE_OF_BAD / tests, ordinary, proven=True)
-    is_bad = peers.steadily_beyond(np.maximum(proof_by_chance, loss_of(least_bad))) & can_be_bad
     is_doubtful = peers.losses > doubt
     if most_may_be_slow:  # a pair that looked slow was run again, and its first value is biased
         is_doubtful &= (peers.steady_losses > doubt) | (peers.losses > loss_of(LARGE_LOSS))
@@ -149,13 +157,16 @@ def fallen_behind(
     least_loss = max(least_loss, LEAST_SUSPECT)
     ranking = hold_to_peers(
         speeds,
-        tests=tests * CHANCE_OF_BAD / _CHANCE_OF_A_FALSE_FALL,
+        tests=tests,
+        chances=_CHANCES_OF_A_FALL,
         least_bad=least_loss,
         ordinary=LEAST_SUSPECT,
     )
     falls = []
     for position, health, _, is_erratic in ranking.shortfalls:
-        if position < len(places) and not is_erratic and levels[position] < 1 - least_loss:
-            is_proven = health is Health.BAD
+        is_proven = health is Health.BAD
+        if position >= len(places) or is_erratic:
+            continue
+        if levels[position] < 1 - (least_loss if is_proven else max(least_loss, _LEAST_UNPROVEN)):
             falls.append(Fall(places[position], levels[position], ranking.reference, is_proven))
     return sorted(falls, key=lambda fall: fall.speed)

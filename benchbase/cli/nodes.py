@@ -10,7 +10,8 @@ from benchbase.cli import options
 from benchbase.cli.options import context_of
 
 USAGE = "[RUN...] [options]"
-EXAMPLE = """bench run --on slurm --each-node --repeat 3; bench nodes
+EXAMPLE = """bench run --on slurm --each-node --repeat 3
+bench nodes
 bench nodes --csv gpus.csv --format hostlist
 bench nodes --output accepted.yaml"""
 _VIEWS = {

@@ -8,6 +8,7 @@ from typing import Any
 from benchbase.analysis.fleet.evidence import Charge, Ground, subject_of
 from benchbase.analysis.fleet.references import accepted_figures
 from benchbase.analysis.fleet.verdicts import Judged, NodeVerdict
+from benchbase.analysis.gate import Kind
 from benchbase.core.hostlists import fold, is_host, natural_order
 from benchbase.core.machine import UNKNOWN_HARDWARE
 from benchbase.core.records import asdict, replace
@@ -119,7 +120,9 @@ def nodes_page(judged: Judged) -> Page:
 
 
 def advice(judged: Judged) -> list[str]:
-    of_no_node = [each for each in judged.gate.reasons if each in judged.fleet.objections]
+    faultless = {None, *judged.having(Health.GOOD)}
+    of_no_node = [reason for reason in judged.gate.reasons if reason.node in faultless]
+    of_no_node = [reason for reason in of_no_node if reason.kind is not Kind.FAILED]
     lines = [f"Not judged: {line}" for line in gate_lines(of_no_node)]
     suspects = [judged.nodes[name].reasons[0] for name in judged.having(Health.SUSPECT)]
     if any(one.kind is Ground.SLOW and (one.shortfall or 0) > 0.2 for one in suspects):

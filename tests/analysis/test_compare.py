@@ -40,7 +40,14 @@ def test_verdicts_and_the_gate(project):
         ]
         == "same"
     )
-    project.bench("compare", "base", "base", "--fail-on-regression")
+    reasons = {reason["benchmark"]: reason["kind"] for reason in document["gate"]["reasons"]}
+    assert reasons == {
+        "slower": "worse",
+        "broke": "failed",
+        "single": "undecided",
+        "mended": "not-comparable",
+        "dropped": "missing",
+    }
 
 
 @pytest.mark.parametrize("change", [{"arguments": ["--n", "2", "--m", "1"]}, {"units": "tokens/s"}])

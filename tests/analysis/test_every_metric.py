@@ -119,7 +119,7 @@ def test_a_gate_that_can_judge_nothing_fails(project):
         store_run(project, name, benchmarks)
     for new in ("half", "b"):
         done = project.bench("compare", "one", new, "--fail-on-regression", expect=1)
-        assert "could compare nothing" in done.err
+        assert "error: not judged: a is" in done.err
     project.bench("compare", "one", "b")
 
 
@@ -151,5 +151,8 @@ def test_a_run_from_the_future_is_pointed_out(project):
         json.dumps(json.loads(manifest.read_text()) | {"started": time.time() + 9e5})
     )
     store_run(project, "late", {"a": [1]})
-    for command in ("report", "compare", "history"):
+    for command in ("report", "history"):
         assert "early is dated 10.4 days in the future" in project.bench(command).err
+    for command in ("compare", "nodes"):
+        assert "the order of the runs is not known" in project.bench(command, expect=2).err
+    assert project.json("compare", "early", "late")["base"] == "early"

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from benchbase.analysis.expectations import NodeType, OtherUnits, limits_for, miss_of
+from benchbase.analysis.expectations import NodeType, UnusableLimit, limits_for, miss_of
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def test_only_the_worse_side_misses(value, units, better, limit):
 
 
 def test_other_units_are_not_compared():
-    with pytest.raises(OtherUnits):
+    with pytest.raises(UnusableLimit):
         miss_of({"ref": 1, "units": "ms"}, "bw", 1, "GB/s", "higher")
 
 

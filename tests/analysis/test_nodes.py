@@ -1,6 +1,7 @@
 import csv
 import io
 import itertools
+import statistics
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchbase.analysis.fleet.evidence import Column, Sample
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.from_tables import fleet_of_tables
-from benchbase.analysis.fleet.outcomes import Outcome, RunOutcomes, Shape
+from benchbase.analysis.fleet.outcomes import Label, Outcome, RunOutcomes, Shape
 from benchbase.analysis.fleet.verdicts import judge_fleet
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
@@ -88,11 +89,49 @@ def test_small_fleets(repeats, expected):
 def test_no_node_is_judged_worse_than_a_slower_one(values, scale):
     found = judged([[[[value * scale]] for value in values]]).nodes
     ranks = [found[f"n{n}"].verdict.rank for n in np.argsort(values)]
-    assert ranks == sorted(ranks) and (ranks[-1] == Health.GOOD.rank or not max(values) * scale)
+    has_peers = len(values) > 1 and statistics.median_high(values) * scale > 0
+    assert ranks == sorted(ranks) and (ranks[-1] == Health.GOOD.rank or not has_peers)
 
 
-def test_a_fleet_that_is_mostly_slow_is_doubted():
-    assert "n0 did far better" in judged([[[[100]], [[50]], [[50]]]]).warnings[0]
+@pytest.mark.parametrize(
+    ("fast", "slow", "verdict"), [(4, 6, "bad"), (2, 18, "bad"), (1, 2, "suspect"), (1, 40, None)]
+)
+def test_a_fleet_that_is_mostly_slow_is_not_accepted(fast, slow, verdict):
+    levels = [100] * fast + [50] * slow
+    found = judged([[[[level + node / 100]] for node, level in enumerate(levels)]])
+    expected = {f"n{node}": verdict for node in range(fast, fast + slow)} if verdict else {}
+    assert not_good(found) == expected and not found.gate.passed
+
+
+def test_a_node_needs_peers_or_a_limit(project):
+    project.write("one.csv", "node,bw\na,100\n")
+    [reason] = project.json("nodes", "--csv", "one.csv", expect=1)["gate"]["reasons"]
+    assert (reason["kind"], reason["node"]) == ("no-limit", "a")
+    project.bench("nodes", "--csv", "one.csv", "--output", "accepted.yaml", expect=1)
+    project.bench("nodes", "--csv", "one.csv", "--expect", "accepted.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("node,bw\na,FAILED\nb,9\nc,9", {"a": "bad"}),
+        ("node,bw,burn\na,9,FAILED\nb,9,ERROR: hung\nc,9,ok", {"a": "bad", "b": "bad"}),
+        ("node,bw,burn\na,9,FAILED\nb,9,FAILED\nc,9,FAILED", dict.fromkeys("abc", "untested")),
+        ("node,bw,passed\na,9,TRUE\nb,9,FALSE\nc,9,TRUE", {"b": "bad"}),
+        ("node,test,value,status\na,t,9,PASS\nb,t,9,Fail\nc,t,9,PASS", {"b": "bad"}),
+        ("node,bw,burn\na,9,skipped\nb,9,ok\nc,9,ok", {"a": "untested"}),
+        ("node,bw,rc\na,9,1\nb,9,1\nc,9,0", {"a": "suspect", "b": "suspect"}),
+    ],
+)
+def test_a_cell_that_says_a_test_failed_is_a_failure(text, expected, tmp_path):
+    found = of_table(text, tmp_path)
+    assert not_good(found) == expected and not found.gate.passed
+
+
+@pytest.mark.parametrize("title", ["temperature (C)", "GPU Temp", "t [°C]", "power_w", "fan (rpm)"])
+def test_a_circumstance_is_no_speed(title, tmp_path):
+    rows = "".join(f"n{n},100,{value}\n" for n, value in enumerate([64, 65, 45, 66, 95, 64]))
+    assert of_table(f"node,bw,{title}\n{rows}", tmp_path).gate.passed
 
 
 @pytest.mark.parametrize(
@@ -138,7 +177,7 @@ def test_pairs_tell_a_link_from_a_node_and_from_a_fluke():
     ],
 )
 def test_a_time_is_better_when_lower_and_other_numbers_are_no_results(text, tmp_path):
-    rows = "".join(f"n{n};GPU0;{n * 9};{value}\n" for n, value in enumerate([10, 10, 20, 10, 5]))
+    rows = "".join(f"n{n};GPU0;{n * 9};{value}\n" for n, value in enumerate([10, 10, 20, 10, 10]))
     assert not_good(of_table(text.format(rows=rows), tmp_path)) == {"n2": "bad"}
 
 
@@ -194,7 +233,7 @@ def test_every_format(project):
     )
     assert next(csv.DictReader(io.StringIO(shown("csv"))))["value"] == "50.0"
     counts = ElementTree.fromstring(shown("junit")).attrib
-    assert (counts["tests"], counts["failures"], counts["skipped"]) == ("21", "1", "1")
+    assert (counts["tests"], counts["failures"], counts["skipped"]) == ("21", "2", "0")
     gauges = [
         s for family in text_string_to_metric_families(shown("prometheus")) for s in family.samples
     ]
@@ -225,10 +264,10 @@ def run_of(values, cpus=8, started=0, arguments="", **request):
     for node, value in values.items():
         machines[node] = Machine(node, "Xeon", cpus[node] if isinstance(cpus, dict) else cpus)
         found, status = ([], value) if isinstance(value, Status) else ([value], Status.OK)
-        metrics = (("bw", "", "higher"),) * len(found)
+        metrics = (Label("bw", "", "higher"),) * len(found)
         has_run = status is not Status.SKIPPED
         outcomes.append(Outcome("a", node, None, None, status, has_run, "", [], len(shapes), found))
-        shapes.append(Shape(machines[node].describe(), arguments, "", "bw", metrics))
+        shapes.append(Shape(machines[node].describe(), "", arguments, "", "bw", metrics))
     return RunOutcomes("r", started, Request(**request), machines, {}, shapes, outcomes, [])
 
 
@@ -252,16 +291,16 @@ def test_a_node_of_a_rare_kind_is_held_to_its_kin():
 
 
 def test_failures_count_unless_the_benchmark_passes_on_no_such_node():
-    jobs = {"n1": 100, "n2": Status.TIMEOUT, "n3": Status.SKIPPED}
+    jobs = {"n1": 100, "n2": Status.TIMEOUT, "n3": Status.SKIPPED, "n4": 100}
     assert not_good(of_runs(run_of(jobs))) == {"n2": "bad", "n3": "untested"}
     others = run_of(dict.fromkeys(["b1", "b2"], Status.FAILED), cpus=64)
     broken = of_runs(run_of(dict.fromkeys(jobs, 100)), others)
-    assert not_good(broken) == {"b1": "untested", "b2": "untested"} and not broken.is_accepted
+    assert not_good(broken) == {"b1": "untested", "b2": "untested"} and not broken.gate.passed
 
 
 def test_a_failure_that_a_retry_replaced_is_not_forgotten(project):
     once = "test -e tried || { touch tried; exit 3; }"
-    project.set("a", command=["sh", "-c", once], retries=1)
+    project.set("a", command=["sh", "-c", once], retries=1, expect={"value": {"max": 60}})
     project.bench("run")
     [node] = project.json("nodes")["nodes"].values()
     assert (
@@ -272,7 +311,7 @@ def test_a_failure_that_a_retry_replaced_is_not_forgotten(project):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("node,bw\na,100\nb,0\nc,0", {"b": "suspect", "c": "suspect"}),
+        ("node,bw\na,100\nb,0\nc,0", {"a": "untested", "b": "suspect", "c": "suspect"}),
         ("node,bw\na,9\nb,\nc,\nd,9\ne,9", {"b": "untested", "c": "untested"}),
         ("node,x,y\na,9,9\nb,9,\nc,9,\nd,9,9\ne,9,9", {"b": "suspect", "c": "suspect"}),
         ("node,test,value,units\na,t,9,GB/s\nb,t,900,MB/s\nc,t,9,GB/s", {"b": "bad"}),

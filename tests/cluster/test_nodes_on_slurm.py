@@ -46,7 +46,7 @@ def test_choosing_nodes(fleet):
 def test_a_drained_node_is_tested_in_a_reservation(fleet):
     fleet.slurm("scontrol", "update", "nodename=n2", "state=drain", "reason=test")
     assert hosts(fleet, *EACH, expect=1) == ["n1"]
-    assert fleet.json("nodes")["nodes"]["n2"]["verdict"] == "untested"
+    assert fleet.json("nodes", expect=1)["nodes"]["n2"]["verdict"] == "untested"
     words = "reservationname=check nodes=n2 users=root starttime=now duration=60 flags=maint,ignore_jobs"
     fleet.slurm("scontrol", "create", "reservation", *words.split())
     try:

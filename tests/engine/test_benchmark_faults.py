@@ -229,7 +229,7 @@ def test_a_run_in_which_nothing_ran_is_no_success(project):
     )
     assert "Nothing to do" in project.bench("run", "--exclude", "a", expect=2).err
     ran = project.bench("run", expect=1)
-    assert "Nothing ran" in ran.err and "skipped: no TPU" in ran.out
+    assert "not judged: a was skipped" in ran.err and "skipped: no TPU" in ran.out
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ def test_a_summary_counts_only_good_jobs_and_a_failure_spoils_the_score(project)
     a, b = summary.benchmarks.values()
     assert (a.status, a.value, b.status, b.value) == (Status.OK, 100, Status.FAILED, 400)
     assert a.estimate.ci == pytest.approx((100 - 127.06, 100 + 127.06), abs=0.01)
-    assert summary.complete and not summary.succeeded
+    assert summary.complete and not summary.gate.passed
     assert summarize(store_run(project, "good", {"a": [100], "b": [400]})).score == pytest.approx(
         200
     )

@@ -127,7 +127,7 @@ def test_an_alarm_has_what_is_needed_to_act_on_it(project):
     assert shown["benchmark_ok", name] == 0 and not any(key[0] == "value" for key in shown)
     project.set(name, enabled=False)
     project.set("b", command=["true"])
-    assert f"Not checked tonight: {name}" in project.bench("nightly", "--repeat", 1).out
+    assert f"Not checked tonight: {name}" in project.bench("nightly", "--repeat", 1, expect=1).out
     assert "Closed" in project.bench("nightly", "--accept", "--select", name, "--note", "gone").out
     assert project.json("status")["nights"]["alarms"] == []
 

@@ -115,6 +115,9 @@ def test_amd(project):
 def test_what_the_machine_lacks_is_skipped_with_the_reason(project):
     project.add("a", requires={"gpus": 2}, weight=0)
     project.add("b")
+    assert "not judged: a (skipped)" in project.bench("run", expect=1).out
+    project.set("a", may_skip=True)
+    project.bench("run", "--fail-on-skip", expect=1)
     ran = project.bench("run")
     assert "needs 2 GPUs, and this machine has 0" in ran.out and "Score: 100.0" in ran.out
 
@@ -167,7 +170,9 @@ def test_a_gpu_that_breaks_fails_its_job_and_its_node(nvidia):
             "has 3 NVLinks up, down from 4 before the run",
         ],
     ]
-    assert "GPU 1 has a PCIe link of x8, where its peers have x16" in nvidia.bench("run").out
+    assert (
+        "GPU 1 has a PCIe link of x8, where its peers have x16" in nvidia.bench("run", expect=1).out
+    )
     [node] = nvidia.json("nodes", expect=1)["nodes"].values()
     assert node["verdict"] == "bad" and {reason["device"] for reason in node["reasons"]} == {1}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchbase.engine.run import FEWEST_JOBS_FOR_PRECISION
 from benchbase.stats.intervals import mean_interval, relative_half_width, t_975
 from benchbase.stats.percentiles import ACCURACY, EXACT_UP_TO, percentile
-from benchbase.stats.robust import lagging, warmup_length
+from benchbase.stats.robust import warmup_length
 from benchbase.stats.series import Series
 
 rates = st.lists(st.floats(1e-3, 1e6), min_size=2, max_size=30)
@@ -83,10 +83,3 @@ def test_a_percentile_of_more_values_than_are_kept_is_close(percent):
 )
 def test_warmup(values, length):
     assert warmup_length(values) == length
-
-
-def test_a_laggard_stands_out_from_its_peers_but_noise_does_not():
-    assert lagging([100, 101, 80, 99]) == {2: pytest.approx(0.196, abs=0.001)}
-    assert (
-        lagging([100, 100, 97, 100]) == lagging([100, 90]) == lagging([100, 130, 70, 85, 115]) == {}
-    )

@@ -54,7 +54,10 @@ def test_night_to_night_noise_is_learnt_from_earlier_runs():
             1 + generator.normal(0, 0.02, (50, 12, 1)) + generator.normal(0, 0.005, (50, 12, 5))
         )
         pairs = [benchmark[-2:] for benchmark in nights.tolist()]
-        earlier = [[benchmark[:-1]] for benchmark in nights.tolist()]
+        earlier = [
+            [[Metric(night, "", "higher", 0) for night in benchmark[:-1]]]
+            for benchmark in nights.tolist()
+        ]
         blind += bool({"better", "worse"} & set(decisions(pairs)))
         informed += bool({"better", "worse"} & set(decisions(pairs, earlier)))
     print(f"false alarms: {blind / suites:.1%} without history, {informed / suites:.1%} with it")
@@ -100,7 +103,7 @@ def test_drift_is_allowed_for_by_the_time_between_runs_and_never_in_an_exact_fig
 def test_real_machines_a_month_apart():
     data = reference_data("noise/azure-2024.csv")
     script = runpy.run_path(ROOT / "benchmarks" / "verdict_quality" / "main.py")
-    assert script["rates"](script["machines"](data), 30, False, 0)["worse"] <= 0.05
+    assert script["rates"](script["machines"](data), 30, False, 0)["stopped"] <= 0.05
 
 
 @pytest.mark.parametrize("length", [10, 30, 100, 365])

@@ -5,8 +5,8 @@ import random
 import pytest
 from harness import answer_of, store_run
 
-from benchbase.analysis.fleet.evidence import Sample
 from benchbase.analysis.history import LastingChange, Timeline
+from benchbase.analysis.metrics import Metric
 from benchbase.analysis.places import slower_alone
 from benchbase.core.verdicts import Verdict
 from benchbase.stats.series import Series
@@ -21,8 +21,12 @@ from benchbase.views.web.tuning import tuning_html
 
 
 def named(old, new, better="higher"):
-    sides = ([Sample(*place, None, values) for place, values in s.items()] for s in (old, new))
-    return [one.name for one in slower_alone(*sides, 1, better)]
+    def metric(by_place):
+        jobs = [(place, *job) for place, values in by_place.items() for job in enumerate(values)]
+        origins = [(*place, repeat) for place, repeat, _ in jobs]
+        return Metric([value for *_, value in jobs], "", better, 0, origins=origins)
+
+    return [place.name for place in slower_alone(metric(old), metric(new), 0.01, len(old))]
 
 
 def test_a_gpu_or_node_that_alone_got_slower_is_named():
@@ -35,7 +39,7 @@ def test_a_gpu_or_node_that_alone_got_slower_is_named():
     assert named(fleet | {("n1", 2): [80]}, fleet | {("n1", 2): [80]}) == []  # it always was
     two = {("n", 0): [100, 101, 99], ("n", 1): [100, 101, 99]}
     assert named(two, two | {("n", 1): [85, 86, 84]}) == ["n GPU 1"]
-    assert named(two, two | {("n", 1): [85, 100, 84]}) == []
+    assert named(two, two | {("n", 1): [85, 100, 99]}) == []
 
 
 @pytest.mark.parametrize(("gpus", "repeats"), [(2, 3), (4, 1), (8, 1), (8, 3)])
@@ -55,9 +59,11 @@ def test_compare_names_it_in_its_first_line_and_its_json(project):
     store_run(project, "newer", {"a": [100] * 7 + [80]}, places=places)
     assert not project.json("compare", "old", "new")["benchmarks"]["a"]["slower_alone"]
     [found] = project.json("compare", "old", "newer")["benchmarks"]["a"]["slower_alone"]
-    assert found == pytest.approx({"node": "n1", "device": 7, "ratio": 0.8, "others": 1})
+    assert found == pytest.approx(
+        {"node": "n1", "device": 7, "ratio": 0.8, "others": 1, "is_proven": True, "gates": True}
+    )
     first = project.bench("compare", "old", "newer").out.splitlines()[0]
-    assert first.endswith("; n1 GPU 7 alone is 20.0% worse in a")
+    assert first.endswith(": n1 GPU 7 alone is 20.0% worse in a")
 
 
 def test_a_history_never_calls_a_failure_no_change(project):

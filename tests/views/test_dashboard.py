@@ -94,7 +94,7 @@ def test_an_alarm_stays_as_it_was_last_seen_until_it_is_accepted(project):
         project.write("b", f"v=100 p={p99}")
         night(expect=1)
     still = "1 open alarm: b is 200.0% worse in p99."
-    assert night("--select", "a", expect=0) == still == answer_of(folder / "history.html")
+    assert night("--select", "a", expect=1) == still == answer_of(folder / "history.html")
     said = night("--system", "absent.yaml", expect=2)
     assert said.startswith("The last night could not run") and said.endswith(still)
     night(expect=1)

@@ -52,7 +52,7 @@ def fleet_of_runs(runs: Sequence[RunOutcomes], names: Collection[str] | None = N
     )
     fleet.columns = _columns(jobs, _with_kin(jobs, fleet))
     fleet.incidents = [*_incidents(outcomes, fleet), *_other_workloads(fleet.columns)]
-    fleet.incidents += list(gaps_in(fleet, Health.UNTESTED))
+    fleet.incidents += list(gaps_in(fleet, Health.UNTESTED, of_whole_benchmarks=False))
     fleet.limited = {
         node for job in outcomes if job.has_a_limit and job.values for node in job.ends
     }

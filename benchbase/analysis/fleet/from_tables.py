@@ -94,7 +94,7 @@ def fleet_of_tables(
         column = Column(name, "value", name, units, _better(name, units), hardware, samples)
         fleet.columns.append(replace(column, is_a_result=not is_circumstance(name, units)))
     fleet.passed = {(c.benchmark, s.node, None) for c in fleet.columns for s in c.samples}
-    fleet.incidents += list(gaps_in(fleet, Health.SUSPECT))
+    fleet.incidents += list(gaps_in(fleet, Health.SUSPECT, of_whole_benchmarks=True))
     results = (column for column in fleet.columns if column.is_a_result)
     if lower := dict.fromkeys(column.benchmark for column in results if column.better == "lower"):
         fleet.warnings.append(f"Lower is taken to be better in {', '.join(lower)}.")

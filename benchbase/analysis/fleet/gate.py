@@ -56,6 +56,12 @@ def objections_to_nodes(judged: "Judged") -> Iterator[Objection]:
     for name, charge in charges:
         if charge.kind is not Ground.LINK and stops_a_gate(charge):
             yield _objection(name, charge)
+    for column, standard in judged.standards:
+        metric = None if column.metric == "value" else column.metric
+        message = "is so far ahead that it is unlike its peers, or else they are all slow"
+        for sample in standard.far_ahead:
+            place = sample.node, sample.device
+            yield Objection(Kind.NOT_COMPARABLE, message, column.benchmark, metric, *place)
     for link in judged.links:
         if stops_a_gate(link.charge):
             yield _objection(link.nodes[0], link.charge)

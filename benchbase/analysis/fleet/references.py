@@ -40,10 +40,35 @@ def hold_to(fleet: Fleet, expectations: Expectations, source: str) -> None:
                     _hold_column(fleet, column, expected, source)
             except UnusableLimit as error:
                 raise BenchError(f"{source}: {benchmark} {error}.") from None
-            if not columns:
+            if columns:
+                fleet.incidents += _without_a_result(fleet, columns, expected, source)
+            else:
                 message = f"has a limit in {source}, but was not measured"
                 named = None if metric == "value" else metric
                 fleet.objections.append(Objection(Kind.MISSING, message, benchmark, named))
+
+
+def _without_a_result(
+    fleet: Fleet, columns: list[Column], expected: Expected, source: str
+) -> list[Incident]:
+    """Return the nodes that have a limit and nothing to hold to it, unless their jobs say why."""
+    benchmark = columns[0].benchmark
+    samples = [sample for column in columns for sample in column.samples]
+    known = {node for sample in samples for node in (sample.node, sample.peer)}
+    known |= {
+        incident.node
+        for incident in fleet.incidents
+        if incident.charge.benchmark == benchmark and incident.charge.verdict is not Health.GOOD
+    }
+    message = f"has a limit in {source}, but no result"
+    charge = Charge(
+        Health.UNTESTED, Ground.NO_RESULT, benchmark, columns[0].metric, message=message
+    )
+    return [
+        Incident(name, charge)
+        for name, node in fleet.nodes.items()
+        if name not in known and limits_for(expected, node)
+    ]
 
 
 def _columns_named(

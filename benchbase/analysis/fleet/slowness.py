@@ -1,6 +1,7 @@
 """Which of a column's nodes, GPUs or pairs are slow."""
 
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Incident, Sample
@@ -19,6 +20,7 @@ class Standard(NamedTuple):
     reference: float | None  # where its values can be held to one
     slow: list[Incident]
     largest_passed: float = 0  # of the shortfalls that do not stand out
+    far_ahead: Sequence[Sample] = ()  # a few, which put the reference itself in doubt
 
 
 def speeds(column: Column) -> list[list[float]]:
@@ -43,15 +45,8 @@ def standard_of(column: Column, tests: int) -> Standard:
     )
     reference = float(f"{ranking.reference ** (1 if column.better == 'higher' else -1):.12g}")
     slow = [_slow(column, shortfall, reference) for shortfall in ranking.shortfalls]
-    for position in ranking.far_ahead:
-        sample = column.samples[position]
-        charge = replace(
-            _charge(column, sample, Health.SUSPECT, sample.level, reference),
-            kind=Ground.UNLIKE_PEERS,
-            message="is so far ahead that it is unlike its peers, or they are all slow",
-        )
-        slow.append(Incident(sample.node, charge))
-    return Standard(reference, slow, ranking.largest_passed)
+    far_ahead = [column.samples[position] for position in ranking.far_ahead]
+    return Standard(reference, slow, ranking.largest_passed, far_ahead)
 
 
 def _slow(column: Column, shortfall: Shortfall, reference: float) -> Incident:
