@@ -51,11 +51,13 @@ def test_a_job_tells_of_its_miss_and_an_unchecked_node_is_named(project):
     here = {"host": os.uname().nodename, "ref": 230}
     for name, own in {"a": here, "b": here | {"host": "elsewhere"}}.items():
         project.add(name, expect={"value": {"tolerance": "5%", "by_node": [own]}})
-    results = project.results(expect=1)
+    report = project.json("run", expect=1)
+    results = report["benchmarks"]
     [job] = results["a"]["job_results"]
     assert (job["status"], job["missed_expectations"][0]["limit"]) == ("ok", 218.5)
     assert "within 5% of 230" in job["message"]
-    assert any("nothing is expected" in warning for warning in results["b"]["warnings"])
+    reasons = [(reason["benchmark"], reason["kind"]) for reason in report["gate"]["reasons"]]
+    assert reasons == [("a", "missed-limit"), ("b", "no-limit")]
 
 
 @pytest.mark.parametrize(

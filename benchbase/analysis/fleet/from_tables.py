@@ -93,7 +93,8 @@ def fleet_of_tables(
         samples = [Sample(*place, None, repeats) for place, repeats in found.items()]
         column = Column(name, "value", name, units, _better(name, units), hardware, samples)
         fleet.columns.append(replace(column, is_a_result=not is_circumstance(name, units)))
-    fleet.passed = {(c.benchmark, s.node, None) for c in fleet.columns for s in c.samples}
+    fleet.passed = {passed for passed in fleet.passed if passed[0] in chosen}
+    fleet.passed |= {(c.benchmark, s.node, None) for c in fleet.columns for s in c.samples}
     fleet.incidents += list(gaps_in(fleet, Health.SUSPECT, of_whole_benchmarks=True))
     results = (column for column in fleet.columns if column.is_a_result)
     if lower := dict.fromkeys(column.benchmark for column in results if column.better == "lower"):
@@ -164,9 +165,11 @@ def _take_failures(
         title, texts = table.header[column], table.texts(column)
         asks_if_passed = _plain(title) in _SAYS_IF_PASSED
         grounds = {text: _ground_of(text, asks_if_passed) for text in set(texts)}
-        for row, text in enumerate(texts):
+        for row, text in enumerate(texts) if any(grounds.values()) else ():
+            name = names[row] if value else f"{names[row]} {title}".strip()
+            if text and not grounds[text]:
+                fleet.passed.add((name, nodes[row], None))
             if ground := grounds[text]:
-                name = names[row] if value else f"{names[row]} {title}".strip()
                 verdict = Health.BAD if ground is Ground.FAILED else Health.UNTESTED
                 message = f"has '{shorten(text, 80)}' in the column '{title}'"
                 charge = Charge(verdict, ground, name, device=devices[row], message=message)
