@@ -82,6 +82,14 @@ class Gate(Struct, frozen=True):
     def not_judged(self) -> list[Objection]:
         return [reason for reason in self.reasons if not reason.kind.is_fault]
 
+    def stopped_by(self, objections: Sequence[Objection]) -> "Gate":
+        return Gate(self.passed and not objections, [*self.reasons, *objections])
+
+
+def passed_over(run: str) -> Objection:
+    """Return the objection to judging older runs in the place of one that cannot be read."""
+    return Objection(Kind.UNTESTED, f"the run {run} cannot be read. Name the runs that you mean")
+
 
 NOT_CHECKED = Gate(passed=False, reasons=[Objection(Kind.UNTESTED, "was not checked")])
 

@@ -32,7 +32,7 @@ def _usage(entry: dict[str, Any], job: JobResult, warnings: list[str]) -> list[s
     least_load, least_memory = (_threshold(entry, f"gpu_{n}_threshold") for n in ("load", "mem"))
     uses = {device: use for device, use in own_devices(job).items() if use.load.count}
     if not uses:
-        warnings.append(f"{job.stored.id}: no GPU load was recorded, so its usage is not checked")
+        return [f"{job.stored.id} has no recorded GPU load, so its usage cannot be checked"]
     failures = []
     for device, use in uses.items():
         measuring = use.load_while_measuring

@@ -43,6 +43,7 @@ class _Side(Struct, frozen=True):
     recipe: Recipe | None = None
     commit: str | None = None
     warnings: list[str] = []
+    is_older_than_the_benchmark: bool = False
 
 
 def _variant(context: Context, words: Sequence[str]) -> _Variant:
@@ -101,6 +102,7 @@ def _sides(
                     recipe,
                     commit,
                     commits.warnings,
+                    commit in commits.older_than_the_benchmark,
                 )
             )
         else:
@@ -188,16 +190,16 @@ def ab(
                 pairs = measure_pairs(
                     bench, pair, "ab", budget, lambda p: p.is_settled(alpha, budget.min_effect)
                 )
-                contest.changes[name] = with_doubts(
-                    pairs.change(alpha, budget.min_effect), _doubts(a, b)
-                )
+                pairs.is_new = a.is_older_than_the_benchmark and pairs.on_b_alone is not None
+                change = pairs.change(alpha, budget.min_effect)
+                contest.changes[name] = with_doubts(change, _doubts(a, b))
                 if request.profile and (change := contest.changes[name]).verdict is Verdict.WORSE:
                     shift = bench.profile(pair, change, request.profile)
                     contest.profiles.update({name: shift} if shift else {})
                 contest.pairs[name] = len(pairs.followed.a)
                 pairs.check(checklist, name, contest.changes[name])
                 is_unmeasured = contest.changes[name].verdict is Verdict.NOT_COMPARABLE
-                if is_unmeasured and not pairs.is_skipped_as_meant:
+                if is_unmeasured and not pairs.is_excused:
                     contest.unmeasured.append(name)
             contest = replace(contest, gate=checklist.close(if_empty="nothing could be compared"))
             replace_file(path / "ab.json", as_json(ab_document(contest)))

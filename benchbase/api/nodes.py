@@ -12,6 +12,7 @@ from benchbase.analysis.fleet.from_tables import NODE, fleet_of_tables
 from benchbase.analysis.fleet.outcomes import RunOutcomes, outcomes_of
 from benchbase.analysis.fleet.references import hold_to
 from benchbase.analysis.fleet.verdicts import Judged, judge_fleet
+from benchbase.analysis.gate import Kind, Objection, passed_over
 from benchbase.api.reading import refreshed
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import fold
@@ -25,10 +26,12 @@ from benchbase.store.reader import (
     find_run,
     is_run,
     latest_ordinary_run,
+    list_runs,
     open_run,
     open_runs,
     or_its_night,
     runs_in,
+    unusable_among,
 )
 
 _PARTNERS = 2
@@ -87,9 +90,12 @@ def _tested(
     """With the runs that any of them tested again, which hold the rest of the fleet."""
     base, warn = context.base, context.progress.warn
     paths = [find_run(base.runs, name) for name in named]
-    in_folder = open_runs(runs_in(folder, warn) if folder else (), warn)
-    paths += (run.path for run in in_folder if not run.is_experiment)
-    paths = paths or [or_its_night(open_run(latest_ordinary_run(base.runs, warn))).path]
+    candidates = runs_in(folder, warn) if folder else []
+    paths += (run.path for run in open_runs(candidates, warn) if not run.is_experiment)
+    if not paths:
+        latest, every = latest_ordinary_run(base.runs, warn), list_runs(base.runs)
+        paths, candidates = [or_its_night(open_run(latest)).path], every[every.index(latest) + 1 :]
+    objections = [passed_over(name) for name in unusable_among(candidates)]
     found: dict[Path, RunOutcomes] = {}
     while paths:
         if (path := paths.pop(0).resolve()) in found:
@@ -105,8 +111,10 @@ def _tested(
             if is_run(path.parent / earlier):
                 paths.append(path.parent / earlier)
             else:
-                warn(f"{run.name} is a retest of {earlier}, which is gone.")
-    return list(found.values())
+                message = f"{run.name} is a retest of {earlier}, which is gone"
+                objections.append(Objection(Kind.MISSING, message))
+    first, *others = found.values()
+    return [replace(first, objections=[*first.objections, *objections]), *others]
 
 
 def _of_runs(runs: Sequence[RunOutcomes], select: Sequence[str], exclude: Sequence[str]) -> Fleet:

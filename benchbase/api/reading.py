@@ -6,10 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchbase.analysis.gate import passed_over
 from benchbase.analysis.results import Summary
 from benchbase.analysis.snapshots import load_snapshot, ordinary_snapshots
 from benchbase.analysis.summary import summarize_stored
 from benchbase.core.errors import BenchError
+from benchbase.core.records import replace
 from benchbase.core.selection import Names
 from benchbase.store.base import Context
 from benchbase.store.reader import (
@@ -21,6 +23,7 @@ from benchbase.store.reader import (
     or_its_night,
     refuse_if_in_the_future,
     runs_in,
+    unusable_among,
 )
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredRun
@@ -85,14 +88,17 @@ def comparisons(
 
     base, warn = context.base, context.progress.warn
     paths = [find_run(base.runs, name) for name in named]
+    unusable = []
     if not paths:
         found = runs_in(folder, warn) if folder else list_runs(base.runs, warn)
-        newest = open_runs((p for p in found[::-1] if fnmatchcase(p.name, pattern or "*")), warn)
-        passed_over = (Kind.RECHECK, Kind.EXPERIMENT)
-        kept = (run for run in newest if not run.damage and run.request.kind not in passed_over)
+        found = [path for path in found if fnmatchcase(path.name, pattern or "*")]
+        newest = open_runs(reversed(found), warn)
+        asides = (Kind.RECHECK, Kind.EXPERIMENT)
+        kept = (run for run in newest if not run.damage and run.request.kind not in asides)
         for run in islice(kept, last or (None if folder or pattern else 2)):
             refuse_if_in_the_future(run)
             paths.insert(0, run.path)
+        unusable = unusable_among(found[found.index(paths[0]) :] if paths else [])
     if len(paths) < 2:
         raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
     runs = [load_snapshot(path, base.cache) for path in paths]
@@ -101,7 +107,11 @@ def comparisons(
     for warning in (warning for run in runs for warning in run.warnings):
         warn(warning)
     known = ordinary_snapshots([] if no_history else list_runs(base.runs, warn), base.cache, warn)
-    return compare_with_first(runs, known, min_effect, allow_missing)
+    objections = [passed_over(name) for name in unusable]
+    return [
+        replace(comparison, gate=comparison.gate.stopped_by(objections))
+        for comparison in compare_with_first(runs, known, min_effect, allow_missing)
+    ]
 
 
 def history(

@@ -9,8 +9,10 @@ from typing import Any
 from benchbase.analysis.results import Summary
 from benchbase.analysis.run_gate import gate_of_run
 from benchbase.analysis.summary import summarize
+from benchbase.api.nodes import judge_nodes
 from benchbase.backends.choice import backend_of, open_candidates
 from benchbase.core.errors import BenchError
+from benchbase.core.hostlists import expand
 from benchbase.core.interrupts import Interrupted
 from benchbase.core.records import replace
 from benchbase.core.secrets import MASK
@@ -34,9 +36,13 @@ def run(
     summary = summarize(carry_out(context, *_subject(context, asked, name, resume), detach))
     for warning in summary.warnings:
         context.progress.warn(warning)
-    if fail_on_skip:
-        return replace(summary, gate=gate_of_run(summary, fail_on_skip=True))
-    return summary
+    gate = gate_of_run(summary, fail_on_skip=True) if fail_on_skip else summary.gate
+    if summary.stored.request.retests and summary.nodes and gate.passed:
+        # Its peers are in the run that it tested again.
+        retested = expand(summary.stored.request.nodes or "")
+        reasons = judge_nodes(context, [str(summary.stored.path)]).gate.reasons
+        gate = gate.stopped_by([reason for reason in reasons if reason.node in retested])
+    return replace(summary, gate=gate)
 
 
 def dry_run(context: Context, asked: Asked, name: str | None, resume: str | None) -> dict[str, Any]:

@@ -150,6 +150,12 @@ class Pairs(Struct):
     other_sizes: list[str] = []  # that the sides chose, although their arguments are the same
     unusable_thresholds: dict[str, str] = {}
     is_skipped_as_meant: bool = False
+    on_b_alone: Metric | None = None  # B's headline, where A could not run
+    is_new: bool = False  # A is from before the benchmark, and cannot run it
+
+    @property
+    def is_excused(self) -> bool:
+        return self.is_skipped_as_meant or self.is_new
 
     def add(self, first: dict[str, Metric], second: dict[str, Metric]) -> None:
         self.only_in_a |= {name: metric for name, metric in first.items() if name not in second}
@@ -161,6 +167,8 @@ class Pairs(Struct):
 
     def change(self, alpha: float, min_effect: float) -> Change:
         """The metrics that gate share `alpha`, and the rest a smaller chance of their own."""
+        if self.is_new:
+            return described(only_in(True), None, self.on_b_alone)
         if self.followed.failed:
             return self.followed.change(alpha, min_effect)
         gating = sum(kind.gates for kind in self.kinds.values())
@@ -181,7 +189,7 @@ class Pairs(Struct):
     def check(self, checklist: Checklist, benchmark: str, change: Change) -> None:
         """Tick the benchmark off. `change` is the verdict on these pairs."""
         item = Item(benchmark)
-        if self.is_skipped_as_meant:
+        if self.is_excused:
             checklist.excuse(item)
         elif self.followed.failed == "b":
             checklist.object_to(item, Kind.FAILED, f"fails on side B: {change.reason}")
@@ -311,6 +319,8 @@ def measure_pairs(
                 paired.failed = "both" if result.status is Status.SKIPPED else "b" if side else "a"
                 paired.reason = f"{sides[side].benchmark.label} {problem}"
                 paired.never_started = not result.was_set_up
+                if bad == [0] and not paired.a:
+                    pairs.on_b_alone = _metrics(results[1])[results[1].headline]
                 node = NodeType.of(bench.machine)
                 pairs.is_skipped_as_meant = all(
                     result.status is Status.SKIPPED and may_be_skipped(result.stored.entry, node)

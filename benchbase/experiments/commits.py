@@ -73,6 +73,7 @@ class Commits:
         """`like` is a run's, and gives the settings. It, or else `versions`, gives what no commit pins."""
         self.repository, self._today, self._scratch, self._like = repository, today, scratch, like
         self._recipes: dict[str | None, Recipe] = {}
+        self.older_than_the_benchmark: set[str] = set()  # commits that lack its program
         self._environment = environment = today.workspace.environment(today.benchmark)
         prefix = environment and (today.workspace.current_env or environment.path)
         installed = venv.installed_packages(prefix) if prefix else {}
@@ -128,6 +129,11 @@ class Commits:
         if taken := self._add_the_benchmark(tree):
             names = ", ".join(sorted(taken)[:5]) + (", ..." if taken[5:] else "")
             self._warn(f"Commits that lack them get today's {names}.")
+            benchmark = self._today.benchmark
+            if {word.removeprefix("./") for word in benchmark.command or [benchmark.main]} & {
+                *taken
+            }:
+                self.older_than_the_benchmark.add(commit)
         return tree
 
     def _add_the_benchmark(self, tree: Path) -> list[str]:

@@ -52,6 +52,13 @@ def open_runs(paths: Iterable[Path], warn: Warn) -> Iterator[StoredRun]:
         yield run
 
 
+def unusable_among(paths: Iterable[Path]) -> list[str]:
+    """Return the names of the runs that `open_runs` would leave out, or read without a manifest."""
+    paths = list(paths)
+    whole = {run.path for run in open_runs(paths, lambda _: None) if not run.damage}
+    return [path.name for path in paths if path not in whole]
+
+
 def runs_in(folder: Path, warn: Warn) -> list[Path]:
     """For a folder that the user named: a run itself, a folder of runs, or a base."""
     if not folder.is_dir():

@@ -59,9 +59,9 @@ def test_a_drained_node_is_tested_in_a_reservation(fleet):
 def test_a_slow_node_is_bad_until_its_retest_passes(fleet):
     fleet.write("n2", "50")
     fleet.set("b", command=["echo", "bw: 1"], metrics=BW)
-    fleet.bench("run", *EACH, "--repeat", 2)
+    fleet.bench("run", *EACH, "--repeat", 2, expect=1)
     assert fleet.bench("nodes", "--format", "hostlist", expect=1).out == "n2\n"
-    assert list(fleet.json("run", "--retest")["benchmarks"]) == ["a"]
+    assert list(fleet.json("run", "--retest", expect=1)["benchmarks"]) == ["a"]
     assert fleet.bench("nodes", "--format", "hostlist", expect=1).out == "n2\n"
     fleet.write("n2", "100")
     assert hosts(fleet, "--retest") == ["n2"]

@@ -231,6 +231,7 @@ def _value(now: Measured, good: Snapshot | None, name: str, lead: str = "") -> s
 
 def _new(ledger: Ledger, run: Snapshot, name: str, last: Snapshot | None) -> Finding:
     now, series = run.benchmarks[name], rules.series_of(ledger, run, name)
-    why = "its earlier nights are gone" if series.baseline else "no earlier night is like it"
-    changed = _changed_work(last, run, name) if last else []
-    return Finding(Unjudged.NEW, f"{_value(now, last, name)}; {why}", None, changed)
+    value, changed = _value(now, last, name), _changed_work(last, run, name) if last else []
+    if series.baseline:
+        return Finding(Trouble.NOT_JUDGED, f"{value}; its earlier nights are gone", None, changed)
+    return Finding(Unjudged.NEW, f"{value}; no earlier night is like it", None, changed)
