@@ -31,6 +31,8 @@ digits:
   definition: ../benchmarks/digits
   install_group: sklearn
   tags: [training]
+  # Its products are so small that more threads gain little, and make its speed erratic.
+  env: {OMP_NUM_THREADS: 1}
   sweep:  # its own check of accuracy discards a setting that learns too little
     parameters:
       --batch-size: {min: 32, max: 2048, log: true}

@@ -18,6 +18,6 @@ def measure(step: Callable[[], object], work: float, units: str, seconds: float)
             step()
             steps += 1
         spent += elapsed
-        give(task="train", rate=steps * work / elapsed, units=units)
+        give(task="train", work=steps * work, seconds=elapsed, units=units)
         give(step_time=elapsed / steps, units="s")
         give(progress=[min(spent, seconds), seconds])
