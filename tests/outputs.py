@@ -79,6 +79,8 @@ memcpy CE CPU(row) -> GPU(column) bandwidth (GB/s)
  0     55.10     13.40     55.30
 
 SUM host_to_device_memcpy_ce 123.80
+
+NOTE: The reported results may vary.
 """
 VLLM = """\
 ============ Serving Benchmark Result ============
@@ -97,6 +99,8 @@ LLAMA_BENCH = """\
 | ---------- | -------: | -------: | ------- | ------: | ----: | ------------: |
 | llama 1B   | 1.00 GiB |   1.10 B | CPU     |       8 | pp512 | 310.50 ± 2.10 |
 | llama 1B   | 1.00 GiB |   1.10 B | CPU     |       8 | tg128 |  41.25 ± 0.30 |
+
+build: 8cf427ff (5163)
 """
 
 
@@ -112,6 +116,16 @@ def pytest_benchmark(means, date="2025-03-02T10:00:00", host="ci1", commit="c0ff
     ]
     about = {"machine_info": {"node": host}, "commit_info": {"id": commit}}
     return json.dumps(about | {"benchmarks": tests, "datetime": date}, indent=1)
+
+
+def fio_json(*jobs, timestamp=1_700_000_000):
+    """Each job is its name, its group, its IOPS over one second, and its options."""
+    entries = [
+        {"jobname": name, "groupid": group, "error": 0, "elapsed": 2, "job options": options}
+        | {"read": {"iops": iops, "bw": 4 * iops, "runtime": 1000}}
+        for name, group, iops, options in jobs
+    ]
+    return json.dumps({"fio version": "3", "timestamp": timestamp, "jobs": entries}, indent=1)
 
 
 def _guidellm():

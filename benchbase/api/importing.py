@@ -1,33 +1,28 @@
-"""`bench import`: files that a tool wrote become runs."""
+"""`bench import`: each result in the files that a tool wrote becomes a run."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, read_text
 from benchbase.core.machine import Machine
-from benchbase.core.records import replace
 from benchbase.core.secrets import Secrets
 from benchbase.core.text import name_problem, printable
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
-from benchbase.metrics.readers import Reader, find_reader
-from benchbase.metrics.readers.parsing import Failed, Unreadable, seconds_of
-from benchbase.metrics.reading import Reading, stored_reading
+from benchbase.metrics.readers import Reader, Result, find_reader
+from benchbase.metrics.readers.parsing import Unreadable
+from benchbase.metrics.reading import Reading, as_jobs, stored_reading
 from benchbase.store.base import Context
+from benchbase.store.import_dates import Dates
 from benchbase.store.imports import Import, write_import
 from benchbase.store.locks import Lock
 from benchbase.store.reader import list_runs, open_runs
 from benchbase.store.writer import unused_run_path
 from benchbase.views.imports import Imported, Outcome
 
-_MOST_JOBS = 5
-_DATE_IN_A_NAME = re.compile(
-    r"(?<!\d)(20\d\d)[-_]?(\d\d)[-_]?(\d\d)(?:[-_T ](\d\d)[-_:]?(\d\d)[-_:]?(\d\d)?)?(?!\d)"
-)
 _MAY_HOLD_A_SECRET = re.compile(r"(?i)pass|token|secret|key|pwd|_pat|auth|@")
 
 
@@ -38,92 +33,107 @@ def import_files(
     benchmark: str | None,
     run: str | None,
 ) -> Iterator[Imported]:
-    """A file that cannot be read costs only itself."""
+    """A file or a result that cannot be read costs only itself."""
     reader, base = find_reader(reader_name), context.base
     benchmark = benchmark or reader.name
     if problem := name_problem(benchmark):
         raise BenchError(f"'{benchmark[:200]}' cannot name a benchmark: {problem}.")
-    if run and files[1:]:
+    if run and len(files) > 1:
         raise BenchError("--run names a single run. Give one file, or leave it out.")
     base.create(context.progress)
     with Lock(base.locks / "import.lock", context.progress) as lock:
         lock.take("the imported runs")
-        runs = open_runs(list_runs(base.runs), context.progress.warn)
-        known = {one.request.imported: one.name for one in runs}
+        importer = _Importer(context, files, reader, benchmark, run)
         for file in files:
             try:
-                text = read_text(file, limits.CSV_FILE_BYTES)
-                key = digest([benchmark, reader.name, text.split()])
-                if key in known:
-                    yield Imported(str(file), Outcome.KNOWN, known[key])
-                    continue
-                one = _read(file, _masked(text, context.secrets), reader, benchmark, key)
-                path = unused_run_path(base.runs, run or _free_name(base.runs, file, key))
+                yield from importer.import_file(file)
             except BenchError as error:
                 yield Imported(str(file), Outcome.REFUSED, message=str(error))
-                continue
-            write_import(path, one, context.secrets)
-            known[key] = path.name
-            outcome = Outcome.IMPORTED if one.readings else Outcome.FAILED
-            yield Imported(str(file), outcome, path.name, one.date, one.verdict.message)
+
+
+class _Importer:
+    def __init__(
+        self,
+        context: Context,
+        files: Sequence[Path],
+        reader: Reader,
+        benchmark: str,
+        run: str | None,
+    ) -> None:
+        self._context, self._reader, self._benchmark, self._run = context, reader, benchmark, run
+        stored = open_runs(list_runs(context.base.runs), context.progress.warn)
+        earlier = [(run.request.imported, run.name, run.started) for run in stored]
+        self._run_by_key = {key: name for key, name, _ in earlier}
+        self._dates = Dates(files, taken=[started for _, _, started in earlier])
+
+    def import_file(self, file: Path) -> Iterator[Imported]:
+        text = read_text(file, limits.CSV_FILE_BYTES)
+        key = self._key(text)
+        if key in self._run_by_key:
+            yield Imported(str(file), Outcome.KNOWN, self._run_by_key[key])
+            return
+        text = _masked(text, self._context.secrets)
+        try:
+            results = self._reader.results(text)
+        except Unreadable as error:
+            raise BenchError(f"{file} {error}.") from None
+        if len(results) == 1:
+            yield self._import_result(file, Result(text, results[0].outcome), key, number=None)
+            return
+        # A log may grow, and the lines after its last result with it. So a later result is known
+        # by its numbers and by all that came before it.
+        before = ""
+        for number, result in enumerate(results, start=1):
+            key = digest([before, repr(result.outcome)]) if before else self._key(result.text)
+            yield self._import_result(file, result, key, number)
+            before = digest([before, self._key(result.text)])
+
+    def _key(self, text: str) -> str:
+        return digest([self._benchmark, self._reader.name, text.split()])
+
+    def _import_result(self, file: Path, result: Result, key: str, number: int | None) -> Imported:
+        """`number` is its place in a file that holds several."""
+        if key in self._run_by_key:
+            return Imported(str(file), Outcome.KNOWN, self._run_by_key[key], result=number)
+        which = f"result {number} of " if number else ""
+        if isinstance(result.outcome, Unreadable):
+            message = f"{which}{file} {result.outcome}."
+            return Imported(str(file), Outcome.REFUSED, message=message, result=number)
+        if isinstance(result.outcome, Reading):
+            reading, verdict, outcome = result.outcome, JobVerdict(Status.OK), Outcome.IMPORTED
+        else:
+            message = f"gave no usable result: {which}{file.name} {result.outcome}"
+            reading, verdict = Reading({}), failed(Reason.BAD_METRIC, message)
+            outcome = Outcome.FAILED
+        path = unused_run_path(self._context.base.runs, self._name(file, key, number))
+        host = "" if reading.host in (None, "localhost") else str(reading.host)
+        to_store = Import(
+            benchmark=self._benchmark,
+            reader=self._reader.name,
+            digest=key,
+            text=result.text,
+            date=self._dates.next(file, reading.date),
+            machine=Machine(host, reading.cpu or ""),
+            commit=reading.commit,
+            verdict=verdict,
+            readings=[stored_reading(job) for job in as_jobs(reading)] if reading.metrics else [],
+        )
+        write_import(path, to_store, self._context.secrets)
+        self._run_by_key[key] = path.name
+        return Imported(str(file), outcome, path.name, to_store.date, verdict.message, number)
+
+    def _name(self, file: Path, key: str, number: int | None) -> str:
+        suffix = f".{number}" if number else ""
+        if self._run:
+            return self._run + suffix
+        stem = re.sub(r"[^\w.:+=@,-]+", "_", printable(file.stem)).lstrip(".-")
+        name = (stem.encode()[:120].decode(errors="ignore") or "import") + suffix
+        return f"{name}.{key[:8]}" if os.path.lexists(self._context.base.runs / name) else name
 
 
 def _masked(text: str, secrets: Secrets) -> str:
     """Tools repeat their command line, which no suite has told us of."""
-    own = Secrets()
+    in_text = Secrets()
     for line in filter(_MAY_HOLD_A_SECRET.search, text.splitlines()):
-        own.learn_words(re.split(r'[\s"]+', line))
-    return str(own.hide(secrets.hide(text)))
-
-
-def _read(file: Path, text: str, reader: Reader, benchmark: str, key: str) -> Import:
-    try:
-        reading, verdict = reader.read(text), JobVerdict(Status.OK)
-    except Unreadable as error:
-        raise BenchError(f"{file} {error}.") from None
-    except Failed as error:
-        reading = Reading({})
-        verdict = failed(Reason.BAD_METRIC, f"gave no usable result: {file.name} {error}")
-    host = "" if reading.host in (None, "localhost") else str(reading.host)
-    jobs = list(map(stored_reading, _as_jobs(reading))) if reading.metrics else []
-    date = reading.date if reading.date and 0 < reading.date < 1e11 else _date_of(file)
-    machine = Machine(host, reading.cpu or "")
-    return Import(benchmark, reader.name, key, text, date, machine, reading.commit, verdict, jobs)
-
-
-def _date_of(file: Path) -> float:
-    """The last date in its path, or else when it was written."""
-    for year, month, day, *time in reversed(_DATE_IN_A_NAME.findall(str(file))):
-        if date := seconds_of(f"{year}-{month}-{day} {':'.join(part or '00' for part in time)}"):
-            return date
-    return file.stat().st_mtime
-
-
-def _as_jobs(reading: Reading) -> list[Reading]:
-    """Separate processes are repeats, so they give an interval. Rounds inside one do not.
-
-    Each job is a stretch of them, since a process is like those that ran just before it.
-    """
-    count = min(_MOST_JOBS, *(len(one.processes) for one in reading.metrics.values()))
-    if count < 2:
-        return [reading]
-    jobs = [replace(reading, metrics={}) for _ in range(count)]
-    for name, whole in reading.metrics.items():
-        ends = [len(whole.processes) * n // count for n in range(count + 1)]
-        means = [fmean(whole.processes[ends[n] : ends[n + 1]]) for n in range(count)]
-        scale = whole.value / (fmean(means) or 1)  # unequal stretches must keep the tool's mean
-        for n, job in enumerate(jobs):
-            samples = whole.samples * (n + 1) // count - whole.samples * n // count
-            job.metrics[name] = replace(whole, value=means[n] * scale, samples=samples)
-    return jobs
-
-
-def _free_name(runs: Path, file: Path, key: str) -> str:
-    stem = (
-        re.sub(r"[^\w.:+=@,-]+", "_", printable(file.stem))
-        .lstrip(".-")
-        .encode()[:120]
-        .decode(errors="ignore")
-        or "import"
-    )
-    return f"{stem}.{key[:8]}" if os.path.lexists(runs / stem) else stem
+        in_text.learn_words(re.split(r'[\s"]+', line))
+    return str(in_text.hide(secrets.hide(text)))

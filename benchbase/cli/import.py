@@ -1,4 +1,4 @@
-"""Make a run of each file that a tool wrote, so that it joins history and compare."""
+"""Make a run of each result that a tool wrote, so that it joins history and compare."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -34,7 +34,9 @@ def execute(arguments: Namespace) -> int:
     wishes = arguments.files, arguments.reader, arguments.benchmark, arguments.run
     files = list(import_files(context_of(arguments), *wishes))
     show(arguments, lambda: [imports_page(files)], lambda: {"files": files})
-    for one in (one for one in files if one.message):
-        arguments.progress.note(" ".join(filter(None, ["error:", one.run, one.message])))
-    outcomes = {one.outcome for one in files}
+    for imported in files:
+        if imported.message:
+            words = ["error:", imported.run, imported.message]
+            arguments.progress.note(" ".join(filter(None, words)))
+    outcomes = {imported.outcome for imported in files}
     return 2 if Outcome.REFUSED in outcomes else int(Outcome.FAILED in outcomes)

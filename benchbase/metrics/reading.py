@@ -1,11 +1,19 @@
 """What a reader makes of a tool's output. A job stores it as its `reading` event."""
 
+from statistics import fmean
 from typing import Any
 
 import msgspec
 
 from benchbase.core.records import Struct, replace
 from benchbase.metrics.units import Better
+
+# Raise it when a reader or a rule makes something else of the same output. What older releases
+# stored is then read again.
+RULES_VERSION = 2
+_MOST_JOBS = 5
+
+Sizes = dict[str, str | int]
 
 
 class Quantity(Struct, frozen=True, omit_defaults=True):
@@ -36,7 +44,7 @@ class Curve(Struct, frozen=True):
 class Reading(Struct, frozen=True):
     metrics: dict[str, Quantity]  # the first is the headline
     curves: dict[str, Curve] = {}
-    sizes: dict[str, str | int] = {}  # results that differ in these are never compared
+    sizes: Sizes = {}  # results that differ in these are never compared
     warnings: list[str] = []
     date: float | None = None
     host: str | None = None
@@ -55,8 +63,44 @@ def points_of(curves: dict[str, Curve]) -> dict[str, Quantity]:
     }
 
 
+def as_named(
+    metrics: dict[str, Quantity], curves: dict[str, Curve], named: set[str]
+) -> dict[str, Quantity]:
+    """Return the metrics, with the names that an entry uses for them.
+
+    An entry may call a test by its full name, and a point of a curve that it names is a metric too.
+    """
+    metrics = {
+        quantity.identity if quantity.identity in named and name not in named else name: quantity
+        for name, quantity in metrics.items()
+    }
+    points = points_of(curves) if named else {}
+    return metrics | {
+        name: points[name] for name in points if name in named and name not in metrics
+    }
+
+
 def stored_reading(reading: Reading) -> dict[str, Any]:
     """Each process's own value stays in the tool's output, which the run keeps."""
-    metrics = {name: replace(one, processes=[]) for name, one in reading.metrics.items()}
+    metrics = {name: replace(quantity, processes=[]) for name, quantity in reading.metrics.items()}
     stored: dict[str, Any] = msgspec.to_builtins(replace(reading, metrics=metrics))
-    return stored
+    return {**stored, "version": RULES_VERSION}
+
+
+def as_jobs(reading: Reading) -> list[Reading]:
+    """Separate processes are repeats, so they give an interval. Rounds inside one do not.
+
+    Each job is a stretch of them, since a process is like those that ran just before it.
+    """
+    count = min(_MOST_JOBS, *(len(quantity.processes) for quantity in reading.metrics.values()))
+    if count < 2:
+        return [reading]
+    jobs = [replace(reading, metrics={}) for _ in range(count)]
+    for name, whole in reading.metrics.items():
+        ends = [len(whole.processes) * n // count for n in range(count + 1)]
+        means = [fmean(whole.processes[ends[n] : ends[n + 1]]) for n in range(count)]
+        scale = whole.value / (fmean(means) or 1)  # unequal stretches must keep the tool's mean
+        for n, job in enumerate(jobs):
+            samples = whole.samples * (n + 1) // count - whole.samples * n // count
+            job.metrics[name] = replace(whole, value=means[n] * scale, samples=samples)
+    return jobs

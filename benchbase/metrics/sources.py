@@ -18,7 +18,8 @@ from benchbase.core.text import printable
 from benchbase.metrics import numbers
 from benchbase.metrics.numbers import Printed, UnreadableNumber
 from benchbase.metrics.readers import find_reader
-from benchbase.metrics.readers.parsing import Unreadable, json_documents
+from benchbase.metrics.readers.embedded_json import json_documents
+from benchbase.metrics.readers.parsing import Unreadable
 from benchbase.suite.model import Benchmark, MetricRule
 from benchbase.suite.programs import ReaderSettings
 

@@ -1,4 +1,4 @@
-"""What became of each file that was imported."""
+"""What became of each result in the files that were imported."""
 
 import time
 from collections import Counter
@@ -22,6 +22,7 @@ class Imported(Struct, frozen=True):
     run: str | None = None
     date: float | None = None
     message: str | None = None
+    result: int | None = None  # its place, from 1, in a file that holds several
 
 
 _WORDS = {
@@ -32,16 +33,12 @@ _WORDS = {
 }
 
 
-def imports_page(files: Sequence[Imported]) -> Page:
-    rows = [
-        [
-            one.file,
-            one.outcome,
-            one.run or "-",
-            time.strftime("%F %R", time.localtime(one.date)) if one.date else "-",
-        ]
-        for one in files
-    ]
-    counts = Counter(one.outcome for one in files)
+def imports_page(results: Sequence[Imported]) -> Page:
+    rows = []
+    for imported in results:
+        date = time.strftime("%F %R", time.localtime(imported.date)) if imported.date else "-"
+        rows.append([imported.file, imported.outcome, imported.run or "-", date])
+    counts = Counter(imported.outcome for imported in results)
     total = ", ".join(f"{counts[kind]:,} {words}" for kind, words in _WORDS.items() if counts[kind])
-    return Page(["file", "outcome", "run", "date"], rows, [f"Files: {total}."])
+    what = "Results" if any(imported.result for imported in results) else "Files"
+    return Page(["file", "outcome", "run", "date"], rows, [f"{what}: {total}."])

@@ -4,7 +4,9 @@ import os
 from datetime import datetime, timezone
 
 import pytest
-from outputs import FIO, NCCL, STREAM, hyperfine, pytest_benchmark
+from outputs import FIO, NCCL, OSU, STREAM, hyperfine, pytest_benchmark
+
+from benchbase.store.import_dates import Dates
 
 
 def outcomes(project, reader, *words, expect=0):
@@ -36,6 +38,69 @@ def test_a_file_is_imported_once_however_it_was_saved(project):
     assert outcomes(project, "stream", "a.txt", "copy.txt") == ["imported", "known"]
     assert outcomes(project, "stream", "a.txt", "next/a.txt") == ["known", "imported"]
     assert len(os.listdir(project.base / "runs")) == 2
+
+
+def test_a_log_of_several_results_becomes_as_many_runs_even_as_it_grows(project):
+    launches = [f"round {n}\n" + OSU.replace("9000.75", f"900{n}.00") for n in range(4)]
+    launches[1] = launches[1][: launches[1].index("1048576")]
+    project.write("loop.log", "".join(launches[:3]) + "done\n")
+    assert outcomes(project, "osu", "loop.log", expect=2) == ["imported", "refused", "imported"]
+    project.write("loop.log", "".join(launches) + launches[3])
+    again = outcomes(project, "osu", "loop.log", expect=2)
+    assert again == ["known", "refused", "known", "imported", "imported"]
+    assert project.json("history")["series"]["osu"]["values"] == [9000, 9002, 9003, 9003]
+    assert project.json("report", "loop.3")["benchmarks"]["osu"]["value"] == 9002
+
+
+WRITTEN = datetime(2024, 6, 1, 12)
+
+
+def dates_of(folder, names, written_s=lambda position: 0):
+    files = [folder / name for name in names]
+    for position, file in enumerate(files):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        os.utime(file, (0, WRITTEN.timestamp() + written_s(position)))
+    dates = Dates(files, taken=[])
+    return [dates.next(file, None) for file in files]
+
+
+@pytest.mark.parametrize(
+    ("names", "date"),
+    [
+        (["slurm-20240117.out"], WRITTEN),
+        (["slurm-20240117_1015.log"], WRITTEN),
+        (["stream-20240117.out"], WRITTEN),
+        (["stream.o20240117"], WRITTEN),
+        (["jobs/20240117/stream.txt"], WRITTEN),
+        (["fio_20610512.json"], WRITTEN),
+        (["fio_20030117.json"], WRITTEN),
+        (["fio_20240117.json", "fio_20240188.json"], WRITTEN),
+        (["fio_20240117.json", "fio_20240118.json"], datetime(2024, 1, 17)),
+        (["20240117/slurm-20230301.out"], datetime(2024, 1, 17)),
+        (["stream-2024-01-17.out"], datetime(2024, 1, 17)),
+        (["stream-20240117-101500.out"], datetime(2024, 1, 17, 10, 15)),
+    ],
+)
+def test_a_job_s_number_is_no_date(tmp_path, names, date):
+    assert dates_of(tmp_path, names)[0] == date.timestamp()
+
+
+def test_files_keep_the_order_in_which_they_were_named_unless_something_dates_them(tmp_path):
+    copied = dates_of(tmp_path, ["c", "a", "b"], written_s=lambda position: -0.01 * position)
+    assert copied[0] < copied[1] < copied[2]
+    one_day = dates_of(tmp_path, ["2024-01-17/b", "2024-01-17/a"])
+    assert one_day[0] < one_day[1]
+    hourly = dates_of(tmp_path, ["c", "a", "b"], written_s=lambda position: -3600 * position)
+    assert hourly[0] > hourly[1] > hourly[2]
+
+
+def test_an_entry_may_call_a_test_by_its_short_name_or_its_full_one(project):
+    file = project.write("out.json", pytest_benchmark({"test_a": 1, "test_b": 2}))
+    for entry, name in {"short": "test_b", "full": "t.py::test_b"}.items():
+        reader = {"name": "pytest-benchmark", "headline": name}
+        project.set(entry, command=["cat", str(file)], reader=reader, expect={name: {"min": 1.5}})
+    assert [result["value"] for result in project.results().values()] == [2, 2]
 
 
 def test_a_bad_file_costs_only_itself(project):

@@ -2,139 +2,164 @@
 
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
-from benchbase.metrics.numbers import in_text
+from benchbase.core.records import replace
+from benchbase.metrics.readers import fio_reports
+from benchbase.metrics.readers.embedded_json import json_with, scan
+from benchbase.metrics.readers.fio_reports import REPORT_LINE, SETTINGS_LINE, Flow, Job
+from benchbase.metrics.readers.named_tests import NamedTest, described, reading_of_tests
 from benchbase.metrics.readers.parsing import (
-    Failed,
+    Launch,
+    cut_at,
     cut_short,
     fail_on,
     first,
-    json_documents,
-    json_with,
-    only_one,
     recognize,
     seconds_of,
+    split_by_stages,
 )
-from benchbase.metrics.reading import Quantity, Reading
+from benchbase.metrics.reading import Quantity, Reading, Sizes
 
 WANTS = "fio's usual output, or that of --output-format=json"
-_DIRECTIONS = ("read", "write", "trim")
+_JSON_KEY = "fio version"
+_STATUS = r"^Run status group \d"
+_IN_EVERY_FORM: list[str] = ["rw", "block_bytes", "jobs", "depth"]
 _LARGE_BLOCK_BYTES = 64 * 1024
-_NANOSECONDS = {"n": 1, "u": 1e3, "m": 1e6}
 
 
-class _Flow(NamedTuple):
-    """One job's reads, or its writes."""
+def split(text: str) -> list[str]:
+    """With --status-interval, one launch prints several reports, of which the last counts."""
+    if f'"{_JSON_KEY}"' in text:
+        reports = [
+            embedded for embedded in scan(text) if _JSON_KEY in text[embedded.start : embedded.end]
+        ]
+        ends = [
+            earlier.end
+            for earlier, later in pairwise(reports)
+            if not _goes_on(earlier.document, later.document)
+        ]
+        return cut_at(text, ends)
+    stages = (SETTINGS_LINE, REPORT_LINE, _STATUS)
+    pieces: list[str] = []
+    for piece in split_by_stages(text, *stages, repeating=stages):
+        is_later_report = (
+            pieces and not first(SETTINGS_LINE, piece) and _pid(piece) == _pid(pieces[-1])
+        )
+        if is_later_report:
+            fatal = re.findall(r"fio: terminating.*\n", pieces[-1])
+            opening = re.split(REPORT_LINE, pieces.pop(), maxsplit=1, flags=re.MULTILINE)[0]
+            piece = "".join([opening, *fatal, piece])
+        pieces.append(piece)
+    return pieces
 
-    group: int
-    job: str
-    direction: str
-    iops: float
-    kib_per_s: float
-    runtime_ms: float
-    p99_ns: float | None
+
+def _pid(text: str) -> str | None:
+    return first(r": pid=(\d+): ", text)
+
+
+def _goes_on(earlier: dict[str, Any] | None, later: dict[str, Any] | None) -> bool:
+    """Tell whether two reports in JSON are of one launch."""
+    if earlier is None or later is None:
+        return False
+    jobs = [(report.get("jobs") or report["client_stats"])[0] for report in (earlier, later)]
+    if "elapsed" not in jobs[0] or "timestamp" not in earlier:
+        return False
+    times_ms = [
+        report.get("timestamp_ms", 1000 * report["timestamp"]) for report in (earlier, later)
+    ]
+    waited_ms = times_ms[1] - times_ms[0]
+    ran_ms = jobs[1].get("job_runtime", 0) - jobs[0].get("job_runtime", 0)
+    began_together = abs(waited_ms / 1000 - (jobs[1]["elapsed"] - jobs[0]["elapsed"])) <= 1
+    if not began_together or max(waited_ms, ran_ms) <= 0:
+        return False
+    # `elapsed` is in whole seconds, so short launches in a loop also seem to begin together.
+    is_short = jobs[0]["elapsed"] <= 2 and jobs[0].get("job_runtime")
+    return not is_short or bool(2 * ran_ms > waited_ms)
 
 
 def read(text: str) -> Reading:
     fail_on(r"fio: terminating on signal \d+", text)  # it then reports as if it had finished
-    if documents := json_with("fio version", text):
-        *earlier, report = documents  # --status-interval prints one run several times
-        only_one(1 + sum(abs(_began(one) - _began(report)) > 1 for one in earlier))
-        jobs = report.get("jobs") or report["client_stats"]
-        options = {**report.get("global options", {}), **jobs[0].get("job options", {})}
-        flows = [f for job in jobs if job["jobname"] != "All clients" for f in _in_json(job)]
-        pattern = options.get("rw", options.get("readwrite"))
-        blocks = (options.get("bsrange") or options.get("bs", "")).split(",")
-        date = report.get("timestamp")
-    else:
-        list(json_documents(text))
-        recognize(r"\(groupid=\d+, jobs=\d+\)|: \(g=\d+\): rw=", text)
-        fail_on(r"\berr= *[1-9].*?(?=: pid|$)|^verify: .*", text)
-        only_one(text.count("Run status group 0 "))
-        if not re.search(r"Run status group.*\n.*run=|Run status group.*\n.*maxt=", text):
-            raise cut_short("its run status")
-        flows = _in_text(text)
-        pattern = first(r"\brw=(\w+)", text)
-        blocks = re.findall(r"([\d.]+\w*)-", first(r"\bbs=(.*?), ioengine", text) or "")
-        date = seconds_of(first(r": pid=\d+: (.*)", text))
-    of_reads, of_writes, *_ = (blocks or [""]) * 2  # one size may stand for both
-    only_writes = re.match(r"(rand)?write", pattern or "")
-    block_bytes = _bytes((of_writes if only_writes else of_reads) or "4k")
-    sizes: dict[str, str | int] = {"rw": pattern or "read", "block_bytes": int(block_bytes)}
-    metrics = _metrics(flows, block_bytes >= _LARGE_BLOCK_BYTES)
-    has_several_groups = len({flow.group for flow in flows}) > 1
-    return Reading(metrics, sizes=sizes, date=date, headline_is_arbitrary=has_several_groups)
+    if reports := json_with(text, _JSON_KEY):
+        reading = _reading_of(fio_reports.jobs_in_json(reports[-1]))
+        return replace(reading, date=reports[-1].get("timestamp"))
+    recognize(f"{REPORT_LINE}|{SETTINGS_LINE}", text)
+    fail_on(r"jobs=\d+\): (err= *[1-9].*?)(?:: pid|$)", text)
+    fail_on(r"^fio: pid=\d+, err=[1-9].*|^verify: bad .*", text)
+    jobs = fio_reports.jobs_in_text(text)
+    last_group = max((job.group for job in jobs), default=0)
+    status = text.partition(f"Run status group {last_group} ")[2]
+    if not jobs or not re.search(r"\b(run|maxt)=", status):
+        raise cut_short("its run status")
+    date = seconds_of(first(r": pid=\d+: (.*)", text))
+    return replace(_reading_of(jobs), date=date, sizes_are_partial=True)  # it shows few options
 
 
-def _began(report: dict[str, Any]) -> float:
-    return float(report["timestamp"] - (report.get("jobs") or report["client_stats"])[0]["elapsed"])
+def check(text: str, launch: Launch | None) -> None:
+    """The text does not show when each job began, so it cannot be read if they ran in turn."""
+    if launch and f'"{_JSON_KEY}"' not in text and re.search(r"--wait_for[= ]", launch.command):
+        raise fio_reports.jobs_in_turn("its text adds up jobs that ran in turn")
 
 
-def _bytes(size: str) -> float:
-    """Where fio writes k or KB, it means 1,024."""
-    found = re.match(r"([\d.]+)([kmgt]?)", size.lower())
-    return float(found[1]) * 1024 ** " kmgt".index(found[2] or " ") if found else 0
+def _reading_of(jobs: list[Job]) -> Reading:
+    groups = defaultdict(list)
+    for job in sorted(jobs, key=lambda job: job.group):
+        if job.flows:
+            groups[job.group].append(job)
+    have_own_names = len({members[0].name for members in groups.values()}) == len(groups)
+    tests = []
+    for group, members in groups.items():
+        title = members[0].name if have_own_names else f"group{group}"
+        names, sizes = "+".join(sorted({job.name for job in members})), _sizes(members)
+        # The identity must be the same from the text, which lacks the rarer options.
+        shown = {key: sizes[key] for key in _IN_EVERY_FORM if key in sizes}
+        prefix = f"{title}_" if len(groups) > 1 else ""
+        tests.append(NamedTest(prefix, f"{names} {described(shown)} ", _metrics(members), sizes))
+    return reading_of_tests(tests)
 
 
-def _in_json(job: dict[str, Any]) -> list[_Flow]:
-    if job["error"]:
-        raise Failed(f"its job {job['jobname']} ended with error {job['error']}")
-    flows = []
-    for direction in (*_DIRECTIONS, "mixed"):
-        if (own := job.get(direction)) and own["iops"]:
-            tails = (
-                own.get(key, {}).get("percentile", {}).get("99.000000", 0) * scale
-                for key, scale in (("lat_ns", 1), ("clat_ns", 1), ("clat", 1e3))
-            )
-            speed = own["iops"], own["bw"], own["runtime"], next(filter(None, tails), None)
-            flows.append(_Flow(job["groupid"], job["jobname"], direction, *speed))
-    return flows
+def _sizes(jobs: list[Job]) -> Sizes:
+    """Describe one group. Where its jobs differ in a size, that lists each value."""
+    values = defaultdict(set)
+    for job in jobs:
+        for name, value in job.sizes.items():
+            values[name].add(str(value))
+        for low, high in (flow.blocks for flow in job.flows if flow.blocks):
+            values["block_bytes"].add(str(low) if low == high else f"{low}-{high}")
+    texts = {name: ",".join(sorted(distinct)) for name, distinct in values.items()}
+    sizes: Sizes = {name: int(text) if text.isdecimal() else text for name, text in texts.items()}
+    return sizes | {"jobs": sum(job.processes for job in jobs)}
 
 
-def _in_text(text: str) -> list[_Flow]:
-    flows = []
-    _, *jobs = re.split(r"(?m)^(.+?): \(groupid=(\d+), jobs=\d+\)", text)
-    for job, group, report in zip(jobs[::3], jobs[1::3], jobs[2::3], strict=True):
-        _, *parts = re.split(r"(?m)^ +(read|write|trim|mixed) ?: (?=IOPS=|io=)", report)
-        for direction, part in zip(parts[::2], parts[1::2], strict=True):
-            line = part.partition("\n")[0]
-            iops = in_text(first(r"(?i)iops= *([\d.]+[kM]?)", line) or "", "", ".").value
-            speed = first(r"[\d.]+[KMGT]iB/s", line) or first(r"(?i)bw= *([\d.]+ ?\w*)", line)
-            runtime = float(first(r"(\d+)msec", line) or "")
-            tail = re.search(r"(?s)lat percentiles \((\w)sec\)[^(]*?99\.00th=\[ *(\d+)\]", part)
-            p99 = float(tail[2]) * _NANOSECONDS[tail[1]] if tail else None
-            kib = _bytes(speed or "") / 1024 / (8 if "bit/s" in line else 1)
-            flows += (
-                []
-                if job == "All clients" or not kib
-                else [_Flow(int(group), job, direction, iops, kib, runtime, p99)]
-            )
-    return flows
-
-
-def _metrics(flows: list[_Flow], blocks_are_large: bool) -> dict[str, Quantity]:
-    """The jobs of a group ran together, so they add up: all their work over the longest time."""
-    together = defaultdict(list)
-    for flow in flows:
-        together[flow.group, flow.direction].append(flow)
-    titles = {flow.group: flow.job for flow in reversed(flows)}
+def _metrics(jobs: list[Job]) -> dict[str, Quantity]:
+    """A group's speed is all its work over the time in which any of its jobs was at it."""
+    by_direction: dict[str, list[tuple[float, Flow]]] = defaultdict(list)
+    for job in jobs:
+        for flow in job.flows:
+            by_direction[flow.direction].append((job.start_ms, flow))
+    directions = sorted(by_direction, key=lambda direction: direction != "read")
+    smallest = min((flow.blocks or (0, 0))[0] for _, flow in by_direction[directions[0]])
     metrics: dict[str, Quantity] = {}
-    for group, direction in sorted(together, key=lambda key: (key[0], key[1] != "read")):
-        own = together[group, direction]
-        title = titles[group] if len(set(titles.values())) == len(titles) else f"group{group}"
-        name = f"{title}_{direction}" if len(titles) > 1 else direction
-        shares = [
-            (flow, (flow.runtime_ms or 1) / (max(f.runtime_ms for f in own) or 1)) for flow in own
-        ]
-        speeds = [
-            (f"{name}_iops", Quantity(sum(f.iops * share for f, share in shares), "IOPS")),
-            (
-                f"{name}_bandwidth",
-                Quantity(sum(f.kib_per_s * share for f, share in shares), "KiB/s"),
-            ),
-        ]
-        metrics.update(reversed(speeds) if blocks_are_large else speeds)
-        if tails := [flow.p99_ns for flow in own if flow.p99_ns]:
-            metrics[f"{name}_latency_p99"] = Quantity(max(tails), "ns")
+    for direction in directions:
+        flows = [flow for _, flow in by_direction[direction]]
+        busy_ms = _busy_ms(
+            [(start, flow.runtime_ms or 1) for start, flow in by_direction[direction]]
+        )
+        shares = [(flow, (flow.runtime_ms or 1) / busy_ms) for flow in flows]
+        iops = Quantity(sum(flow.iops * share for flow, share in shares), "IOPS")
+        bandwidth = Quantity(sum(flow.kib_per_s * share for flow, share in shares), "KiB/s")
+        speeds = [(f"{direction}_iops", iops), (f"{direction}_bandwidth", bandwidth)]
+        metrics.update(reversed(speeds) if smallest >= _LARGE_BLOCK_BYTES else speeds)
+        if tails := [flow.p99_ns for flow in flows if flow.p99_ns]:
+            metrics[f"{direction}_latency_p99"] = Quantity(max(tails), "ns")
     return metrics
+
+
+def _busy_ms(spans: list[tuple[float, float]]) -> float:
+    """Return how much time the spans cover. Each is a start and a length."""
+    busy_ms = covered_to = 0.0
+    for start, length in sorted(spans):
+        busy_ms += max(0, start + length - max(start, covered_to))
+        covered_to = max(covered_to, start + length)
+    return busy_ms

@@ -3,46 +3,64 @@
 import re
 
 from benchbase.metrics.readers.parsing import (
+    HPCC_BANNER,
     cut_short,
     fail_on,
     first,
     only_one,
     recognize,
     seconds_of,
+    split_by_stages,
 )
 from benchbase.metrics.reading import Curve, Quantity, Reading
 
 WANTS = "all that xhpl prints, or hpcc's hpccoutf.txt"
 FILES = ("HPL.out", "hpccoutf.txt")
-_HEADER = r"^ *T/V +(N +NB .*?Gflops)"
-_CLOSING = r"Finished +\d+ tests with"
+# Vendors' builds add columns, such as SWP before N.
+_HEADER = r"^ *T/V +((?:\S+ +){0,4}N +NB .*?Gflops)"
+_CLOSING = r"Finished +(\d+) tests with"
+
+
+def split(text: str) -> list[str]:
+    if first(HPCC_BANNER, text):  # it prints HPL's banner twice
+        return split_by_stages(text, HPCC_BANNER)
+    banners = (r"^ *HPL-NVIDIA \d", r"^ *HPLinpack \d")
+    return split_by_stages(text, *banners, _HEADER, _CLOSING, repeating=[_HEADER])
 
 
 def read(text: str) -> Reading:
-    recognize(rf"{_HEADER}|HPLinpack|HPL ERROR", text)
+    recognize(rf"{_HEADER}|^ *HPLinpack \d|HPL ERROR", text)
     fail_on(r"HPL ERROR.*\n.*", text)
     fail_on(r"^ *\|\|Ax-b\|\|.*FAILED", text)
     # HPC Challenge has such lines for its other tests too.
-    own = text[text.find("Begin of HPL section") + 1 :]
-    fail_on(r"\b[1-9]\d* tests completed and failed residual checks", own)
-    fail_on(r"\b[1-9]\d* tests skipped because of illegal input", own)
-    once_a_run = (r"^ *HPLinpack \d", r"^ *HPL-NVIDIA \d", _CLOSING)
-    only_one(max(len(re.findall(line, own, re.MULTILINE)) for line in once_a_run))
-    if not re.search(_CLOSING, own):
-        raise cut_short("its closing count of tests")
-    titles = (first(_HEADER, own) or "").split()
-    lines = re.findall(r"(?m)^ *W[RC]\w+ +(\d+ +\d.*)", own)
-    rows = [dict(zip(titles, map(float, line.split()), strict=False)) for line in lines]
-    if not rows:
-        raise cut_short("any test's row")
-    best_by_size = {row["N"]: row["Gflops"] for row in sorted(rows, key=lambda row: row["Gflops"])}
+    section = text[text.find("Begin of HPL section") + 1 :]
+    fail_on(r"\b[1-9]\d* tests completed and failed residual checks", section)
+    fail_on(r"\b[1-9]\d* tests skipped because of illegal input", section)
+    rows = _rows(section)
+    best_by_size: dict[float, float] = {}
+    for row in rows:
+        size = float(row["N"])
+        best_by_size[size] = max(float(row["Gflops"]), best_by_size.get(size, 0))
     curve = Curve("problem size", "", "GFLOP/s", sorted(best_by_size.items()))
-    unchecked = re.search(r"\b[1-9]\d* tests completed without checking", own)
+    ranks = max(int(row["P"]) * int(row["Q"]) for row in rows)
+    unchecked = re.search(r"\b[1-9]\d* tests completed without checking", section)
     return Reading(
         {"performance": Quantity(max(best_by_size.values()), "GFLOP/s", samples=len(rows))},
         {"performance": curve} if len(best_by_size) > 1 else {},
-        {"N": int(max(best_by_size))},
+        {"N": int(max(best_by_size)), "ranks": ranks},
         ["HPL did not check its residuals"] if unchecked else [],
-        date=seconds_of(first(r"(?:start time|Current time \(\d+\) is) (.*)", text)),
+        date=seconds_of(first(r"(?:\(\) start time|Current time \(\d+\) is) (.*)", text)),
         host=first(r"^Hostname: '(.*)'", text),
     )
+
+
+def _rows(section: str) -> list[dict[str, str]]:
+    count = first(_CLOSING, section)
+    if not count:
+        raise cut_short("its closing count of tests")
+    titles = (first(_HEADER, section) or "").split()
+    lines = re.findall(r"(?m)^ *W[RC]\w+ +(\d+ +\d.*)", section)
+    if not lines or len(lines) < int(count):
+        raise cut_short("the row of a test")
+    only_one(len(lines) // int(count))
+    return [dict(zip(titles, line.split(), strict=False)) for line in lines]

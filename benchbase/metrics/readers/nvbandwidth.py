@@ -1,73 +1,107 @@
 """nvbandwidth. Each test's value is its worst pair, since a sum would hide one bad link."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+from benchbase.metrics.readers.embedded_json import json_with, split_json
+from benchbase.metrics.readers.named_tests import NamedTest, reading_of_tests
 from benchbase.metrics.readers.parsing import (
     Failed,
+    Launch,
     cut_short,
     fail_on,
     first,
-    json_with,
-    only_one,
     recognize,
+    split_by_stages,
 )
-from benchbase.metrics.reading import Quantity, Reading
+from benchbase.metrics.reading import Quantity, Reading, Sizes
 
 WANTS = "what nvbandwidth prints, with or without --json"
-_RUNNING = r"^Running (\w+_\w+)\.$"
-_Matrix = tuple[str, list[list[str]]]  # with its description
+_BANNER = r"^nvbandwidth Version"
+_RUNNING = r"^Running ((?:host|device|all|one|multinode)_\w+)\.$"
+# Before 0.6 the note has other words, and comes first.
+_NOTE = r"NOTE: (The reported results|This tool reports)"
+_CELL = r"(?:\d+\.\d+|N/A)"
+
+
+class _Matrix(NamedTuple):
+    test: str
+    description: str
+    rows: list[list[str]]
+
+    @property
+    def units(self) -> str:
+        return first(r"\(([^()]+)\) *$", self.description) or "GB/s"  # the bisection names none
+
+
+def split(text: str) -> list[str]:
+    return split_json(text) if '"nvbandwidth"' in text else split_by_stages(text, _BANNER)
 
 
 def read(text: str) -> Reading:
-    documents = json_with("nvbandwidth", text)
-    only_one(len(documents) or text.count("nvbandwidth Version"))
-    tests = _in_json(documents[0]["nvbandwidth"]) if documents else _in_text(text)
-    metrics, pair_counts = {}, {}
-    for name, (description, rows) in tests.items():
-        units = first(r"\(([^()]+)\) *$", description) or "GB/s"  # the bisection names none
-        values = [float(cell) for row in rows for cell in row if cell != "N/A"]
-        worst = max(values) if units == "ns" else min(values)
-        if worst <= 0:
-            raise Failed(f"a pair in {name} has {worst:g} {units}")
-        metrics[name] = Quantity(worst, units, samples=len(values))
-        if "GPU(row)" in description:  # a GPU that lost its peers leaves only N/A behind
-            pair_counts[f"{name}_pairs"] = Quantity(len(values), "pairs", "higher")
-    bandwidths_first = sorted(metrics.items(), key=lambda item: item[1].units == "ns")
-    devices = max((len(row) for _, rows in tests.values() for row in rows), default=0)
-    # Before 0.6 the note has other words, and may come first.
-    is_whole = documents or re.search(r"NOTE: (The reported results|This tool reports)", text)
-    warnings = [] if is_whole else ["it lacks its closing note, so it may be cut short"]
-    return Reading(
-        dict(bandwidths_first) | pair_counts,
-        sizes={"gpus": devices},
-        warnings=warnings,
-        headline_is_arbitrary=len(tests) > 1,
-    )
+    documents = json_with(text, "nvbandwidth")
+    matrices = _in_json(documents[0]["nvbandwidth"]) if documents else _in_text(text)
+    bandwidths_first = sorted(matrices, key=lambda matrix: matrix.units == "ns")
+    return reading_of_tests([_test(matrix) for matrix in bandwidths_first])
 
 
-def _in_text(text: str) -> dict[str, _Matrix]:
-    recognize(rf"^nvbandwidth Version|{_RUNNING[:-1]}\n.*\((row|column)\)", text)
-    fail_on(r"^(?:ERROR|Error)\b.*|\[CUDA_ERROR.*|^ASSERT in expression.*", text)
+def check(text: str, launch: Launch | None) -> None:
+    """A saved file that also lacks the banner is an excerpt, of tests that are each whole."""
+    is_excerpt = launch is None and not re.search(_BANNER, text, re.MULTILINE)
+    if not (is_excerpt or '"nvbandwidth"' in text or re.search(_NOTE, text)):
+        raise cut_short("its closing note")
+
+
+def _test(matrix: _Matrix) -> NamedTest:
+    values = [float(cell) for row in matrix.rows for cell in row if cell != "N/A"]
+    metrics = {}
+    if values:
+        if min(values) <= 0 and matrix.units != "ns":
+            raise Failed(f"a pair in {matrix.test} has {min(values):g} {matrix.units}")
+        worst = max(values) if matrix.units == "ns" else min(values)
+        metrics[""] = Quantity(worst, matrix.units, samples=len(values))
+    # A GPU that has lost its peers leaves only N/A behind, and the worst pair as good as ever.
+    if "GPU(row)" in matrix.description or "device_to_device" in matrix.test or not values:
+        metrics["_pairs"] = Quantity(len(values), "pairs", "higher")
+    is_by_gpu = not matrix.description.startswith("Bisect")
+    sizes: Sizes = {"gpus": len(matrix.rows[0])} if is_by_gpu else {}
+    return NamedTest(matrix.test, matrix.test, metrics, sizes)
+
+
+def _in_text(text: str) -> list[_Matrix]:
+    recognize(rf"{_BANNER}|^(?:memcpy|memory latency|Device to Device) .*GPU\(column\)", text)
+    fail_on(r"^ERROR: (?:Testcase|Invalid Arg).*|\[(?:CUDA_ERROR|cudaError).*", text)
+    fail_on(r"^(?:NVML_ERROR|ASSERT in expression).*", text)
     _, *parts = re.split(_RUNNING, text, flags=re.MULTILINE)
-    tests = {}
+    matrices = []
     for name, report in zip(parts[::2], parts[1::2], strict=True):
-        if not re.search(r"(?m)^SUM \w+ \S", report):
+        totals = list(re.finditer(r"(?m)^SUM \w+ \S", report))
+        if not totals:
+            fail_on(r"^(?:ERROR|Error)\b.*", report)
             raise cut_short(f"the end of {name}")
         # A test of both directions has a matrix for each, and then their total.
-        *_, description, body = re.split(r"(?m)^(.*\((?:GB/s|ns)\)|Bisect .*) *$", report)
-        _, *rows = re.findall(r"(?m)^ *\d+(?:-> *\d+)?(?: +(?:[\d.]+|N/A))* *$", body)
-        tests[name] = description, [row.rpartition("->")[2].split()[1:] for row in rows]
-    return tests
+        titles = r"(?m)^(.*\((?:GB/s|ns)\)|Bisect .*) *$"
+        *_, description, body = re.split(titles, report[: totals[-1].start()])
+        if "<->" in description and re.search(r" (Read|Write)[12] ", description):
+            raise cut_short(f"the total of {name}")
+        lines = re.findall(rf"(?m)^ *\d+(?:-> *\d+)? {{2,}}({_CELL}.*)", body)
+        rows = [line.split() for line in lines]
+        is_numbers = all(re.fullmatch(_CELL, cell) for row in rows for cell in row)
+        if not is_numbers or len({len(row) for row in rows}) != 1:
+            raise cut_short(f"a part of a row of {name}")
+        matrices.append(_Matrix(name, description, rows))
+    return matrices
 
 
-def _in_json(report: dict[str, Any]) -> dict[str, _Matrix]:
+def _in_json(report: dict[str, Any]) -> list[_Matrix]:
     for part in (report, *report.get("testcases", ())):
         if part.get("error") or part.get("status", "Passed") not in ("Passed", "Waived", "Running"):
             raise Failed(f"{part.get('name', 'it')}: {part.get('error') or part['status']}")
-    tests = {}
-    for test in (test for test in report["testcases"] if test["status"] == "Passed"):
-        description, rows = test["bandwidth_description"], test["bandwidth_matrix"]
-        is_third = " Total " in description  # the three matrices are joined into one
-        tests[test["name"]] = description, rows[-len(rows) // 3 :] if is_third else rows
-    return tests
+    matrices = []
+    for test in report["testcases"]:
+        if test["status"] == "Passed":
+            description, rows = test["bandwidth_description"], test["bandwidth_matrix"]
+            if " Total " in description:  # the three matrices are joined into one
+                rows = rows[-len(rows) // 3 :]
+            matrices.append(_Matrix(test["name"], description, rows))
+    return matrices

@@ -3,61 +3,133 @@
 import re
 from itertools import pairwise
 
-from benchbase.metrics.readers.parsing import cut_short, fail_on, first, only_one, recognize
-from benchbase.metrics.reading import Curve, Quantity, Reading
+from benchbase.metrics.readers.parsing import (
+    Launch,
+    Unreadable,
+    command_lines,
+    cut_at,
+    cut_short,
+    fail_on,
+    first,
+    only_one,
+    recognize,
+)
+from benchbase.metrics.reading import Curve, Quantity, Reading, Sizes
 
 WANTS = "the table that osu_bw, osu_latency or a collective test prints"
-_TITLE = r"^# ?OSU (.*?)(?: +v?\d[\d.]*)? *$"
-_HEADER = r"^# ?(?:Size\b.*|(?:Avg Latency|Overall) ?\(us\).*)"
+_TITLE = r"^# ?OSU (.{1,100}?)(?: +v?\d[\d.]*)? *$"
+_HEADER = r"^# ?Size(?: \(B\))? +\S.*(?:\(|/s).*|^[# ] *(?:Avg Latency|Overall) ?\(us\).*"
 _COLUMN = re.compile(
     r"(?:(?:Avg|Min|Max|P\d+|Tail|Pure|Coll\.|Transmit|MPI_\w+) )*[^\s(]+(?: ?\([^)]*\))?"
 )
 _VALID = r"Pass|passed|skipped"
-_USUAL_LARGEST_BYTES = 2**20
+_NUMBER = r"(?:\d+\.\d+|-?nan|inf)"
+_CELL = rf"(?:[\d.]+|-?nan|inf|{_VALID})"
+_ROW = rf"^ *(?:\d+[ \t]+)?{_NUMBER}(?:[ \t]+{_CELL})*[ \t]*$"
+# Tests between two ranks go up to 4 MiB unless they are told otherwise, and the others to 1 MiB.
+_GOES_TO_4_MIB = re.compile(
+    r"(MPI|NCCL|[RX]CCL)(_Put|_Get|_Accumulate)?(-\w+)? (Multi\S* |Bi-directional )?(Bandwidth|Latency)",
+    re.IGNORECASE,
+)
+_HAS_ONE_SIZE = re.compile("Compare_and_swap|Fetch_and_op")
+
+
+def split(text: str) -> list[str]:
+    """Cut after the last row of each launch, so that an echoed command stays with its table."""
+    marks = rf"(?P<title>{_TITLE})|^# Datatype: (?P<kind>\w+)|(?P<header>{_HEADER})|(?P<row>{_ROW})"
+    ends, end = [], 0
+    kind, kinds = "", set[str]()  # one launch may have a table for each data type
+    for mark in re.finditer(marks, text, re.MULTILINE):
+        if kinds and (mark["title"] or (mark["header"] and kind in kinds)):
+            ends.append(end)
+            kinds = set()
+        if mark["header"]:
+            kinds.add(kind)
+        kind = mark["kind"] or kind
+        if mark["header"] or mark["row"]:
+            end = mark.end() + 1
+    return cut_at(text, ends)
 
 
 def read(text: str) -> Reading:
     recognize(rf"{_TITLE}|^# Size +(Bandwidth|(Avg )?Latency) ?\(", text)
-    fail_on(r"^\d+ .* (?:Fail|failed)\b.*|DATA VALIDATION ERROR.*", text)
+    fail_on(r"^\d+ +\d+\.\d.* (?:Fail|failed)\b.*|DATA VALIDATION ERROR.*", text)
+    tables, kinds = _tables(text), re.findall(r"(?m)^# Datatype: (\w+)", text)
+    metrics, curves = {}, {}
+    for position, columns in enumerate(tables):
+        prefix = f"{kinds[position].lower()}_" if len(tables) > 1 else ""
+        titles = [title for title in columns if title != "Size"]
+        for title in titles:
+            (name, units), values = _named(title), columns[title]
+            if not units:
+                continue
+            value = max(values) if units.endswith("/s") else values[0]
+            is_main = title == titles[0]
+            metrics[prefix + name] = Quantity(value, units, gates=is_main)
+            if len(values) > 1 and (is_main or name == "bandwidth"):
+                points = list(zip(columns["Size"], values, strict=True))
+                curves[prefix + name] = Curve("message size", "B", units, points)
+    return Reading(metrics, curves, _sizes(text, tables))
+
+
+def check(text: str, launch: Launch | None) -> None:
+    """OSU prints no closing line, so a whole table is one that reaches its largest message."""
+    if _HAS_ONE_SIZE.search(first(_TITLE, text) or ""):
+        return
+    largest = _largest_message(text, launch)
+    for columns in _tables(text):
+        if "Size" in columns and 2 * (last := columns["Size"][-1]) <= largest:
+            raise Unreadable(
+                f"it is cut short, and ends at {last:,.0f} of {largest:,} bytes. If -m asked for "
+                "that, give -m in the entry's command, or print the command above the table"
+            )
+
+
+def _largest_message(text: str, launch: Launch | None) -> int:
+    commands = command_lines("osu_", text, launch)
+    asked = re.findall(r"\s(?:-m|--message-size)[ =]*['\"]?(?:\d*:)?(\d+)(?![\d:])", commands)
+    usual = 2**22 if _GOES_TO_4_MIB.match(first(_TITLE, text) or "") else 2**20
+    # A collective test stops early when it would need more than its limit on memory.
+    logs = text + (launch.stderr if launch else "")
+    limits = re.findall(r"Continuing with max message size of (\d+)", logs)
+    return min(map(int, [asked[-1] if asked else usual, *limits]))
+
+
+def _sizes(text: str, tables: list[dict[str, list[float]]]) -> Sizes:
+    messages = [size for columns in tables for size in columns.get("Size", [0])]
+    sizes: Sizes = {"largest_bytes": int(max(messages)), "smallest_bytes": int(min(messages))}
+    others = {
+        "test": first(_TITLE, text),
+        "pairs": first(r"^# \[ pairs: (\d+)", text),
+        "buffers": "".join(re.findall(r"(?:Send|Receive) Buffer on \w+ \((\w+)\)", text)),
+    }
+    return sizes | {name: value for name, value in others.items() if value}
+
+
+def _tables(text: str) -> list[dict[str, list[float]]]:
     _, *parts = re.split(f"({_HEADER})", text, flags=re.MULTILINE)
-    kinds = re.findall(r"(?m)^# Datatype: (\w+)", text)
-    only_one(len(parts) // 2 if len(set(kinds)) < len(parts) // 2 else 1)
     if not parts:
         raise cut_short("its table")
-    metrics, curves, largest = {}, {}, 0.0
-    for position, (header, body) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
-        prefix = f"{kinds[position].lower()}_" if parts[2:] else ""
-        columns = _columns(_COLUMN.findall(header[1:].replace("Size (B)", "Size")), body)
-        sizes = columns.pop("Size", [0.0])
-        only_one(1 + sum(later < size for size, later in pairwise(sizes)))  # under one header
-        largest = max(largest, *sizes)
-        for title, values in columns.items():
-            name, units = _named(title)
-            if units:
-                value = max(values) if units.endswith("/s") else values[0]
-                is_main = title == next(iter(columns))
-                metrics[prefix + name] = Quantity(value, units, gates=is_main)
-                if sizes[1:] and (is_main or name == "bandwidth"):
-                    points = list(zip(sizes, values, strict=True))
-                    curves[prefix + name] = Curve("message size", "B", units, points)
-    warnings = []
-    if curves and largest < _USUAL_LARGEST_BYTES:  # OSU prints no closing line
-        warnings.append(
-            f"its table ends at {largest:,.0f} bytes: cut short, unless -m asked for it"
-        )
-    about: dict[str, str | int] = {"largest_bytes": int(largest), "smallest_bytes": int(sizes[0])}
-    about |= {"test": test} if (test := first(_TITLE, text)) else {}
-    return Reading(metrics, curves, about, warnings)
+    return [
+        _columns(_COLUMN.findall(header[1:].replace("Size (B)", "Size")), body)
+        for header, body in zip(parts[::2], parts[1::2], strict=True)
+    ]
 
 
 def _columns(titles: list[str], body: str) -> dict[str, list[float]]:
-    lines = re.findall(rf"(?m)^ *\d[\d.]*(?:[ \t]+(?:[\d.]+|{_VALID}|-?nan|inf))*[ \t]*$", body)
-    rows = [re.sub(_VALID, "1", line).split() for line in lines]
+    lines = re.findall(_ROW, body, re.MULTILINE)
+    with_a_size = [line for line in lines if line.split()[0].isdecimal()]
+    lines = with_a_size if titles[0] == "Size" else lines[:1]  # a barrier has one row
+    rows = [re.sub(_VALID, "1.00", line).split() for line in lines]
     begun = re.findall(r"(?m)^\d+[ \t]{2,}\d+\.\d.*", body)  # a message may have landed in one
+    # Every row has as many decimals as the others, and at least two, unless its end is missing.
     decimals = {len(row[-1].partition(".")[2]) for row in rows}
-    if len(decimals) != 1 or {*begun} - {*lines} or any(len(row) != len(titles) for row in rows):
+    is_cut = len(decimals) != 1 or (min(decimals) < 2 and body.endswith(lines[-1]))
+    if is_cut or set(begun) - set(lines) or any(len(row) != len(titles) for row in rows):
         raise cut_short("a row, or a part of one")
-    return {title: [float(row[n]) for row in rows] for n, title in enumerate(titles)}
+    columns = {title: [float(row[n]) for row in rows] for n, title in enumerate(titles)}
+    only_one(1 + sum(later < size for size, later in pairwise(columns.get("Size", ()))))
+    return columns
 
 
 def _named(title: str) -> tuple[str, str]:

@@ -1,14 +1,20 @@
 """What readers share: their errors, and ways to find things in text."""
 
-import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from datetime import datetime, tzinfo
-from typing import Any
+from itertools import pairwise
+from typing import NamedTuple
 
-_JSON_START = re.compile(r'(?:^|(?<=[}\]]))[ \t]*(\{\s*"|\[\s*\{\s*")', re.MULTILINE)
+HPCC_BANNER = r"^This is the DARPA/DOE HPC Challenge"
+
+
+class Launch(NamedTuple):
+    """How a tool was started. An imported file has none, and may be an excerpt of its output."""
+
+    command: str
+    stderr: str
 
 
 class Unreadable(ValueError):
@@ -46,44 +52,40 @@ def fail_on(pattern: str, text: str) -> None:
 def only_one(count: int) -> None:
     if count > 1:
         raise Unreadable(
-            f"it holds {count} results. Keep each in a file of its own; under MPI, check that "
+            f"it holds {count} results. Run the tool once in a job; under MPI, check that "
             "the program was built with the launcher's MPI"
         )
 
 
-def json_documents(text: str) -> Iterator[Any]:
-    """Those that start a line, whatever else was printed around them."""
-    position = 0
-    while start := _JSON_START.search(text, position):
-        try:
-            document, position = json.JSONDecoder().raw_decode(text, start.start(1))
-        except json.JSONDecodeError as error:
-            raise Unreadable(f"its JSON is cut short or damaged at line {error.lineno}") from None
-        yield document
+def command_lines(program: str, text: str, launch: Launch | None) -> str:
+    """Return the job's command, and then the lines that name the program, as `set -x` prints."""
+    logs = f"{launch.stderr}\n{text}" if launch else text
+    echoed = [line for line in logs.splitlines() if program in line]
+    return "\n".join([launch.command if launch else "", *echoed])
 
 
-def json_with(key: str, text: str) -> list[dict[str, Any]]:
-    """The documents that have this key. Other text is not parsed."""
-    found = json_documents(text) if f'"{key}"' in text else ()
-    return [document for document in found if isinstance(document, dict) and key in document]
+def cut_at(text: str, positions: Iterable[int]) -> list[str]:
+    edges = sorted({0, *positions, len(text)})
+    return [text[start:end] for start, end in pairwise(edges)] or [text]
 
 
-def the_json_with(key: str, text: str) -> dict[str, Any]:
-    if not (found := json_with(key, text)):
-        list(json_documents(text))  # it may be cut short before that key
-        raise NotItsOutput
-    only_one(len(found))
-    return found[0]
+def split_by_stages(text: str, *stages: str, repeating: Container[str] = ()) -> list[str]:
+    """Cut a log wherever the tool starts over.
 
-
-def distinct(names: Iterable[str]) -> list[str]:
-    """A name that comes again gets a number."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for name in names:
-        seen[name] += 1
-        numbered.append(f"{name} #{seen[name]}" if seen[name] > 1 else name)
-    return numbered
+    The stages are patterns for lines that one launch prints in that order. Any of them may be
+    missing, and only those that are `repeating` may come twice.
+    """
+    marks = sorted(
+        (text.rfind("\n", 0, match.start()) + 1, number)
+        for number, pattern in enumerate(stages)
+        for match in re.finditer(pattern, text, re.MULTILINE)
+    )
+    starts = [
+        line_start
+        for (_, earlier), (line_start, stage) in pairwise(marks)
+        if stage < earlier or (stage == earlier and stages[stage] not in repeating)
+    ]
+    return cut_at(text, starts)
 
 
 def seconds_of(date: str | None, zone: tzinfo | None = None) -> float | None:

@@ -1,41 +1,48 @@
 """pyperf and pyperformance: the mean of each benchmark's values, without warm-ups."""
 
 from statistics import fmean
+from typing import Any
 
-from benchbase.metrics.readers.parsing import NotItsOutput, distinct, seconds_of, the_json_with
+from benchbase.core.records import replace
+from benchbase.metrics.readers.embedded_json import split_json, the_json_with
+from benchbase.metrics.readers.named_tests import NamedTest, reading_of_tests
+from benchbase.metrics.readers.parsing import NotItsOutput, seconds_of
 from benchbase.metrics.reading import Quantity, Reading
 
 WANTS = "the file of --output"
 FILES = ("**/*.json",)
 _UNITS = {"second": "s", "byte": "B", "integer": ""}
 
+split = split_json
+
 
 def read(text: str) -> Reading:
-    suite = the_json_with("benchmarks", text)
+    suite = the_json_with(text, "benchmarks")
     benchmarks = suite["benchmarks"]
     if not benchmarks or "runs" not in benchmarks[0]:
         raise NotItsOutput
-    abouts = [
-        suite.get("metadata", {}) | one.get("common_metadata", one.get("metadata", {}))
-        for one in benchmarks
-    ]
-    metrics = {}
-    names = distinct(about["name"] for about in abouts)
-    for name, about, benchmark in zip(names, abouts, benchmarks, strict=True):
-        # A run that only calibrates has no values. Before 1.0 they were called samples.
-        runs = list(
-            filter(None, (run.get("values", run.get("samples")) for run in benchmark["runs"]))
-        )
-        values = [value for run in runs for value in run]
-        units = _UNITS[about.get("unit", "second")]
-        each = list(map(fmean, runs))
-        metrics[name] = Quantity(fmean(values), units, "lower", samples=len(values), processes=each)
-    about = abouts[0] | benchmarks[0]["runs"][0].get("metadata", {})
-    return Reading(
-        metrics,
-        date=seconds_of(about.get("date")),
-        host=about.get("hostname"),
-        cpu=about.get("cpu_model_name"),
-        commit=about.get("commit_id"),
-        headline_is_arbitrary=len(metrics) > 1,
+    tests = [_test(benchmark, _metadata(suite, benchmark)) for benchmark in benchmarks]
+    metadata = _metadata(suite, benchmarks[0]) | benchmarks[0]["runs"][0].get("metadata", {})
+    return replace(
+        reading_of_tests(tests),
+        date=seconds_of(metadata.get("date")),
+        host=metadata.get("hostname"),
+        cpu=metadata.get("cpu_model_name"),
+        commit=metadata.get("commit_id"),
     )
+
+
+def _metadata(suite: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any]:
+    of_benchmark = benchmark.get("common_metadata", benchmark.get("metadata", {}))
+    return {**suite.get("metadata", {}), **of_benchmark}
+
+
+def _test(benchmark: dict[str, Any], metadata: dict[str, Any]) -> NamedTest:
+    # A run that only calibrates has no values. Before 1.0 they were called samples.
+    runs = [run.get("values", run.get("samples")) for run in benchmark["runs"]]
+    runs = [run for run in runs if run]
+    values = [value for run in runs for value in run]
+    units = _UNITS[metadata.get("unit", "second")]
+    means = [fmean(run) for run in runs]
+    mean = Quantity(fmean(values), units, "lower", samples=len(values), processes=means)
+    return NamedTest(metadata["name"], metadata["name"], {"": mean})

@@ -1,11 +1,14 @@
 """What the readers of load tests share, so that both tools come out in vLLM's terms."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from benchbase.metrics.readers.named_tests import shared_sizes
 from benchbase.metrics.readers.parsing import Failed, only_one
-from benchbase.metrics.reading import Curve, Quantity, Reading
+from benchbase.metrics.reading import Curve, Quantity, Reading, Sizes
 
+UNLIMITED = "unlimited"
 _TOLERATED_FAILURES = 0.01
 _RATES = {
     "output_throughput": "tokens/s",
@@ -23,6 +26,19 @@ class Load(NamedTuple):
     completed: int
     failed: int
     values: dict[str, float]  # the rates above, and times in ms such as ttft_p99
+    sizes: Sizes
+
+
+def request_sizes(model: str | None, prompt_tokens: float, output_tokens: float) -> Sizes:
+    """Describe the requests by their model and their mean lengths, which are 0 if unknown.
+
+    Lengths differ a little between like runs, so each is taken to the nearest power of two.
+    """
+    sizes: Sizes = {"model": model} if model else {}
+    for name, tokens in (("prompt_tokens", prompt_tokens), ("output_tokens", output_tokens)):
+        if tokens >= 1:
+            sizes[f"{name}_about"] = 2 ** round(math.log2(tokens))
+    return sizes
 
 
 def reading_of(loads: Sequence[Load]) -> Reading:
@@ -32,19 +48,31 @@ def reading_of(loads: Sequence[Load]) -> Reading:
     metrics = {"output_throughput": _quantity("output_throughput", best)}
     warnings = []
     for load in loads:
-        total, suffix = load.completed + load.failed, f"@{load.name}" if loads[1:] else ""
+        suffix = f"@{load.name}" if len(loads) > 1 else ""
+        total = load.completed + load.failed
         failures = f"{load.failed} of {total} requests failed" + suffix.replace("@", " at load ")
         if not load.completed or load.failed > _TOLERATED_FAILURES * total:
             raise Failed(failures if load.failed else "no request was completed")
-        warnings += [failures] if load.failed else []
+        if load.failed:
+            warnings.append(failures)
         metrics |= {name + suffix: _quantity(name, load) for name in load.values}
     curves = {}
     for name in _CURVES:
         known = (load for load in loads if name in load.values)
         points = [(load.concurrency, load.values[name]) for load in known if load.concurrency]
-        if points[1:]:
+        if len(points) > 1:
             curves[name] = Curve("concurrency", "", _RATES.get(name, "ms"), sorted(points))
-    return Reading(metrics, curves, {"load": ",".join(load.name for load in loads)}, warnings)
+    sizes, some_differ = shared_sizes(load.sizes for load in loads)
+    names = sorted((load.name for load in loads), key=lambda name: (len(name), name))
+    if names == [UNLIMITED]:  # all requests are sent at once, so their number is the load
+        sizes["requests"] = best.completed + best.failed
+    return Reading(
+        metrics,
+        curves,
+        {"load": ",".join(names), **sizes},
+        warnings,
+        sizes_are_partial=some_differ or "model" not in sizes,
+    )
 
 
 def _quantity(name: str, load: Load) -> Quantity:

@@ -1,24 +1,31 @@
 """`vllm bench serve`, and benchmark_serving.py before it."""
 
 import re
-from itertools import pairwise
+from collections import Counter, defaultdict
+from contextlib import suppress
 from typing import Any
 
 from benchbase.core.records import replace
-from benchbase.metrics.readers.parsing import NotItsOutput, cut_short, json_documents, seconds_of
-from benchbase.metrics.readers.serving import Load, reading_of
+from benchbase.metrics.readers.embedded_json import json_with, split_json
+from benchbase.metrics.readers.parsing import NotItsOutput, cut_at, cut_short, seconds_of
+from benchbase.metrics.readers.serving import UNLIMITED, Load, reading_of, request_sizes
 from benchbase.metrics.reading import Reading
 
 WANTS = "what `vllm bench serve` prints, or the file of its --save-result"
-_TITLE = r"=+ Serving Benchmark Result =+"
+_TITLE = "= Serving Benchmark Result ="
+_CLOSING = re.compile(r"(?<!=)={20,}[ \t]*$", re.MULTILINE)
+_WIDTH = 50
 _KEY_OF_LABEL = {
     "successful requests": "completed",
     "failed requests": "failed",
     "maximum request concurrency": "max_concurrency",
+    "max request concurrency": "max_concurrency",
     "request rate configured (rps)": "request_rate",
+    "traffic request rate": "request_rate",
     "request throughput (req/s)": "request_throughput",
     "output token throughput (tok/s)": "output_throughput",
     "total token throughput (tok/s)": "total_token_throughput",
+    "total generated tokens": "total_output_tokens",
 }
 # Older tables lack the load and the failures, so these come from the lines above a table.
 _ABOVE = {
@@ -27,32 +34,70 @@ _ABOVE = {
     "max_concurrency": r"Maximum request concurrency: (\d+)",
 }
 _TIME = re.compile(r"(mean|median|p[\d.]+)_(ttft|tpot|itl|e2el)_ms")
+_Result = dict[str, Any]  # by the keys that the saved file has
+
+
+def split(text: str) -> list[str]:
+    """Launches on one model at different loads are one result, which has a curve.
+
+    The second launch at each load belongs to the second result, however the loops were nested.
+    """
+    results: dict[tuple[Any, int], str] = defaultdict(str)
+    launches: Counter[tuple[Any, str]] = Counter()
+    for position, piece in enumerate(_tables(text) if _TITLE in text else split_json(text)):
+        key: tuple[Any, int] = (None, -1 - position)  # what cannot be read stands alone
+        with suppress(LookupError, TypeError, ValueError):
+            [load] = map(_load, _results(piece))
+            model = load.sizes.get("model")
+            key = (model, launches[model, load.name])
+            launches[model, load.name] += 1
+        results[key] += f"{piece}\n"
+    return list(results.values())
+
+
+def _tables(text: str) -> list[str]:
+    """Cut a log after each table, so that a table keeps the lines above it."""
+    titles = [title.start() for title in re.finditer(_TITLE, text)]
+    ends = []
+    for title, following in zip(titles, [*titles[1:], len(text)], strict=True):
+        rules = list(_CLOSING.finditer(text, title, following))
+        if rules:  # another program's rule is rarely as wide as vLLM's
+            ends.append(min(rules, key=lambda rule: abs(len(rule[0]) - _WIDTH)).end())
+        elif following < len(text):
+            ends.append(text.rfind("\n", 0, following) + 1)
+    return cut_at(text, ends)
 
 
 def read(text: str) -> Reading:
-    if re.search(_TITLE, text):
-        parts = pairwise(re.split(_TITLE, text))
-        return reading_of([_load(_of_table(above, table)) for above, table in parts])
-    saved = [one for one in json_documents(text) if "output_throughput" in one]
-    if not saved:
+    results = _results(text)
+    if not results:
         raise NotItsOutput
-    reading = reading_of([_load(result) for result in saved])
-    return replace(reading, date=seconds_of(saved[0].get("date")))
+    reading = reading_of([_load(result) for result in results])
+    return replace(reading, date=seconds_of(results[0].get("date")))
 
 
-def _of_table(above: str, table: str) -> dict[str, Any]:
-    """By the keys that the saved file has."""
-    table, *rest = re.split(r"={20,}", table)
-    result = {key: float(n) for key, line in _ABOVE.items() for n in re.findall(line, above)}
+def _results(text: str) -> list[_Result]:
+    if _TITLE in text:
+        return [_of_table(piece) for piece in _tables(text) if _TITLE in piece]
+    return json_with(text, "completed", "output_throughput")
+
+
+def _of_table(piece: str) -> _Result:
+    above, _, table = piece.partition(_TITLE)
+    result: _Result = {
+        key: float(number) for key, line in _ABOVE.items() for number in re.findall(line, above)
+    }
+    for model in re.findall(r"[( ]model='([^']+)'", above):
+        result["model_id"] = model
     for label, value in re.findall(r"(?m)([A-Z][\w .()/-]{0,60}): +([\d.]+|inf|nan) *$", table):
         key = _KEY_OF_LABEL.get(label.lower()) or "_".join(re.findall(r"[\w.]+", label.lower()))
         result[key] = float(value)
-    if not rest and result.get("completed") != 0:
+    if not _CLOSING.search(table) and result.get("completed") != 0:
         raise cut_short("its closing line")
     return result
 
 
-def _load(result: dict[str, Any]) -> Load:
+def _load(result: _Result) -> Load:
     values = {name: result[name] for name in ("output_throughput", "request_throughput")}
     if "total_token_throughput" in result:
         values["total_throughput"] = result["total_token_throughput"]
@@ -63,4 +108,10 @@ def _load(result: dict[str, Any]) -> Load:
     failed = int(result.get("failed", result.get("num_prompts", completed) - completed))
     rate = float(result.get("request_rate") or "inf")
     parts = [f"{limit:g}" if limit else "", f"{rate:g}rps" if rate < float("inf") else ""]
-    return Load("-".join(filter(None, parts)) or "unlimited", limit, completed, failed, values)
+    name = "-".join(filter(None, parts))
+    sizes = request_sizes(
+        result.get("model_id"),
+        prompt_tokens=result.get("total_input_tokens", 0) / (completed or 1),
+        output_tokens=result.get("total_output_tokens", 0) / (completed or 1),
+    )
+    return Load(name or UNLIMITED, limit, completed, failed, values, sizes)
