@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
@@ -15,7 +14,7 @@ from benchbase.core.verdicts import JobVerdict, Reason, Status, cut_off, failed
 from benchbase.metrics.causes import with_cause
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import is_cost
-from benchbase.metrics.values import JobValues, declared_rules, job_values
+from benchbase.metrics.values import JobValues, job_values
 from benchbase.metrics.verdict import impossible_headline, invalid_rates, judge
 from benchbase.store.events import read_events
 from benchbase.store.manifest import State
@@ -28,7 +27,11 @@ def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> Job
         for events in read_events(job.data, warn):
             tally.add(events)
     entry = run.benchmarks[job.benchmark].entry
-    problem = _apply_rules_again(job, entry, tally)
+    problem = None
+    if tally.outdated_rules or tally.has_outdated_reading:
+        from benchbase.analysis.rereading import read_again  # it is slow to import
+
+        problem = read_again(run, job, tally)
     values = job_values(tally, entry)
     verdict = _verdict(run, job, tally, values)
     if verdict.status is Status.OK:
@@ -40,39 +43,11 @@ def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> Job
         verdict = cut_off(f"never started: the run {by_slurm.message}") if never_ran else by_slurm
     if verdict.status is Status.FAILED and not has_manifest:
         log = read_tail(job.data.with_suffix(".stderr")) or tally.printed
-        verdict = with_cause(verdict, [f"{verdict.message}\n{log}"])
+        verdict = with_cause(verdict, [log], exception=tally.error)
     warnings = _warnings(tally, values, verdict.status)
     if not has_manifest:
         verdict, warnings = secrets_of(tally).hide([verdict, warnings])
     return JobResult(job, verdict, values, warnings, tally)
-
-
-def _apply_rules_again(job: StoredJob, entry: dict[str, Any], tally: Tally) -> JobVerdict | None:
-    """The first release kept warm-up, and dropped suffixes and units. Returns any failure.
-
-    Which files a job wrote can no longer be told, so what a `file` rule found stands.
-    """
-    outdated = {
-        name: rule
-        for name, rule in declared_rules(entry).items()
-        if "units" not in tally.extracted.get(name, ["units"]) and not rule.get("file")
-    }
-    if not outdated:
-        return None
-    from benchbase.metrics import rules, sources  # they are slow to import
-    from benchbase.suite.model import MetricRule
-
-    logs = job.data.with_suffix(".stdout"), job.data.with_suffix(".stderr")
-    output = rules.Output(tally, *logs, job.data.parent, {}, list)
-    for name, rule in outdated.items():
-        try:
-            found = rules.apply_rule(name, MetricRule.model_validate(rule), output)
-            tally.extracted[name] = found.as_event(name)
-        except (rules.NoMatch, OSError, ValueError):  # its log is gone, or a secret was masked
-            continue
-        except sources.RuleError as error:
-            return failed(Reason.BAD_METRIC, f"gave no usable metric: the metric '{name}' {error}")
-    return None
 
 
 def _lost_only_its_end(job: StoredJob, tally: Tally) -> bool:
@@ -133,6 +108,8 @@ def _warnings(tally: Tally, values: JobValues, status: Status) -> list[str]:
     found = [f"the machine was busy: {what}" for what in busy] if isinstance(busy, list) else []
     if status is not Status.OK:
         return found
+    if values.flaw:  # an earlier release, or milabench, let the job pass with it
+        found.append(f"it {values.flaw}")
     found += [*values.doubts, *(tally.reading.warnings if tally.reading else ())]
     for name, event in tally.extracted.items():
         found += [f"the metric '{name}': {warning}" for warning in event.get("warnings", ())]

@@ -18,7 +18,7 @@ from benchbase.execution import across
 from benchbase.metrics.sources import result_files
 from benchbase.planning import wrappers
 from benchbase.planning.launch import Launch, job_entry
-from benchbase.planning.mpi import MpiCall
+from benchbase.planning.mpi import Family, MpiCall, family_of_launcher
 from benchbase.planning.trials import Slot, Trial
 from benchbase.planning.wrappers import Ranks
 
@@ -150,7 +150,7 @@ def _under_mpi(workspace: Workspace, trial: Trial, slot: Slot, job: Job, nodes: 
         argv = call.srun(job.argv, env.get("SLURM_CPUS_PER_TASK"))
         return replace(job, argv=tuple(argv), remote=True)
     mpirun = workspace.tool("mpirun", env)
-    if mpirun and not re.search("Open ?(MPI|RTE)|Spectrum", mpirun.version):
+    if mpirun and family_of_launcher(mpirun.version) is not Family.OPEN_MPI:
         for name in ("SLURMD_NODENAME", "BENCHBASE_NODE") if nodes > 1 else ():
             env.pop(name, None)  # or it would pass this node's name to the others
         argv = call.hydra(job.argv)

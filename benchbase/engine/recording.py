@@ -17,6 +17,7 @@ from benchbase.core.text import counted
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.prepare import own_causes
 from benchbase.engine.service import Server
+from benchbase.engine.workers import WorkerCount
 from benchbase.hardware.inventory import Hardware
 from benchbase.metrics import rules, sources
 from benchbase.metrics.causes import with_cause
@@ -24,13 +25,24 @@ from benchbase.metrics.readers import find_reader
 from benchbase.metrics.reading import stored_reading
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.values import job_values
-from benchbase.metrics.verdict import corrupted, impossible_headline, judge, misplaced_ranks
+from benchbase.metrics.verdict import (
+    MpiFit,
+    corrupted,
+    impossible_headline,
+    judge,
+    misplaced_ranks,
+    ranks_ran_alone,
+    untrue_value,
+)
 from benchbase.planning.launch import job_entry
 from benchbase.planning.trials import Slot, Trial
 from benchbase.planning.variables import inherited_variables
 from benchbase.store import events
 from benchbase.store.manifest import IDENTITY
 from benchbase.store.writer import RunWriter
+
+# A job that came to a value and failed in another way survived all that its logs show.
+_SHOWN_IN_LOGS = (Reason.CRASHED, Reason.KILLED, Reason.TIME_LIMIT, Reason.NO_METRIC)
 
 
 class Recording:
@@ -44,6 +56,7 @@ class Recording:
         context: dict[str, Any],
         hardware: Hardware,
         server: Server | None = None,
+        fit: MpiFit = MpiFit.UNKNOWN,
     ) -> None:
         """`context` goes into the start event."""
         writer.begin_attempt(slot.id)
@@ -61,7 +74,7 @@ class Recording:
             }
         if trial.benchmark.mpi:
             per_node, nodes = trial.ranks_per_node(slot), trial.benchmark.nodes
-            self._context["mpi"] = {"nodes": nodes, "ranks": nodes * per_node}
+            self._context["mpi"] = {"nodes": nodes, "ranks": nodes * per_node, "fit": fit}
             ranks, cpus = per_node * len(trial.slots), writer.manifest.machine.cpu_count
             self._notes += [f"{ranks} ranks shared {counted(cpus, 'CPU')}"] if ranks > cpus else []
         self._path = writer.file(slot.id, "data")
@@ -70,6 +83,7 @@ class Recording:
         self._before = hardware.conditions(slot.devices) if "busy" in context else {}
         self._context |= _stored(self._before)
         self.tally = Tally()
+        self._workers = WorkerCount(job)
         self.value: float | None = None
         self.units = ""
         self._write("config", self._entry, keep=IDENTITY)
@@ -107,6 +121,10 @@ class Recording:
         self.tally.add(batch)
         self._append(self._secrets.hide_in_events(lines))
 
+    def count_workers(self) -> None:
+        timed_s = max((series.timed_s for series in self.tally.rates.values()), default=0)
+        self._workers.update(timed_s)
+
     def sampled(self, data: dict[str, Any]) -> None:
         self._write("data", data)
 
@@ -126,6 +144,8 @@ class Recording:
             "peak_memory": ending.peak_memory_bytes,
             "start_up": {"wall_time": ending.start_up_s, "cpu_time": ending.start_up_cpu_s},
         }
+        if any(series.timed_s for series in self.tally.rates.values()):
+            usage["workers"] = self._workers.most
         if self.job.remote:
             usage |= {"cpu_time": None, "peak_memory": None, **self.tally.own_usage}
         after = self._hardware.conditions(self.slot.devices)
@@ -136,7 +156,13 @@ class Recording:
         if verdict.status is Status.OK:
             broken_rule = misplaced_ranks(self.tally) or self._apply_rules()
             values = job_values(self.tally, self._entry)
-            verdict = broken_rule or impossible_headline(values) or verdict
+            verdict = (
+                ranks_ran_alone(self.tally)
+                or broken_rule
+                or impossible_headline(values)
+                or untrue_value(values, self.tally)
+                or verdict
+            )
         if verdict.status is Status.OK:
             verdict = corrupted(self._before, after) or verdict
         if self._server and verdict.status is not Status.INTERRUPTED:
@@ -145,9 +171,12 @@ class Recording:
             measure, verdict.has_value = values.value, values.value is not None
             self.value, self.units = (measure.value, measure.units) if measure else (None, "")
         elif verdict.status.is_failure and verdict.reason_code is not Reason.SERVICE:
-            # The exception first: a log also holds warnings that did no harm.
-            logs = (self.tally.error or "", read_tail(self.job.stderr), read_tail(self.job.stdout))
-            verdict = with_cause(verdict, logs, own_causes(self._benchmark))
+            logs = [read_tail(self.job.stderr), read_tail(self.job.stdout)]
+            if verdict.reason_code is Reason.FORBIDDEN_TEXT:
+                logs = [verdict.message or ""]
+            elif values.value and verdict.reason_code not in _SHOWN_IN_LOGS:
+                logs = []
+            verdict = with_cause(verdict, logs, own_causes(self._benchmark), self.tally.error)
         self._close(verdict, usage)
 
     def _apply_rules(self) -> JobVerdict | None:

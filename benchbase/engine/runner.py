@@ -19,6 +19,7 @@ from benchbase.engine.allocation import with_features
 from benchbase.engine.dataset import measure_dataset
 from benchbase.engine.jobs import make_job
 from benchbase.engine.kept_projects import keep_projects
+from benchbase.engine.mpi_libraries import mpi_fit
 from benchbase.engine.recording import Recording
 from benchbase.engine.service import Server
 from benchbase.engine.setup import Ready, Setup
@@ -30,6 +31,7 @@ from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
 from benchbase.metrics.tally import Tally
+from benchbase.metrics.verdict import MpiFit
 from benchbase.planning.trials import Trial
 from benchbase.store.code import keep_code
 from benchbase.store.manifest import Code, State
@@ -190,10 +192,12 @@ class Runner:
                 )
                 if self.writer.path in job.cwd.parents and "busy" in context:
                     copy_for_one_job(code, job.cwd)
+                fit = MpiFit.UNKNOWN
+                if "busy" in context:  # it is about to run
+                    fit = mpi_fit(workspace, trial.benchmark, job.cwd, job.env)
+                hardware = self.home.hardware
                 recordings.append(
-                    Recording(
-                        self.writer, trial, slot, job, meta, context, self.home.hardware, server
-                    )
+                    Recording(self.writer, trial, slot, job, meta, context, hardware, server, fit)
                 )
         return recordings
 
@@ -226,6 +230,7 @@ class Runner:
                     if recording.slot.devices:
                         recording.sampled(sampler.record(recording.slot.devices))
             for recording in running:
+                recording.count_workers()
                 if stop_when and not recording.wants_stop and stop_when(recording.tally):
                     recording.abandon()
             progress.update([recording.progress() for recording in running])

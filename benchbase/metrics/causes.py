@@ -1,11 +1,12 @@
 """Known errors: from the text of a log to a cause and a remedy."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Cause, JobVerdict
+from benchbase.metrics.last_error import last_error, without_harmless_lines
 
 
 class Known(NamedTuple):
@@ -140,17 +141,50 @@ KNOWN = (
 
 def find_cause(log: str, own: Sequence[Known] = ()) -> Known | None:
     """A suite's own words come first, but what the usual patterns know of the kind still holds."""
-    for known in (*own, *KNOWN):
-        if found := re.search(known.pattern, log, re.IGNORECASE | re.MULTILINE):
+    usual = _first_match(log, KNOWN)
+    if of_suite := _first_match(log, own):
+        return of_suite._replace(code=(usual or of_suite).code)
+    return usual
+
+
+def _first_match(log: str, errors: Sequence[Known]) -> Known | None:
+    for known in errors:
+        if match := re.search(known.pattern, log, re.IGNORECASE | re.MULTILINE):
             cause = known.cause
-            for number, group in enumerate(found.groups(""), start=1):
+            for number, group in enumerate(match.groups(""), start=1):
                 cause = cause.replace(f"\\{number}", group[:100])
-            usual = find_cause(log) if known in own else None
-            return known._replace(cause=cause, code=(usual or known).code)
+            return known._replace(cause=cause)
     return None
 
 
-def with_cause(verdict: JobVerdict, logs: Iterable[str], own: Sequence[Known] = ()) -> JobVerdict:
-    for known in filter(None, (find_cause(log, own) for log in logs)):
+def cause_of_ending(
+    logs: Sequence[str], own: Sequence[Known] = (), exception: str | None = None
+) -> Known | None:
+    """Return the cause of the error that ended a program. Standard error comes first in `logs`."""
+    if exception and (known := find_cause(exception, own)):
+        return known
+    for log in logs:
+        ending = last_error(log)
+        # What is not that exception's traceback, the program printed before it and survived.
+        if exception and not ending.is_traceback:
+            continue
+        if known := find_cause(ending.text, own):
+            return known
+        if ending.is_certain:
+            break
+    # A suite knows that its own lines are errors, even where the program dies of them later.
+    for log in logs:
+        if known := _first_match(without_harmless_lines(log), own):
+            return known
+    return None
+
+
+def with_cause(
+    verdict: JobVerdict,
+    logs: Sequence[str],
+    own: Sequence[Known] = (),
+    exception: str | None = None,
+) -> JobVerdict:
+    if known := cause_of_ending(logs, own, exception):
         return replace(verdict, cause=known.cause, cause_code=known.code, remedy=known.remedy)
     return verdict

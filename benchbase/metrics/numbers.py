@@ -20,6 +20,14 @@ _UNIT = re.compile(
     rf"((?:{_WORD})?(?:(?:/| per ){_WORD})+|{_WORD})(?![\w-])"
     r"(?:(?<=[mnu\u00b5\u03bc]s)|(?!\s*[=:]\s*[-+.\d]))"
 )
+# What may stand between a number and its unit: its uncertainty, as in `900±5us` and `(900 +/- 5) us`,
+# or numbers that share the unit, as in `0.1/0.2/0.3 ms` and `900-950 us`.
+_OTHER_NUMBER = r"\d[\d.,]*(?:[eE][-+]?\d+)?"
+_UNCERTAINTY = re.compile(
+    rf"[ \t\xa0]*(?:[\u00b1\ufffd]|\+/?[-\u2212])(?:\([\d.]+%\))?[ \t\xa0]*{_OTHER_NUMBER}"
+    r"(?: ?%)?(?:\)(?:[eE](?P<exponent>[-+]?\d+))?)?|\(\d+\)"
+)
+_SHARING_ITS_UNIT = re.compile(rf"(?:(?:/|[-\u2013]){_OTHER_NUMBER})+")
 _UNIT_IN_A_LABEL = re.compile(r"[(\[]\s*([^\W\d_][^\s\d()\[\]]{0,20})[)\]]([\s:=]*)")
 
 
@@ -91,7 +99,8 @@ def _read(
     printed = printed or _from_label(line[max(0, token.start() - 200) : token.start()], units)
     if printed and units:
         value = convert(value, printed, units, line[token.start() : rest])
-    return Printed(value, units or printed, token.end())
+    uncertainty = _UNCERTAINTY.search(line, token.end(), rest)
+    return Printed(value, units or printed, (uncertainty or token).end())
 
 
 def convert(value: float, printed: str, units: str, text: str) -> float:
@@ -115,6 +124,12 @@ def _with_suffixes(token: re.Match[str], units: str, decimal: str | None) -> tup
     value, prefix, printed = _plain(token[0], decimal), "", ""
     if suffix := _SUFFIX.match(line, rest):
         prefix, rest = suffix[1] or suffix[2], suffix.end()
+    if uncertainty := _UNCERTAINTY.match(line, rest):
+        value, rest = value * float(f"1e{uncertainty['exponent'] or 0}"), uncertainty.end()
+        if suffix := _SUFFIX.match(line, rest):  # in `1.2±0.1k`, it is that of both
+            prefix, rest = prefix or suffix[1] or suffix[2], suffix.end()
+    elif (others := _SHARING_ITS_UNIT.match(line, rest)) and _is_scaled_unit(line, others.end()):
+        rest = others.end()
     if unit := _UNIT.match(line, rest):
         if unit[0] == "m" and parse_unit(units).of == "time":
             printed, rest = "min", unit.end()
@@ -131,6 +146,11 @@ def _with_suffixes(token: re.Match[str], units: str, decimal: str | None) -> tup
     elif prefix and (prefix[1:] or prefix.lower() != units[:1].lower() or units[:1] in "mgt"):
         value *= multiplier(prefix) / parse_unit(units).prefix
     return float(f"{value:.15g}") if prefix else value, printed, rest
+
+
+def _is_scaled_unit(line: str, position: int) -> bool:
+    unit = _UNIT.match(line, position)
+    return bool(unit and parse_unit(unit[1]).is_scaled)
 
 
 def _plain(token: str, decimal: str | None) -> float:

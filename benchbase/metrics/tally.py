@@ -10,10 +10,11 @@ import msgspec
 
 from benchbase.core import limits
 from benchbase.core.events import Event
+from benchbase.core.records import replace
 from benchbase.core.text import printable, shorten
 from benchbase.metrics.devices import DeviceUse
-from benchbase.metrics.reading import Curve, Reading
-from benchbase.metrics.units import converted
+from benchbase.metrics.reading import RULES_VERSION, Curve, Reading
+from benchbase.metrics.units import converted, parse_unit
 from benchbase.stats.series import Moments, Series
 
 _NUMBERS = (float, int)
@@ -29,6 +30,11 @@ class Stream(NamedTuple):
     task: str
     units: str
     timed_by: bool  # by our instrument, from voir.iterate
+
+    @property
+    def is_of_times(self) -> bool:
+        """Its units are such as s/it."""
+        return parse_unit(self.units).nature == "time"
 
 
 class _Batch(NamedTuple):
@@ -63,6 +69,9 @@ class Tally:
         self.skipped_rates: list[int] = []  # the first and last position of voir.options.skip's
         self.extracted: dict[str, dict[str, Any]] = {}  # the `metric` events
         self.reading: Reading | None = None
+        # What an earlier release took from the job's output, by rules that have changed since.
+        self.outdated_rules: set[str] = set()
+        self.has_outdated_reading = False
         self.curves: dict[str, Curve] = {}  # its reader's, and those that it gave
         self.hosts_by_rank: dict[int, str] = {}  # of a job that mpirun or srun spread
         self.sizes: dict[str, Any] = {}
@@ -217,11 +226,12 @@ class Tally:
             self.messages.append(_message(data))
         elif kind == "metric" and type(data.get("value")) in _NUMBERS:
             self.extracted[str(data.get("name"))] = data
+            if data.get("version") != RULES_VERSION or "units" not in data:
+                self.outdated_rules.add(str(data.get("name")))
         elif kind == "reading":
             with suppress(msgspec.ValidationError):  # the job then lacks its value, and fails
-                self.reading = msgspec.convert(data, Reading)
-                self.sizes.update(self.reading.sizes)
-                self.curves.update(self.reading.curves)
+                self.take_reading(msgspec.convert(data, Reading))
+                self.has_outdated_reading = data.get("version") != RULES_VERSION
         elif kind == "curve" and len(self.curves) < limits.JOB_METRICS:
             try:
                 self.curves[str(data.get("name"))] = msgspec.convert(data, Curve)
@@ -231,6 +241,18 @@ class Tally:
             self.hosts_by_rank[data["rank"]] = shorten(printable(str(data.get("host"))), 255)
         elif kind == "phase":
             self.finished |= data.get("name") == "finalize"
+
+    def take_reading(self, reading: Reading) -> None:
+        """It replaces any earlier one, with that one's sizes and curves."""
+        if self.reading:
+            self.sizes = {k: size for k, size in self.sizes.items() if k not in self.reading.sizes}
+            self.curves = {k: c for k, c in self.curves.items() if k not in self.reading.curves}
+        self.reading = reading
+        self.sizes.update(reading.sizes)
+        self.curves.update(reading.curves)
+
+    def mark_sizes_as_partial(self) -> None:
+        self.reading = self.reading and replace(self.reading, sizes_are_partial=True)
 
     def main_stream(self) -> Stream | None:
         """The task "train", else the first; a rate that the script gave before one we timed."""

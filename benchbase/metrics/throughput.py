@@ -1,24 +1,18 @@
-"""From a job's rates to its work over its time. docs/statistics.md gives the rule."""
+"""From a job's rates to its work over its time. docs/values.md gives the rule."""
 
-import itertools
 import math
 import statistics
-from typing import Literal
 
 from benchbase.core.records import Struct
 from benchbase.core.text import counted, number
+from benchbase.metrics.bare_rates import CLOSE, Steps, has_two_levels, kind_of_steps
 from benchbase.stats.robust import warmup_length
 from benchbase.stats.series import Series
 
-# What the rates' windows are: given with them, seen to be of equal time or work, or only taken
-# to be of equal work.
-Windows = Literal["given", "equal-time", "equal-work", "assumed"]
-
 _IMPOSSIBLE = 10  # times the fastest tenth of the others
-_SHORTEST_CLOCKED_WINDOW_S = 0.04  # nobody reports by the clock more often
-_FEWEST_GAPS = 4
+_RARE = 0.01  # a higher share of such samples is no accident
 _DRIFT = 0.1
-_WIDE = 1.1  # the plain mean over the harmonic one
+_WIDEST_NOISE = 1.25  # the plain mean over the harmonic one
 
 
 class Throughput(Struct, frozen=True):
@@ -26,6 +20,7 @@ class Throughput(Struct, frozen=True):
     at_equal_work: float
     at_equal_time: float
     doubts: list[str]
+    flaw: str | None = None  # why the value cannot be trusted
 
 
 def bucket_rates(series: Series) -> list[float]:
@@ -36,8 +31,15 @@ def bucket_rates(series: Series) -> list[float]:
     return [series.harmonic_mean(at, at + 1) for at in range(len(series.counts))]
 
 
-def warmup_buckets(series: Series) -> int:
-    return warmup_length(bucket_rates(series))
+def warmup_buckets(series: Series, are_times: bool = False) -> int:
+    """Return how many buckets at the start are warm-up, of rates or of the times of steps."""
+    if not are_times:
+        return warmup_length(bucket_rates(series))
+    times = series.means
+    if min(times) < 0 or not any(times):
+        return 0
+    shortest = min(time for time in times if time)  # a zero is a time that was rounded
+    return warmup_length([1 / (time or shortest) for time in times])
 
 
 def throughput(series: Series, skipped: int) -> Throughput:
@@ -46,15 +48,17 @@ def throughput(series: Series, skipped: int) -> Throughput:
     limit = _IMPOSSIBLE * sorted(rates)[-2 - len(rates) // 10] if len(rates) >= 4 else 0
     kept = range(skipped, len(series.counts))
     possible = [at for at in kept if not 0 < limit < series.highs[at]] or kept
+    impossible = len(kept) - len(possible)
     plain = math.fsum(series.totals[at] for at in possible) / sum(
         series.counts[at] for at in possible
     )
-    windows = _windows(series, skipped, spread=plain / at_equal_work if at_equal_work else math.inf)
-    value = plain if windows == "equal-time" else at_equal_work
-    if windows == "given":
+    doubts, flaw = [], None
+    if _has_windows(series, skipped):
         value = math.fsum(series.work[skipped:]) / math.fsum(series.seconds[skipped:])
-    doubts = []
-    if impossible := len(kept) - len(possible):
+    else:
+        at_equal_time = plain if impossible <= max(1, _RARE * len(kept)) else series.mean(skipped)
+        value, flaw = _of_bare_rates(series, skipped, at_equal_work, at_equal_time)
+    if impossible:
         doubts.append(
             f"{counted(impossible, 'sample')} of up to {number(max(series.highs[skipped:]))} cannot "
             f"be true beside a median of {number(statistics.median(rates))}; check how it is timed"
@@ -64,49 +68,31 @@ def throughput(series: Series, skipped: int) -> Throughput:
             f"its rate never settled: it went from {number(drift[0])} to {number(drift[1])}, "
             "so the value depends on how long it ran"
         )
-    elif windows == "assumed" and plain > _WIDE * value:
-        doubts.append(
-            "its rates vary widely, and each is taken to stand for equal work. "
-            "If they do not, give work and seconds"
-        )
-    return Throughput(value, at_equal_work, plain, doubts)
+    return Throughput(value, at_equal_work, plain, doubts, flaw)
 
 
 def _has_windows(series: Series, skipped: int) -> bool:
     return sum(series.seconds[skipped:]) > 0  # one NaN makes it false
 
 
-def _windows(series: Series, skipped: int, spread: float) -> Windows:
-    """Bare rates are judged by which kind of window explains the gaps between their times."""
-    if _has_windows(series, skipped):
-        return "given"
-    lasted_s = series.times[-1] - series.times[skipped]
-    may_be_clocked = lasted_s >= _FEWEST_GAPS * _SHORTEST_CLOCKED_WINDOW_S
-    if spread == 1 or not (may_be_clocked or spread > _WIDE):  # the answer would change nothing
-        return "assumed"
-    # Records that were read from the job in one go share a time.
-    groups = [
-        (time, list(members))
-        for time, members in itertools.groupby(
-            range(skipped, len(series.times)), series.times.__getitem__
-        )
-    ]
-    gaps = [later - earlier for (earlier, _), (later, _) in itertools.pairwise(groups)]
-    if len(gaps) < _FEWEST_GAPS or not all(gap > 0 for gap in gaps):
-        return "assumed"
-    counts, inverses = (
-        [sum(column[at] for at in members) for _, members in groups[1:]]
-        for column in (series.counts, series.inverses)
+def _of_bare_rates(
+    series: Series, skipped: int, at_equal_work: float, at_equal_time: float
+) -> tuple[float, str | None]:
+    """Return their mean, and the flaw if it cannot be told which mean is right."""
+    if at_equal_time == at_equal_work:
+        return at_equal_work, None
+    steps = kind_of_steps(series, skipped)
+    if steps is Steps.EQUAL_TIME:
+        return at_equal_time, None
+    is_noise = steps is Steps.UNKNOWN and not has_two_levels(series.latest_values)
+    widest = _WIDEST_NOISE if is_noise else CLOSE
+    if steps is Steps.EQUAL_WORK or at_equal_time <= widest * at_equal_work:
+        return at_equal_work, None
+    return at_equal_work, (
+        f"gave rates whose mean cannot be told: it is {number(at_equal_work)} if its steps did "
+        f"equal work, and {number(at_equal_time)} if they took equal time. Give work and seconds "
+        "in place of rate"
     )
-    by_time, by_work = _misfit(gaps, counts), _misfit(gaps, inverses)
-    if 2 * by_time < by_work and sum(gaps) / sum(counts) >= _SHORTEST_CLOCKED_WINDOW_S:
-        return "equal-time"
-    return "equal-work" if 2 * by_work < by_time else "assumed"
-
-
-def _misfit(gaps: list[float], shares: list[float]) -> float:
-    scale = sum(gaps) / (sum(shares) or 1)
-    return sum(abs(gap - scale * share) for gap, share in zip(gaps, shares, strict=True))
 
 
 def _drift(rates: list[float]) -> tuple[float, float] | None:

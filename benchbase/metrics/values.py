@@ -5,12 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 from benchbase.core.records import Struct
 from benchbase.core.text import duration
-from benchbase.metrics.reading import Quantity, Reading, points_of
+from benchbase.metrics.reading import Quantity, Reading, as_named
 from benchbase.metrics.tally import Stream, Tally
 from benchbase.metrics.throughput import throughput, warmup_buckets
-from benchbase.metrics.units import Better, Nature, direction_of, is_cost, nature_of, parse_unit
+from benchbase.metrics.units import Better, Nature, direction_of, is_cost, nature_of
 from benchbase.metrics.warmup import WarmUp, find_warmup
 
+_CLOCK_SLACK = 1.05
 RESOURCES = ("wall_time", "cpu_time", "peak_memory")
 # These converge, so their mean over a job says little.
 _CONVERGING = re.compile(r"(^|_)(loss|accuracy|acc|perplexity)$")
@@ -42,6 +43,7 @@ class JobValues(Struct, frozen=True):
     warmup_samples: int = 0
     by_rule: bool = False
     doubts: list[str] = []
+    flaw: str | None = None  # why its value cannot be true, which fails the job
     gating: frozenset[str] = frozenset()  # of a reader's metrics
     headline_is_arbitrary: bool = False  # it is merely the first of several tests
     sizes_are_partial: bool = False  # only the sizes that both sides have can be compared
@@ -62,11 +64,12 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
     warmup, main, rules = find_warmup(tally), tally.main_stream(), declared_rules(entry)
     metrics: dict[str, Measure] = {}
     doubts: list[str] = []
+    unknown_mean = None
     for stream, series in tally.rates.items():
         if stream == main:
-            metrics["rate"], doubts = _rate(tally, stream, warmup.buckets)
+            metrics["rate"], doubts, unknown_mean = _rate(tally, stream, warmup.buckets)
         else:  # another task may begin later, with a slow start of its own
-            skipped = max(warmup.buckets_of(series), warmup_buckets(series))
+            skipped = max(warmup.buckets_of(series), warmup_buckets(series, stream.is_of_times))
             metrics.setdefault(f"{stream.task or 'other'}_rate", _rate(tally, stream, skipped)[0])
     for name in tally.values:
         if name not in tally.invalid_values:  # its earlier values no longer describe the job
@@ -79,6 +82,7 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
         if name in tally.extracted:
             metrics[name] = _by_rule(name, rule, tally.extracted[name])
     metrics = {**_resources(tally), **metrics}
+    overrun = _overrun(tally)
     if rules or reader:
         first = reader.get("headline") or next(iter([*rules, *read]), "value")
         samples = read[first].samples if first in read else int(first in metrics)
@@ -91,6 +95,7 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
             samples,
             by_rule=True,
             doubts=doubts,
+            flaw=overrun,
             gating=gating,
             headline_is_arbitrary=reading.headline_is_arbitrary and not is_chosen,
             sizes_are_partial=reading.sizes_are_partial,
@@ -100,18 +105,16 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
     if main is None:
         return JobValues("rate", metrics)
     rates = tally.rates[main]
-    return JobValues("rate", metrics, rates.count, warmup.buckets * rates.width, doubts=doubts)
+    warmup_samples, flaw = warmup.buckets * rates.width, overrun or unknown_mean
+    return JobValues("rate", metrics, rates.count, warmup_samples, doubts=doubts, flaw=flaw)
 
 
 def _read(tally: Tally, entry: dict[str, Any], headline: str | None) -> dict[str, Quantity]:
-    """A point of a curve becomes a metric where the entry names it."""
-    read = tally.reading.metrics if tally.reading else {}
-    if not tally.curves:
-        return read
+    if not (tally.reading or tally.curves):
+        return {}
     limits = (entry[key] for key in ("expect", "thresholds") if isinstance(entry.get(key), dict))
-    named = {headline, *(name for names in limits for name in names)}
-    points = points_of(tally.curves).items() if named != {None} else ()
-    return read | {name: point for name, point in points if name in named and name not in read}
+    named = {name for names in limits for name in names} | ({headline} if headline else set())
+    return as_named(tally.reading.metrics if tally.reading else {}, tally.curves, named)
 
 
 def _by_reader(name: str, quantity: Quantity) -> Measure:
@@ -122,19 +125,31 @@ def _by_reader(name: str, quantity: Quantity) -> Measure:
     )
 
 
-def _rate(tally: Tally, stream: Stream, skipped: int) -> tuple[Measure, list[str]]:
+def _rate(tally: Tally, stream: Stream, skipped: int) -> tuple[Measure, list[str], str | None]:
+    """Return a stream's value, the doubts about it, and its flaw."""
     series = tally.rates[stream]
-    if parse_unit(stream.units).nature == "time":  # such as s/it
-        return Measure(series.mean(skipped), stream.units, "lower", "time"), []
-    found = throughput(series, skipped)
-    doubts, wall_s = found.doubts, tally.end.get("wall_time")
-    if isinstance(wall_s, float) and (timed_s := sum(series.seconds)) > 1.05 * wall_s:
-        doubts.append(
-            f"its windows add up to {duration(timed_s)}, which cannot be true of a job that ran "
-            f"for {duration(wall_s)}"
-        )
-    rough = Rough(found.at_equal_work, found.at_equal_time - found.at_equal_work)
-    return Measure(found.value, stream.units, "higher", "rate", rough), doubts
+    if stream.is_of_times:
+        return Measure(series.mean(skipped), stream.units, "lower", "time"), [], None
+    speed = throughput(series, skipped)
+    rough = Rough(speed.at_equal_work, speed.at_equal_time - speed.at_equal_work)
+    return Measure(speed.value, stream.units, "higher", "rate", rough), speed.doubts, speed.flaw
+
+
+def _overrun(tally: Tally) -> str | None:
+    """Return the flaw of a job that gave steps of more time than its workers had."""
+    wall_s, workers = tally.end.get("wall_time"), tally.end.get("workers")
+    if not isinstance(wall_s, float):
+        return None
+    room_s = _CLOCK_SLACK * wall_s
+    given = [series for stream, series in tally.rates.items() if not stream.timed_by]
+    for series in given:
+        if series.longest_s > room_s or series.timed_s > room_s * (workers or 1):
+            return (
+                f"gave steps that add up to {duration(series.timed_s)}, which cannot be true of a "
+                f"job that ran for {duration(wall_s)}. Give each step's own time, in seconds, or "
+                "one window for all that ran at once"
+            )
+    return None
 
 
 def _given(tally: Tally, name: str, warmup: WarmUp) -> Measure:

@@ -5,15 +5,24 @@ import signal
 from benchbase.core.jobs import Ending, describe_exit
 from benchbase.core.machine import Condition
 from benchbase.core.text import counted, duration
-from benchbase.core.verdicts import JobVerdict, Reason, Status, cut_off, failed
+from benchbase.core.verdicts import JobVerdict, Reason, Status, Word, cut_off, failed
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.values import JobValues
 
+_STRAY_SHARE = 0.1  # without more of its rates, a job's value is not that of its work
 _NO_METRIC = (
     "gave no metric. Call give(task='train', rate=..., units=...), loop over "
     "voir.iterate('train', batches, report_batch=True), or add a 'metrics' rule. "
     "Only the main thread can give, and a voirfile must log 'rate' itself"
 )
+
+
+class MpiFit(Word):
+    """Whose MPI a job's program was built with."""
+
+    SAME = "same"  # its launcher's
+    FOREIGN = "foreign"
+    UNKNOWN = "unknown"
 
 
 def judge(tally: Tally, values: JobValues, ending: Ending, limit_s: float | None) -> JobVerdict:
@@ -38,7 +47,7 @@ def judge(tally: Tally, values: JobValues, ending: Ending, limit_s: float | None
         return failed(Reason.BAD_METRIC, "gave a NaN or infinite loss, so its work was not real")
     if values.by_rule or values.headline != "rate":
         return JobVerdict(Status.OK)
-    if tally.invalid_rates > values.samples:
+    if tally.invalid_rates > max(min(1, values.samples), _STRAY_SHARE * values.samples):
         return failed(Reason.BAD_METRIC, f"gave {invalid_rates(tally)}, and {values.samples} valid")
     main = tally.main_stream()
     units = [
@@ -65,6 +74,29 @@ def misplaced_ranks(tally: Tally) -> JobVerdict | None:
     )
 
 
+def ranks_ran_alone(tally: Tally) -> JobVerdict | None:
+    """Judge by the program's library or, where that is not known, by what its rules found."""
+    mpi = tally.start.get("mpi", {})
+    ranks = mpi.get("ranks", 1)
+    if ranks == 1 or mpi.get("fit") == MpiFit.SAME:
+        return None
+    if mpi.get("fit") == MpiFit.FOREIGN:
+        return failed(
+            Reason.RANKS,
+            f"ran each of its {ranks} ranks alone, since its program was built with another MPI "
+            "than mpirun's. Load the module of that MPI, or build the program again",
+        )
+    for name, event in tally.extracted.items():
+        if event.get("repeats", 1) % ranks == 0:
+            return failed(
+                Reason.RANKS,
+                f"gave '{name}' once for each of its {ranks} ranks, as if each ran alone. Check that "
+                "the program was built with the launcher's MPI. If every rank is meant to print "
+                "it, give the rule a reduce",
+            )
+    return None
+
+
 def corrupted(before: dict[str, Condition], after: dict[str, Condition]) -> JobVerdict | None:
     for device, now in after.items():
         if new := now.rise("uncorrected_errors", before.get(device, now)):
@@ -85,6 +117,20 @@ def impossible_headline(values: JobValues) -> JobVerdict | None:
     return failed(
         Reason.BAD_METRIC, f"gave a {measure.nature} of {amount}{named}, so it did no work"
     )
+
+
+def untrue_value(values: JobValues, tally: Tally) -> JobVerdict | None:
+    """Return the failure of a job whose rates or rules gave what cannot be true."""
+    if values.flaw:
+        return failed(Reason.BAD_METRIC, values.flaw)
+    for name in tally.extracted:
+        measure = values.metrics[name]
+        # A short time may be rounded to zero, and a rate of errors may well be zero.
+        is_idle = measure.value == 0 and (measure.nature, measure.better) == ("rate", "higher")
+        if is_idle or (measure.nature and measure.value < 0):
+            message = f"gave {measure.value:g} for '{name}', which no {measure.nature} can be"
+            return failed(Reason.BAD_METRIC, message)
+    return None
 
 
 def invalid_rates(tally: Tally) -> str:

@@ -1,11 +1,16 @@
 """One warm-up for a whole job: it is found in the main rates, and cut from every metric."""
 
+import re
 from bisect import bisect_left
 
 from benchbase.core.records import Struct
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.throughput import warmup_buckets
+from benchbase.metrics.units import Nature
 from benchbase.stats.series import Series
+
+_NAMES_A_STEP = re.compile(r"(?i)(?<![a-z])(step|iter|iteration|epoch)(?![a-z])|/it\b|\bit/s")
+_MOST_PLACES = 16  # so few values may be one for each GPU or each size
 
 
 class WarmUp(Struct, frozen=True):
@@ -33,7 +38,7 @@ def find_warmup(tally: Tally) -> WarmUp:
     if (main := tally.main_stream()) is None:
         return WarmUp()
     rates, skipped = tally.rates[main], tally.skipped_rates
-    buckets, positions = warmup_buckets(rates), rates.positions
+    buckets, positions = warmup_buckets(rates, main.is_of_times), rates.positions
     if not buckets and not skipped:
         return WarmUp()
     first = skipped[0] if skipped else positions[0]
@@ -42,3 +47,22 @@ def find_warmup(tally: Tally) -> WarmUp:
     else:
         last = positions[buckets - 1] if rates.width == 1 else positions[buckets] - 1
     return WarmUp(buckets, first, last, positions[buckets], rates.last_position)
+
+
+def warmup_of_rule(
+    series: Series, nature: Nature | None, label: str, reduce: str | None, ranks: int
+) -> int:
+    """Return how many buckets of a rule's values are warm-up, judging by those values alone.
+
+    A program prints the same kind of line for each rank, GPU or size as for each step, and a slow
+    first GPU is no warm-up. So values are steps only if their `label` says so, or if they are many.
+    """
+    if nature is None or reduce in ("first", "last", "sum") or series.count <= ranks:
+        return 0
+    buckets = warmup_buckets(series, are_times=nature == "time")
+    if _NAMES_A_STEP.search(label):
+        return buckets
+    steady = series.mean(buckets)
+    starts_slowly = series.first > steady if nature == "time" else series.first < steady
+    is_many = series.count > _MOST_PLACES
+    return buckets if is_many and starts_slowly and reduce not in ("min", "max") else 0

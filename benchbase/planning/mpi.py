@@ -1,7 +1,9 @@
 """The command line that starts a program's ranks through mpirun or srun."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 
 from benchbase.core.records import Struct
@@ -21,6 +23,20 @@ _NEEDS_PMI = (
     "then echo 'srun gave these ranks no PMI' >&2; exit 1; fi; "
 )
 _IN_SRUN = {"hwthread": "threads", "core": "cores", "numa": "ldoms", "socket": "sockets"}
+
+
+class Family(Enum):
+    """MPIs whose libraries and launchers can work with each other."""
+
+    OPEN_MPI = "Open MPI"
+    MPICH = "MPICH"  # also MVAPICH and Intel MPI
+
+
+def family_of_launcher(version: str) -> Family | None:
+    """`version` is the line in which mpirun gives its version. Hydra's does not name it."""
+    if re.search("Open ?(MPI|RTE)|Spectrum", version):
+        return Family.OPEN_MPI
+    return Family.MPICH if re.search("HYDRA|MPICH|Intel|^Version: ", version) else None
 
 
 def _as_a_rank(argv: Sequence[str], check: str = "") -> list[str]:

@@ -3,7 +3,9 @@
 import math
 import operator
 from array import array
+from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 
 from benchbase.core.records import Struct
 
@@ -71,6 +73,11 @@ class Series:
         self.work, self.seconds = array("d"), array("d")  # NaN where a sample came without
         self.times = array("d")  # of the last sample; NaN if unknown
         self.positions = array("d")  # of the first sample, among all of a job's records
+        # The last samples that came with times, one by one.
+        self.latest_values: deque[float] = deque(maxlen=_BUCKETS)
+        self.latest_times: deque[float] = deque(maxlen=_BUCKETS)
+        # Of the windows that were given: the longest, and all of them together.
+        self.longest_s = self.timed_s = 0.0
 
     def extend(
         self,
@@ -116,6 +123,12 @@ class Series:
                     column[:] = array("d", map(merge, zip(column[::2], column[1::2], strict=True)))
                 self.width *= 2
             start += room
+        if times:
+            self.latest_values.extend(values)
+            self.latest_times.extend(times)
+        if known := list(filterfalse(math.isnan, seconds)):
+            self.longest_s = max(self.longest_s, *known)
+            self.timed_s += sum(known)
         self.first = self.first if self.count else values[0]
         self.last, self.last_position = values[-1], positions[-1] if positions else 0
         self.count += len(values)

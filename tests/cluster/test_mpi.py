@@ -140,10 +140,32 @@ def test_a_site_s_srun_flags_do_not_reach_mpirun(project):
     mpi = {"launcher": "mpirun", "bind": "none", "flags": ["--report-bindings"]}
     rule = {"cpus": {"stdout": r"^\d+"}}
     project.set("b", command=["nproc"], mpi=mpi, env={"OMP_NUM_THREADS": None}, metrics=rule)
-    project.set("c", command=["echo", "7"], mpi={"ranks_per_node": 2}, metrics=rule)
     results = project.results()
     assert (results["a"]["value"], results["b"]["value"]) == (30, len(os.sched_getaffinity(0)))
-    assert "once for each of the 2 ranks" in " ".join(results["c"]["warnings"])
+
+
+def test_every_rank_may_print_a_value_only_if_they_are_known_to_form_one_job(project):
+    add_program(project, mpi={"ranks_per_node": 2}, command=["sh", "run.sh"])
+    project.write("a/a.c", PROGRAM.replace("if (rank == 0) ", ""))
+    project.write("a/run.sh", "./a work")
+    rule = {"count": {"stdout": r"\d+"}}
+    project.set("b", command=["echo", "7"], mpi={"ranks_per_node": 2}, metrics=rule)
+    results = project.results(expect=1)
+    assert results["a"]["value"] == 30
+    assert "once for each of its 2 ranks" in results["b"]["job_results"][0]["message"]
+
+
+def test_a_program_of_another_mpi_fails_whatever_it_prints(project):
+    needs("cc", "mpirun")
+    project.current_env = False
+    project.write("a/mpich.c", "int MPI_Init(void) { return 0; }")
+    project.write("a/a.c", "int MPI_Init(void); int main(void) { return MPI_Init(); }")
+    project.write("a/run.sh", '"$PWD"/a')
+    build = "cc -shared -fPIC mpich.c -o libmpich.so.12 && cc a.c ./libmpich.so.12 -o a"
+    for name, command in {"a": ["env", "./a"], "b": ["sh", "run.sh"]}.items():
+        project.set(name, definition="./a", build=build, command=command, mpi={"ranks_per_node": 2})
+    for result in project.results(expect=1).values():
+        assert "each of its 2 ranks alone" in result["job_results"][0]["message"]
 
 
 def test_srun_hears_a_failed_rank_out(cluster):

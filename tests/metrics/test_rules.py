@@ -4,7 +4,9 @@ import shutil
 import pytest
 from harness import ROOT
 
+from benchbase.metrics.rules import Output, apply_rule
 from benchbase.metrics.sources import in_file
+from benchbase.metrics.tally import Tally
 from benchbase.suite.model import MetricRule
 
 COMPILER = """
@@ -114,6 +116,48 @@ def test_rules(project, script, rule, expected):
         assert expected in result["job_results"][0]["message"] and result["value"] is None
     else:
         assert result["value"] == expected
+
+
+def printed(line, values):
+    return "".join(line.format(number, value) + "\n" for number, value in enumerate(values))
+
+
+COLD = [2600, 900] + [20, 22] * 15
+TOOK = {"stdout": r"took (\S+)"}
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "expected"),
+    [
+        (printed("{} took {} ms", COLD), TOOK | {"reduce": "mean"}, 21),
+        (printed("{} took {} ms", COLD), TOOK | {"reduce": "p99"}, 22),
+        (printed("{} took {} ms", COLD), TOOK | {"reduce": "first"}, 2600),
+        (printed("{} took {} ms", COLD), TOOK | {"reduce": "sum"}, sum(COLD)),
+        (printed("{} took {} ms", [900] * 5 + [20] * 5000), TOOK | {"reduce": "mean"}, 20),
+        (printed("step {} took {} ms", COLD[:8]), TOOK | {"reduce": "max"}, 22),
+        (printed("{} took {} it/s", [1, 5] + [50] * 8), TOOK | {"reduce": "harmonic"}, 50),
+        ("m\n" + printed("{1} ms", COLD), {"file": "o.csv", "reduce": "mean"}, 21),
+        # None of these is a warm-up.
+        (printed("GPU {} took {} ms", [100] + [20] * 7), TOOK | {"reduce": "mean"}, 30),
+        (printed("node {} took {} ms", COLD), TOOK | {"reduce": "max"}, 2600),
+        (printed("step {} took {} ms", ([120] + [20] * 9) * 4), TOOK | {"reduce": "mean"}, 30),
+        (printed("step {} loss {}", [9] + [1] * 7), {"stdout": r"loss (.)", "reduce": "mean"}, 2),
+        ("took 9±1 ms\ntook 11±1 ms", {"stdout": r"\d+", "reduce": "mean"}, 10),
+    ],
+)
+def test_warm_up_is_cut_from_printed_steps_only(tmp_path, text, rule, expected):
+    for name in ("a.stdout", "o.csv"):
+        (tmp_path / name).write_text(text)
+    output = Output(Tally(), tmp_path / "a.stdout", tmp_path / "a.stderr", tmp_path, {}, list)
+    assert apply_rule("m", MetricRule(**rule), output).value == expected
+
+
+def test_any_rule_that_cannot_be_true_fails_the_job(project):
+    rules = {"speed": {"stdout": r"speed (\S+)"}, "other": {"stdout": r"other (\S+)"}}
+    for name, other in {"idle": "0 MB/s", "backwards": "-3 ms", "rounded": "0 ms"}.items():
+        project.set(name, command=["echo", f"speed 5 MB/s, other {other}"], metrics=rules)
+    statuses = [result["status"] for result in project.results(expect=1).values()]
+    assert statuses == ["failed", "failed", "ok"]
 
 
 def test_an_expectation_on_a_metric_that_is_not_there_fails(project):

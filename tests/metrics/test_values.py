@@ -1,6 +1,9 @@
 """A job's value is its work over its time."""
 
 import itertools
+import json
+import random
+import sys
 
 import pytest
 from hypothesis import given
@@ -34,11 +37,18 @@ def bare(rates, **more):
     return [{"task": "train", "rate": rate, **more} for rate in rates]
 
 
-def timed(windows, tick=None):
+def timed(windows, tick=None, untimed_s=lambda step: 0):
     """Bare rates with the times at which they were given, or at which a later look found them."""
-    ends = [1e9 + end for end in itertools.accumulate(seconds for _, seconds in windows)]
+    gaps = (seconds + untimed_s(step) for step, (_, seconds) in enumerate(windows))
+    ends = [1e9 + end for end in itertools.accumulate(gaps)]
     times = [end - end % tick + tick for end in ends] if tick else ends
-    return values_of(bare(work / seconds for work, seconds in windows), times)
+    return values_of(bare(work / seconds for work, seconds in windows), times, batch=500)
+
+
+def jittered(pattern, steps, sigma=0.03):
+    chance = random.Random(steps)
+    windows = itertools.islice(itertools.cycle(pattern), steps)
+    return [(work, seconds * chance.lognormvariate(0, sigma)) for work, seconds in windows]
 
 
 @given(
@@ -57,13 +67,49 @@ def test_given_windows_are_summed_however_many_there_are(pattern, copies):
 def test_the_times_of_bare_rates_tell_what_their_windows_share(windows, tick):
     values = timed(windows, tick)
     assert values.value.value == pytest.approx(truth(windows))
-    assert tick or not values.doubts
+    assert not values.doubts and not values.flaw
 
 
-def test_without_times_bare_rates_stand_for_equal_work_and_say_so():
-    values = values_of(bare(work / seconds for work, seconds in STALLS))
-    assert values.value.value == pytest.approx(truth(STALLS))
-    assert "equal work" in values.doubts[0] and "equal work" in timed(BATCHES).doubts[0]
+@pytest.mark.parametrize("tick", [None, 0.25])
+@pytest.mark.parametrize("steps", [200, 3000])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        [(1, 0.01), (200, 0.01)],
+        [(16, 0.02), (32, 0.02)],
+        [(8, 0.01), (64, 0.04)],
+        [(10, 0.1), (200, 0.01)],
+        [(1, 0.01)] * 19 + [(200, 0.01)],
+        [(8, 0.05), (256, 0.15), (8, 0.05), (8, 0.05)],
+        BATCHES,
+    ],
+)
+def test_bare_rates_of_unequal_work_fail(pattern, steps, tick):
+    assert "mean cannot be told" in timed(jittered(pattern, steps), tick).flaw
+
+
+@pytest.mark.parametrize("steps", [200, 3000])
+@pytest.mark.parametrize(
+    ("tick", "untimed_s"),
+    [
+        (None, lambda step: 0.005),
+        (None, lambda step: 2 * (step % 25 == 24)),
+        (0.25, lambda step: 0),
+    ],
+    ids=["loading", "checkpoints", "read late"],
+)
+@pytest.mark.parametrize(("pattern", "sigma"), [(STALLS, 0.03), ([(32, 0.02)], 0.5)])
+def test_bare_rates_of_equal_work_pass_however_noisy(pattern, sigma, tick, untimed_s, steps):
+    windows = jittered(pattern, steps, sigma)
+    values = timed(windows, tick, untimed_s)
+    assert values.flaw is None
+    assert values.value.value == pytest.approx(truth(windows[values.warmup_samples :]))
+
+
+def test_without_times_only_noise_passes():
+    assert values_of(bare(work / seconds for work, seconds in STALLS)).flaw
+    noisy = jittered([(32, 0.02)], 100, sigma=0.35)
+    assert not values_of(bare(work / seconds for work, seconds in noisy)).flaw
 
 
 def test_a_zero_among_bare_rates_is_a_pause():
@@ -108,6 +154,10 @@ def test_a_rate_that_is_a_time_is_lower_the_better():
     assert (value.value, value.better) == (2, "lower")
 
 
+def test_the_slow_start_of_times_is_their_warm_up():
+    assert values_of(bare([9] * 8 + [2] * 20, units="s/it")).value.value == 2
+
+
 def test_work_and_seconds_that_are_no_window_stay_metrics():
     metrics = values_of(bare([100], work=5, seconds=60)).metrics
     assert [metrics[name].value for name in ("rate", "work", "seconds")] == [100, 5, 60]
@@ -123,7 +173,7 @@ ON_A_FALSE_CLOCK = """
 LATENCIES = """
     from giving import give
     for ms in [500] * 5 + list(range(1, 102)):
-        give(task="train", work=1, seconds=0.5 if ms == 500 else 0.01, units="req/s")
+        give(task="train", work=1, seconds=5e-4 if ms == 500 else 1e-5, units="req/s")
         give(latency=ms, units="ms")
     """
 
@@ -140,12 +190,74 @@ def test_under_voir(project):
     for name in ("found", "skipped"):
         metrics = results[name]["metrics"]
         assert [metrics[how]["value"] for how in rules] == [100, 51, 51, 500]
-        assert (metrics["rate"]["value"], results[name]["better"]) == (pytest.approx(100), "lower")
+        assert (metrics["rate"]["value"], results[name]["better"]) == (pytest.approx(1e5), "lower")
 
 
-def test_windows_longer_than_the_job_cannot_be_true(project):
-    project.add("a", "from giving import give\ngive(task='train', work=1, seconds=9000)")
-    assert "cannot be true" in " ".join(project.results()["a"]["warnings"])
+WORKERS = """
+    import json, multiprocessing, os, sys, threading, time
+    kind, workers, steps, claimed = json.loads(sys.argv[1])
+
+    def work():
+        for _ in range(steps):
+            time.sleep(0.8 / steps)
+            record = {"task": "train", "work": 1, "seconds": claimed * 0.8 / steps}
+            os.write(int(os.environ["DATA_FD"]), json.dumps(record).encode() + b"\\n")
+
+    if kind == "alone":
+        sys.exit(work())
+    make = threading.Thread if kind == "threads" else multiprocessing.get_context("fork").Process
+    started = [make(target=work) for _ in range(workers)]
+    [worker.start() for worker in started]
+    [worker.join() for worker in started]
+    """
+
+
+def test_steps_may_add_up_to_more_than_the_job_ran_only_if_they_overlapped(project):
+    script = str(project.write("workers.py", WORKERS))
+    entries = {
+        "threads": ["threads", 8, 1, 1],
+        "processes": ["processes", 8, 10, 1],
+        "overstated": ["alone", 1, 40, 5],
+        "milliseconds": ["threads", 8, 10, 1000],
+    }
+    for name, settings in entries.items():
+        project.set(name, command=[sys.executable, "-IS", script, json.dumps(settings)])
+    results = project.results(expect=1)
+    assert [result["status"] for result in results.values()] == ["ok", "ok", "failed", "failed"]
+    assert not any("cannot be true" in warning for warning in results["threads"]["warnings"])
+    assert "cannot be true" in results["overstated"]["job_results"][0]["message"]
+
+
+ON_A_FALSE_GPU = """
+    import sys, time, types, voir
+    now = busy_until = 0.0
+    time.perf_counter = lambda: now
+
+    def synchronize():
+        global now
+        now = max(now, busy_until)
+
+    sys.modules["torch.cuda"] = types.SimpleNamespace(is_initialized=lambda: True, synchronize=synchronize)
+
+    def batches():
+        global now
+        for _ in range(25):
+            now += {loading_s}
+            yield [0]
+
+    for epoch in range(3):
+        for _ in voir.iterate("train", batches(), True, ignore_loading={ignored}, batch_size=1):
+            busy_until = max(busy_until, now) + 0.1
+        now += 5
+    """
+
+
+def test_queued_gpu_work_is_timed_while_the_loop_is_not(project):
+    voir = {"options": {"interval": 10}}
+    project.add("loading", ON_A_FALSE_GPU.format(loading_s=0.09, ignored=True), voir=voir)
+    project.add("epochs", ON_A_FALSE_GPU.format(loading_s=0, ignored=False), voir=voir)
+    values = [result["value"] for result in project.results().values()]
+    assert values == pytest.approx([10, 10])
 
 
 def test_a_bare_rate_is_stored_as_given_with_its_own_time(project):

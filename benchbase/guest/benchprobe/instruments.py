@@ -50,7 +50,8 @@ class _Recorder:
         if task not in self._timers:
             self._timers[task] = _StepTimer(task, self._interval)
         if record["$wrap"]["step"] == "begin":
-            self._timers[task].begin()
+            # A step that knows its batch as it begins leaves the loading out.
+            self._timers[task].begin(is_loaded=_has_batch(record))
         else:
             self._store(self._timers[task].end(_batch_size(record)))
 
@@ -95,15 +96,20 @@ class _StepTimer:
         self._window = float(interval.rstrip("s"))
         self._steps, self._items, self._seconds = 0, 0.0, 0.0
 
-    def begin(self) -> None:
+    def begin(self, is_loaded: bool) -> None:
+        self._is_loaded = is_loaded
         self._handling = sys.exc_info()[1]
         self._began = time.perf_counter()
 
     def end(self, items: float | None) -> Record | None:
         # A step left by `break` or an exception did not do its work, and would look very fast.
         if items is None or sys.exc_info()[1] is not self._handling:
+            if self._steps and items is None:  # the loop is over, but not the work that it queued
+                self._seconds += _wait_for_gpu()
             return None
         self._seconds += time.perf_counter() - self._began
+        if self._is_loaded:  # or the GPU would work on, untimed, while the next batch loads
+            self._seconds += _wait_for_gpu()
         self._steps += 1
         self._items += items
         full = (self._seconds if self._by_time else self._steps) >= self._window
@@ -131,6 +137,10 @@ def _wait_for_gpu() -> float:
     began = time.perf_counter()
     cuda.synchronize()
     return time.perf_counter() - began
+
+
+def _has_batch(record: Record) -> bool:
+    return record.get("batch_size") is not None or record.get("batch") is not None
 
 
 def _batch_size(record: Record) -> float | None:
