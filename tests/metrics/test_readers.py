@@ -420,6 +420,10 @@ def test_fio_s_last_report_of_one_launch_counts():
     for seconds, report in enumerate(reports, start=1):
         report["jobs"][0] |= {"elapsed": seconds, "job_runtime": 1000 * seconds}
     assert values("fio", "\n".join(map(json.dumps, reports)))["read_iops"] == 103
+    for turn, report in enumerate(reports):  # three instant launches are not one
+        report |= {"timestamp_ms": 300 * turn}
+        report["jobs"][0] |= {"elapsed": 1, "job_runtime": 0}
+    assert len(find_reader("fio").results("\n".join(map(json.dumps, reports)))) == 3
     later = FIO.partition("\n")[2].replace("25.6k", "30.0k")
     assert values("fio", FIO + later)["read_iops"] == 30_000
 

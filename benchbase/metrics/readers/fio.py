@@ -8,7 +8,7 @@ from typing import Any
 from benchbase.core.records import replace
 from benchbase.metrics.readers import fio_reports
 from benchbase.metrics.readers.embedded_json import json_with, scan
-from benchbase.metrics.readers.fio_reports import REPORT_LINE, SETTINGS_LINE, Flow, Job
+from benchbase.metrics.readers.fio_reports import DIRECTIONS, REPORT_LINE, SETTINGS_LINE, Flow, Job
 from benchbase.metrics.readers.named_tests import NamedTest, described, reading_of_tests
 from benchbase.metrics.readers.parsing import (
     Launch,
@@ -75,7 +75,8 @@ def _goes_on(earlier: dict[str, Any] | None, later: dict[str, Any] | None) -> bo
     if not began_together or max(waited_ms, ran_ms) <= 0:
         return False
     # `elapsed` is in whole seconds, so short launches in a loop also seem to begin together.
-    is_short = jobs[0]["elapsed"] <= 2 and jobs[0].get("job_runtime")
+    has_begun = any(jobs[0].get(direction, {}).get("iops") for direction in DIRECTIONS)
+    is_short = jobs[0]["elapsed"] <= 2 and has_begun
     return not is_short or bool(2 * ran_ms > waited_ms)
 
 

@@ -10,7 +10,7 @@ from benchbase.metrics.reading import Sizes
 
 SETTINGS_LINE = r"^(.+?): \(g=(\d+)\): (rw=.*)"
 REPORT_LINE = r"^(.+?): \(groupid=(\d+), jobs=(\d+)\)"
-_DIRECTIONS = ("read", "write", "trim", "mixed")
+DIRECTIONS = ("read", "write", "trim", "mixed")
 _SUM_OF_HOSTS = "All clients"
 _NANOSECONDS = {"n": 1, "u": 1e3, "m": 1e6}
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "m": 60, "h": 3600, "d": 86400}
@@ -50,7 +50,7 @@ def _blocks(by_direction: list[str], direction: str, pattern: str) -> Blocks:
     """Read one of a list such as `4k`, `4k-1m` or `4k/90:1m/10`. The last stands for the rest."""
     if pattern in ("write", "randwrite"):  # its reads only verify what it wrote
         direction = "write"
-    position = min(_DIRECTIONS.index(direction) % 3, len(by_direction) - 1)
+    position = min(DIRECTIONS.index(direction) % 3, len(by_direction) - 1)
     words = re.split(r"[-:]", by_direction[position] or "4k")
     sizes = [round(_bytes(word)) for word in words]
     return min(sizes), max(sizes)
@@ -89,7 +89,7 @@ def _flows_in_json(entry: dict[str, Any], options: dict[str, str], pattern: str)
     keys = ("bssplit", "bsrange", "blocksize_range", "bs", "blocksize")
     blocks = next((options[key] for key in keys if key in options), "").split(",")
     flows = []
-    for direction in _DIRECTIONS:
+    for direction in DIRECTIONS:
         if (measured := entry.get(direction)) and measured["iops"]:
             tails = (
                 measured.get(key, {}).get("percentile", {}).get("99.000000", 0) * scale
