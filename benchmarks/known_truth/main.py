@@ -28,7 +28,10 @@ def results(suite: dict[str, object], base: Path, repeats: int) -> dict[str, obj
     (base / "suite.json").write_text(json.dumps(suite))
     words = ["run", "--base", str(base), "--config", str(base / "suite.json"), "--format", "json"]
     run = [sys.executable, "-m", "benchbase", *words, "--repeat", str(repeats)]
-    return json.loads(subprocess.check_output(run))
+    finished = subprocess.run(run, stdout=subprocess.PIPE)
+    if finished.returncode > 1:  # 1 is for the jobs whose speed cannot be told
+        sys.exit(finished.returncode)
+    return json.loads(finished.stdout)
 
 
 def main() -> None:
@@ -48,7 +51,9 @@ def main() -> None:
             for name in (f"{pattern}.{how}" for how in WAYS):
                 logs = Path(run["path"]).glob(f"{name}.*.stdout")
                 truth = statistics.fmean(float(log.read_text()) for log in logs)
-                errors.append(f"{run['benchmarks'][name]['value'] / truth - 1:+.1%}")
+                result = run["benchmarks"][name]
+                is_ok = result["status"] == "ok"
+                errors.append(f"{result['value'] / truth - 1:+.1%}" if is_ok else "fails")
             print(f"| {pattern} | {' | '.join(errors)} |")
         run = results({pause: {"command": ["sleep", pause]} for pause in SLEEPS}, Path(base), 30)
         for pause in SLEEPS:

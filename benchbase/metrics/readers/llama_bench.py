@@ -26,7 +26,7 @@ from benchbase.metrics.reading import Quantity, Reading, Sizes
 
 WANTS = "llama-bench's table, or its CSV or JSON"
 _MARKDOWN_HEADER = r"^\|.*\| *test *\| *t/s *\|"
-_CSV_HEADER = r"(?i)^.*[,;\t]\"?avg_ts\b.*"
+_CSV_HEADER = r"(?i)^.*[,;\t][ \"]*avg_ts\b.*"
 _CLOSING = r"^build: (\w+) \("
 _JSON_KEY = '"build_commit":'
 _NOT_SETTINGS = re.compile(
@@ -173,7 +173,7 @@ def _in_csv(lines: list[str]) -> list[_Row]:
         rates = table.numbers(table.find("avg_ts"))
     except BenchError as error:
         raise Unreadable(str(error).rstrip(".")) from None
-    if not all(row[-1] for row in table.rows):
+    if None in rates or not all(row[-1] for row in table.rows):
         raise cut_short("a part of a row")
     titles = [title.lower() for title in table.header]
     return [
