@@ -4,10 +4,11 @@ A single point is often noisy, and the mean of a whole curve hides a loss in a p
 neighbouring points are judged together, by their geometric mean.
 """
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from benchbase.core.records import Struct
+from benchbase.core.records import Struct, replace
 from benchbase.metrics.reading import Curve
 from benchbase.metrics.units import Better, direction_of
 
@@ -67,3 +68,12 @@ def stretches_of(points: Iterable[Point]) -> dict[str, list[Point]]:
                 name += f"..{stretch[-1].label}"
             stretches[name] = stretch
     return stretches
+
+
+def stretch_values(curves: Mapping[str, Curve]) -> dict[str, PointValue]:
+    """Return the value of each stretch of one job's curves."""
+    points, values = points_to_judge(curves), {}
+    for name, stretch in stretches_of(points).items():
+        mean = statistics.geometric_mean(points[point].value for point in stretch)
+        values[name] = replace(points[stretch[0]], value=mean)
+    return values

@@ -90,6 +90,13 @@ def _changed_around_an_import(old: dict[str, Any], new: dict[str, Any]) -> list[
     return changed_values(*facts) + ([] if "imported" in old and "imported" in new else [unknown])
 
 
+def changed_sizes(old: dict[str, Any], new: dict[str, Any], are_partial: bool) -> list[str]:
+    """Where either side tells only some of its sizes, just those that both have can differ."""
+    if are_partial:
+        old, new = ({key: side[key] for key in old if key in new} for side in (old, new))
+    return changed_values(old, new)
+
+
 def changed_values(old: Any, new: Any, *, path: str = "") -> list[str]:
     """Lines such as `packages.numpy: 2.1.0 -> 2.2.0`."""
     if isinstance(old, dict | None) and isinstance(new, dict | None):

@@ -1,13 +1,14 @@
 """What a tool's own output leaves open when its runs are set side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.matching import common_names, matched
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.machine import UNKNOWN_HARDWARE
-from benchbase.core.records import replace
+from benchbase.core.records import Struct, replace
 from benchbase.store.request import Kind
 
 
@@ -31,22 +32,37 @@ def joined(runs: Sequence[Snapshot]) -> list[Snapshot]:
     return joined_runs
 
 
+class _Sizes(Struct):
+    """What is known of the sizes of runs that are taken to have done the same work."""
+
+    values: dict[str, Any]
+    are_partial: bool
+
+
 def _complete_sizes(runs: Sequence[Snapshot]) -> None:
-    """A run that noted only some sizes takes the rest from the next run that agrees with it."""
-    later: dict[str, dict[str, Any]] = {}
-    for run in sorted(runs, key=lambda run: -run.started):
-        for name, measured in run.benchmarks.items():
-            sizes = measured.workload["sizes"]
-            if measured.values and not measured.sizes_are_partial:
-                later[name] = sizes
-            elif measured.values and name in later and has_sizes(later[name], sizes):
-                workload = {**measured.workload, "sizes": later[name]}
-                run.benchmarks[name] = replace(measured, workload=workload)
-
-
-def has_sizes(sizes: Mapping[str, Any], some: Mapping[str, Any]) -> bool:
-    """Tell whether the sizes that both have are equal."""
-    return all(sizes[key] == value for key, value in some.items() if key in sizes)
+    """A result that tells only some of its sizes joins the latest runs that agree with it."""
+    names = {name for run in runs for name, m in run.benchmarks.items() if m.sizes_are_partial}
+    for name in names:
+        groups: list[_Sizes] = []
+        members = []
+        for run in sorted(runs, key=lambda run: -run.started):
+            measured = run.benchmarks.get(name)
+            if measured is None or not measured.values:
+                continue
+            own = _Sizes(dict(measured.workload["sizes"]), measured.sizes_are_partial)
+            for group in groups:
+                if not changed_sizes(
+                    group.values, own.values, group.are_partial or own.are_partial
+                ):
+                    group.values |= own.values
+                    break
+            else:
+                groups.append(group := own)
+            members.append((run, group))
+        for run, group in members:
+            measured = run.benchmarks[name]
+            workload = {**measured.workload, "sizes": dict(sorted(group.values.items()))}
+            run.benchmarks[name] = replace(measured, workload=workload)
 
 
 def _work(name: str, measured: Measured) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from benchbase.analysis.curves import stretch_values
 from benchbase.analysis.expectations import (
     Expected,
     NodeType,
@@ -71,7 +72,7 @@ def _hold_job(
         metric = metric_meant(tests, expected_in(entry), limits)
     elif name == "value":
         metric = values.headline
-    measure = values.metrics.get(metric)
+    measure = values.metrics.get(metric) or stretch_values(job.tally.curves).get(metric)
     if measure is None:
         lack = f"{job.stored.id} gave no '{name}' to check the expectation against."
         is_known = name in ("value", "rate", *entry.get("metrics", ()))

@@ -35,7 +35,7 @@ class Measured(Struct, frozen=True):
     hosts: dict[str, str] = {}  # the hardware of each
     reader: str | None = None
     headline_is_arbitrary: bool = False  # it is merely the first of several tests
-    sizes_are_partial: bool = False  # an older reader may have noted only some of them
+    sizes_are_partial: bool = False  # a like result may know sizes that this one lacks
     variables_by_node: dict[str, str] = {}  # keys of Snapshot.variables, if it had several nodes
     unusable_thresholds: dict[str, str] = {}  # with what is wrong with each
     # If it ran in several places: the results of each, and what is held against some nodes.

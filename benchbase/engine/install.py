@@ -100,7 +100,9 @@ def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> No
             os.environ,
             environment.path,
         )
-        step.run(contained(workspace, workspace.sharing[environment.path][0], job))
+        step.run(
+            contained(workspace, workspace.sharing[environment.path][0], job), is_installer=True
+        )
     if description.exists():
         images.make_venv_for_image(environment.path, description)
     else:

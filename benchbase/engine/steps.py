@@ -14,7 +14,7 @@ from benchbase.core.text import last_lines, printable
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.tools import Command, pip_settings
 from benchbase.execution.supervisor import supervise
-from benchbase.metrics.causes import Known, find_cause
+from benchbase.metrics.causes import Known, cause_of_ending, find_cause
 from benchbase.store.sharing import is_shared
 
 
@@ -43,13 +43,14 @@ class Step:
     def job(self, argv: list[str], env: Mapping[str, str], cwd: Path) -> Job:
         return Job(self._title, tuple(argv), env, cwd, stdout=self.log, stderr=self.log)
 
-    def run(self, job: Job, causes: tuple[Known, ...] = ()) -> None:
+    def run(self, job: Job, causes: tuple[Known, ...] = (), is_installer: bool = False) -> None:
         workspace = self._workspace
         offset = self.log.stat().st_size if self.log.exists() else 0
         [ending] = supervise([(job, None)], workspace.secrets, workspace.progress.update)
         if ending.return_code:
             output = read_tail(self.log, min(64 * 1024, self.log.stat().st_size - offset))
-            known = find_cause(output, causes)
+            # An installer that cannot reach its index ends by saying that it found no package.
+            known = find_cause(output) if is_installer else cause_of_ending([output], causes)
             # A compiler's first error is the one to mend, and may be far from the end.
             error = re.search(
                 r"(?m)^\S+[:(]\d+\S* (fatal )?error\b.{0,300}|\bundefined reference.{0,200}", output
@@ -66,7 +67,10 @@ class Step:
     def tool(self, command: Command) -> None:
         # A link into one user's cache would keep that user's group and mode.
         own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
-        self.run(self.job(command.argv, {**os.environ, **own, **command.env}, Path.cwd()))
+        self.run(
+            self.job(command.argv, {**os.environ, **own, **command.env}, Path.cwd()),
+            is_installer=True,
+        )
 
     def with_index(self, command: Callable[[str | None], Command], index: str | None) -> None:
         """Run a tool that reads package indexes. A variant's own index may be out of reach."""

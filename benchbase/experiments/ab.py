@@ -9,7 +9,7 @@ from typing import Literal
 
 from benchbase.analysis.change_gate import check_change
 from benchbase.analysis.changes import Change, described, only_in, plausible_speeds
-from benchbase.analysis.differences import changed_values
+from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.expectations import NodeType
 from benchbase.analysis.gate import NOT_CHECKED, Checklist, Gate, Item, Kind
 from benchbase.analysis.limits import may_be_skipped
@@ -150,6 +150,7 @@ class Pairs(Struct):
     other_sizes: list[str] = []  # that the sides chose, although their arguments are the same
     unusable_thresholds: dict[str, str] = {}
     is_skipped_as_meant: bool = False
+    skips_more_on_b: bool = False  # of the jobs that run at once
     on_b_alone: Metric | None = None  # B's headline, where A could not run
     is_new: bool = False  # A is from before the benchmark, and cannot run it
 
@@ -198,6 +199,8 @@ class Pairs(Struct):
         else:
             in_a = {**self.kinds, **self.only_in_a}
             check_change(checklist, benchmark, (name for name in in_a if in_a[name].gates), change)
+        if self.skips_more_on_b:
+            checklist.object_to(item, Kind.SKIPPED, "had jobs that only side B skipped")
         if self.other_sizes:
             message = f"does other work on each side: {'; '.join(self.other_sizes)}"
             checklist.object_to(item, Kind.NOT_COMPARABLE, message)
@@ -267,8 +270,11 @@ def _add_pair(pairs: Pairs, a: BenchmarkResult, b: BenchmarkResult, follow: str 
         pairs.followed.failed, pairs.followed.reason = "both", f"one side has no '{pairs.name}'"
         return
     pairs.add(first, second)
+    skipped_on_a, skipped_on_b = (len(side.jobs) - len(side.counted_jobs) for side in (a, b))
+    pairs.skips_more_on_b |= skipped_on_b > skipped_on_a
     if a.stored.arguments == b.stored.arguments:
-        pairs.other_sizes = changed_values(a.sizes, b.sizes)
+        are_partial = any(job.values.sizes_are_partial for job in (*a.jobs, *b.jobs))
+        pairs.other_sizes = changed_sizes(a.sizes, b.sizes, are_partial)
     curves = [curve for job in b.jobs for curve in job.tally.curves]
     pairs.unusable_thresholds = unusable_thresholds(b.stored.entry, [*sides[1], *curves])
 

@@ -16,7 +16,7 @@ _STEADY_DEGREES = 5
 _NEAR, _FEW = 0.2, 30
 _FEWEST_FOR_A_POWER_LAW, _STEEPEST_GROWTH = 500, 1.6
 _FARTHEST = 2  # times the largest ordinary loss
-_FLOOR = 1e-9  # stands in for a speed of zero
+_FLOOR = 1e-9  # of the highest speed, whatever its units: it stands in for a speed of zero
 
 
 class Peers(NamedTuple):
@@ -56,7 +56,8 @@ def shortfall_of(loss: float) -> float:
 def as_peers(speeds: Sequence[Sequence[float]], most_may_be_slow: bool = False) -> Peers:
     """Each has one or more repeats. The reference is the median, or that of those near the top."""
     repeats = np.fromiter(map(len, speeds), int)
-    ordered = np.log(np.maximum([speed for own in speeds for speed in sorted(own)], _FLOOR))
+    every = np.array([speed for own in speeds for speed in sorted(own)], dtype=float)
+    ordered = np.log(np.maximum(every, max(_FLOOR * every.max(), np.finfo(float).tiny)))
     starts = np.cumsum(repeats) - repeats
     levels = (ordered[starts + (repeats - 1) // 2] + ordered[starts + repeats // 2]) / 2
     top = np.quantile(levels, 0.9 if len(levels) < _FEW else 0.75, method="higher")

@@ -57,10 +57,11 @@ def measure(
     windows = max(_FEWEST_WINDOWS, round(seconds / (steps * step_s)))
     began = time.perf_counter()
     for window in range(windows):
-        rate = steps * work / timed(step, steps, device)
+        spent = timed(step, steps, device)
         after_window()
         if rank() == 0:
-            give(task="train", rate=rate, units=units, progress=[window + 1, windows])
+            give(task="train", work=steps * work, seconds=spent, units=units)
+            give(progress=[window + 1, windows])
     if rank() == 0:
         overall = windows * steps * work / (time.perf_counter() - began)
         print(f"{overall:.6g} {units}, with the time between windows")

@@ -85,11 +85,16 @@ class Column(Struct, frozen=True):
     is_a_result: bool = True  # and not a circumstance, such as a temperature
     is_of_a_curve: bool = False
     units_may_vary: bool = False
+    identity: str = ""  # the full name of its test, where `own_name` is short for it
     gpu: str = ""  # the model that each sample is of, if it is of one GPU
 
     @property
     def name(self) -> str:
         return subject_of(self.benchmark, self.metric)
+
+    @property
+    def full_name(self) -> str:
+        return self.identity or self.own_name
 
     @property
     def counts_mishaps(self) -> bool:

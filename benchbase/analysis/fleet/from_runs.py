@@ -104,7 +104,13 @@ def _columns(jobs: Iterable[Shaped], kin: dict[tuple[str, str], str]) -> list[Co
         place = (one.node, one.device, one.peer)
         workload = shape.arguments + shape.sizes
         for label, value in zip(shape.metrics, one.values, strict=True):
-            key: object = (one.benchmark, hardware, shape.gpu, workload, label.name)
+            key: object = (
+                one.benchmark,
+                hardware,
+                shape.gpu,
+                workload,
+                label.identity or label.name,
+            )
             if (column := columns.get(key)) and column.units != label.units:
                 found = converted(value, label.units, column.units)
                 key, value = ((key, label.units), value) if found is None else (key, found)
@@ -120,6 +126,7 @@ def _columns(jobs: Iterable[Shaped], kin: dict[tuple[str, str], str]) -> list[Co
                     is_a_result=label.is_a_result,
                     is_of_a_curve=label.is_of_a_curve,
                     units_may_vary=label.units_may_vary,
+                    identity=label.identity,
                     gpu=shape.gpu,
                 )
             if not (sample := samples[id(column)].get(place)):
@@ -134,7 +141,7 @@ def _other_workloads(columns: Sequence[Column]) -> Iterator[Incident]:
     groups = defaultdict(list)
     for column in columns:
         nodes = {sample.node for sample in column.samples}
-        groups[column.benchmark, column.own_name, column.hardware, column.gpu].append(nodes)
+        groups[column.benchmark, column.full_name, column.hardware, column.gpu].append(nodes)
     unlike = set()
     for (benchmark, *_), by_workload in groups.items():
         usual = max(by_workload, key=len)

@@ -23,7 +23,7 @@ def gaps_in(fleet: Fleet, verdict: Health, of_whole_benchmarks: bool) -> Iterato
         places = {(sample.node, sample.device) for sample in column.samples}
         nodes_of_kind[column.hardware].update(node for node, _ in places)
         if column.is_a_result:
-            gpus = gpus_with[column.benchmark, column.own_name, column.hardware]
+            gpus = gpus_with[column.benchmark, column.full_name, column.hardware]
             gpus.update(node for node, _ in places)
     for (benchmark, metric, hardware), gpus in gpus_with.items():
         [(usual, _)] = Counter(sorted(gpus.values(), reverse=True)).most_common(1)

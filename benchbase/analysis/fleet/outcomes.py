@@ -1,9 +1,7 @@
 """The little of a run that its nodes are judged by."""
 
-import statistics
-
 from benchbase.analysis.conditions import GpuCondition
-from benchbase.analysis.curves import points_to_judge, stretches_of
+from benchbase.analysis.curves import stretch_values
 from benchbase.analysis.expectations import Miss, NodeType, limits_for
 from benchbase.analysis.fleet.circumstances import is_circumstance
 from benchbase.analysis.gate import Device, Kind, Objection
@@ -11,7 +9,7 @@ from benchbase.analysis.limits import expected_in, may_be_skipped
 from benchbase.analysis.metrics import gating_names, printed_units
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.machine import Machine
-from benchbase.core.records import Struct
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Reason, Status
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
@@ -31,6 +29,7 @@ class Label(Struct, frozen=True):
     is_a_result: bool = True
     is_of_a_curve: bool = False
     units_may_vary: bool = False
+    identity: str = ""
 
 
 class Shape(Struct, frozen=True):
@@ -119,7 +118,8 @@ def _labels(result: BenchmarkResult) -> list[Label]:
     """What a job costs depends on all sorts of things, and a threshold on it is for changes."""
     entry, labels = result.stored.entry, []
     rules = declared_rules(entry)
-    for name in gating_names(result):
+    limited = (name for name in expected_in(entry) if "@" in name)  # points of curves
+    for name in dict.fromkeys([*gating_names(result), *limited]):
         estimate = result.metrics.get(name)
         if estimate and estimate.better and (name == result.headline or name not in RESOURCES):
             has_a_direction = bool(rules.get(name, {}).get("better"))
@@ -138,13 +138,14 @@ def _values(job: JobResult, labels: list[Label]) -> dict[Label, float]:
     if job.status is not Status.OK:
         return {}
     measures = job.values.metrics
-    values = {label: measures[label.name].value for label in labels if label.name in measures}
-    points = points_to_judge(job.tally.curves)
-    for name, stretch in stretches_of(points).items():
-        first = points[stretch[0]]
+    values = {}
+    for label in labels:
+        if measure := measures.get(label.name):
+            identified = replace(label, identity=measure.identity) if measure.identity else label
+            values[identified] = measure.value
+    for name, stretch in stretch_values(job.tally.curves).items():
         if name not in measures:
-            label = Label(name, first.units, first.better, is_of_a_curve=True)
-            values[label] = statistics.geometric_mean(points[point].value for point in stretch)
+            values[Label(name, stretch.units, stretch.better, is_of_a_curve=True)] = stretch.value
     return values
 
 

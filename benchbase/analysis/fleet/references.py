@@ -74,7 +74,9 @@ def _without_a_result(
 def _columns_named(
     metric: str, columns: list[Column], expectations: Mapping[str, Expected]
 ) -> list[Column]:
-    named = [column for column in columns if metric in (column.metric, column.own_name)]
+    named = [
+        column for column in columns if metric in (column.metric, column.own_name, column.identity)
+    ]
     if named or metric != "value" or not columns:
         return named
     tests = {column.own_name: column.units for column in columns if not column.is_of_a_curve}
@@ -116,7 +118,7 @@ def accepted_figures(judged: Judged) -> Accepted:
     loose: dict[str, None] = {}
     for column, standard in judged.standards:
         own = [s for s in column.samples if s.node in good and (not s.peer or s.peer in good)]
-        if not own or standard.reference is None or column.is_of_a_curve:
+        if not own or standard.reference is None:
             continue
         if (reference := float(f"{statistics.median(s.level for s in own):.5g}")) <= 0:
             continue
@@ -128,7 +130,9 @@ def accepted_figures(judged: Judged) -> Accepted:
         percent = math.ceil(round(100 * max(tolerance, worst), 9))
         figures = {"ref": reference, "tolerance": f"{percent}%"}
         figures |= {"units": column.units} if column.units else {}
-        if column.hardware in (types := by_type[column.benchmark, column.metric]):
+        # By its own name, since another rule may become the headline. A table's column has none.
+        metric = column.full_name if judged.fleet.machines else "value"
+        if column.hardware in (types := by_type[column.benchmark, metric]):
             raise BenchError(f"{column.benchmark} was run with different workloads. Name one run.")
         types[column.hardware] = figures
     if not by_type:

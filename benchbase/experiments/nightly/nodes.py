@@ -155,7 +155,7 @@ def _by_place(column: Column) -> Speeds:
 
 
 def _speeds(measured: Measured, like: Column) -> Speeds:
-    alike = (c for c in measured.columns if (c.own_name, c.units) == (like.own_name, like.units))
+    alike = (c for c in measured.columns if (c.full_name, c.units) == (like.full_name, like.units))
     return {place: own for column in alike for place, own in _by_place(column).items()}
 
 

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from benchbase.analysis.joining import has_sizes
+from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.files import digest
 from benchbase.core.records import replace
@@ -31,8 +31,8 @@ def _recipe(run: Snapshot) -> str:
 
 def _workload(run: Snapshot, name: str) -> dict[str, Any]:
     measured = run.benchmarks[name]
-    # Without the mark, a series comes from a release whose readers noted fewer sizes.
-    mark = {"has_all_sizes": True} if measured.reader else {}
+    # The series of earlier releases lack the mark too, and their readers noted fewer sizes.
+    mark = {"has_all_sizes": True} if measured.reader and not measured.sizes_are_partial else {}
     return {**measured.workload, "jobs": measured.jobs_at_once, **mark}
 
 
@@ -57,9 +57,9 @@ def _is_like(series: Series, run: Snapshot, name: str) -> bool:
         return False
     if bool(then["units"] or then["sizes"]) and not run.benchmarks[name].values:
         return False  # a result alone tells the rest
-    if run.benchmarks[name].reader and not then.get("has_all_sizes"):
-        return has_sizes(now["sizes"], then["sizes"])
-    return digest(then["sizes"]) == digest(now["sizes"])
+    has_all = then.get("has_all_sizes") and now.get("has_all_sizes")
+    are_partial = bool(run.benchmarks[name].reader) and not has_all
+    return not changed_sizes(then["sizes"], now["sizes"], are_partial)
 
 
 def series_of(ledger: Ledger, run: Snapshot, name: str) -> Series:

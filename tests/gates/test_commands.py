@@ -1,0 +1,199 @@
+"""The gates as users meet them: their statuses, their words, and saying that an absence is meant."""
+
+import random
+from xml.etree import ElementTree
+
+import pytest
+from gates import worlds
+from harness import commit_all, store_run
+
+from benchbase.analysis.change_gate import doubt_about
+from benchbase.analysis.changes import Question, answer
+from benchbase.analysis.differences import changed_circumstances
+from benchbase.analysis.gate import Checklist, Item
+from benchbase.analysis.metrics import Metric
+from benchbase.stats.ratios import FAMILY_ALPHA
+
+GATE = "--fail-on-regression"
+
+
+def reasons(document):
+    return [
+        tuple(filter(None, map(reason.get, ("kind", "benchmark", "metric", "node"))))
+        for reason in document["gate"]["reasons"]
+    ]
+
+
+def two_runs(project, change, kinds=("pytest-benchmark", "hyperfine")):
+    world = worlds.healthy(kinds, 3)
+    worlds.store(world, project.base / "runs" / "old", 1e9)
+    change(world)
+    worlds.store(world, project.base / "runs" / "new", 1e9 + 60)
+
+
+def change_of(old, new, origins=(), better="higher"):
+    sides = (Metric(values, "", better, 0, gates=True, origins=origins) for values in (old, new))
+    [change] = answer([Question(*sides, min_effect=0.01)], FAMILY_ALPHA)
+    return change
+
+
+def test_an_item_that_nothing_cleared_stops_the_gate():
+    checklist = Checklist()
+    assert not checklist.close(if_empty="nothing").passed
+    for name in "ab":
+        checklist.require(Item(name), "was not seen")
+    checklist.clear(Item("a"))
+    assert [reason.benchmark for reason in checklist.close(if_empty="nothing").reasons] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("accident", "reason", "allowed"),
+    [
+        (worlds.drop_test, ("missing", "b0", "t1"), "b0:t1"),
+        (worlds.rename_test, ("missing", "b0", "t1"), "t*"),
+        (worlds.drop_benchmark, ("missing", "b0"), "b0"),
+        (worlds.forget_a_node, ("missing", "b0", "n2"), "n[2-3]"),
+    ],
+)
+def test_what_has_gone_is_not_judged_unless_that_is_meant(project, accident, reason, allowed):
+    two_runs(project, lambda world: accident(world, "b0", "a.py::t1", "n2"))
+    assert reasons(project.json("compare", GATE, expect=1))[0] == reason
+    answer = project.bench("compare").out.splitlines()[0]
+    assert "not judged" in answer and "worse" not in answer and "no regression" not in answer
+    project.bench("compare", GATE, "--allow-missing", allowed)
+
+
+def test_allow_missing_excuses_no_slowdown(project):
+    def change(world):
+        world.benchmarks["b0"].times["a.py::t1"] *= 2
+
+    two_runs(project, change)
+    document = project.json("compare", GATE, "--allow-missing", "*", expect=1)
+    assert reasons(document) == [("worse", "b0", "t1")]
+
+
+def test_a_curve_regresses_if_a_stretch_of_it_does(project):
+    def change(world):
+        world.benchmarks["b0"].times["a.py::t1"] *= 1.3
+
+    two_runs(project, change, kinds=["osu"])
+    document = project.json("compare", GATE, expect=1)
+    assert document["benchmarks"]["b0"]["verdict"] == "same"
+    assert ("worse", "b0", "latency@512B..2KiB") in reasons(document)
+
+
+def test_every_format_of_a_run_tells_of_a_bad_node(project):
+    two_runs(project, lambda world: world.benchmarks["b1"].slow_on.update(n1="a.py::t2"))
+    assert reasons(project.json("report")) == [("slow", "b1", "a.py::t2", "n1")]
+    assert reasons(project.json("nodes", expect=1)) == reasons(project.json("report"))
+    assert (
+        ElementTree.fromstring(project.bench("report", "--format", "junit").out).get("failures")
+        == "1"
+    )
+    assert "benchbase_run_passed 0" in project.bench("report", "--format", "prometheus").out
+    assert "node n1 is 50% slower" in project.bench("report").out.splitlines()[0]
+
+
+def test_the_latest_run_is_not_passed_over_because_it_is_damaged(project):
+    two_runs(project, lambda world: None)
+    (store_run(project, "latest", {"b0": [1]}) / "manifest.json").write_text("{")
+    assert "latest cannot be read" in project.bench("compare", GATE, expect=1).err
+    project.bench("compare", "old", "new", GATE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_doubted"),
+    [
+        ([100, 110, 90], [97, 108, 88], False),
+        ([100, 140, 60], [50, 90, 40], True),  # it looks much worse
+        ([100, 160], [100, 170], True),  # nothing rules a halving out
+        ([100], [100], True),
+        ([0, 0, 0], [0, 1, 0], False),
+        ([-10, -11, -9], [-10, -9, -11.5], False),
+    ],
+)
+def test_an_undecided_change_passes_only_if_a_large_loss_is_ruled_out(old, new, is_doubted):
+    change = change_of(old, new)
+    assert change.verdict == "inconclusive" and bool(doubt_about(change)) is is_doubted
+
+
+def test_values_below_zero_are_judged_by_their_difference():
+    assert change_of([-10, -10.1, -9.9], [-20, -20.1, -19.9]).verdict == "worse"
+
+
+@pytest.mark.parametrize(("repeats", "shared_noise"), [(1, 0), (3, 0), (4, 0.02)])
+def test_unlike_gpus_are_paired_and_seldom_raise_a_false_alarm(repeats, shared_noise):
+    chance = random.Random(0)
+    origins = [("n", gpu, repeat) for repeat in range(repeats) for gpu in range(8)]
+
+    def run(levels, share=1.0):
+        shared = [chance.gauss(1, shared_noise) for _ in range(repeats)]
+        return [
+            share * levels[gpu] * shared[repeat] * chance.gauss(1, 0.005)
+            for _, gpu, repeat in origins
+        ]
+
+    alarms = found = 0
+    for _ in range(200):
+        levels = [chance.gauss(100, 8) for _ in range(8)]
+        alarms += change_of(run(levels), run(levels), origins).is_regression
+        found += change_of(run(levels), run(levels, 0.94), origins).verdict == "worse"
+    assert alarms <= 14 and found >= 180
+
+
+def test_what_differed_is_said_of_each_node():
+    def circumstances(kernels):
+        nodes = {f"n{n}": {"system": kernel, "inherited": None} for n, kernel in enumerate(kernels)}
+        return {"system": kernels[0], "packages": {}, "inherited": None, "nodes": nodes}
+
+    lines = changed_circumstances(circumstances("6666"), circumstances("6556"))
+    assert lines == ["system: 6 -> 5, on n[1-2]"]
+
+
+def test_a_limit_needs_a_result_units_and_a_test_of_its_own(project):
+    project.write("tests.json", worlds.hyperfine({"fast": 0.1, "slow": 9.0}))
+    limit = {"value": {"max": 1}}
+    project.set("gpu", command=["true"], requires={"gpus": 1}, may_skip=True, expect=limit)
+    project.set(
+        "units", command=["echo", "0.5 s"], metrics={"t": {"stdout": r"([\d.]+)"}}, expect=limit
+    )
+    project.set(
+        "tests", command=["cat", str(project.root / "tests.json")], reader="hyperfine", expect=limit
+    )
+    document = project.json("run", expect=1)
+    assert set(reasons(document)) == {
+        ("skipped", "gpu"),
+        ("missed-limit", "units"),
+        ("missed-limit", "tests"),
+    }
+
+
+def test_the_nightly_alarms_until_a_removal_or_another_workload_is_accepted(project):
+    def night(expect):
+        return project.json("nightly", "--repeat", 2, expect=expect)
+
+    rule = {"bw": {"stdout": r"bw (\d+)", "units": "GB/s"}}
+    for name in ("kept", "gone"):
+        project.set(name, command=["echo", "bw 100"], metrics=rule)
+    night(0)
+    del project.entries["gone"]
+    project.set("kept", argv=["--other"])
+    for _ in range(2):
+        document = night(1)
+        assert document["benchmarks"]["kept"]["verdict"] == "not-judged"
+        assert [alarm["benchmark"] for alarm in document["unchecked_alarms"]] == ["gone"]
+    project.bench("nightly", "--accept", "--note", "meant")
+    assert night(0)["benchmarks"]["kept"]["verdict"] == "same"
+
+
+def test_ab_passes_a_benchmark_that_is_newer_than_side_a(project):
+    project.add("old")
+    project.write(".gitignore", "base/\n")
+    project.write("lib/tool.py", "")
+    commit_all(project.root)
+    project.write("lib/tool.py", "def added(): pass")
+    main = "import tool\ntool.added()\n" + (project.root / "old/main.py").read_text()
+    project.write("lib/speed.py", main)
+    project.set("fresh", definition="./lib", main="speed.py")
+    document = project.json("ab", "git:HEAD", "current", GATE, "--max-pairs", 6)
+    assert document["benchmarks"]["fresh"]["a"] is None and document["benchmarks"]["fresh"]["b"]
