@@ -18,13 +18,17 @@ def check_change(
     """Tick off one benchmark's metrics. `required` names those that its baseline gates on."""
 
     def item(metric: str) -> Item:
-        return Item(benchmark, None if metric == change.metric else metric)
+        return Item(
+            benchmark, None if metric == change.metric and not change.is_missing else metric
+        )
 
     required = dict.fromkeys(required)
     for metric in required:
         checklist.require(item(metric), "is in the baseline, but was not measured")
     for metric, result in {change.metric: change, **change.metrics}.items():
         is_compared = result.base is not None and result.new is not None
+        if result.is_new and result.gates:
+            checklist.note_new_result()
         if not is_compared or not (result.gates or metric in required):
             continue
         if result.verdict is Verdict.WORSE:

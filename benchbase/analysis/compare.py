@@ -12,7 +12,7 @@ from benchbase.analysis.differences import changed_circumstances, changed_values
 from benchbase.analysis.gate import Checklist, Device, Gate, Item, Kind, Objection
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.pairing import on_shared_places
-from benchbase.analysis.places import values_by_place
+from benchbase.analysis.places import Place, values_by_place
 from benchbase.analysis.profiles import Shift, shift_between
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.analysis.summary import score_of
@@ -172,15 +172,22 @@ def _follows_nodes(base: Snapshot, new: Snapshot) -> bool:
 def _gate(
     base: Snapshot, new: Snapshot, changes: dict[str, Change], allow_missing: Sequence[str]
 ) -> Gate:
-    """The new run must pass its own gate too. Of its places, only those that changed count."""
+    """The new run must pass its own gate too. A node that was slow in both has not regressed."""
     checklist = Checklist(allow_missing)
     for name in base.benchmarks:
         checklist.require(Item(name), "is in the baseline, but was not run")
-    of_new = [reason for reason in new.objections if reason.kind not in _OF_PEERS]
+    known = {node for measured in base.benchmarks.values() for node, _ in _places_of(measured)}
+    of_new = [
+        reason
+        for reason in new.objections
+        if reason.kind not in _OF_PEERS or reason.node not in known
+    ]
     explained = {reason.benchmark for reason in of_new}
     for name, now in new.benchmarks.items():
         old, change = base.benchmarks.get(name), changes[name]
         checklist.add(threshold_objections(name, now))
+        if now.values and not change.metric:
+            checklist.note_new_result()
         if old is None:
             continue
         if change.metric:
@@ -206,14 +213,15 @@ def threshold_objections(name: str, measured: Measured) -> list[Objection]:
     ]
 
 
+def _places_of(measured: Measured) -> set[Place]:
+    return {place for metric in measured.metrics.values() for place in values_by_place(metric)}
+
+
 def _lost_places(
     name: str, old: Measured, now: Measured, follows_nodes: bool, told: Sequence[Objection]
 ) -> list[Objection]:
     """Return the baseline's nodes and GPUs that have no result, where the runs share their nodes."""
-    before, after = (
-        {place for metric in measured.metrics.values() for place in values_by_place(metric)}
-        for measured in (old, now)
-    )
+    before, after = _places_of(old), _places_of(now)
     nodes_now = {node for node, _ in after}
     if nodes_now.isdisjoint(node for node, _ in before):
         return []

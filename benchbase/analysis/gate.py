@@ -6,12 +6,15 @@ that nobody thought of ends as "not judged" and never as a pass.
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import matches
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Word
 
+_MOST_COMMAS = 50
 Device = int | str | None
 
 
@@ -98,10 +101,11 @@ class Checklist:
     """The items that a command requires, and what became of each."""
 
     def __init__(self, allow_missing: Sequence[str] = ()) -> None:
-        self._allowed = list(allow_missing)
+        self._allowed = _patterns(allow_missing)
         self._open: dict[Item, Objection] = {}
         self._objections: list[Objection] = []
         self._has_evidence = False
+        self._has_new_results = False
 
     def require(self, item: Item, message: str, kind: Kind = Kind.MISSING) -> None:
         """Add an item, with what is to be said if nothing becomes of it."""
@@ -111,6 +115,10 @@ class Checklist:
         """Record that the item was measured, and that its result passes."""
         self._open.pop(item, None)
         self._has_evidence = True
+
+    def note_new_result(self) -> None:
+        """Record a result that has no baseline. It is evidence where the old ones may be missing."""
+        self._has_new_results = True
 
     def excuse(self, item: Item) -> None:
         """Record that the item has no result, and that the user has said so beforehand."""
@@ -128,7 +136,8 @@ class Checklist:
         """Return the gate. Without any evidence it does not pass, and says `if_empty`."""
         objections = dict.fromkeys([*self._objections, *self._open.values()])
         reasons = [objection for objection in objections if not self._is_allowed(objection)]
-        if not reasons and not self._has_evidence:
+        is_replaced = self._has_new_results and bool(objections)
+        if not reasons and not self._has_evidence and not is_replaced:
             reasons.append(Objection(Kind.UNTESTED, if_empty))
         reasons.sort(key=lambda reason: not reason.kind.is_fault)
         return Gate(passed=not reasons, reasons=reasons)
@@ -140,11 +149,30 @@ class Checklist:
         if objection.benchmark and objection.metric:
             names += [separator.join(names[:2]) for separator in (":", ": ")]
         for pattern in self._allowed:
-            if any(name == pattern or fnmatchcase(name, pattern) for name in names):
+            if any(
+                fnmatchcase(name, pattern) or _unspaced(name) == _unspaced(pattern)
+                for name in names
+            ):
                 return True
-            if objection.node and matches(pattern, objection.node):
-                return True
+            with suppress(BenchError):  # it is no list of hosts
+                if objection.node and (
+                    pattern == objection.node or matches(pattern, objection.node)
+                ):
+                    return True
         return False
+
+
+def _patterns(pieces: Sequence[str]) -> list[str]:
+    """Names such as `n[1,3]` and `test[a,b]` were split at their commas, so each run of pieces counts."""
+    return [
+        ",".join(pieces[start:end])
+        for start in range(len(pieces))
+        for end in range(start + 1, min(start + _MOST_COMMAS, len(pieces)) + 1)
+    ]
+
+
+def _unspaced(name: str) -> str:
+    return name.replace(" ", "")
 
 
 def _objection(item: Item, kind: Kind, message: str) -> Objection:

@@ -59,6 +59,6 @@ def lagging_jobs(result: BenchmarkResult) -> list[Laggard]:
     ranking = hold_to_peers(speeds, tests=1, least_bad=LARGE_LOSS)
     return [
         Laggard(f"job {jobs[position].stored.id}", result.values[position], share)
-        for position, _, share, _ in ranking.shortfalls
+        for position, _, share, *_ in ranking.shortfalls
         if share >= LARGE_LOSS
     ]

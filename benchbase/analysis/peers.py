@@ -33,7 +33,8 @@ class Shortfall(NamedTuple):
     position: int
     health: Health  # bad if chance cannot explain it, and otherwise suspect
     share: float  # of the reference's speed
-    is_erratic: bool = False  # only its worst repeat is short
+    is_erratic: bool = False  # only some of its repeats are short, and `share` is the worst
+    is_a_blip: bool = False  # and that is one repeat, by no more than a busy moment explains
 
 
 class Ranking(NamedTuple):
@@ -112,7 +113,9 @@ def hold_to_peers(
         losses = peers.worst_losses if is_erratic[position] else peers.losses
         health = Health.BAD if is_bad[position] else Health.SUSPECT
         share = round(shortfall_of(losses[position]), 6)
-        shortfalls.append(Shortfall(position, health, share, bool(is_erratic[position])))
+        far_short = [s for s in speeds[position] if s <= (1 - LARGE_LOSS) * peers.reference]
+        is_a_blip = bool(is_erratic[position]) and len(far_short) < 2 and share < _GROSS_LOSS
+        shortfalls.append(Shortfall(position, health, share, bool(is_erratic[position]), is_a_blip))
     largest_passed = shortfall_of(peers.losses[~is_short].max(initial=0))
     return Ranking(peers.reference, shortfalls, ahead, largest_passed)
 
@@ -163,10 +166,11 @@ def fallen_behind(
         ordinary=LEAST_SUSPECT,
     )
     falls = []
-    for position, health, _, is_erratic in ranking.shortfalls:
-        is_proven = health is Health.BAD
-        if position >= len(places) or is_erratic:
+    for shortfall in ranking.shortfalls:
+        position, is_proven = shortfall.position, shortfall.health is Health.BAD
+        if position >= len(places) or shortfall.is_a_blip:
             continue
-        if levels[position] < 1 - (least_loss if is_proven else max(least_loss, _LEAST_UNPROVEN)):
-            falls.append(Fall(places[position], levels[position], ranking.reference, is_proven))
+        speed = min(speeds[position]) if shortfall.is_erratic else levels[position]
+        if speed < 1 - (least_loss if is_proven else max(least_loss, _LEAST_UNPROVEN)):
+            falls.append(Fall(places[position], speed, ranking.reference, is_proven))
     return sorted(falls, key=lambda fall: fall.speed)

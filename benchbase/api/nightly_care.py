@@ -61,8 +61,16 @@ def accept(
         if not (names := choices.chosen(select)):
             raise BenchError(f"{run.name} has no good result to accept.")
         why, user = context.secrets.hide(note), current_user()
-        acceptance = Acceptance(run.name, run.started, run.hardware, names, why, time.time(), user)
-        series.accept(ledger, run, acceptance)
+        # The night's verdicts rest on its recheck, which may have cleared a passing dip.
+        recheck = state.runs.get(f"{run.name}.recheck")
+        rechecked = [name for name in names if recheck and series.has_value(recheck, name)]
+        for source, its_names in (
+            (run, [n for n in names if n not in rechecked]),
+            (recheck, rechecked),
+        ):
+            if source and its_names:
+                about = (source.name, source.started, source.hardware)
+                series.accept(ledger, source, Acceptance(*about, its_names, why, time.time(), user))
         if not dry_run:
             ledger.save(base)
             with warning_of_its_failure(context):

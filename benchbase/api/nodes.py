@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from benchbase.analysis.cache import cached
-from benchbase.analysis.fleet.evidence import Fleet
+from benchbase.analysis.fleet.evidence import Fleet, Ground
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.from_tables import NODE, fleet_of_tables
+from benchbase.analysis.fleet.gate import stops_a_gate
 from benchbase.analysis.fleet.outcomes import RunOutcomes, outcomes_of
 from benchbase.analysis.fleet.references import hold_to
+from benchbase.analysis.fleet.retests import with_recheck
 from benchbase.analysis.fleet.verdicts import Judged, judge_fleet
 from benchbase.analysis.gate import Kind, Objection, passed_over
 from benchbase.api.reading import refreshed
@@ -30,11 +32,15 @@ from benchbase.store.reader import (
     open_run,
     open_runs,
     or_its_night,
+    recheck_of,
     runs_in,
     unusable_among,
 )
+from benchbase.store.request import Kind as RunKind
 
 _PARTNERS = 2
+# What never ran is for --resume, and a link is tested as a pair.
+_NOT_FOR_A_RETEST = (Ground.NO_RESULT, Ground.NO_LIMIT, Ground.LINK)
 
 
 def judge_nodes(
@@ -107,6 +113,9 @@ def _tested(
             outcomes_of,
             lambda path: refreshed(context, open_run(path)),
         )
+        if run.request.kind is RunKind.NIGHT and (recheck := recheck_of(path)):
+            again = cached(recheck, base.cache, RunOutcomes, outcomes_of)
+            found[path] = with_recheck(run, again)
         if earlier := run.request.retests:
             if is_run(path.parent / earlier):
                 paths.append(path.parent / earlier)
@@ -129,7 +138,7 @@ def _of_runs(runs: Sequence[RunOutcomes], select: Sequence[str], exclude: Sequen
 
 
 def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any] | None:
-    """What to ask for, so that only what was bad in a run is tested. None if nothing was."""
+    """What to ask for, so that only what kept a run's nodes from passing is tested, if anything did."""
     from benchbase.engine.opening import overlaid  # judging does without the engine
 
     runs = _tested(context, [given] if given else [])
@@ -138,11 +147,13 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
         raise BenchError(f"{run.name} did not test nodes one by one. Run it with --each-node.")
     if "override" not in asked and any(MASK in text for text in run.request.override):
         raise BenchError("Its overrides held a secret, which is never stored. Give them again.")
-    links = [link for link in judged.links if link.verdict is Health.BAD]
-    bad = judged.having(Health.BAD)
-    charges = [c for name in bad for c in judged.nodes[name].reasons] + [
-        one.reason for one in links
-    ]
+    links = [link for link in judged.links if stops_a_gate(link.charge)]
+    faults = {
+        name: [c for c in node.reasons if stops_a_gate(c) and c.kind not in _NOT_FOR_A_RETEST]
+        for name, node in judged.nodes.items()
+    }
+    bad = [name for name, charges in faults.items() if charges]
+    charges = [charge for name in bad for charge in faults[name]] + [link.reason for link in links]
     if not (nodes := list(dict.fromkeys([*bad, *(node for link in links for node in link.nodes)]))):
         return None
     known = list(dict.fromkeys(name for one in runs for name in one.words))

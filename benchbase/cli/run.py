@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_profile(parser, "also sample each in an extra job; with torch, trace operators too")
     help = "finish a run (default: the one of --run, or the latest)"
     parser.add_argument("--resume", metavar="RUN", nargs="?", const="", help=help)
-    help = "test again only what `bench nodes` finds bad in a run (default: the latest)"
+    help = "test again only what `bench nodes` finds at fault in a run (default: the latest)"
     options.group(parser, options.SLURM).add_argument(
         "--retest", metavar="RUN", nargs="?", const="", help=help
     )
@@ -39,7 +39,11 @@ def execute(arguments: Namespace) -> int:
         from benchbase.api.nodes import retest
 
         if not (again := retest(context, asked, arguments.retest)):
-            say(arguments, ["No node or link is bad, so nothing is tested again."], {"run": None})
+            say(
+                arguments,
+                ["No node or link is bad or in doubt, so nothing is tested again."],
+                {"run": None},
+            )
             return 0
         asked = again
     subject = context, asked, arguments.run, arguments.resume

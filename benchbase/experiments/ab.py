@@ -190,6 +190,8 @@ class Pairs(Struct):
     def check(self, checklist: Checklist, benchmark: str, change: Change) -> None:
         """Tick the benchmark off. `change` is the verdict on these pairs."""
         item = Item(benchmark)
+        if self.is_new or self.only_in_b:
+            checklist.note_new_result()
         if self.is_excused:
             checklist.excuse(item)
         elif self.followed.failed == "b":
@@ -267,6 +269,7 @@ def _add_pair(pairs: Pairs, a: BenchmarkResult, b: BenchmarkResult, follow: str 
     shared = [name for name in (headline, *first) if name in second and first[name].gates]
     pairs.name = pairs.name or follow or next(iter(shared), headline)
     if pairs.name not in first.keys() & second.keys():
+        pairs.only_in_b |= second
         pairs.followed.failed, pairs.followed.reason = "both", f"one side has no '{pairs.name}'"
         return
     pairs.add(first, second)

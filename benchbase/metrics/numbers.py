@@ -9,6 +9,7 @@ from benchbase.core.secrets import MASK
 from benchbase.metrics.units import converted, multiplier, parse_unit
 
 _NEARBY = 60
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _GROUPING = "_'\u2019\xa0\u202f\u2009"
 _STARTS_AS_A_NUMBER = re.compile(r"\s*[-+\u2212]?\.?(?=\d)")
 _SIGN = re.compile(r"(?<![\w.)\]-])[-\u2212]\Z")
@@ -28,6 +29,9 @@ _UNCERTAINTY = re.compile(
     r"(?: ?%)?(?:\)(?:[eE](?P<exponent>[-+]?\d+))?)?|\(\d+\)"
 )
 _SHARING_ITS_UNIT = re.compile(rf"(?:(?:/|[-\u2013]){_OTHER_NUMBER})+")
+_UNIT_IN_BRACKETS = re.compile(rf" ?[(\[]((?!min\b){_WORD}(?:/{_WORD})*)[)\]]")  # min: minimum
+_SPACED_THOUSANDS = re.compile(r"\d{1,3}(?: \d{3})+(?:\.\d+)?(?![\d,])")
+_DAYS = r"\d+ days?,? +|(?<![\w-])\d{1,3}-(?=\d\d:\d\d:\d\d)"  # as Python and Slurm print them
 _UNIT_IN_A_LABEL = re.compile(r"[(\[]\s*([^\W\d_][^\s\d()\[\]]{0,20})[)\]]([\s:=]*)")
 
 
@@ -51,8 +55,10 @@ def _tokens(separators: str) -> re.Pattern[str]:
     marks, grouping = (
         "".join(mark for mark in kind if mark not in separators) for kind in (".,", _GROUPING)
     )
-    clock = "(?!)" if ":" in separators else r"(?<![\w:])\d+(?::[0-5]\d){1,2}(?:\.\d+)?(?![\d:])"
-    parts = r"(?:\d+ ?(?:h|min|m) ?)+\d+(?:[.,]\d+)? ?s(?:ec)?\b|\d+h ?\d+m(?:in)?\b"
+    clock = rf"(?<![\w:])(?:{_DAYS})?\d+(?::[0-5]\d){{1,2}}(?:\.\d+)?(?![\d:])"
+    clock = "(?!)" if ":" in separators else clock
+    parts = r"\d+d(?: ?\d+(?:h|min|m|s))+\b|"
+    parts += r"(?:\d+ ?(?:h|min|m) ?)+\d+(?:[.,]\d+)? ?s(?:ec)?\b|\d+h ?\d+m(?:in)?\b"
     number = rf"(?:(?<![\w.])\.)?\d+(?:[{marks}]\d+|[{grouping}]\d{{3}}(?!\d))*"
     exponent = r"(?:\.?(?:[eE][-+]?|[dD][-+])\d+)?"
     return re.compile(
@@ -70,6 +76,7 @@ def in_match(match: re.Match[str], units: str, decimal: str | None) -> Printed:
         if mark not in line[start:end]
         and (f"[^{mark}" in pattern or (mark in beside and mark in pattern.replace("(?:", "")))
     )
+    separators += " " if line[end : match.end()].startswith(" ") else ""
     return _read(line, max(start, 0), max(end, 0), units, decimal, separators)
 
 
@@ -91,7 +98,7 @@ def _read(
     if token["parts"] or token["clock"]:
         value, printed, rest = _seconds(token[0]), "s", token.end()
     else:
-        value, printed, rest = _with_suffixes(token, units, decimal)
+        value, printed, rest = _with_suffixes(token, units, decimal, " " in separators)
     if any(map(str.isalnum, line[rest:end])) or not math.isfinite(value):
         raise UnreadableNumber(captured, "is not a finite number")
     if _SIGN.search(line, max(0, token.start() - 1), token.start()) or lead[0].strip()[:1] == "-":
@@ -113,15 +120,26 @@ def convert(value: float, printed: str, units: str, text: str) -> float:
 
 def _seconds(text: str) -> float:
     if ":" in text:
-        return sum(float(part) * 60**place for place, part in enumerate(text.split(":")[::-1]))
-    parts = re.findall(r"([\d.]+) ?([hms])", text.replace(",", "."))
-    return sum(float(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in parts)
+        *days, clock = re.split(r" days?,? +|-", text)
+        seconds = sum(float(part) * 60**place for place, part in enumerate(clock.split(":")[::-1]))
+        return seconds + sum(float(count) * _SECONDS["d"] for count in days)
+    parts = re.findall(r"([\d.]+) ?([dhms])", text.replace(",", "."))
+    return sum(float(count) * _SECONDS[unit] for count, unit in parts)
 
 
-def _with_suffixes(token: re.Match[str], units: str, decimal: str | None) -> tuple[float, str, int]:
-    """The value, the unit that follows it, and where they end."""
+def _with_suffixes(
+    token: re.Match[str], units: str, decimal: str | None, is_delimited: bool
+) -> tuple[float, str, int]:
+    """The value, the unit that follows it, and where they end.
+
+    With `is_delimited`, the pattern itself says what follows the number.
+    """
     line, rest = token.string, token.end()
     value, prefix, printed = _plain(token[0], decimal), "", ""
+    # Spaces also part columns, so they group digits only where the rule's own unit follows.
+    spaced = _SPACED_THOUSANDS.match(line, token.start()) if units and not is_delimited else None
+    if spaced and (after := _UNIT.match(line, spaced.end())) and _is_like(after[1], units):
+        value, rest = float(spaced[0].replace(" ", "")), spaced.end()
     if suffix := _SUFFIX.match(line, rest):
         prefix, rest = suffix[1] or suffix[2], suffix.end()
     if uncertainty := _UNCERTAINTY.match(line, rest):
@@ -141,11 +159,20 @@ def _with_suffixes(token: re.Match[str], units: str, decimal: str | None) -> tup
             rest = unit.end()
         elif parse_unit(unit[1]).is_scaled and not re.fullmatch("[kKMGT]i?", unit[1]):
             printed, rest = unit[1], unit.end()
+    elif (unit := _UNIT_IN_BRACKETS.match(line, rest)) and parse_unit(unit[1]).is_scaled:
+        is_its_own = not units or _is_like(unit[1], units)
+        if is_its_own:
+            printed, rest = unit[1], unit.end()
     if prefix and printed:
         value *= multiplier(prefix)
     elif prefix and (prefix[1:] or prefix.lower() != units[:1].lower() or units[:1] in "mgt"):
         value *= multiplier(prefix) / parse_unit(units).prefix
     return float(f"{value:.15g}") if prefix else value, printed, rest
+
+
+def _is_like(printed: str, units: str) -> bool:
+    is_a_unit = printed == units or parse_unit(printed).is_scaled
+    return is_a_unit and converted(1, printed, units) is not None
 
 
 def _is_scaled_unit(line: str, position: int) -> bool:

@@ -44,6 +44,9 @@ _RATE_WORDS = re.compile(
     r"\b(throughput|bandwidth|bw|busbw|speed|iops|[qrtf]ps|[kmgtp]?flops)\b|per s(ec(ond)?)?$|^rate$"
 )
 _COST_WORDS = re.compile(r"\b(loss|perplexity|errors?|failures?|failed|timeouts?)\b")
+_BURDEN_WORDS = re.compile(
+    r"\b(energy|joules|power|watts|temp|temperature|overhead|cost|price|stalls?|misses|retries)\b"
+)
 _MEMORY_WORDS = re.compile(r"\b(memory|mem|rss|vram)\b")
 
 
@@ -143,3 +146,9 @@ def direction_of(name: str, units: str) -> Better | None:
 def is_cost(name: str) -> bool:
     """A loss, or a count of things that went wrong."""
     return bool(_COST_WORDS.search(_words_of(name)))
+
+
+def is_burden(name: str, units: str) -> bool:
+    """Tell whether less of something that is neither a time nor a rate is better."""
+    words = _words_of(name).partition(" per ")[0]
+    return parse_unit(units).of == "energy" or bool(_BURDEN_WORDS.search(words)) or is_cost(name)

@@ -8,7 +8,7 @@ from benchbase.core.text import duration
 from benchbase.metrics.reading import Quantity, Reading, as_named
 from benchbase.metrics.tally import Stream, Tally
 from benchbase.metrics.throughput import throughput, warmup_buckets
-from benchbase.metrics.units import Better, Nature, direction_of, is_cost, nature_of
+from benchbase.metrics.units import Better, Nature, direction_of, is_burden, nature_of
 from benchbase.metrics.warmup import WarmUp, find_warmup
 
 _CLOCK_SLACK = 1.05
@@ -170,7 +170,7 @@ def rule_nature(name: str, rule: dict[str, Any], units: str) -> Nature | None:
 def rule_direction(name: str, rule: dict[str, Any], units: str) -> Literal["higher", "lower"]:
     source = rule.get("given") or rule.get("key") or ""
     inferred = direction_of(name, units) or direction_of(source, units)
-    return rule.get("better") or inferred or ("lower" if is_cost(name) else "higher")
+    return rule.get("better") or inferred or ("lower" if is_burden(name, units) else "higher")
 
 
 def _by_rule(name: str, rule: dict[str, Any], found: dict[str, Any]) -> Measure:

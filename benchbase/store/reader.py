@@ -103,6 +103,11 @@ def or_its_night(run: StoredRun) -> StoredRun:
     return open_run(night) if night and is_run(night) else run
 
 
+def recheck_of(night: Path) -> Path | None:
+    recheck = night.with_name(f"{night.name}.recheck")
+    return recheck if is_run(recheck) else None
+
+
 def latest_ordinary_run(runs: Path, warn: Warn) -> Path:
     """Passes over imports, finished experiments and other users' runs by hand, where there is another."""
     for run in open_runs(reversed(list_runs(runs, warn)), warn):

@@ -36,5 +36,6 @@ nccl:
   argv: {-b: 8, -e: 1G, -f: 2, -g: 1}
   mpi: {nodes: 1, bind: none}
   requires: {gpus: 2}
+  may_skip: true
   weight: 0
   reader: nccl-tests

@@ -120,10 +120,19 @@ def test_a_node_needs_peers_or_a_limit(project):
         ("node,bw,passed\na,9,TRUE\nb,9,FALSE\nc,9,TRUE", {"b": "bad"}),
         ("node,test,value,status\na,t,9,PASS\nb,t,9,Fail\nc,t,9,PASS", {"b": "bad"}),
         ("node,bw,burn\na,9,skipped\nb,9,ok\nc,9,ok", {"a": "untested"}),
+        ("node,bw,state\na,9,NODE_FAIL\nb,9,COMPLETED\nc,9,odd", {"a": "bad", "c": "untested"}),
+        ("node,bw,gemm (TFLOP/s)\na,9,N/A\nb,9,N/A", {"a": "untested", "b": "untested"}),
+        ("node,elapsed\na,00:01:10\nb,00:09:40\nc,00:01:11\nd,00:01:10\ne,00:01:09", {"b": "bad"}),
+        (
+            "node,nic,bw\na,x,9\na,y,9\na,z,9\nb,x,9\nb,y,1\nb,z,9\nc,x,9\nc,y,9\nc,z,9",
+            {"b": "bad"},
+        ),
+        ("node,disk,bw\na,s1,9\na,s2,9\nb,s3,9\nb,s4,1\nc,s5,9\nc,s6,9", {"b": "bad"}),
+        ("node,bw\n" + "a,9\nb,9\nc,9\n" * 3 + "a,9\nb,1\nc,9\n" * 2, {"b": "suspect"}),
         ("node,bw,rc\na,9,1\nb,9,1\nc,9,0", {"a": "suspect", "b": "suspect"}),
     ],
 )
-def test_a_cell_that_says_a_test_failed_is_a_failure(text, expected, tmp_path):
+def test_a_table_hides_no_fault(text, expected, tmp_path):
     found = of_table(text, tmp_path)
     assert not_good(found) == expected and not found.gate.passed
 

@@ -181,7 +181,7 @@ def test_each_node_names_the_gpu_that_lags(cluster):
         give(rate=70 if where == ("n2", "1") else 100)
         """
     cluster.add("a", main, plan={"method": "per_gpu"})
-    result = cluster.results(*ON, "--each-node")["a"]
+    result = cluster.results(*ON, "--each-node", expect=1)["a"]
     assert (result["jobs"], result["total"]) == (4, 185)
     assert [laggard["name"] for laggard in result["lagging"]] == ["node n2 GPU 1"]
 

@@ -7,6 +7,7 @@ from harness import needs, wait_until
 
 ON = ("--on", "ssh")
 BW = {"bw": {"stdout": r"bw: (\d+)"}}
+BW_OF_EACH_RANK = {"bw": BW["bw"] | {"reduce": "first"}}
 # Its second trial waits while the file `hold` is in the host's home.
 HOLDS = """if [ $BENCHBASE_JOB != a.$WHERE.0 ] && [ -e ~/hold ]; then
     (setsid sleep 300 &); touch ~/held; sleep 300
@@ -47,7 +48,7 @@ def test_each_host_gets_a_verdict_and_a_lost_one_costs_only_itself(project, rack
     (rack.folder / "n2" / "slow").unlink()
     jobs = project.json("run", "--retest")["benchmarks"]["a"]["job_results"]
     assert [job["host"] for job in jobs] == ["n2"]
-    assert verdicts(project, expect=0) == {"n5": "untested"} | {
+    assert verdicts(project, "--allow-missing", "n5", expect=0) == {"n5": "untested"} | {
         f"n{n}": "good" for n in (1, 2, 3, 4)
     }
     assert "nothing is tested again" in project.bench("run", "--retest").out
@@ -60,10 +61,10 @@ def test_hosts_run_side_by_side_up_to_the_limit(project, rack):
     # None ends until two have begun. The third then finds that one has ended.
     script = f"""cd {project.root}; ended=$(ls | grep -c ended); touch began.$WHERE
         until [ $(ls | grep -c began) -gt 1 ]; do sleep 0.1; done
-        touch ended.$WHERE; echo bw: $((1 + ended))"""
+        touch ended.$WHERE; echo bw: $((1000 + ended))"""
     by_host(project, "a", script, max_duration=60)
     jobs = project.results(*ON, "--nodes", "n[1-3]", "--each-node")["a"]["job_results"]
-    assert [job["value"] > 1 for job in jobs] == [False, False, True]
+    assert [job["value"] > 1000 for job in jobs] == [False, False, True]
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "killed", "dropped", "stopped there"])
@@ -85,7 +86,7 @@ def test_a_run_that_is_cut_off_leaves_no_process_and_resumes(project, rack, how)
     wait_until(lambda: not project.processes(), "a process was left on the host", 20)
     report = project.json("report")
     assert not report["running"] and not report["complete"]
-    assert verdicts(project, expect=0) == {"n1": "good"}
+    assert verdicts(project, expect=1) == {"n1": "untested"}  # it has no peers
     first = project.file("a.n1.0.data").read_text()
     hold.unlink()
     assert project.json("run", "--resume")["benchmarks"]["a"]["jobs"] == 2
@@ -117,14 +118,14 @@ def test_pairs_blame_the_node_and_the_link(project, rack):
         /*) echo bw: 100;;
         *n3*|n1,n5|n5,n1) echo bw: 40;; *) echo bw: 100;; esac"""
     by_host(project, "link", script, plan={"method": "pairs", "rounds": "all"})
-    result = project.results(*ON, "--nodes", "n[1-6]", "--each-node")["link"]
+    result = project.results(*ON, "--nodes", "n[1-6]", "--each-node", expect=1)["link"]
     assert result["jobs"] == 16 and result["total"] == result["value"]  # the link ran twice
     judged = project.json("nodes", expect=1)
     assert [name for name, node in judged["nodes"].items() if node["verdict"] == "bad"] == ["n3"]
     assert [(set(link["nodes"]), link["verdict"]) for link in judged["links"]] == [
         ({"n1", "n5"}, "bad")
     ]
-    project.bench("run", "--retest")
+    project.bench("run", "--retest", expect=1)
     assert project.json("nodes", expect=1)["links"][0]["verdict"] == "bad"
     project.write("mended", "")
     project.bench("run", "--retest")
@@ -148,6 +149,7 @@ def test_mpi_spans_the_nodes_of_a_system_file(project, rack):
     project.write("system.yaml", str({"system": {"sshkey": str(rack.key), "nodes": nodes}}))
     rack.config.write_text(f"UserKnownHostsFile {rack.known}\n")
     by_host(project, "a", "echo on $WHERE; echo bw: 7", mpi={"nodes": 2, "bind": "none"})
+    project.set("a", metrics=BW_OF_EACH_RANK)
     [job] = project.results(*ON, "--system", "system.yaml")["a"]["job_results"]
     assert job["nodes"] == ["box2", "box1"]
     assert {"on n1", "on n2"} <= set(project.file("a.0.stdout").read_text().splitlines())
@@ -179,7 +181,7 @@ def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(proje
         """
     prepare = "import os\nopen(os.environ['BENCHBASE_DIR_DATA'] + '/rate', 'w').write('42')"
     project.add("a", main, {"prepare.py": prepare}, env={"MY_TOKEN": "hunter2hunter2"})
-    project.set("link", command=["sh", "-c", "echo on $WHERE; echo bw: 7"], metrics=BW)
+    project.set("link", command=["sh", "-c", "echo on $WHERE; echo bw: 7"], metrics=BW_OF_EACH_RANK)
     project.set("link", plan={"method": "pairs"}, mpi={"bind": "none"})
     (rack.folder / "n2" / "hold").touch()
     words = ("run", "--run", "r", *ON, "--nodes", "n[1-2]", "--each-node", "--repeat", 2)

@@ -71,11 +71,10 @@ def test_a_benchmark_that_can_no_longer_run_or_has_changed_is_not_passed_over(pr
     project.set("a", requires={"gpus": 1})
     project.set("b", argv=["--slow"])
     shown = project.bench("nightly", "--repeat", 1, expect=1).out
-    assert "a: lost" in shown and "b: starts afresh: arguments: none -> --slow" in shown
+    assert "a: lost" in shown and "b: not-judged" in shown and "arguments: none -> --slow" in shown
     project.bench("nightly", "--accept", "--note", "the GPU was taken out")
     assert project.json("nightly", "--repeat", 1)["benchmarks"]["a"]["verdict"] == "skipped"
-    assert "expected of a was not checked" in project.bench("run").err
-    project.bench("run", "--fail-on-skip", expect=1)
+    assert "its limits were not checked" in project.bench("run", expect=1).err
 
 
 def test_two_nightlies_never_overlap_and_one_that_cannot_run_says_so(project):

@@ -124,9 +124,11 @@ def test_another_workload_does_not_mend_but_can_be_accepted(site):
     assert verdicts(site) == ["same"] and not site.unchecked
 
 
-def test_deleting_the_runs_starts_afresh_only_without_an_alarm(site):
+def test_deleting_the_runs_forgives_nothing(site):
     site.runs.clear()
-    assert verdicts(site, 2) == ["new", "same"]
+    assert verdicts(site, 2) == ["not-judged", "not-judged"]
+    site.accept(site.last, "a")
+    assert verdicts(site) == ["same"]
     site.levels["a"] = 50
     site.night()
     site.runs.clear()

@@ -35,7 +35,8 @@ APP = """
     time.sleep(300 * (args.batch_size == 32))
     for step in range(10_000 if args.batch_size == 1 else 8):
         rate = args.batch_size * (1 + args.fast) * int(os.environ.get("BOOST", 1))
-        give(rate=10_000 * (step % 2) + 1 if args.batch_size == 16 else rate, latency=args.batch_size)
+        rate = 10_000 * (step % 2) + 1 if args.batch_size == 16 else rate
+        give(work=rate / 1000, seconds=0.001, latency=args.batch_size)
         time.sleep(0.02 * (args.batch_size == 1))
     """
 QUICK = ("--confirm", 2)

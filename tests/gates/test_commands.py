@@ -197,3 +197,37 @@ def test_ab_passes_a_benchmark_that_is_newer_than_side_a(project):
     project.set("fresh", definition="./lib", main="speed.py")
     document = project.json("ab", "git:HEAD", "current", GATE, "--max-pairs", 6)
     assert document["benchmarks"]["fresh"]["a"] is None and document["benchmarks"]["fresh"]["b"]
+
+
+def test_names_with_commas_and_a_wholly_renamed_benchmark_can_be_allowed(project):
+    def change(world):
+        world.benchmarks["b0"].times = {"other.py::t[a,b]": 1.0}
+
+    two_runs(project, change, kinds=["pytest-benchmark"])
+    project.bench("compare", "old", "new", GATE, "--allow-missing", "t?")
+    project.bench("compare", "new", "old", GATE, "--allow-missing", "t[a,b]")
+    project.bench("compare", "new", "old", GATE, "--allow-missing", "t[a,c]", expect=1)
+
+
+def test_a_node_that_takes_anothers_place_is_held_to_its_peers(project):
+    def change(world):
+        del world.nodes["n2"]
+        world.nodes["spare"] = 5
+
+    two_runs(project, change, kinds=["hyperfine"])
+    document = project.json("compare", GATE, "--allow-missing", "n2", expect=1)
+    assert {(kind, node) for kind, *_, node in reasons(document)} == {("slow", "spare")}
+
+
+def test_accepting_a_night_does_not_accept_a_dip_that_its_recheck_cleared(project):
+    def night(script, expect):
+        project.write("job.sh", script)
+        return project.json("nightly", "--repeat", 2, expect=expect)["benchmarks"]["a"]
+
+    rule = {"bw": {"stdout": r"bw (\d+)", "units": "GB/s"}}
+    project.set("a", command=["sh", str(project.root / "job.sh")], metrics=rule)
+    night("echo bw 100", 0)
+    dips_twice = f"echo >> {project.root}/jobs; [ $(wc -l < {project.root}/jobs) -le 2 ]"
+    assert night(f"{dips_twice} && echo bw 50 || echo bw 100", 0)["verdict"] == "same"
+    project.bench("nightly", "--accept", "--note", "another benchmark changed")
+    assert night("echo bw 55", 1)["verdict"] == "worse"

@@ -167,3 +167,20 @@ def test_conversions_go_there_and_back(units, value):
 )
 def test_what_a_metric_is(name, units, nature, better):
     assert (nature_of(name, units), direction_of(name, units)) == (nature, better)
+
+
+@pytest.mark.parametrize(
+    ("line", "pattern", "units", "expected"),
+    [
+        ("rate: 900.5 [Kbytes/sec] received", r"rate: ([\d.]+)", "MB/s", 0.9005),
+        ("took 2500 (ms)", r"took (\d+)", "s", 2.5),
+        ("took 12 (min) 15 (max)", r"took (\d+)", "s", 12),
+        ("took 1 day, 2:03:04", r"took (\d+)", "s", 93784),
+        ("took 1-02:03:04", r"took (\d+)", "s", 93784),
+        ("took 1d 2h", r"took (\d+)", "s", 93600),
+        ("speed 1 234 567 tok/s", r"speed (\d+)", "tok/s", 1234567),
+        ("times 12 345 ms", r"times (\d+) \d+", "ms", 12),
+    ],
+)
+def test_units_in_brackets_days_and_spaced_thousands(line, pattern, units, expected):
+    assert in_match(re.search(pattern, line), units, None).value == pytest.approx(expected)

@@ -181,6 +181,16 @@ def out_of_memory(bench, figures):
     assert results["afterwards"]["status"] == "ok", "the next job did not get the device"
 
 
+def queued_work(bench, figures):
+    """Work that the GPU does while the next batch loads must count, with `ignore_loading` too."""
+    report = bench.run("queued", *OWN_SUITE, "--select", "queued")
+    result = report["benchmarks"]["queued"]
+    assert result["status"] == "ok", why_not(report)
+    ours, alone = result["value"], result["metrics"]["alone"]["value"]
+    figures.update(ours=round(ours, 2), alone=round(alone, 2))
+    assert 0.9 * alone < ours < 1.05 * alone or not bench.on_gpu, figures
+
+
 def why_not(report):
     results = report["benchmarks"].items()
     jobs = ((name, job) for name, result in results for job in result["job_results"])
@@ -222,7 +232,7 @@ def ran_well(report, bench, figures):
             and (doubt := too_slow_or_fast(name, result, report))
         ):
             problems[name] = doubt
-    assert not problems and report["complete"], problems
+    assert not problems and report["gate"]["passed"], (problems, report["gate"])
 
 
 def suite(name, *selection):
@@ -273,6 +283,7 @@ CHECKS = {
     "peak": peak,
     "sampler": sampler,
     "out-of-memory": out_of_memory,
+    "queued-work": queued_work,
     # Left out are the benchmarks that need several GPUs or nodes.
     "health": suite("health", "--exclude", "collectives,collectives-pairs,peer-copy"),
     "llm": suite("llm", "--exclude", "llama-fsdp-nodes"),

@@ -11,3 +11,8 @@ afterwards:
 
 nothing:
   command: ["true"]
+
+queued:
+  inherits: identity
+  main: queued.py
+  voir: {options: {interval: 10}}

@@ -10,7 +10,7 @@ _WORDS = {
     *("temp", "temps", "temperature", "temperatures", "thermal", "humidity", "inlet", "ambient"),
     *("power", "watt", "watts", "voltage", "fan", "fans", "uptime"),
     *("util", "utilization", "utilisation", "usage", "used"),
-    *("version", "driver", "firmware", "bios", "vbios", "pid", "port"),
+    *("version", "driver", "firmware", "bios", "vbios", "pid"),
 }
 
 

@@ -17,6 +17,7 @@ from benchbase.analysis.fleet.evidence import (
     is_mishap,
 )
 from benchbase.analysis.fleet.gaps import gaps_in
+from benchbase.analysis.fleet.statuses import Said, said_in
 from benchbase.analysis.gate import Device
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import UNKNOWN_HARDWARE
@@ -25,6 +26,7 @@ from benchbase.core.selection import Names
 from benchbase.core.tables import Table
 from benchbase.core.text import shorten
 from benchbase.core.verdicts import Health
+from benchbase.metrics.numbers import in_text
 from benchbase.metrics.units import Better, converted, direction_of, parse_unit
 
 NODE = "node"
@@ -48,13 +50,22 @@ _SETTINGS = (
     "batchsize",
     "threads",
 )
-# What tools and people write in place of a result, or in a column of statuses.
-_FAILED = re.compile(
-    r"(?i)\W*(fail(ed|ure)?|err(or)?|crash(ed)?|abort(ed)?|killed|timed?[ _-]?out|hang|hung|dnf|oom"
-    r"|bad|down|not[ _-]?ok|ko|✗|✘|❌)(\W.*)?"
+# Numbers that name a part of a node.
+_PARTS = (
+    "port",
+    "nic",
+    "hca",
+    "disk",
+    "drive",
+    "socket",
+    "numa",
+    "core",
+    "channel",
+    "lane",
+    "rank",
 )
-_NOT_RUN = re.compile(r"(?i)\W*(skip(ped)?|not[ _-]?(run|tested)|untested|pending|waived)(\W.*)?")
-_SAYS_IF_PASSED = ("pass", "passed", "ok", "success", "succeeded", "healthy")
+_CLOCK = re.compile(r"(\d+-)?\d+:\d\d(:\d\d)?(\.\d+)?")
+_NOT_AVAILABLE = re.compile(r"(?i)#?n/?a|nan|null|none|-+|")
 
 
 class _Series(NamedTuple):
@@ -130,16 +141,41 @@ def _read(table: Table, fleet: Fleet) -> _Sheet:
     named = having(_NAME) + having(_SETTINGS)
     value = having(_VALUE) if named else []
     bookkeeping = {c for c, title in enumerate(titles) if _BOOKKEEPING.fullmatch(title or "-")}
-    outcomes = [c for c in range(len(titles)) if c not in {*used, *named, *bookkeeping}]
-    table, statuses = _take_failures(table, outcomes, named, value[:1], nodes, devices, fleet)
-    used |= statuses
+    others = [c for c in range(len(titles)) if c not in {*used, *named, *bookkeeping}]
+    table = _with_clocks_in_seconds(table, others)
+    statuses = {column: said for column in others if (said := said_in(table, column))}
+    keys = list(zip(nodes, devices, _row_names(table, named), strict=True))
+    for column in others:
+        is_a_label = titles[column] in _PARTS or not table.is_numeric(column)
+        if (
+            is_a_label
+            and column not in {*statuses, *having(_UNITS)}
+            and _parts_rows(table, column, keys)
+        ):
+            labels = table.labels(column)
+            if len(set(labels)) <= len(set(zip(nodes, labels, strict=True))) / 2:
+                named.append(column)  # nodes share its labels, so each is a test of its own
+            else:
+                parts = zip(devices, labels, strict=True)
+                devices = [label if gpu is None else f"{gpu} {label}" for gpu, label in parts]
+            used.add(column)
+    others = [column for column in others if column not in used]
+    sheet, names = _Sheet(nodes, devices, []), _row_names(table, named)
+    table = _without_statuses(table, statuses, names, bool(value), sheet, fleet)
+    used |= statuses.keys()
     if value:
         series = _a_row_each(table, named, value[0], having(_UNITS))
         used |= {*named, value[0], *having(_UNITS)}
     else:
-        metrics = [column for column in outcomes if table.is_numeric(column)]
+        metrics = [column for column in others if table.is_numeric(column)]
         series = _a_column_each(table, metrics, named)
-        used |= {*metrics, *named}
+        empty = [
+            column for column in others if column not in statuses and _is_unmeasured(table, column)
+        ]
+        for title in (table.header[column] for column in empty):
+            charge = Charge(Health.UNTESTED, Ground.NO_RESULT, title, message="has no result")
+            fleet.incidents += [Incident(name, charge) for name in dict.fromkeys(nodes)]
+        used |= {*metrics, *named, *empty}
     if not series and not statuses:
         raise BenchError(f"{table.path} has no column of results. It needs one for each metric.")
     if ignored := [title for column, title in enumerate(table.header) if column not in used]:
@@ -147,42 +183,59 @@ def _read(table: Table, fleet: Fleet) -> _Sheet:
     return _Sheet(nodes, devices, series)
 
 
-def _take_failures(
-    table: Table,
-    columns: Sequence[int],
-    named: Sequence[int],
-    value: Sequence[int],
-    nodes: Sequence[str],
-    devices: Sequence[Device],
-    fleet: Fleet,
-) -> tuple[Table, set[int]]:
-    """Make an incident of each cell that says a test failed or did not run.
-
-    Return the table with those cells emptied, and the columns that had any.
-    """
-    names, rows, having_any = _row_names(table, named), [list(row) for row in table.rows], set()
+def _with_clocks_in_seconds(table: Table, columns: Sequence[int]) -> Table:
+    """Turn each column of durations, such as Slurm's `elapsed`, into numbers."""
+    rows = [list(row) for row in table.rows]
     for column in columns:
-        title, texts = table.header[column], table.texts(column)
-        asks_if_passed = _plain(title) in _SAYS_IF_PASSED
-        grounds = {text: _ground_of(text, asks_if_passed) for text in set(texts)}
-        for row, text in enumerate(texts) if any(grounds.values()) else ():
-            name = names[row] if value else f"{names[row]} {title}".strip()
-            if text and not grounds[text]:
-                fleet.passed.add((name, nodes[row], None))
-            if ground := grounds[text]:
-                verdict = Health.BAD if ground is Ground.FAILED else Health.UNTESTED
-                message = f"has '{shorten(text, 80)}' in the column '{title}'"
-                charge = Charge(verdict, ground, name, device=devices[row], message=message)
-                fleet.incidents.append(Incident(nodes[row], charge))
+        is_a_duration = direction_of(table.header[column], "") == "lower"
+        for row in rows if is_a_duration else ():
+            if _CLOCK.fullmatch(row[column]):
+                row[column] = f"{round(1000 * in_text(row[column], 's', None).value)}e-3 s"
+    return replace(table, rows=rows)
+
+
+def _parts_rows(table: Table, column: int, keys: Sequence[object]) -> bool:
+    """Tell whether the column tells apart rows that would otherwise pass for repeats."""
+    labels = table.labels(column)
+    return all(labels) and len(set(zip(keys, labels, strict=True))) >= 1.5 * len(set(keys))
+
+
+def _is_unmeasured(table: Table, column: int) -> bool:
+    """Tell whether the column is one of results, and has none."""
+    title, units = table.header[column], table.stated_units(column)
+    is_a_speed = direction_of(title, units) and not is_circumstance(title, units)
+    return bool(is_a_speed) and all(map(_NOT_AVAILABLE.fullmatch, table.texts(column)))
+
+
+def _without_statuses(
+    table: Table,
+    statuses: dict[int, Sequence[Said | None]],
+    names: Sequence[str],
+    names_are_whole: bool,
+    sheet: _Sheet,
+    fleet: Fleet,
+) -> Table:
+    """Give the fleet what cells say in words, and return the table with those cells emptied."""
+    rows = [list(row) for row in table.rows]
+    for column, said in statuses.items():
+        title = table.header[column]
+        for row, (meaning, text) in enumerate(zip(said, table.texts(column), strict=True)):
+            name = names[row] if names_are_whole else f"{names[row]} {title}".strip()
+            if meaning in (Said.FAILED, Said.NO_RESULT):
+                has_failed = meaning is Said.FAILED
+                charge = Charge(
+                    Health.BAD if has_failed else Health.UNTESTED,
+                    Ground.FAILED if has_failed else Ground.NO_RESULT,
+                    name,
+                    device=sheet.devices[row],
+                    message=f"has '{shorten(text, 80)}' in the column '{title}'",
+                )
+                fleet.incidents.append(Incident(sheet.nodes[row], charge))
+            elif text:
+                fleet.passed.add((name, sheet.nodes[row], None))
+            if meaning:
                 rows[row][column] = ""
-                having_any.add(column)
-    return replace(table, rows=rows), having_any
-
-
-def _ground_of(text: str, asks_if_passed: bool) -> Ground | None:
-    if _FAILED.fullmatch(text) or (asks_if_passed and _plain(text) in ("false", "no", "n", "0")):
-        return Ground.FAILED
-    return Ground.NO_RESULT if _NOT_RUN.fullmatch(text) else None
+    return replace(table, rows=rows)
 
 
 def _device(text: str) -> Device:

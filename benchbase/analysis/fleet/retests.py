@@ -40,6 +40,15 @@ def with_retest(
     ]
 
 
+def with_recheck(night: RunOutcomes, recheck: RunOutcomes) -> RunOutcomes:
+    """Return the night with what its recheck ran again in the place of its own results."""
+    offset = len(night.shapes)
+    again = [replace(job, shape=job.shape + offset) for job in recheck.outcomes if job.has_run]
+    replaced = {(job.benchmark, job.node) for job in again}
+    kept = [job for job in night.outcomes if (job.benchmark, job.node) not in replaced]
+    return replace(night, shapes=night.shapes + recheck.shapes, outcomes=kept + again)
+
+
 def _of_the_same_work(
     earlier: list[Shaped], retest: RunOutcomes, own: list[Shaped], fleet: Fleet
 ) -> list[Shaped]:

@@ -55,7 +55,7 @@ def _slow(column: Column, shortfall: Shortfall, reference: float) -> Incident:
     if shortfall.is_erratic:
         worst = min(sample.values) if column.better == "higher" else max(sample.values)
         message = f"in the worst of {len(sample.values)} repeats"
-        charge = replace(charge, value=worst, message=message, is_mild=True)
+        charge = replace(charge, value=worst, message=message, is_mild=shortfall.is_a_blip)
     return Incident(sample.node, replace(charge, shortfall=shortfall.share))
 
 

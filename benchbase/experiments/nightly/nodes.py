@@ -17,6 +17,7 @@ from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly.findings import Finding
 from benchbase.experiments.nightly.series import Runs, members
 from benchbase.store.ledger import Against, Series, SlowNode, Trouble
+from benchbase.store.request import Kind
 
 _NIGHTS, _FEWEST_NIGHTS = 10, 3  # that tell how a node varies
 _SLOW = (Ground.SLOW, Ground.LINK)
@@ -38,6 +39,7 @@ def with_nodes(
         [night.benchmarks[name] for night in members(names, name, runs)]
         for names in (series.anchors, series.baseline[-_NIGHTS:])
     )
+    first += _before_they_left(run, name, recent, runs)
     candidates = [
         *_against_own_nights(tonight, first, recent, min_effect),
         *_against_peers(tonight, accepted),
@@ -56,7 +58,10 @@ def with_nodes(
     finding = replace(finding, nodes=slow, lagging_nodes=doubted)
     if tonight.status is not Status.OK or finding.verdict is Trouble.HARDWARE:
         return finding
-    absent = [node for node in tonight.absent if not accepted or node not in accepted.absent]
+    # An accepted absence ends when the node has come back.
+    back = {node for night in recent for node in _nodes_of(night)}
+    excused = set(accepted.absent) - back if accepted else set()
+    absent = [node for node in tonight.absent if node not in excused]
     if run.request.each_node:
         absent += _no_longer_asked_for(tonight, series, runs)
     links = dict.fromkeys(f"the link from {one.node} to {one.peer}" for one in slow if one.is_link)
@@ -81,17 +86,31 @@ def _no_longer_asked_for(tonight: Measured, series: Series, runs: Runs) -> list[
     nights = members(series.baseline, series.benchmark, runs)
     if not nights or not nights[-1].request.each_node:
         return []
-    then, now = (
-        {
-            node
-            for column in night.columns
-            for s in column.samples
-            for node in (s.node, s.peer)
-            if node
-        }
-        for night in (nights[-1].benchmarks[series.benchmark], tonight)
-    )
-    return sorted(then - now - set(tonight.absent) - tonight.hosts.keys())
+    gone = _nodes_of(nights[-1].benchmarks[series.benchmark]) - _nodes_of(tonight)
+    return sorted(gone - set(tonight.absent) - tonight.hosts.keys())
+
+
+def _nodes_of(measured: Measured) -> set[str]:
+    samples = (sample for column in measured.columns for sample in column.samples)
+    return {node for sample in samples for node in (sample.node, sample.peer) if node}
+
+
+def _before_they_left(
+    run: Snapshot, name: str, recent: Sequence[Measured], runs: Runs
+) -> list[Measured]:
+    """Return the last nights of the nodes that are back tonight, with only their results."""
+    returned = _nodes_of(run.benchmarks[name]).difference(*map(_nodes_of, recent))
+    nights: list[Measured] = []
+    for night in reversed(list(runs.values())) if returned and recent else ():
+        is_a_night = night.request.kind is Kind.NIGHT and name in night.benchmarks
+        if is_a_night and night.series_key(name) == run.series_key(name):
+            columns = [
+                replace(column, samples=[each for each in column.samples if each.node in returned])
+                for column in night.benchmarks[name].columns
+            ]
+            if any(column.samples for column in columns) and len(nights) < _NIGHTS:
+                nights.append(replace(night.benchmarks[name], columns=columns))
+    return nights
 
 
 def as_nights_see_it(run: Snapshot) -> Snapshot:
@@ -189,8 +208,10 @@ def _against_own_nights(
         )
         power = 1 if column.better == "higher" else -1
         samples = {(sample.node, sample.device): sample for sample in column.samples}
-        for node, device in (fall.place for fall in falls if fall.stops_a_gate):
-            value, reference = samples[node, device].level, usual[node, device] ** power
+        for fall in (fall for fall in falls if fall.stops_a_gate):
+            (node, device), level = fall.place, usual[fall.place]
+            value = (fall.speed * level) ** power if fall.speed > 0 else samples[fall.place].level
+            reference = level**power
             yield SlowNode(
                 node, column.metric, device, value, reference, column.units, Against.OWN_NIGHTS
             )
