@@ -194,6 +194,12 @@ def _gate(
             checklist.excuse(Item(name))  # each of its metrics is required in its stead
             check_change(checklist, name, old.gating, change)
             checklist.add(_lost_places(name, old, now, _follows_nodes(base, new), of_new))
+            is_one_kind = len({*old.hosts.values()}) <= 1 and len({*now.hosts.values()}) <= 1
+            if is_one_kind and now.jobs_at_once != old.jobs_at_once:
+                message = (
+                    f"ran {now.jobs_at_once} at once, where the baseline ran {old.jobs_at_once}"
+                )
+                checklist.object_to(Item(name), Kind.NOT_COMPARABLE, message)
         elif name in explained or old.status is now.status is Status.SKIPPED:
             checklist.excuse(Item(name))
         elif now.status is Status.SKIPPED:

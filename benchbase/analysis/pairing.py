@@ -50,7 +50,8 @@ def levelled(old: Metric, new: Metric, earlier: Sequence[Sequence[Metric]]) -> L
     """Take out what each place adds to every run. Each run keeps its mean."""
     plain = Levelled(old.values, new.values, [[run.values for run in runs] for runs in earlier])
     places = set(values_by_place(old))
-    if len(places) < 2 or places != set(values_by_place(new)):
+    has_jobs_at_once = len(set(old.origins)) < len(old.origins)
+    if (len(places) < 2 and not has_jobs_at_once) or places != set(values_by_place(new)):
         return plain
     alike = [
         [_only_in(places, run) for run in runs if places <= set(values_by_place(run))]
@@ -75,16 +76,16 @@ def levelled(old: Metric, new: Metric, earlier: Sequence[Sequence[Metric]]) -> L
     return Levelled(old.values, new.values, history, degrees_left)
 
 
-def _explains(groups: Sequence[Sequence[float]], runs: int, groups_degrees: int) -> bool:
-    """Tell by an F test whether these groups of centred values differ by more than chance."""
+def _chance_of(groups: Sequence[Sequence[float]], runs: int, groups_degrees: int) -> float:
+    """Return by an F test how often chance alone would set these groups of values further apart."""
     degrees = sum(map(len, groups)) - runs - groups_degrees
     if degrees < 1 or groups_degrees < 1:
-        return False
+        return 0.5
     total = math.fsum(value**2 for group in groups for value in group)
     between = math.fsum(math.fsum(group) ** 2 / len(group) for group in groups)
     within = max(total - between, 1e-30)
     ratio = (between / groups_degrees) / (within / degrees)
-    return bool(fdtrc(groups_degrees, degrees, ratio) < _CHANCE)
+    return float(fdtrc(groups_degrees, degrees, ratio)) if total else 0.5
 
 
 def _centred(run: Metric) -> list[float]:
@@ -99,7 +100,7 @@ def _factors(runs: Sequence[Metric]) -> tuple[dict[Place, float], float]:
     for run in runs:
         for (node, device, _), value in zip(run.origins, _centred(run), strict=True):
             by_place[node, device].append(value)
-    if not _explains(list(by_place.values()), len(runs), len(by_place) - 1):
+    if _chance_of(list(by_place.values()), len(runs), len(by_place) - 1) >= _CHANCE:
         return {}, 1
     degrees = sum(len(run.values) - 1 for run in runs)
     factors = {place: math.exp(statistics.fmean(values)) for place, values in by_place.items()}
@@ -122,12 +123,16 @@ def _by_trial(run: Metric, values: Sequence[float]) -> list[list[float]]:
 
 
 def _moves_together(old: Metric, new: Metric) -> bool:
-    """Tell whether jobs that ran at once share their noise, so that they count as one."""
+    """Tell whether jobs that ran at once depend on each other, so that they count as one.
+
+    They may share their noise, or differ in the same way in every repeat.
+    """
     sides = [_by_trial(run, _centred(run)) for run in (old, new)]
     if min(map(len, sides)) < 2:
         return False
     trials = [*sides[0], *sides[1]]
-    return _explains(trials, runs=2, groups_degrees=len(trials) - 2)
+    chance = _chance_of(trials, runs=2, groups_degrees=len(trials) - 2)
+    return not _CHANCE <= chance <= 1 - _CHANCE / 10
 
 
 def _trial_means(run: Metric) -> list[float]:

@@ -19,6 +19,7 @@ from benchbase.analysis.profiles import Shift
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.backends.backend import Batch
 from benchbase.core.records import Struct, field, replace
+from benchbase.core.text import counted
 from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.engine.workspace import Candidate
 from benchbase.experiments.bench import Bench
@@ -150,6 +151,7 @@ class Pairs(Struct):
     other_sizes: list[str] = []  # that the sides chose, although their arguments are the same
     unusable_thresholds: dict[str, str] = {}
     is_skipped_as_meant: bool = False
+    failed_launches: dict[int, int] = {}  # by side, with 0 for A
     skips_more_on_b: bool = False  # of the jobs that run at once
     on_b_alone: Metric | None = None  # B's headline, where A could not run
     is_new: bool = False  # A is from before the benchmark, and cannot run it
@@ -201,6 +203,10 @@ class Pairs(Struct):
         else:
             in_a = {**self.kinds, **self.only_in_a}
             check_change(checklist, benchmark, (name for name in in_a if in_a[name].gates), change)
+        on_a, on_b = (self.failed_launches.get(side, 0) for side in (0, 1))
+        if on_b > on_a and not self.followed.failed:
+            message = f"failed {counted(on_b, 'time')} on side B, against {on_a} on side A"
+            checklist.object_to(item, Kind.FAILED, message)
         if self.skips_more_on_b:
             checklist.object_to(item, Kind.SKIPPED, "had jobs that only side B skipped")
         if self.other_sizes:
@@ -321,6 +327,7 @@ def measure_pairs(
             n for n, one in enumerate(results) if one.status is not Status.OK or not one.estimate
         ]
         for side in bad:
+            pairs.failed_launches[side] = pairs.failed_launches.get(side, 0) + 1
             if side in failing or not results[side].status.is_failure:  # once may be chance
                 result = results[side]
                 problems = [job.verdict.message for job in result.jobs] + [*result.missed]

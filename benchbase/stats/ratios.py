@@ -12,12 +12,13 @@ from scipy.special import fdtri, stdtr, stdtrit
 
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Verdict
+from benchbase.stats.robust import centre_and_spread
 
 # The promise is that a gate stops at most 5% of unchanged suites. Regressions in the metrics that
-# gate get 4% of them, and the rest is left for losses that are large but undecided.
-FAMILY_ALPHA = 0.045
+# gate get 3.5% of them, and the rest is left for losses that are large but undecided.
+FAMILY_ALPHA = 0.04
 SIDE_ALPHA = 0.005
-_FOR_WORSE = 8 / 9  # the part of that chance that regressions get
+_FOR_WORSE = 7 / 8  # the part of that chance that regressions get
 _QUIET, _NOISY = 0.005, 0.035  # errors between which a test's share grows with its noise
 _MOST_JOBS = 1000
 _UNLIKE_SIDES = 25  # a ratio of variances
@@ -27,6 +28,7 @@ _EARLIER_DEGREES = 16  # earlier runs say only so much of today's noise
 _DRIFT_IN_JOBS, _DRIFT_CAP = 2, 0.015
 _DRIFT_DEGREES = 100
 _LEAST_DRIFT = 0.15  # of a month's
+_LEAST_ODD, _ODD_IN_DEVIATIONS = 0.07, 10  # how far from the others a run is no longer noise
 _MONTH_H = 30 * 24
 
 
@@ -149,6 +151,7 @@ def _sampling(
 def noise_of(stretches: Sequence[Sequence[Sequence[float]]], gap_s: float) -> Noise:
     """From stretches of successive runs with the same software, each run a list of job values."""
     drift = min(1, max(_LEAST_DRIFT, math.log1p(gap_s / 3600) / math.log1p(_MONTH_H)))
+    stretches = [_without_odd_runs(stretch) for stretch in stretches]
     steps = [
         math.log(statistics.fmean(later) / statistics.fmean(earlier)) ** 2 / 2
         for stretch in stretches
@@ -166,6 +169,19 @@ def noise_of(stretches: Sequence[Sequence[Sequence[float]]], gap_s: float) -> No
     between = Variance(max(0.0, statistics.fmean(kept) - explained), degrees)
     job = _pooled(scatters)
     return Noise(drift, job and Variance(job.value, min(job.degrees, _EARLIER_DEGREES)), between)
+
+
+def _without_odd_runs(runs: Sequence[Sequence[float]]) -> Sequence[Sequence[float]]:
+    """Leave out runs that lie far from the rest. In a short history, one would pass for the noise."""
+    if len(runs) < 3:
+        return runs
+    levels = [math.log(statistics.fmean(values)) for values in runs]
+    centre, spread = centre_and_spread(levels)
+    of_jobs = math.sqrt(statistics.median(_scatter(values).value for values in runs))
+    reach = max(_LEAST_ODD, _ODD_IN_DEVIATIONS * max(spread, of_jobs))
+    return [
+        values for values, level in zip(runs, levels, strict=True) if abs(level - centre) <= reach
+    ]
 
 
 def _outlying(squares: list[float]) -> float:

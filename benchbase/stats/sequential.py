@@ -30,7 +30,8 @@ def anytime_interval(values: Sequence[float], alpha: float) -> tuple[float, floa
 def verdict(gains: Sequence[float], alpha: float, min_effect: float) -> Verdict:
     """From the logarithms of paired speed-ups."""
     low, high = anytime_interval(gains, alpha)
-    if math.log1p(-min_effect) <= low and high <= math.log1p(min_effect):
+    lowest = math.log1p(-min_effect) if min_effect < 1 else -math.inf
+    if lowest <= low and high <= math.log1p(min_effect):
         return Verdict.SAME
     if (low > 0 or high < 0) and abs(math.expm1(statistics.fmean(gains))) >= min_effect:
         return Verdict.BETTER if low > 0 else Verdict.WORSE

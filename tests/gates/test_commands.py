@@ -231,3 +231,43 @@ def test_accepting_a_night_does_not_accept_a_dip_that_its_recheck_cleared(projec
     assert night(f"{dips_twice} && echo bw 50 || echo bw 100", 0)["verdict"] == "same"
     project.bench("nightly", "--accept", "--note", "another benchmark changed")
     assert night("echo bw 55", 1)["verdict"] == "worse"
+
+
+def test_one_odd_run_in_a_short_history_is_not_taken_for_noise(project):
+    for number, level in enumerate([100, 100, 150, 100, 100, 80]):
+        store_run(project, f"r{number}", {"a": [level * share for share in worlds.SCATTER]})
+    project.bench("compare", "r3", "r4", GATE)
+    assert reasons(project.json("compare", "r4", "r5", GATE, expect=1)) == [("worse", "a")]
+
+
+def test_one_of_the_jobs_that_run_at_once_cannot_slow_down_unseen():
+    origins = [("n", None, repeat) for repeat in range(3) for _ in range(4)]
+    old, new = (
+        [level * share for share in worlds.SCATTER for level in (100, 100, third, 100)]
+        for third in (100, 10)
+    )
+    assert change_of(old, new, origins).verdict == "worse"
+
+
+def test_ab_fails_a_side_that_crashes_now_and_then(project):
+    count = project.root / "count"
+    script = (
+        f'[ "$B" ] && echo >> {count} && [ $(($(wc -l < {count}) % 2)) = 0 ] && exit 9; echo bw 5'
+    )
+    rule = {"bw": {"stdout": r"bw (\d+)", "units": "GB/s"}}
+    project.set("a", command=["sh", "-c", script], metrics=rule, thresholds={"peak_memory": "100%"})
+    assert reasons(project.json("ab", "a.env.B=1", GATE, expect=1)) == [("failed", "a")]
+
+
+def test_a_night_is_held_to_imports_and_to_a_large_recent_gain(project):
+    def night(seconds, expect):
+        project.write("result.json", worlds.hyperfine({"x": seconds}))
+        project.bench("nightly", "--repeat", 2, expect=expect)
+
+    project.set("a", command=["cat", str(project.root / "result.json")], reader="hyperfine")
+    files = [project.write(f"old{n}.json", worlds.hyperfine({"x": 2 + n / 1000})) for n in range(7)]
+    project.bench("import", "--reader", "hyperfine", "--benchmark", "a", *files)
+    night(4, expect=1)
+    for _ in range(2):
+        night(1, expect=0)
+    night(2, expect=1)

@@ -8,6 +8,7 @@ from benchbase.analysis.compare import changes_between, differences, threshold_o
 from benchbase.analysis.differences import changed_values
 from benchbase.analysis.gate import Kind, Objection
 from benchbase.analysis.metrics import Metric
+from benchbase.analysis.peers import LARGE_LOSS
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.records import replace
 from benchbase.core.text import number
@@ -19,6 +20,7 @@ from benchbase.experiments.nightly.nodes import with_nodes
 from benchbase.experiments.nightly.series import Runs, members
 from benchbase.store.ledger import Ledger, Series, Trouble
 
+_LATEST_NIGHTS = 3
 # Of a run's own objections, those that neither a failed status nor a slow node stands for.
 _UNTOLD = (Kind.SKIPPED, Kind.NO_LIMIT, Kind.HARDWARE, Kind.MISSING, Kind.NOT_COMPARABLE)
 
@@ -138,14 +140,21 @@ def _reference(
 ) -> tuple[Measured, Snapshot]:
     """Each metric's median recent night, or its median anchor where it has crept down since.
 
-    Also returns the night that gave the headline.
+    The last few nights stand instead where they show a large gain, which the median would take
+    weeks to follow. Also returns the night that gave the headline.
     """
     chosen = {}
     for key, metric in run.benchmarks[name].metrics.items():
-        then, now = (_median_night(metric, key, name, nights) for nights in (first, recent))
-        if then and now:
-            gain = (then[0].value - now[0].value) * (1 if metric.better == "higher" else -1)
-            now = then if gain > metric.least_change(min_effect) * abs(now[0].value) else now
+        now = _median_night(metric, key, name, recent)
+        rivals = [(first, metric.least_change(min_effect))]
+        if len(recent) > _LATEST_NIGHTS:
+            rivals.append(
+                (recent[-_LATEST_NIGHTS:], max(LARGE_LOSS, metric.least_change(min_effect)))
+            )
+        for nights, least_gain in rivals:
+            if now and (rival := _median_night(metric, key, name, nights)):
+                gain = (rival[0].value - now[0].value) * (1 if metric.better == "higher" else -1)
+                now = rival if gain > least_gain * abs(now[0].value) else now
         if now:
             chosen[key] = now
     night = chosen.get(run.benchmarks[name].workload["metric"], (None, recent[-1]))[1]

@@ -84,7 +84,8 @@ def with_nodes(
 def _no_longer_asked_for(tonight: Measured, series: Series, runs: Runs) -> list[str]:
     """Return the nodes that the last good night tested, and that have left the list or partition."""
     nights = members(series.baseline, series.benchmark, runs)
-    if not nights or not nights[-1].request.each_node:
+    nights = [night for night in nights if night.request.each_node]
+    if not nights:
         return []
     gone = _nodes_of(nights[-1].benchmarks[series.benchmark]) - _nodes_of(tonight)
     return sorted(gone - set(tonight.absent) - tonight.hosts.keys())
@@ -187,9 +188,15 @@ def _against_own_nights(
     tonight: Measured, first: Sequence[Measured], recent: Sequence[Measured], min_effect: float
 ) -> Iterator[SlowNode]:
     """What the whole fleet gained or lost in a night is left out: the fleet's own series has that."""
-    columns = [
-        column for column in tonight.columns if column.is_a_result and not column.is_of_pairs
-    ]
+    by_metric: dict[tuple[str, str], Column] = {}
+    for column in tonight.columns:
+        if column.is_a_result and not column.is_of_pairs:
+            # Each is held to itself, so nodes of all kinds are peers here.
+            joined = by_metric.setdefault(
+                (column.full_name, column.units), replace(column, samples=[])
+            )
+            joined.samples.extend(column.samples)
+    columns = list(by_metric.values())
     tests = sum(len(column.samples) for column in columns)
     for column in columns if recent else ():
         anchors, nights = ([_speeds(night, column) for night in own] for own in (first, recent))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchbase.analysis.differences import changed_sizes
+from benchbase.analysis.joining import joined
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.files import digest
 from benchbase.core.records import replace
@@ -132,10 +133,18 @@ def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
             and not other.benchmarks[name].has_a_bad_node
             and other.series_key(name) == run.series_key(name)
             and tried <= usual
-            and (other.request.config == run.request.config or is_copy)
+            and (other.request.config == run.request.config or is_copy or is_import(other))
         )
 
-    earlier = (other for other in runs.values() if other.started < run.started)
+    def is_import(other: Snapshot) -> bool:
+        return other.request.kind is Kind.IMPORT
+
+    earlier = [other for other in runs.values() if other.started < run.started]
+    if imports := [other for other in earlier if is_import(other) and has_value(other, name)]:
+        # A file names no arguments, and seldom its hardware, so it takes those of the night.
+        *placed, run = joined([*imports, run])
+        by_name = {other.name: other for other in placed}
+        earlier = [by_name.get(other.name, other) for other in earlier]
     return [r.name for r in earlier if has_value(r, name) and is_alike(r)][-RECENT_NIGHTS:]
 
 
