@@ -121,7 +121,9 @@ def changes_between(
     new: Snapshot,
     earlier: Sequence[Snapshot],
     min_effect: float,
+    *,
     one_side_will_do: bool = False,
+    gate_alpha: float = FAMILY_ALPHA,
 ) -> dict[str, Change]:
     """Of runs that are aligned already. With `one_side_will_do`, one job has the other side's noise."""
     changes: dict[str, Change] = {}
@@ -151,7 +153,7 @@ def changes_between(
                     jobs_at_once=now.jobs_at_once,
                 )
     # What is only shown has its own share of false alarms, so that it costs the gate no power.
-    for gates, alpha in ((True, FAMILY_ALPHA), (False, SIDE_ALPHA)):
+    for gates, alpha in ((True, gate_alpha), (False, SIDE_ALPHA)):
         family = {key: asked for key, asked in questions.items() if asked.new.gates == gates}
         for (name, key), change in zip(
             family, answer(list(family.values()), alpha, one_side_will_do), strict=True

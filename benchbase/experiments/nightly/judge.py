@@ -21,6 +21,7 @@ from benchbase.experiments.nightly.series import Runs, members
 from benchbase.store.ledger import Ledger, Series, Trouble
 
 _LATEST_NIGHTS = 3
+_ALPHA = 0.03  # less than a comparison gets, because a doubtful night is judged twice
 # Of a run's own objections, those that neither a failed status nor a slow node stands for.
 _UNTOLD = (Kind.SKIPPED, Kind.NO_LIMIT, Kind.HARDWARE, Kind.MISSING, Kind.NOT_COMPARABLE)
 
@@ -43,7 +44,9 @@ def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[
     software = {key: value for night in usual.values() for key, value in night.software.items()}
     variables = {key: value for night in usual.values() for key, value in night.variables.items()}
     composite = replace(tonight, benchmarks=references, software=software, variables=variables)
-    changes = changes_between(composite, tonight, nights, min_effect, one_side_will_do=True)
+    changes = changes_between(
+        composite, tonight, nights, min_effect, one_side_will_do=True, gate_alpha=_ALPHA
+    )
     findings = {}
     for name in run.benchmarks:
         good = _last_good(ledger, run, series[name], runs)

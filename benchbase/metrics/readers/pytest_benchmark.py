@@ -23,7 +23,7 @@ def read(text: str) -> Reading:
     uses = Counter(benchmark["name"] for benchmark in report["benchmarks"])
     tests = []
     for benchmark in report["benchmarks"]:
-        full_name = _FOLDER_OF_A_JOB.sub("", benchmark["fullname"])
+        full_name = _FOLDER_OF_A_JOB.sub("", benchmark.get("fullname", benchmark["name"]))
         name = benchmark["name"] if uses[benchmark["name"]] == 1 else full_name
         time = Quantity(benchmark["stats"]["mean"], "s", samples=benchmark["stats"]["rounds"])
         tests.append(NamedTest(name, full_name, {"": time}))
