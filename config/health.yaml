@@ -8,6 +8,7 @@ _health:
   indexes:
     cpu: https://download.pytorch.org/whl/cpu
     rocm: https://download.pytorch.org/whl/rocm6.4
+  optional_indexes: [cpu]  # the usual build is larger, and runs on CPUs too
   plan: {method: per_gpu, numa: true}
   max_duration: 300
   weight: 0  # a mean of these would hide the one that is wrong

@@ -9,6 +9,7 @@ _llm:
   indexes:
     cpu: https://download.pytorch.org/whl/cpu
     rocm: https://download.pytorch.org/whl/rocm6.4
+  optional_indexes: [cpu]  # the usual build is larger, and runs on CPUs too
   plan: {method: per_gpu, numa: true}
   max_duration: 900
   weight: 0  # their sizes differ between GPUs, so a score would compare unlike work

@@ -8,6 +8,7 @@ _torch:
   indexes:
     cpu: https://download.pytorch.org/whl/cpu
     rocm: https://download.pytorch.org/whl/rocm6.4
+  optional_indexes: [cpu]  # the usual build is larger, and runs on CPUs too
   plan: {method: per_gpu}
   max_duration: 900
 

@@ -12,7 +12,7 @@ _WIDTH = 300
 _CANNOT_MATTER = (
     *("name", "enabled", "group", "tags", "weight", "install_group"),  # names and selection
     *("expect", "thresholds", "fail_on", "known_errors", "validations", "validation"),  # judging
-    *("of_peak", "may_skip"),
+    *("of_peak", "may_skip", "optional_indexes"),
     *("requires", "requires_capabilities", "retries", "max_duration"),
     *("sweep", "aoe", "dataset_samples", "max_batch_size", "@scaling"),
     *("argv", "command", "modes", "definition", "libraries", "tuned"),  # compared by their effect

@@ -11,10 +11,12 @@ from packaging.utils import canonicalize_name
 
 from benchbase.core.errors import PhaseError
 from benchbase.engine.containers import contained
-from benchbase.engine.steps import Step
+from benchbase.engine.steps import Step, require_index
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import images, layers, projects, tools, venv, wheelhouse
+from benchbase.envs.batches import batches, locked_direct, locked_versions
 from benchbase.envs.environment import HOST_PYTHON, Environment
+from benchbase.envs.indexes import indexes_among
 from benchbase.envs.pins import Pin, parse_compiled
 from benchbase.envs.replacing import replacing
 from benchbase.envs.requirements import parsed
@@ -39,18 +41,19 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
         _make_venv(workspace, environment, step)
         if environment.shared:
             layers.inherit(path, environment.shared)
+        for index in indexes_among(environment.options):
+            require_index(index)
         lines, direct, options = _wanted_lines(workspace, environment, step, work)
-        files = ["-r", staged(work, "requirements.txt", [*options, *lines, *direct])]
-        if environment.bundled or environment.shared or environment.is_listed:
-            files.append("--no-deps")  # one of them may name another by its address
-        files += environment.uv_flags if environment.installer == "uv" else []
-        if limits := constraint_lines(environment):
-            files += ["-c", staged(work, "constraints.txt", limits)]
-
         # uv would reuse its build of an editable project whose source has been edited.
         afresh = afresh or any(line.startswith("-") and "file://" in line for line in direct)
         install = partial(tools.install, environment.installer, path)
-        step.with_index(partial(install, files, afresh=afresh), environment.index)
+        for batch in batches(environment, lines, direct, afresh):
+            files = ["-r", staged(work, "requirements.txt", [*options, *batch.lines])]
+            files += ["--no-deps"] if batch.is_complete else []
+            files += environment.uv_flags if environment.installer == "uv" else []
+            if batch.constraints:
+                files += ["-c", staged(work, "constraints.txt", batch.constraints)]
+            step.with_index(partial(install, files, afresh=batch.afresh), environment.index)
         local = {} if environment.shared else wheelhouse.files_in_use(path, options)
         if stale := [] if afresh else wheelhouse.stale(path, local, lines):
             files = ["--no-deps", "-r", staged(work, "stale.txt", [*options, *stale])]
@@ -77,11 +80,9 @@ def _wanted_lines(
     if environment.shared:
         return [], direct, options
     if not _pins_are_usable(workspace, environment):
-        return (
-            _resolved_lines(workspace, environment, step, work, options + direct),
-            direct,
-            options,
-        )
+        unlocked = [line for line in direct if line not in locked_direct(environment)]
+        resolved = _resolved_lines(workspace, environment, step, work, options + unlocked)
+        return resolved, direct, options
     pinned = [member.pinned for member in environment.members if member.pinned]
     listed = set(environment.projects)
     direct += [
@@ -107,11 +108,6 @@ def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> No
         images.make_venv_for_image(environment.path, description)
     else:
         step.tool(tools.make_venv(environment.path, environment.python))
-
-
-def constraint_lines(environment: Environment) -> list[str]:
-    sources = [environment.constraints, *(member.requirements for member in environment.members)]
-    return [line for source in sources for line in source.constraints]
 
 
 def _pins_are_usable(workspace: Workspace, environment: Environment) -> bool:
@@ -140,9 +136,7 @@ def pinned_lines(environment: Environment) -> list[str]:
         if member.pinned is None:
             lines += member.requirements.named
             continue
-        # pip wants a hash for every package or for none, and a lock has none for voir.
-        is_bare = member.lock and environment.installer == "pip"
-        lines += [n.partition(" --hash")[0] if is_bare else n for n in member.pinned.content.named]
+        lines += member.pinned.content.named
         for pin in member.pinned.pins.values():
             owner, first = seen.setdefault(pin.name, (member.name, pin))
             if first.version != pin.version:
@@ -158,14 +152,14 @@ def pinned_lines(environment: Environment) -> list[str]:
 def _resolved_lines(
     workspace: Workspace, environment: Environment, step: Step, work: str, extra: list[str]
 ) -> list[str]:
-    members = environment.members
+    members = [member for member in environment.members if not member.lock]
     named = [line for member in members for line in member.requirements.named]
     preferred = environment.pinned_versions.items()
     output = staged(work, "resolved.txt", (f"{name}=={version}" for name, version in preferred))
-    named += [pin.line for m in members if m.lock and m.pinned for pin in m.pinned.pins.values()]
+    limits = [*environment.constraint_lines, *locked_versions(environment)]
     files = [
         staged(work, "requirements.in", [*extra, *named, *environment.launcher]),
-        f"--constraint={staged(work, 'limits.txt', constraint_lines(environment))}",
+        f"--constraint={staged(work, 'limits.txt', limits)}",
         f"--output-file={output}",
     ]
     if environment.installer == "uv":

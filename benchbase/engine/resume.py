@@ -13,6 +13,8 @@ from benchbase.engine.workspace import Candidate
 from benchbase.store.manifest import Manifest
 from benchbase.store.request import Request
 
+_MAY_CHANGE = ("@scaling", "of_peak", "may_skip", "optional_indexes")
+
 
 def finished_trials(summary: Summary) -> tuple[set[tuple[str, int]], dict[str, list[float]]]:
     """The trials whose jobs all succeeded, and their values by benchmark."""
@@ -46,9 +48,7 @@ def refuse_changes(
             {key: getattr(r, key) for key in ("requirements", "constraints", "pins")}
             for r in records
         )
-        entries = (
-            {**r.entry, "@scaling": None, "of_peak": None, "may_skip": None} for r in records
-        )
+        entries = ({**record.entry, **dict.fromkeys(_MAY_CHANGE)} for record in records)
         found = changed_values(*entries) + changed_values(*inputs)
         changes += [f"{name}: {change}" for change in found]
         code, kept = one.workspace.code(one.benchmark), stored[name].code

@@ -5,14 +5,14 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import read_tail
 from benchbase.core.jobs import Job, describe_exit
 from benchbase.core.text import last_lines, printable
 from benchbase.engine.workspace import Workspace
-from benchbase.envs.tools import Command, pip_settings
+from benchbase.envs.indexes import Index, without_login
+from benchbase.envs.tools import Command, pip_settings, trouble_with_index
 from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, cause_of_ending, find_cause
 from benchbase.store.sharing import is_shared
@@ -72,17 +72,28 @@ class Step:
             is_installer=True,
         )
 
-    def with_index(self, command: Callable[[str | None], Command], index: str | None) -> None:
-        """Run a tool that reads package indexes. A variant's own index may be out of reach."""
+    def with_index(self, command: Callable[[str | None], Command], index: Index | None) -> None:
+        """Run a tool that reads package indexes, and give it this one if it is to be used."""
         self._workspace.secrets.learn(pip_settings())
-        try:
-            self.tool(command(index))
-        except StepError as error:
-            host = urlsplit(index or "").hostname
-            if not host or host not in error.output or "Failed to fetch" not in error.output:
-                raise
-            self._workspace.progress.warn(f"Cannot reach {host}; trying without that extra index.")
-            self.tool(command(None))
+        if index and index.is_optional and (trouble := trouble_with_index(index.address)):
+            self._workspace.progress.warn(f"{_named(index)} {trouble}, so it is left out.")
+            index = None
+        elif index:
+            require_index(index)
+        self.tool(command(index.address if index else None))
+
+
+def require_index(index: Index) -> None:
+    """Fail if an index does not answer, since its packages would be taken from another."""
+    if trouble := trouble_with_index(index.address):
+        remedy = "Check its address and login, or try again later."
+        if index.variable:
+            remedy += f" {index.variable}=URL names a mirror, and an empty value does without it."
+        raise PhaseError(f"{_named(index)} {trouble}, and others may hold other builds. {remedy}")
+
+
+def _named(index: Index) -> str:
+    return f"The package index {without_login(index.address)}"
 
 
 def _without_tool_traceback(output: str) -> str:

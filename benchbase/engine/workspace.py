@@ -80,7 +80,7 @@ class Workspace(Context, dict=True):
         """From now on its `launch` has their variables."""
         if benchmark.modules and (key := ("modules", benchmark.modules)) not in self._remembered:
             self._remembered[key] = with_modules(benchmark.modules, os.environ)
-            self.secrets.learn(self._remembered[key])
+            self.secrets.learn(self._remembered[key].variables)
 
     def tool(self, name: str, variables: Mapping[str, str]) -> toolchain.Tool | None:
         key = ("tool", name, variables.get("PATH"))
@@ -101,16 +101,22 @@ class Workspace(Context, dict=True):
         }
 
     def launch(self, benchmark: Benchmark, port: int | None = None) -> Launch:
+        dirs = self.dirs(benchmark)
+        loaded = self._remembered.get(("modules", benchmark.modules))
+        python_path = () if not loaded or benchmark.container else loaded.python_path
+        if python_path:  # behind the pinned packages, which are those that the run records
+            python_path = (*map(str, dirs.venv.glob("lib/python*/site-packages")), *python_path)
         return Launch(
             benchmark,
-            self.dirs(benchmark),
+            dirs,
             self.hardware.machine,
             guest_path(self.base.root),
-            self._remembered.get(("modules", benchmark.modules), os.environ),
+            loaded.variables if loaded else os.environ,
             own_environment=self.current_env is None,
             has_python=bool(benchmark.definition and self.current_env)
             or self.has_python(benchmark),
             port=port,
+            python_path=python_path,
             peer=allocation.address(1)
             if benchmark.in_pairs and self.hardware.machine.nodes > 1
             else None,

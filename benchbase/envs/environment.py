@@ -1,7 +1,6 @@
 """Which benchmarks share a virtual environment, and what it must hold."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from benchbase.core.files import digest
 from benchbase.core.records import Struct, replace
+from benchbase.envs.indexes import Index, variant_index, without_login
 from benchbase.envs.needs import Needs, read_needs
 from benchbase.envs.projects import local_path, sources_digest
 from benchbase.envs.requirements import Requirements, read_constraints
@@ -24,7 +24,7 @@ class Environment(Struct, frozen=True, dict=True):
     variant: str
     python: str | None
     installer: str
-    index: str | None
+    own_index: Index | None
     members: tuple[Needs, ...]
     constraints: Requirements  # and whatever else the suite adds to the benchmarks' own files
     image: str | None
@@ -89,7 +89,7 @@ class Environment(Struct, frozen=True, dict=True):
                     self.image and os.path.exists(self.image) and os.path.getmtime(self.image),
                 ]
             ),
-            "index": digest(re.sub(r"://[^/]*@", "://", self.index or "")),
+            "index": digest(without_login(self.own_index.address) if self.own_index else ""),
         }
 
     @cached_property
@@ -109,6 +109,16 @@ class Environment(Struct, frozen=True, dict=True):
         files = [member.requirements for member in self.members]
         files += [member.pinned.content for member in self.members if member.pinned]
         return list(dict.fromkeys(line for f in (*files, self.constraints) for line in f.options))
+
+    @property
+    def constraint_lines(self) -> list[str]:
+        sources = [self.constraints, *(member.requirements for member in self.members)]
+        return [line for source in sources for line in source.constraints]
+
+    @property
+    def index(self) -> Index | None:
+        """Its variant's index, unless it is to be installed without any."""
+        return None if "--no-index" in self.options else self.own_index
 
     @property
     def direct(self) -> list[str]:
@@ -158,7 +168,9 @@ def describe_environment(
         variant=variant,
         python=python,
         installer=installer or "uv",
-        index=os.environ.get(f"BENCHBASE_INDEX_{variant.upper()}", index) or None,
+        own_index=variant_index(
+            variant, index, all(variant in member.optional_indexes for member in members)
+        ),
         members=tuple(replace(one, from_voir=from_voir[one.folder]) for one in needs),
         image=_agreed(
             suite, members, "container", lambda b: b.container.image if b.container else "none"
@@ -167,6 +179,7 @@ def describe_environment(
         else None,
         constraints=constraints,
         shared=Path(shared) if shared else None,
+        is_listed="@listed" in (first.model_extra or {}),
     )
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,9 @@ from benchbase.core.errors import BenchError
 from benchbase.core.files import read_head, read_text
 from benchbase.core.text import printable, shorten
 from benchbase.envs import tools
+from benchbase.envs.indexes import options_for_named_indexes, without_login
 from benchbase.envs.pins import Pin, PinnedFile
-from benchbase.envs.pyproject import FILE, parse_toml
+from benchbase.envs.pyproject import parse_toml
 from benchbase.envs.requirements import Requirements
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 UV_LOCK, PYLOCK = "uv.lock", "pylock.toml"
 _OWN_HEADER = re.compile(r"# Written by `bench pin` for the variant (\S*)\.")
+_HASHES = ("sha256", "sha512", "sha384", "md5")  # that the installers check, in our order of choice
 _OF_A_LOCK = re.compile(r"\b(extras|dependency_groups)\b")
 
 
@@ -60,13 +62,12 @@ def read_lock(
     version = tools.full_version(python)
     facts = {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
     chosen = {"extras": {*extras}, "dependency_groups": {*groups, *(lock.default_groups or ())}}
-    settings = (f / name for f in {path.parent, project} for name in (FILE, "uv.toml"))
-    stated = "".join(read_text(file) for file in settings if file.is_file())
+    named_indexes = options_for_named_indexes([path.parent, project])
     pins, content = {}, Requirements()
     for package in lock.packages:
         marker = package.marker
         applies = not marker or marker.evaluate({**facts, **chosen}, context="lock_file")
-        if address := _address(package, path.parent):
+        if address := _address(package, path):
             is_itself = address == project.resolve().as_uri()
             content.direct += [f"{package.name} @ {address}"] if applies and not is_itself else []
             continue
@@ -82,13 +83,15 @@ def read_lock(
         is_open = marker and not _OF_A_LOCK.search(str(marker))
         if applies or is_open:
             hashes = sorted(
-                {f" --hash=sha256:{f.hashes['sha256']}" for f in files if "sha256" in f.hashes}
+                {f" --hash={kind}:{value}" for f in files for kind, value in _best_hash(f.hashes)}
             )
+            if not hashes and any(file.hashes for file in files):
+                raise _cannot_check(path, package)
             exact = line.replace("==", "===")  # == would also take 2.1+cpu for 2.1
             content.named.append(f"{exact}{f' ; {marker}' if is_open else ''}{''.join(hashes)}")
             # The site's own indexes stand in for any that the project does not name itself.
-            index = package.index if (package.index or "").rstrip("/") in stated else None
-            content.options += _where(index, [f.url or str(f.path) for f in files], path.parent)
+            option = named_indexes.get(without_login(package.index or "").rstrip("/"))
+            content.options += _where(option, [f.url or str(f.path) for f in files], path.parent)
     content.options = list(dict.fromkeys(content.options))
     return PinnedFile(pins, None, None, content)
 
@@ -111,22 +114,39 @@ def _location(path_or_url: str, folder: Path) -> str:
     return path_or_url if "://" in path_or_url else (folder / path_or_url).resolve().as_uri()
 
 
-def _address(package: "Package", folder: Path) -> str | None:
-    """Of one that is from no index."""
+def _best_hash(hashes: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Return the kind and value of at most one hash of a file."""
+    return [(kind, hashes[kind]) for kind in _HASHES if kind in hashes][:1]
+
+
+def _cannot_check(lock: Path, package: "Package") -> BenchError:
+    return BenchError(
+        f"{lock} has no hash of {package.name} that an installer can check. "
+        "Write it again with sha256 hashes."
+    )
+
+
+def _address(package: "Package", lock: Path) -> str | None:
+    """Return where a package is that comes from no index, with its hash if it is a file."""
+    folder = lock.parent
     if vcs := package.vcs:
         address = f"{vcs.type}+{_location(vcs.url or str(vcs.path), folder)}@{vcs.commit_id}"
         return f"{address}#subdirectory={vcs.subdirectory}" if vcs.subdirectory else address
     if directory := package.directory:
         return _location(os.path.join(directory.path, directory.subdirectory or ""), folder)
     if archive := package.archive:
+        parts = [f"{kind}={value}" for kind, value in _best_hash(archive.hashes)]
+        if archive.hashes and not parts:
+            raise _cannot_check(lock, package)
+        parts += [f"subdirectory={archive.subdirectory}"] if archive.subdirectory else []
         address = _location(archive.url or str(archive.path), folder)
-        return f"{address}#subdirectory={archive.subdirectory}" if archive.subdirectory else address
+        return f"{address}#{'&'.join(parts)}" if parts else address
     return None
 
 
-def _where(index: str | None, files: Sequence[str], folder: Path) -> list[str]:
+def _where(index_option: str | None, files: Sequence[str], folder: Path) -> list[str]:
     """The options that let an installer find a package's files."""
     places = {_location(file, folder).rpartition("/")[0] for file in files}
     if local := sorted(place for place in places if place.startswith("file:")):
         return [f"--find-links {place}" for place in local]
-    return [f"--extra-index-url {index}"] if index else []
+    return [index_option] if index_option else []

@@ -1,10 +1,12 @@
 """Environment Modules and Lmod, through the `module` function that both give to bash."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 
 from benchbase.core.errors import PhaseError
+from benchbase.core.records import Struct
 from benchbase.core.text import printable, shorten
 
 _TIMEOUT_S = 300
@@ -18,14 +20,27 @@ for init in "${{LMOD_CMD%/libexec/*}}/init/bash" "$MODULESHOME/init/bash" \\
     [[ -f $init ]] && source "$init"
 done
 type module >/dev/null 2>&1 || exit {_NO_MODULE_COMMAND}
-for name; do module load "$name" || exit 1; done
+for name; do
+    module load "$name" || exit 1
+    printf '%s\\0' "$LOADEDMODULES" >&3
+done
+# What unloading takes off the path is theirs, even if the shell had loaded them before.
+(
+    [[ $PYTHONPATH ]] && for ((i = $#; i > 0; i--)); do module unload "${{!i}}"; done
+    printf '%s\\0' "$PYTHONPATH" >&3
+) >/dev/null 2>&1
 env -0 >&3
 """
 _OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD")
 
 
-def with_modules(names: Sequence[str], variables: Mapping[str, str]) -> dict[str, str]:
-    """The variables as they are once the modules are loaded, in this order."""
+class Loaded(Struct, frozen=True):
+    variables: dict[str, str]
+    python_path: tuple[str, ...]  # the folders of PYTHONPATH that come from the modules
+
+
+def with_modules(names: Sequence[str], variables: Mapping[str, str]) -> Loaded:
+    """Load the modules in this order, and fail unless all of them end up loaded."""
     listed = " ".join(names)
     try:
         done = subprocess.run(
@@ -45,14 +60,46 @@ def with_modules(names: Sequence[str], variables: Mapping[str, str]) -> dict[str
             "one, or set MODULESHOME."
         )
     said = done.stderr.decode(errors="replace")
+    reason = shorten(" ".join(printable(said).split()), 500).rstrip(".")
     if done.returncode or ":ERROR:" in said:  # release 3 of Environment Modules exits 0
-        reason = shorten(" ".join(printable(said).split()), 500).rstrip(".")
         raise PhaseError(
             f"`module load {listed}` failed: {reason}. `module avail` lists those that there are."
         )
-    pairs = (os.fsdecode(item).partition("=") for item in done.stdout.split(b"\0") if item)
+    records = os.fsdecode(done.stdout).split("\0")
+    after_each, without_them = records[: len(names)], records[len(names)]
+    if missing := _not_loaded(names, [variables.get("LOADEDMODULES", ""), *after_each]):
+        raise PhaseError(
+            f"`module load {listed}` left {' '.join(missing)} unloaded{reason and ': '}{reason}. "
+            "Try it by hand, and name each module as `module list` then shows it."
+        )
+    pairs = (record.partition("=") for record in records[len(names) + 1 :] if record)
     loaded = {name: value for name, _, value in pairs if name not in _OF_THE_SHELL}
-    return loaded | {name: variables[name] for name in _OF_THE_SHELL if name in variables}
+    loaded |= {name: variables[name] for name in _OF_THE_SHELL if name in variables}
+    of_the_user = set(variables.get("PYTHONPATH", "").split(":")) & set(without_them.split(":"))
+    folders = filter(None, loaded.get("PYTHONPATH", "").split(":"))
+    return Loaded(loaded, tuple(folder for folder in folders if folder not in of_the_user))
+
+
+def _not_loaded(names: Sequence[str], states: Sequence[str]) -> list[str]:
+    """Lmod exits 0 for a module that declines to load, or that a later one makes inactive.
+
+    `states` are the values of LOADEDMODULES at the start and after each name.
+    """
+    loaded = [state.split(":") for state in states]
+    missing = []
+    for name, before, after in zip(names, loaded, loaded[1:], strict=False):
+        # An alias is known only by what it added, in which it comes after its dependencies.
+        added = [module for module in after if module not in before][-1:]
+        if not any(_is_named(module, name) or module in added for module in loaded[-1]):
+            missing.append(name)
+    return missing
+
+
+def _is_named(module: str, name: str) -> bool:
+    """Tell whether a name such as gcc, gcc/13, gcc@13 or gcc/default fits gcc/13.2.0."""
+    start = re.sub(r"/(default|latest)?$", "", name.replace("@", "/"))
+    separators = "/.-" if re.search(r"/\d[^/]*$", start) else "/"
+    return bool(re.match(rf"{re.escape(start)}([{separators}]|$)", module.replace("@", "/")))
 
 
 def module_versions(variables: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Pinned files: requirements.VARIANT.txt."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -46,6 +47,16 @@ def _pin(line: str) -> Pin | None:
         s.version for s in requirement.specifier if s.operator == "==" and "*" not in s.version
     ]
     return Pin(canonicalize_name(requirement.name), exact[0], line) if exact else None
+
+
+def hashes_by_pin(lines: Iterable[str]) -> dict[str, str]:
+    """Return the --hash options of the lines that have any, by a requirement such as a==1.0."""
+    hashes = {}
+    for line in lines:
+        _, flag, rest = line.partition(" --hash")
+        if flag and (pin := _pin(line.replace("===", "=="))):
+            hashes[f"{pin.name}=={pin.version}"] = flag + rest
+    return hashes
 
 
 def parse_compiled(text: str) -> list[Pin]:

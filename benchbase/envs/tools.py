@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
@@ -198,6 +199,33 @@ def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> 
     return Command([python, "-m", "piptools", "compile", "--quiet", *options, *site, *files], env)
 
 
+@once_a_command
+def trouble_with_index(address: str) -> str | None:
+    """Ask an index for a package that no one has, and return why it gave no answer, if so.
+
+    Left to themselves, pip passes over an index that is down, and uv over one that refuses a login.
+    """
+    if urlsplit(address).scheme in ("file", ""):
+        return None if os.path.isdir(unquote(urlsplit(address).path)) else "is not there"
+    words = ["compile", "-", "--no-deps", f"--python={sys.executable}"]
+    command = _uv(words, None, strategy="first-index")  # with the other, uv hides a refusal
+    only_this_index = {"UV_DEFAULT_INDEX": address, "UV_INDEX": "", "UV_EXTRA_INDEX_URL": ""}
+    answer = subprocess.run(
+        command.argv,
+        input="benchbase-asks-for-no-such-package",
+        env={**os.environ, **command.env, **only_this_index},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    ).stderr
+    # A public index in a bucket says 403 of any package that it lacks.
+    if "401 Unauthorized" in answer or ("403 Forbidden" in answer and urlsplit(address).username):
+        return "refuses the login"
+    if "Failed to fetch" in answer and str(urlsplit(address).hostname) in answer:
+        return "cannot be reached"
+    return None
+
+
 def _authorities() -> str | None:
     """The certificates that pip trusts. uv by itself trusts only those that it was built with."""
     named = map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"))
@@ -206,12 +234,12 @@ def _authorities() -> str | None:
     )
 
 
-def _uv(words: list[str], index: str | None) -> Command:
+def _uv(words: list[str], index: str | None, strategy: str = "unsafe-best-match") -> Command:
+    """The usual strategy takes the best release on any index, as pip does."""
     import uv
 
     settings = pip_settings()
-    # The best release on any index, as pip chooses.
-    argv = [uv.find_uv_bin(), "pip", *words, "--no-config", "--index-strategy=unsafe-best-match"]
+    argv = [uv.find_uv_bin(), "pip", *words, "--no-config", f"--index-strategy={strategy}"]
     argv += [f"--constraint={path}" for path in site_constraints()]
     for key, flag in _UV_LISTS.items():
         values = settings.get(key, "").split()

@@ -9,13 +9,15 @@ from typing import Any
 
 from benchbase.core.errors import BenchError
 from benchbase.core.records import replace
-from benchbase.engine.install import constraint_lines, pinned_lines
+from benchbase.engine.install import pinned_lines
 from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.opening import refuse_stale_locks
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import projects, venv
+from benchbase.envs.batches import locked_versions
 from benchbase.envs.environment import Environment
 from benchbase.envs.needs import unused_locks
+from benchbase.envs.pins import hashes_by_pin
 from benchbase.envs.repository import Repository, repository_of
 from benchbase.experiments.packages import resolved
 from benchbase.experiments.recipes import (
@@ -202,7 +204,7 @@ class Commits:
         self, workspace: Workspace, recipe: Recipe, environment: Environment, tree: Path
     ) -> Recipe:
         refuse_stale_locks(environment)
-        limits, members = constraint_lines(environment), environment.members
+        limits, members = environment.constraint_lines, environment.members
         pins = environment.pinned_versions
         lines = pinned_lines(environment)
         if any(m.pinned and not m.lock and m.stale_because(limits, recipe.python) for m in members):
@@ -219,9 +221,11 @@ class Commits:
             lines.append(projects.with_path(line, self._own(path, tree)) if path else line)
         recipe = replace(recipe, options=[self._option(line, tree) for line in environment.options])
         preferred = (requirement(*item) for item in (self._preferred | pins).items())
-        found = resolved(workspace, recipe, lines, limits, preferred, environment.uv_flags)
+        settled = locked_versions(environment)
+        found = resolved(workspace, recipe, lines, limits, preferred, environment.uv_flags, settled)
         # So that what no commit pins is the same for all of them.
         self._preferred = found | self._preferred
+        recipe = replace(recipe, is_listed=True, hashes=hashes_by_pin(lines))
         return _with_projects_apart(recipe, (self._like.packages if self._like else {}) | found)
 
     def _option(self, line: str, tree: Path) -> str:

@@ -33,12 +33,15 @@ def _resolve(
     limits: Iterable[str] = (),
     preferred: Iterable[str] = (),
     flags: Iterable[str] = (),
+    settled: Iterable[str] = (),
 ) -> dict[str, str]:
+    """The `settled` pins are known to work together, whatever their packages ask of each other."""
     with tempfile.TemporaryDirectory() as work:
         output = staged(work, "resolved.txt", (line for line in preferred if " @ " not in line))
         files = [
             staged(work, "wanted.in", [*recipe.options, *wanted]),
             f"--constraint={staged(work, 'limits.txt', limits)}",
+            f"--overrides={staged(work, 'settled.txt', settled)}",
             f"--excludes={staged(work, 'projects.txt', recipe.projects)}",
             f"--output-file={output}",
             *flags,
@@ -60,22 +63,25 @@ def resolved(
     limits: Iterable[str],
     preferred: Iterable[str],
     flags: Iterable[str],
+    settled: Iterable[str],
 ) -> dict[str, str]:
     """All that they bring. One that comes from an address has that in place of its version."""
     with Step(workspace, "resolve", recipe.name) as step:
-        return _resolve(step, recipe, wanted, limits, preferred, flags)
+        return _resolve(step, recipe, wanted, limits, preferred, flags, settled)
 
 
 def installable(workspace: Workspace, recipe: Recipe) -> tuple[Recipe, list[Gap]]:
     """With another release in place of each that is gone, and words for what was replaced."""
     if not recipe.packages:
         return recipe, []
-    exact, gone = dict(recipe.packages), set()
+    exact = dict(recipe.packages)
+    gone: set[str] = set()
     loose: set[str] = set()
     with Step(workspace, "resolve", recipe.name) as step:
         for _ in range(2 * _MOST_WITHDRAWN):
             try:
-                found = _resolve(step, recipe, [*_lines(exact), *loose])
+                settled = () if loose or gone else _lines(exact)  # a run had just these
+                found = _resolve(step, recipe, [*_lines(exact), *loose], settled=settled)
                 break
             except StepError as error:
                 blamed = _blamed(error.output, {n: recipe.packages[n] for n in (*exact, *loose)})
@@ -96,7 +102,7 @@ def installable(workspace: Workspace, recipe: Recipe) -> tuple[Recipe, list[Gap]
         + (f"{found[name]} stands in" if name in found else "it is left out")
         for name in sorted(loose | gone)
     ]
-    return replace(recipe, packages={**found, **exact}), [
+    return replace(recipe, packages={**found, **exact}, is_listed=True), [
         Gap(Missing.RELEASE, note) for note in notes
     ]
 

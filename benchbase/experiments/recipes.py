@@ -14,6 +14,7 @@ from benchbase.core.secrets import MASK
 from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import HOST_PYTHON
+from benchbase.envs.indexes import Index, variant_index
 from benchbase.envs.projects import digest_of, digest_of_every_file, local_path
 from benchbase.envs.requirements import ARCHIVES
 from benchbase.experiments.kept_sources import restored_code, restored_project
@@ -25,7 +26,7 @@ from benchbase.suite.model import Benchmark
 # Where things lay, and what does not bear on one measurement.
 _NOT_SETTINGS = (
     *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
-    *("slurm", "sweep", "aoe", "@scaling", "@shared"),
+    *("slurm", "sweep", "aoe", "@scaling", "@shared", "@listed"),
 )
 
 
@@ -72,12 +73,19 @@ class Recipe(Struct, frozen=True):
     projects: dict[str, Project] = {}  # by package
     in_current_env: list[str] | None = None  # the requirements that it has there
     title: str = ""
+    is_listed: bool = False  # its packages are all that it needs, so nothing is left to resolve
+    hashes: dict[str, str] = {}  # an installer's options, by a requirement such as a==1.0
 
     @property
-    def index(self) -> str | None:
+    def pinned_lines(self) -> list[str]:
+        lines = (requirement(*item) for item in sorted(self.packages.items()))
+        return [*self.options, *(line + self.hashes.get(line, "") for line in lines)]
+
+    @property
+    def index(self) -> Index | None:
         variant = self.settings["install_variant"]
-        own: str | None = self.settings.get("indexes", {}).get(variant)
-        return os.environ.get(f"BENCHBASE_INDEX_{variant.upper()}", own) or None
+        address = self.settings.get("indexes", {}).get(variant)
+        return variant_index(variant, address, variant in self.settings.get("optional_indexes", ()))
 
     @property
     def code_key(self) -> tuple[str | None, dict[str, str]]:
@@ -91,8 +99,9 @@ class Recipe(Struct, frozen=True):
 
     @property
     def packages_key(self) -> str:
+        address = self.index.address if self.index else None
         return digest(
-            [self.python, self.packages, self.options, self.index, self.settings.get("container")]
+            [self.python, self.packages, self.options, address, self.settings.get("container")]
         )
 
     @property

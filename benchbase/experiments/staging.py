@@ -17,7 +17,7 @@ from benchbase.engine.prepare import Preparation
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.venv import outdated_because
-from benchbase.experiments.recipes import Recipe, requirement
+from benchbase.experiments.recipes import Recipe
 from benchbase.store.base import Context
 from benchbase.store.locks import Lock, is_held
 from benchbase.store.manifest import LOCK
@@ -76,6 +76,7 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
         entry["definition"] = folder = scratch / "definition" / recipe.key
         shutil.copytree(recipe.code, folder, dirs_exist_ok=True)
         entry["pip"] = {"project": False}  # the recipe says what is installed
+        entry |= {"@listed": True} if recipe.is_listed else {}
         if recipe.projects and not entry.get("container"):
             entry["@shared"] = str(scratch / "shared" / recipe.packages_key)
         # Its own requirements are not kept, and may be its only sign of Python.
@@ -93,12 +94,11 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
     current_env = None if recipe.in_current_env is None else home.current_env
     workspace = replace(home, suite=suite_of([benchmark], scratch), current_env=current_env)
     own = [f"{name} @ {one.folder.as_uri()}" for name, one in recipe.projects.items()]
-    lines = [*recipe.options, *(requirement(*item) for item in sorted(recipe.packages.items()))]
     environment = workspace.environment(benchmark)
     for member in environment.members if environment else ():  # a benchfile names its own files
         assert member.pinned_path
         replace_file(member.source, "".join(f"{line}\n" for line in recipe.in_current_env or own))
-        replace_file(member.pinned_path, "".join(f"{line}\n" for line in lines))
+        replace_file(member.pinned_path, "".join(f"{line}\n" for line in recipe.pinned_lines))
     dirs = {"venv": scratch / "venv" / recipe.software_key, "code": scratch / "code" / recipe.key}
     return _with_data(_with(Candidate(workspace, benchmark), dirs), scratch, same_data)
 

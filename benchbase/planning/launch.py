@@ -27,6 +27,7 @@ class Launch(Struct, frozen=True):
     has_python: bool = True
     port: int | None = None  # of its service
     peer: str | None = None  # the address of its pair's other node
+    python_path: tuple[str, ...] = ()  # that its modules ask for
 
     @property
     def python(self) -> str:
@@ -122,7 +123,7 @@ class Launch(Struct, frozen=True):
             env["PATH"] = f"{self.dirs.venv / 'bin'}:{env.get('PATH') or os.defpath}"
             env["VIRTUAL_ENV"] = str(self.dirs.venv)
             if self.own_environment:  # nothing may shadow what is pinned
-                env.update(PYTHONPATH=None, PYTHONHOME=None)
+                env.update(PYTHONPATH=":".join(self.python_path), PYTHONHOME=None)
         for key, path in asdict(self.dirs).items():
             env[f"BENCHBASE_DIR_{key.upper()}"] = env[f"MILABENCH_DIR_{key.upper()}"] = str(path)
         entry = json.loads(extra.get("BENCHBASE_ENTRY") or "0") or stored_entry(self.benchmark)

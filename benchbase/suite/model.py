@@ -250,6 +250,9 @@ class Benchmark(Settings):
     python: Word | None = Field(None, description="A version such as 3.12, or an interpreter.")
     installer: Annotated[Literal["uv", "pip"], Keyword] = "uv"
     indexes: dict[str, str | None] = Field({}, description="An extra package index by variant.")
+    optional_indexes: Words = Field(
+        (), description="The variants whose index may be done without, if it is down."
+    )
     pip: PipSettings = Field(default_factory=PipSettings)
     dirs: DirSettings = Field(default_factory=DirSettings)
 

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pytest
-from harness import ROOT
+from harness import ROOT, build_wheel
+
+from benchbase.envs.modules import with_modules
 
 pytestmark = pytest.mark.slow
 HOMES = {"modules": Path("/usr/share/modules"), "lmod": ROOT / ".venv/lmod/lmod/lmod"}
@@ -75,3 +77,43 @@ def test_an_entry_s_path_keeps_that_of_its_modules(site):
     site.write("modules/solver/3.0", f"#%Module\nprepend-path PATH {site.root}/solver/bin\n")
     site.set("a", command=["solve"], env={"PATH": "/opt/mine:${oc.env:PATH}"})
     assert site.results()["a"]["value"] == 5
+
+
+def test_a_module_that_does_not_stay_loaded_fails_its_entry(site):
+    if "lmod" not in site.env["MODULESHOME"]:
+        pytest.skip("Environment Modules fails by itself")
+    site.write("modules/picky/1.0.lua", 'LmodBreak("not for this node")')
+    site.write("modules/cc/1.lua", f'prepend_path("MODULEPATH", "{site.root}/for-cc1")')
+    site.write("modules/cc/2.lua", "")
+    site.write("for-cc1/mpi/4.1.lua", "")
+    site.set("a", modules=["solver", "picky"])
+    site.set("b", command=["true"], modules=["cc/1", "mpi", "cc/2"])
+    messages = [result["job_results"][0]["message"] for result in site.results(expect=1).values()]
+    assert "left picky unloaded: not for this node" in messages[0]
+    assert "left cc/1 mpi unloaded" in messages[1]
+
+
+def test_an_alias_and_a_partial_version_count_as_loaded(site):
+    site.write("modules/.modulerc", "#%Module\nmodule-alias linear solver/1.0\n")
+    site.set("a", modules=["linear", "blas/0", "blas/default"])
+    assert site.results()["a"]["status"] == "ok"
+
+
+@pytest.mark.parametrize("is_loaded_already", [False, True])
+def test_a_module_s_packages_are_found_behind_the_pinned_ones(site, is_loaded_already):
+    build_wheel(site.root / "wheels", "bbpinned", "1.0")
+    site.write("theirs/bbpinned.py", "VERSION = 'of the module'")
+    site.write("theirs/fastmath.py", "")
+    site.write("mine/shadow.py", "")
+    modulefile = site.write("modules/py/1", f"#%Module\nprepend-path PYTHONPATH {site.root}/theirs")
+    site.env["PYTHONPATH"] = str(site.root / "mine")
+    if is_loaded_already:
+        site.env = with_modules(["py/1"], site.env).variables
+        assert str(modulefile) in site.env["_LMFILES_"]
+    site.write("b/requirements.in", "--find-links ../wheels\nbbpinned")
+    script = "import bbpinned, fastmath, importlib.util as util\n"
+    site.write(
+        "b/job.py", f"{script}assert bbpinned.VERSION == '1.0' and not util.find_spec('shadow')"
+    )
+    site.set("b", definition="./b", command=["job.py"], modules=["py/1"])
+    assert site.results("--select", "b")["b"]["status"] == "ok"

@@ -214,8 +214,9 @@ def test_a_password_in_the_index_address_is_stored_nowhere(site):
         assert not any(
             b"s3cr" in f.read_bytes() for f in (site.base / folder).rglob("*") if f.is_file()
         )
-    site.write("a/requirements.in", "bbfixturealpha")  # the index is gone now, and no longer needed
-    assert "trying without that extra index" in site.bench("install").err
+    site.write("a/requirements.in", "bbfixturealpha")
+    refused = site.bench("install", expect=1).err  # the index is gone now
+    assert "cannot be reached" in refused and "s3cr" not in refused
 
 
 def test_the_users_own_environment_is_never_deleted(site):
