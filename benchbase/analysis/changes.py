@@ -223,6 +223,8 @@ def _tested(question: Question, trial: _Trial, alpha: float) -> Change:
     plausible = plausible_speeds(math.exp(test.mean), test.interval(0.05), new.better)
     if not _has_a_ratio(question):
         reason = "a ratio needs values above zero, so only its difference was tested"
+        if _lost_everything(question):
+            plausible = (0, 0, plausible[2])
         return Change(verdict, Reason.NO_RATIO, reason, plausible=plausible)
     change = Change(
         verdict,
@@ -246,6 +248,17 @@ def _tested(question: Question, trial: _Trial, alpha: float) -> Change:
         advice = f"runs differ by {change.night_noise:.1%} from night to night; {advice}"
     reason = f"{ruled_out(change.bound or 0)}; {advice}"
     return replace(change, reason_code=Reason.NOISE, reason=reason, repeats_needed=repeats)
+
+
+def _lost_everything(question: Question) -> bool:
+    """Tell whether a count such as errors rose from zero as never before, or a score fell to zero."""
+    old, new = question.old, question.new
+    if min(old.values + new.values) < 0:
+        return False
+    if new.better == "higher":
+        return new.value == 0
+    earlier = (run.value for runs in question.earlier for run in runs)
+    return old.value == 0 and new.value > 2 * max(earlier, default=0)
 
 
 def ruled_out(bound: float) -> str:

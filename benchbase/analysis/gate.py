@@ -77,6 +77,9 @@ class Gate(Struct, frozen=True):
     passed: bool
     reasons: list[Objection]
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     @property
     def faults(self) -> list[Objection]:
         return [reason for reason in self.reasons if reason.kind.is_fault]

@@ -15,9 +15,10 @@ from benchbase.metrics.causes import with_cause
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import is_cost
 from benchbase.metrics.values import JobValues, job_values
-from benchbase.metrics.verdict import impossible_headline, invalid_rates, judge
+from benchbase.metrics.verdict import impossible_headline, invalid_rates, judge, untrue_value
 from benchbase.store.events import read_events
 from benchbase.store.manifest import State
+from benchbase.store.request import Kind
 from benchbase.store.runs import StoredJob, StoredRun
 
 
@@ -35,6 +36,8 @@ def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> Job
     values = job_values(tally, entry)
     verdict = _verdict(run, job, tally, values)
     if verdict.status is Status.OK:
+        if run.request.kind is Kind.IMPORT:  # a job that ran here was judged as it ended
+            problem = problem or impossible_headline(values) or untrue_value(values, tally)
         verdict = problem or impossible_headline(values) or verdict
     if tally.start and not tally.end and (job.status.has_ended or not has_manifest):
         warn(f"{job.data}: the file is cut short: it lacks its end")

@@ -1,6 +1,6 @@
 """Holding a benchmark's jobs to the limits under its `expect`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from benchbase.analysis.curves import stretch_values
@@ -15,9 +15,10 @@ from benchbase.analysis.expectations import (
 from benchbase.analysis.metrics import printed_units
 from benchbase.analysis.results import JobResult, Unlimited
 from benchbase.core.errors import suggest
+from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Status
-from benchbase.store.runs import StoredRun
+from benchbase.store.runs import StoredJob
 
 
 class Held(Struct):
@@ -41,13 +42,15 @@ def may_be_skipped(entry: Mapping[str, Any], node: NodeType) -> bool:
     return entry.get("may_skip") is True or bool(entry.get("requires_capabilities"))
 
 
-def hold_to_limits(run: StoredRun, entry: dict[str, Any], jobs: list[JobResult]) -> Held:
+def hold_to_limits(
+    machine_of: Callable[[StoredJob], Machine], entry: dict[str, Any], jobs: list[JobResult]
+) -> Held:
     expectations = expected_in(entry)
     if not expectations:
         return Held(jobs)
     held = Held([replace(job, misses=[]) for job in jobs])
     good = [job for job in held.jobs if job.status is Status.OK]
-    nodes = [NodeType.of(run.machine_of(job.stored)) for job in good]
+    nodes = [NodeType.of(machine_of(job.stored)) for job in good]
     for name, expected in expectations.items():
         without_limits = {}
         for job, node in zip(good, nodes, strict=True):

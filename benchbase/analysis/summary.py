@@ -19,7 +19,7 @@ from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Sum
 from benchbase.analysis.run_gate import gate_of_run
 from benchbase.analysis.validations import validate
 from benchbase.core.records import replace
-from benchbase.core.text import counted
+from benchbase.core.text import counted, listed
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
 from benchbase.metrics.values import RESOURCES, Measure
@@ -88,12 +88,13 @@ def _judged(summary: Summary) -> Summary:
 
 def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> BenchmarkResult:
     stored = run.benchmarks[name]
-    held = hold_to_limits(run, stored.entry, _in_like_units(_with_one_headline(jobs)))
+    held = hold_to_limits(run.machine_of, stored.entry, _in_like_units(_with_one_headline(jobs)))
     jobs, missed = held.jobs, held.missed
     good = [job for job in jobs if job.status is Status.OK]
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
     warnings = [*stored.notes, *_job_warnings(jobs), *device_warnings(good), *held.left_out]
+    missed += _lost_tests(good)
     missed += validate(stored.entry, good, warnings)
     if changed := _changed_variables(good):
         warnings.append(f"its jobs inherited different values of {', '.join(changed)}")
@@ -148,6 +149,18 @@ def _with_one_headline(jobs: list[JobResult]) -> list[JobResult]:
     shared = (name for name in headlines if all(name in values.metrics for values in good))
     headline = next(shared, good[0].headline)
     return [replace(job, values=replace(job.values, headline=headline)) for job in jobs]
+
+
+def _lost_tests(good: list[JobResult]) -> list[str]:
+    """Name the jobs that lack a test which another job gave in the same place."""
+    by_place: dict[object, set[str]] = defaultdict(set)
+    for job in good:
+        by_place[job.stored.host, job.stored.device] |= job.values.gating
+    return [
+        f"{job.stored.id} gave no {listed(sorted(lost))}, as its other jobs did"
+        for job in good
+        if (lost := by_place[job.stored.host, job.stored.device] - job.values.metrics.keys())
+    ]
 
 
 def _in_like_units(jobs: list[JobResult]) -> list[JobResult]:

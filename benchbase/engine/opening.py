@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchbase.compat.checkouts import fetch_definitions
@@ -81,7 +81,7 @@ def read_suite(
     for doubt in dict.fromkeys(d for b in selected for d in doubtful_keys(b.name, suite.written)):
         progress.warn(doubt)
     if request.mode:
-        selected = _in_mode(selected, request.mode, progress)
+        selected = _in_mode(selected, request.mode, request.select, progress)
     return Workspace(base, progress, secrets, suite, hardware), selected
 
 
@@ -139,11 +139,15 @@ def _check_reader(workspace: Workspace, benchmark: Benchmark) -> None:
         raise workspace.suite.place(benchmark.name, "reader").error(str(error)) from None
 
 
-def _in_mode(selected: list[Benchmark], mode: str, progress: Progress) -> list[Benchmark]:
+def _in_mode(
+    selected: list[Benchmark], mode: str, asked_for: Sequence[str], progress: Progress
+) -> list[Benchmark]:
     having = [benchmark for benchmark in selected if mode in benchmark.modes]
     if not having:
         modes = {name for benchmark in selected for name in benchmark.modes}
         raise BenchError(f"No selected benchmark has the mode '{mode}'.{suggest(mode, modes)}")
     if others := [benchmark.name for benchmark in selected if mode not in benchmark.modes]:
+        if named := [name for name in others if name in asked_for]:
+            raise BenchError(f"{named[0]} has no mode '{mode}'. Add it, or leave {named[0]} out.")
         progress.warn(f"Left out, since they have no mode '{mode}': {', '.join(others)}")
     return [with_arguments(benchmark, benchmark.modes[mode]) for benchmark in having]

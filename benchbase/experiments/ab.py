@@ -12,7 +12,7 @@ from benchbase.analysis.changes import Change, described, only_in, plausible_spe
 from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.expectations import NodeType
 from benchbase.analysis.gate import NOT_CHECKED, Checklist, Gate, Item, Kind
-from benchbase.analysis.limits import may_be_skipped
+from benchbase.analysis.limits import hold_to_limits, may_be_skipped
 from benchbase.analysis.matching import common_names, matched
 from benchbase.analysis.metrics import Metric, directed_metrics, unusable_thresholds
 from benchbase.analysis.profiles import Shift
@@ -24,6 +24,7 @@ from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.engine.workspace import Candidate
 from benchbase.experiments.bench import Bench
 from benchbase.metrics.units import converted
+from benchbase.planning.launch import stored_entry
 from benchbase.stats.intervals import mean_interval
 from benchbase.stats.ratios import SIDE_ALPHA
 from benchbase.stats.sequential import anytime_interval, verdict
@@ -152,6 +153,7 @@ class Pairs(Struct):
     unusable_thresholds: dict[str, str] = {}
     is_skipped_as_meant: bool = False
     failed_launches: dict[int, int] = {}  # by side, with 0 for A
+    misses_of_b: list[str] = []  # one for each pair in which only side B missed a limit
     skips_more_on_b: bool = False  # of the jobs that run at once
     on_b_alone: Metric | None = None  # B's headline, where A could not run
     is_new: bool = False  # A is from before the benchmark, and cannot run it
@@ -207,6 +209,8 @@ class Pairs(Struct):
         if on_b > on_a and not self.followed.failed:
             message = f"failed {counted(on_b, 'time')} on side B, against {on_a} on side A"
             checklist.object_to(item, Kind.FAILED, message)
+        if 2 * len(self.misses_of_b) > len(self.followed.a):
+            checklist.object_to(item, Kind.MISSED_LIMIT, self.misses_of_b[0])
         if self.skips_more_on_b:
             checklist.object_to(item, Kind.SKIPPED, "had jobs that only side B skipped")
         if self.other_sizes:
@@ -288,6 +292,11 @@ def _add_pair(pairs: Pairs, a: BenchmarkResult, b: BenchmarkResult, follow: str 
     pairs.unusable_thresholds = unusable_thresholds(b.stored.entry, [*sides[1], *curves])
 
 
+def _misses(bench: Bench, result: BenchmarkResult, limits: object) -> list[str]:
+    entry = {**result.stored.entry, "expect": limits}
+    return hold_to_limits(lambda _: bench.machine, entry, result.jobs).missed
+
+
 def _launches(
     bench: Bench, sides: Sequence[Candidate], budget: Budget, paired: Paired
 ) -> Iterator[list[BenchmarkResult]]:
@@ -315,7 +324,8 @@ def measure_pairs(
     follow: str | None = None,
 ) -> Pairs:
     """`follow` names a metric to take for the headline."""
-    # A slow side is a result here, whatever the suite expects of it.
+    # A side that misses a limit still has a value to compare, so its limits are checked apart.
+    limits = [stored_entry(side.benchmark).get("expect") for side in sides]
     sides = [
         Candidate(workspace, benchmark.model_copy(update={"expect": {}}).as_variant(label))
         for (workspace, benchmark), label in zip(sides, labels, strict=True)
@@ -347,6 +357,8 @@ def measure_pairs(
         if bad:
             continue
         _add_pair(pairs, results[0], results[1], follow)
+        of_a, of_b = (_misses(bench, *side) for side in zip(results, limits, strict=True))
+        pairs.misses_of_b += [] if of_a else of_b[:1]
         if paired.failed or is_settled(pairs):
             break
     return pairs

@@ -26,6 +26,9 @@ from benchbase.suite.programs import ReaderSettings
 if TYPE_CHECKING:
     from benchbase.core.tables import Table
 
+_COUNTS_STEPS = re.compile(r"(?i)step|epoch|iter|timestamp")
+_NEED_EVERY_ROW = ("min", "max", "sum")
+
 Snapshot = dict[Path, tuple[int, int]]
 
 
@@ -146,6 +149,10 @@ def _in_table(text: str, path: Path, key: str, rule: MetricRule) -> list[Printed
         if "nan" in map(str.lower, table.texts(column)):
             raise UnreadableNumber("NaN", "is not a finite number")
         values, units = table.numbers(column), table.units(column)
+        # A training log leaves cells empty by design, where a row for each device does not.
+        is_a_log = any(map(_COUNTS_STEPS.search, table.header))
+        if None in values and rule.reduce in _NEED_EVERY_ROW and not is_a_log:
+            raise RuleError(f"lacks a part of its {rule.reduce}: a row of {path.name} has no {key}")
         texts = [f"{value!r} {units}" for value in values if value is not None]
     return [numbers.in_text(text, rule.units, ".") for text in texts]
 

@@ -45,7 +45,8 @@ _RATE_WORDS = re.compile(
 )
 _COST_WORDS = re.compile(r"\b(loss|perplexity|errors?|failures?|failed|timeouts?)\b")
 _BURDEN_WORDS = re.compile(
-    r"\b(energy|joules|power|watts|temp|temperature|overhead|cost|price|stalls?|misses|retries)\b"
+    r"\b(energy|joules|power|watts|temp|temperature|overhead|cost|price|stalls?|misses|retries"
+    r"|cycles|dropped|drops|timeouts)\b"
 )
 _MEMORY_WORDS = re.compile(r"\b(memory|mem|rss|vram)\b")
 

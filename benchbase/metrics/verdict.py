@@ -1,12 +1,15 @@
 """Whether a job's result can be used, and if not, why."""
 
+import math
 import signal
 
 from benchbase.core.jobs import Ending, describe_exit
 from benchbase.core.machine import Condition
 from benchbase.core.text import counted, duration
 from benchbase.core.verdicts import JobVerdict, Reason, Status, Word, cut_off, failed
+from benchbase.metrics.reading import Curve
 from benchbase.metrics.tally import Tally
+from benchbase.metrics.units import direction_of, nature_of
 from benchbase.metrics.values import JobValues
 
 _STRAY_SHARE = 0.1  # without more of its rates, a job's value is not that of its work
@@ -123,13 +126,29 @@ def untrue_value(values: JobValues, tally: Tally) -> JobVerdict | None:
     """Return the failure of a job whose rates or rules gave what cannot be true."""
     if values.flaw:
         return failed(Reason.BAD_METRIC, values.flaw)
-    for name in tally.extracted:
+    for name in (*tally.extracted, *sorted(values.gating & values.metrics.keys())):
         measure = values.metrics[name]
         # A short time may be rounded to zero, and a rate of errors may well be zero.
         is_idle = measure.value == 0 and (measure.nature, measure.better) == ("rate", "higher")
         if is_idle or (measure.nature and measure.value < 0):
             message = f"gave {measure.value:g} for '{name}', which no {measure.nature} can be"
             return failed(Reason.BAD_METRIC, message)
+    for name, curve in tally.curves.items():
+        if (x := _impossible_point(name, curve)) is not None:
+            message = f"gave no true value for '{name}' at {curve.label(x)}"
+            return failed(Reason.BAD_METRIC, message)
+    return None
+
+
+def _impossible_point(name: str, curve: Curve) -> float | None:
+    """The first speeds of a curve may be rounded to zero, but a speed does not fall back to it."""
+    nature = nature_of(name, curve.units)
+    is_a_speed = nature == "rate" and direction_of(name, curve.units) == "higher"
+    fastest = 0.0
+    for x, y in sorted(curve.points):
+        if not math.isfinite(y) or (nature and y < 0) or (is_a_speed and y == 0 and fastest >= 1):
+            return x
+        fastest = max(fastest, y)
     return None
 
 

@@ -12,7 +12,6 @@ from scipy.special import fdtri, stdtr, stdtrit
 
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Verdict
-from benchbase.stats.robust import centre_and_spread
 
 # The promise is that a gate stops at most 5% of unchanged suites. Regressions in the metrics that
 # gate get 3.5% of them, and the rest is left for losses that are large but undecided.
@@ -28,7 +27,7 @@ _EARLIER_DEGREES = 16  # earlier runs say only so much of today's noise
 _DRIFT_IN_JOBS, _DRIFT_CAP = 2, 0.015
 _DRIFT_DEGREES = 100
 _LEAST_DRIFT = 0.15  # of a month's
-_LEAST_ODD, _ODD_IN_DEVIATIONS = 0.07, 10  # how far from the others a run is no longer noise
+_LEAST_JUMP, _JUMP_IN_STEPS = 0.07, 12  # how large a step between runs is no longer noise
 _MONTH_H = 30 * 24
 
 
@@ -151,15 +150,15 @@ def _sampling(
 def noise_of(stretches: Sequence[Sequence[Sequence[float]]], gap_s: float) -> Noise:
     """From stretches of successive runs with the same software, each run a list of job values."""
     drift = min(1, max(_LEAST_DRIFT, math.log1p(gap_s / 3600) / math.log1p(_MONTH_H)))
-    stretches = [_without_odd_runs(stretch) for stretch in stretches]
     steps = [
         math.log(statistics.fmean(later) / statistics.fmean(earlier)) ** 2 / 2
         for stretch in stretches
         for earlier, later in itertools.pairwise(stretch)
     ]
+    scatters = [_scatter(values) for stretch in stretches for values in stretch]
+    steps = _without_jumps(steps, scatters)
     if len(steps) < 3:
         return Noise(drift)
-    scatters = [_scatter(values) for stretch in stretches for values in stretch]
     cut = _outlying([scatter.value for scatter in scatters if scatter.degrees] or [0])
     scatters = [scatter for scatter in scatters if scatter.value <= cut]
     explained = statistics.fmean(scatter.value / (scatter.degrees + 1) for scatter in scatters)
@@ -171,17 +170,17 @@ def noise_of(stretches: Sequence[Sequence[Sequence[float]]], gap_s: float) -> No
     return Noise(drift, job and Variance(job.value, min(job.degrees, _EARLIER_DEGREES)), between)
 
 
-def _without_odd_runs(runs: Sequence[Sequence[float]]) -> Sequence[Sequence[float]]:
-    """Leave out runs that lie far from the rest. In a short history, one would pass for the noise."""
-    if len(runs) < 3:
-        return runs
-    levels = [math.log(statistics.fmean(values)) for values in runs]
-    centre, spread = centre_and_spread(levels)
-    of_jobs = math.sqrt(statistics.median(_scatter(values).value for values in runs))
-    reach = max(_LEAST_ODD, _ODD_IN_DEVIATIONS * max(spread, of_jobs))
-    return [
-        values for values, level in zip(runs, levels, strict=True) if abs(level - centre) <= reach
-    ]
+def _without_jumps(steps: list[float], scatters: Sequence[Variance]) -> list[float]:
+    """Leave out the steps that dwarf the small ones, which a short history would take for noise.
+
+    An odd run makes two such jumps, and so does a regression that was mended.
+    """
+    if not steps:
+        return steps
+    small_step = sorted(steps)[len(steps) // 4]
+    of_a_mean = statistics.median(scatter.value / (scatter.degrees + 1) for scatter in scatters)
+    largest = max(_LEAST_JUMP**2 / 2, _JUMP_IN_STEPS**2 * max(small_step, of_a_mean))
+    return [step for step in steps if step <= largest]
 
 
 def _outlying(squares: list[float]) -> float:

@@ -271,3 +271,71 @@ def test_a_night_is_held_to_imports_and_to_a_large_recent_gain(project):
     for _ in range(2):
         night(1, expect=0)
     night(2, expect=1)
+
+
+@pytest.mark.parametrize(
+    ("levels", "status"), [([100, 90, 90, 100, 82], 1), ([100, 80, 80, 100, 100], 0)]
+)
+def test_a_regression_that_was_mended_is_not_taken_for_noise(project, levels, status):
+    for number, level in enumerate(levels):
+        store_run(project, f"r{number}", {"a": [level * share for share in worlds.SCATTER]})
+    project.bench("compare", "r3", "r4", GATE, expect=status)
+
+
+def test_errors_that_rise_from_zero_in_some_jobs_stop_the_gate_unless_they_are_usual():
+    old, new, earlier = (
+        Metric(values, "", "lower", 0, gates=True)
+        for values in ([0, 0, 0], [5000, 0, 9000], [0, 8000, 0])
+    )
+    questions = [Question(old, new, 0.01), Question(old, new, 0.01, earlier=[[earlier]])]
+    unheard_of, usual = answer(questions, FAMILY_ALPHA)
+    assert doubt_about(unheard_of) and not doubt_about(usual)
+
+
+@pytest.mark.parametrize(("errors", "status"), [(2, 0), (5000, 1)])
+def test_a_node_with_many_errors_is_not_accepted(project, errors, status):
+    rows = "".join(f"n{node},100,{errors if node == 2 else 0}\n" for node in range(5))
+    table = project.write("t.csv", f"node,bandwidth,errors\n{rows}")
+    project.bench("nodes", "--csv", table, expect=status)
+
+
+def test_a_test_that_only_some_jobs_give_fails_the_benchmark(project):
+    tests = '[{"name": n, "stats": {"mean": 1, "rounds": 5}} for n in sys.argv[1]]'
+    script = f"import json, sys; print(json.dumps(dict(machine_info={{}}, benchmarks={tests})))"
+    line = 'test -e "$1" && tests=a || tests=ab; touch "$1"; python3 -c "$0" $tests'
+    command = ["sh", "-c", line, script, str(project.root / "ran")]
+    project.set("lib", command=command, reader="pytest-benchmark")
+    assert "lib.1 gave no b" in project.bench("run", "--repeat", 2, expect=1).err
+
+
+@pytest.mark.parametrize(
+    ("points", "status"),
+    [("[1, 0], [2, 10]", 0), ("[1, 10], [2, 0]", 1), ("[1, 10], [2, -4]", 1), ("[1, NaN]", 1)],
+)
+def test_a_curve_that_cannot_be_true_fails_its_job(project, points, status):
+    curve = f'"name": "bw", "along": "size", "x_units": "", "units": "GB/s", "points": [{points}]'
+    event = f'{{"$event": "curve", "$data": {{{curve}}}}}'
+    project.set("a", command=["bash", "-c", 'echo "$0" >&"$DATA_FD"', event])
+    project.bench("run", expect=status)
+
+
+@pytest.mark.parametrize(("first_column", "status"), [("gpu", 1), ("step", 0)])
+def test_the_least_of_a_column_needs_every_row(project, first_column, status):
+    rule = {"key": "bw", "units": "GB/s", "reduce": "min"}
+    project.set("a", command=["printf", f"{first_column},bw\n0,9\n1,\n2,9\n"], metrics={"bw": rule})
+    project.bench("run", expect=status)
+
+
+def test_ab_stops_at_a_limit_that_only_the_new_side_misses(project):
+    metrics = {"bw": {"stdout": r"bw (\S+)", "units": "GB/s"}}
+    command = ["sh", "-c", "echo bw $BW"]
+    project.set("a", command=command, env={"BW": "100"}, metrics=metrics)
+    project.set("a", expect={"bw": {"max": 150}})
+    assert reasons(project.json("ab", "a.env.BW=200", GATE, expect=1)) == [("missed-limit", "a")]
+    project.bench("ab", "a.env.BW=120", GATE)
+
+
+def test_a_benchmark_that_is_named_is_not_left_out_of_a_mode(project):
+    project.set("a", command=["true"], modes={"quick": {}})
+    project.set("b", command=["false"])
+    assert "b has no mode" in project.bench("run", "--mode=quick", "--select=a,b", expect=2).err

@@ -12,6 +12,7 @@ from benchbase.core.verdicts import Health
 
 LEAST_BAD = 0.15
 _LEAST_BAD_OF_FEW, _FEW_NODES = 0.2, 10
+_MANY_MISHAPS = 10  # a healthy node may have a few, such as corrected errors
 
 
 class Standard(NamedTuple):
@@ -98,5 +99,6 @@ def _of_mishaps(column: Column) -> Standard:
             incidents.append(Incident(sample.node, charge))
         elif sample.level > 0:
             charge = _charge(column, sample, Health.SUSPECT, sample.level, 0)
-            incidents.append(Incident(sample.node, replace(charge, is_mild=True)))
+            is_mild = sample.level < _MANY_MISHAPS
+            incidents.append(Incident(sample.node, replace(charge, is_mild=is_mild)))
     return Standard(None, incidents)
