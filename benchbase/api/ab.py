@@ -44,6 +44,7 @@ class _Side(Struct, frozen=True):
     commit: str | None = None
     warnings: list[str] = []
     is_older_than_the_benchmark: bool = False
+    why_it_may_fail: list[str] = []
 
 
 def _variant(context: Context, words: Sequence[str]) -> _Variant:
@@ -103,6 +104,7 @@ def _sides(
                     commit,
                     commits.warnings,
                     commit in commits.older_than_the_benchmark,
+                    commits.why_it_may_fail(),
                 )
             )
         else:
@@ -201,6 +203,9 @@ def ab(
                 is_unmeasured = contest.changes[name].verdict is Verdict.NOT_COMPARABLE
                 if is_unmeasured and not pairs.is_excused:
                     contest.unmeasured.append(name)
+                    for hint in dict.fromkeys([*a.why_it_may_fail, *b.why_it_may_fail]):
+                        context.progress.warn(hint)
+                        contest.warnings.append(context.secrets.hide(hint))
             contest = replace(contest, gate=checklist.close(if_empty="nothing could be compared"))
             replace_file(path / "ab.json", as_json(ab_document(contest)))
     return contest

@@ -95,6 +95,9 @@ def bisect(
                 doubts += rebuilding.changed_variables(context, runs, name)
                 if found.comparisons and bench.machine.describe() != runs[1].machine.describe():
                     doubts.append("this is not the runs' hardware")
+            if ends.span and found.cause is Blame.UNDECIDED:
+                for hint in ends.span.commits.why_it_may_fail():
+                    progress.warn(hint)
             found = with_doubts(found, doubts, [gap.text for gap in ends.gaps])
             search.diagnosis = found = context.secrets.hide(found)
             search.save(path, context.secrets)

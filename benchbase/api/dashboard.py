@@ -1,6 +1,8 @@
 """A base as a static site: which pages it has, and what each is made from."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +57,11 @@ class Site:
     def __init__(self, context: Context, state: State, min_effect: float) -> None:
         self._context, self._min_effect = context, min_effect
         self._ledger, self._problems = state.ledger, state.problems
-        self._runs = {name: run for name, run in state.runs.items() if run.benchmarks}
+        self._runs = {
+            name: run
+            for name, run in state.runs.items()
+            if run.benchmarks and os.path.exists(run.path)
+        }
         self._summary: Summary | None = None
 
     @cached_property
@@ -164,7 +170,11 @@ class Site:
 
     @cached_property
     def _versions(self) -> dict[str, str]:
-        return {name: version_of(Path(run.path)) for name, run in self._runs.items()}
+        versions = dict.fromkeys(self._runs, "")
+        for name, run in self._runs.items():
+            with suppress(FileNotFoundError):  # it was pruned after it was read
+                versions[name] = version_of(Path(run.path))
+        return versions
 
     def _pages_of(self, run: Snapshot) -> Iterator[tuple[str, Wanted]]:
         name, before = run.name, self._before.get(run.name)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from benchbase.core import interrupts
+from benchbase.core import interrupts, ownership
 from benchbase.core.errors import BenchError
-from benchbase.core.files import read_head, replace_file
+from benchbase.core.files import replace_file
 from benchbase.core.version import VERSION
 from benchbase.store.base import Context
 from benchbase.views.page import Tone
@@ -20,7 +20,6 @@ from benchbase.views.web.blocks import Answer, Document
 from benchbase.views.web.links import FOLDER, FRONT, SCRIPT
 
 _STAMPS = "stamps.json"
-_OURS = '<meta name="generator" content="benchbase">'
 _AFTER_A_SIGNAL_S = 8  # enough for the last night's pages, and well within Slurm's patience
 
 
@@ -35,8 +34,9 @@ def stamp_of(*sources: object) -> str:
 
 def write_front(context: Context, folder: Path, front: Document) -> None:
     index, script = folder / FRONT, folder / FOLDER / SCRIPT
-    if index.exists() and _OURS not in read_head(index, 500):
-        raise BenchError(f"{index} is not benchbase's, and stays. Choose another --output.")
+    for path in (index, folder / FOLDER / _STAMPS):
+        if path.exists() and not ownership.is_ours(path.resolve()):
+            raise BenchError(f"{path} is not benchbase's, and stays. Choose another --output.")
     if not script.exists() or script.read_text(encoding="utf-8") != html.shared_script():
         replace_file(script, html.shared_script())
     replace_file(index, html.as_html(front, f"{FOLDER}/{SCRIPT}", context.secrets.hide))
@@ -68,7 +68,8 @@ def write_pages(context: Context, folder: Path, wanted: Mapping[str, Wanted]) ->
             replace_file(pages / file, html.as_html(document, SCRIPT, context.secrets.hide))
             stamps[file] = stamp
         for file in stamps.keys() - wanted.keys():
-            (pages / Path(file).name).with_suffix(".html").unlink(missing_ok=True)
+            with suppress(ownership.NotOurs):  # the user has put a page of their own in its place
+                ownership.remove((pages / Path(file).name).with_suffix(".html"))
             del stamps[file]
     finally:
         replace_file(pages / _STAMPS, msgspec.json.encode(stamps).decode())

@@ -7,6 +7,7 @@ from typing import Any
 from benchbase.api.run import resumed_request, run_to_resume
 from benchbase.api.subject import the_benchmark
 from benchbase.api.tune_inside import InsideFlags, scope_for, tune_model
+from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.records import asdict, replace
 from benchbase.core.tables import read_table
@@ -137,7 +138,8 @@ def manage_store(
     if dry_run and (export or imported):
         note(f"Would {'import' if imported else 'export'} {len(entries)} entries.")
     elif export:
-        write_entries(export, entries)
+        with ownership.drafted(export, is_asked_for=True) as draft:
+            write_entries(draft, entries)
         note(f"Wrote {export}")
     elif imported:
         context.base.create(context.progress)

@@ -1,22 +1,26 @@
 """Looking after a base's runs: status, cancel and prune."""
 
-import shutil
+import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from benchbase.api.reading import refreshed
 from benchbase.backends.choice import backend_of
 from benchbase.backends.slurm.schedule import Schedule
+from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.store.base import Context
 from benchbase.store.ledger import Ledger, open_ledger
 from benchbase.store.locks import is_held
-from benchbase.store.manifest import State
+from benchbase.store.manifest import LOCK, State
 from benchbase.store.reader import find_run, list_runs, open_run, open_runs, or_its_night
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredRun
 from benchbase.views.status import Standing
+
+_BEING_PRUNED = ".pruned"
 
 
 def _all_runs(context: Context) -> Iterator[StoredRun]:
@@ -80,12 +84,28 @@ def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:
 
 def prune(context: Context, age_s: float, keep: int, dry_run: bool) -> Iterator[Path]:
     """Yields each run before deleting it. A damaged one stays, since the nightly may need it."""
+    if not dry_run:
+        for leftover in list(context.base.runs.glob(f".*{_BEING_PRUNED}")):
+            if ownership.is_our_run(leftover) and not leftover.is_symlink():
+                ownership.discard(leftover)
     runs = list(_all_runs(context))
     needed = _ledger(context, any(run.request.kind is Kind.NIGHT for run in runs)).needed_runs()
     for run in runs[:-keep]:
         is_old = run.started is not None and run.started < time.time() - age_s
-        is_used = run.state is State.RUNNING or run.name in needed
-        if is_old and not is_used and not run.path.is_symlink():
+        is_used = run.state is State.RUNNING or run.name in needed or is_held(run.path / LOCK)
+        if not is_old or is_used or run.path.is_symlink():
+            continue
+        if ownership.is_our_run(run.path):
             yield run.path
             if not dry_run:
-                shutil.rmtree(run.path)
+                _delete_run(run.path)
+        elif run.path.exists():
+            context.progress.note(f"Keeping {run.path}, which benchbase did not make.")
+
+
+def _delete_run(path: Path) -> None:
+    """It is hidden first, so that no other command meets half a run. That needs no free space."""
+    hidden = path.with_name(f".{os.urandom(6).hex()}{_BEING_PRUNED}")
+    with suppress(FileNotFoundError):  # another prune came first
+        ownership.move(path, hidden)
+        ownership.remove(hidden, also_ours=[hidden])

@@ -69,7 +69,7 @@ def show(
     if path.exists() and (path.is_symlink() or not path.is_file()):  # such as /dev/stdout
         path.write_text(text, encoding="utf-8")
     else:
-        replace_file(path, text)
+        replace_file(path, text, is_asked_for=True)
     arguments.progress.note(f"Wrote {path}")
 
 

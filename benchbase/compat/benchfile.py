@@ -12,6 +12,7 @@ from benchbase.core.caches import once_a_command
 from benchbase.core.errors import BenchError
 from benchbase.core.records import Struct
 from benchbase.core.text import last_lines
+from benchbase.envs.git import outside_any_repository
 from benchbase.planning import wrappers
 from benchbase.planning.launch import Launch, stored_entry
 from benchbase.suite.model import Benchmark
@@ -43,7 +44,7 @@ def _described(request: str) -> dict[str, Any]:
     try:
         child = subprocess.run(
             _EVALUATE,
-            env={**os.environ, "BENCHBASE_BENCHFILE": request},
+            env={**outside_any_repository(os.environ), "BENCHBASE_BENCHFILE": request},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,13 +1,13 @@
 """A definition that is a git repository."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
+from benchbase.core import ownership
 from benchbase.core.progress import Progress
-from benchbase.core.text import last_lines
+from benchbase.envs import lfs
+from benchbase.envs.git import GitError, new_repository
+from benchbase.envs.trees import write_tree
+from benchbase.store.scratch import scratch_in
 from benchbase.suite.model import Suite
 
 
@@ -19,28 +19,27 @@ def fetch_definitions(suite: Suite, progress: Progress, update: bool) -> None:
         if not origin or not folder or folder in fetched or (folder.exists() and not update):
             continue
         progress.note(f"Fetching {origin['url']}")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as work:
-            draft = Path(work, "checkout")
-            if problem := _clone(origin["url"], origin["branch"], draft):
-                raise suite.place(name, "definition").error(
-                    f"Cannot fetch {origin['branch']} of {origin['url']}: {problem} "
-                    "Check the address and the branch."
-                )
-            shutil.rmtree(folder, ignore_errors=True)
-            draft.rename(folder)
+        place = suite.place(name, "definition")
+        failure = f"Cannot fetch {origin['branch']} of {origin['url']}:"
+        ownership.claim(folder.parent, is_known=True)  # it is named after a digest of ours
+        with scratch_in(folder.parent) as scratch:
+            draft = scratch / "checkout"
+            try:
+                _clone(origin["url"], origin["branch"], draft)
+            except GitError as error:
+                remedy = "Check the address and the branch."
+                raise place.error(f"{failure} {error.reason}. {remedy}") from None
+            except lfs.Unavailable as error:
+                remedy = "Check that git-lfs is installed, and can reach its server."
+                raise place.error(f"{failure} {error} {remedy}") from None
+            if folder.exists():
+                ownership.move(folder, scratch / "earlier")
+            ownership.move(draft, folder)
         fetched.add(folder)
 
 
-def _clone(url: str, branch: str, folder: Path) -> str | None:
-    if not shutil.which("git"):
-        return "git is not installed."
-    folder.mkdir()
-    env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
-    for words in (["init"], ["fetch", "--depth=1", "--", url, branch], ["checkout", "FETCH_HEAD"]):
-        git = subprocess.run(
-            ["git", *words], cwd=folder, env=env, capture_output=True, text=True, errors="replace"
-        )
-        if git.returncode:
-            return " ".join(last_lines(git.stderr, 5)[:1]).rstrip(".") + "."
-    return None
+def _clone(url: str, branch: str, folder: Path) -> None:
+    git = new_repository(folder, [("remote.origin.url", url)])
+    git.run("fetch", "--quiet", "--depth=1", "--", url, branch)
+    entries = write_tree(git, "FETCH_HEAD")
+    lfs.fill_in(git, lfs.pointers_among(git, entries), "origin")

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import limits
+from benchbase.core import limits, ownership
 from benchbase.core.errors import BenchError
 
 
@@ -31,17 +31,13 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     return content
 
 
-def replace_file(path: Path, text: str) -> None:
+def replace_file(path: Path, text: str, is_asked_for: bool = False) -> None:
+    """Write a file whole or not at all. One that is there must be ours, unless the user named it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with ownership.drafted(path, is_asked_for) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_tail(path: Path, size_bytes: int = 64 * 1024) -> str:

@@ -1,9 +1,9 @@
 """The build: always in a fresh copy of the code, so that nothing of an earlier one is measured."""
 
 import os
-import shutil
 from pathlib import Path
 
+from benchbase.core import ownership
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, is_compiled
 from benchbase.engine.containers import contained
@@ -84,8 +84,8 @@ class Build:
         workspace, benchmark, folder = self._workspace, self._benchmark, self._code.path
         if self._stamp.exists() and (reason := self.outdated_because()):
             workspace.progress.note(f"Building {benchmark.name} again: {reason}")
-        self._stamp.unlink(missing_ok=True)
-        shutil.rmtree(folder)
+        ownership.remove(self._stamp)
+        ownership.empty(folder)
         self._code.update()
         self._inputs["sources"] = digest(self._code.digests())
         sources = self._code.sources()

@@ -34,7 +34,7 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
     with (
         Step(workspace, "install", environment.name) as step,
         tempfile.TemporaryDirectory() as work,
-        replacing(path, workspace.base.root),
+        replacing(path),
     ):
         _make_venv(workspace, environment, step)
         if environment.shared:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import projects, venv
-from benchbase.envs.code import commit_of
 from benchbase.envs.environment import Environment
+from benchbase.envs.repository import commit_of
 from benchbase.store.code import keep_code
 from benchbase.store.manifest import Code
 

@@ -96,7 +96,7 @@ def write_pylock(
         ]
         step.with_index(lambda index: tools.resolve_for(python, files, index), group.index)
         text = re.sub(r"://[^/\s\"]*@", "://", draft.read_text(encoding="utf-8"))
-    replace_file(path, own_header(group.variant) + text)
+    replace_file(path, own_header(group.variant) + text, is_asked_for=True)
     return path
 
 
@@ -106,7 +106,7 @@ def write_pins(pinned: PinnedText) -> None:
             f"{pinned.path} is inside the installed package. To pin the embedded suites, copy "
             f"{embedded.ROOT} elsewhere and pass --config COPY/config/NAME.yaml."
         )
-    replace_file(pinned.path, pinned.text)
+    replace_file(pinned.path, pinned.text, is_asked_for=True)
 
 
 def _changes(member: Needs, pins: list[Pin], python: str) -> list[str]:

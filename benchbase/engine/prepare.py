@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchbase.compat.benchfile import FILE, Benchfile, Planned
+from benchbase.core import ownership
 from benchbase.core.files import digest, read_head
 from benchbase.core.records import replace
 from benchbase.engine.containers import contained
@@ -89,7 +90,7 @@ class Preparation:
 
     def run(self) -> None:
         launch = self._launch
-        self._stamp.unlink(missing_ok=True)
+        ownership.remove(self._stamp, also_ours=[self._stamp])  # even if it is damaged
         with Step(self._workspace, "prepare", self._benchmark.name) as step:
             planned = self._planned or Planned([], launch.dirs.code, {})
             job = step.job(planned.argv, launch.environment(planned.env), planned.cwd)

@@ -4,7 +4,6 @@ import gzip
 import json
 import os
 import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib import metadata
@@ -13,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from benchbase.core import ownership
 from benchbase.core.files import read_tail, replace_file
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
@@ -35,6 +35,7 @@ from benchbase.store import documents
 from benchbase.store.manifest import new_manifest
 from benchbase.store.profiles import FOLDER, RECORD, SPEEDSCOPE, TORCH_TRACE, Frame, Profile, Stacks
 from benchbase.store.request import Kind, Profiler
+from benchbase.store.scratch import scratch_in
 from benchbase.store.writer import RunWriter
 
 _MOST_SAMPLES, _FASTEST_HZ = 6000, 200
@@ -54,7 +55,7 @@ def take_profiles(
         label = candidate.benchmark.label
         folder = runner.writer.path / FOLDER / label / (node or "")
         if runner.values[label] and not (folder / RECORD).exists():
-            shutil.rmtree(folder, ignore_errors=True)
+            ownership.discard(folder)
             profile = _profile(runner, candidate, profiler, folder)
             documents.save(folder / RECORD, profile, runner.writer.secrets)
             for problem in profile.problems if candidate.benchmark.variant else ():
@@ -67,32 +68,31 @@ def _profile(measuring: Runner, candidate: Candidate, profiler: Profiler, folder
     manifest = new_manifest(label, replace(run.request, kind=Kind.EXPERIMENT), run.machine)
     writer, base = RunWriter(folder, manifest, measuring.writer.secrets), measuring.home.base
     writer.save()
-    base.cache.mkdir(exist_ok=True)
     install_guest(base.root)
     # Under the base, which containers and other nodes see. py-spy writes command lines there.
-    with measuring.beside(writer) as runner, tempfile.TemporaryDirectory(dir=base.cache) as raw:
+    with measuring.beside(writer) as runner, scratch_in(base.cache) as raw:
 
         def jobs_with(repeat: int, **how: Any) -> list[Recording]:
-            changes: dict[str, Any] = {"@profile": {**how, "folder": raw}, "retries": 0}
+            changes: dict[str, Any] = {"@profile": {**how, "folder": str(raw)}, "retries": 0}
             changes["max_duration"] = 2 * candidate.benchmark.max_duration
             benchmark = candidate.benchmark.model_copy(update=changes)
             trial = plan_trial(benchmark, candidate.workspace.hardware.machine, repeat)
             for slot in trial.slots:
-                Path(raw, slot.id).mkdir()
+                (raw / slot.id).mkdir()
             runner.add([Candidate(candidate.workspace, benchmark)], [trial])
             return runner.run([trial], f"profile {label}")
 
         try:
             rate = _MOST_SAMPLES / max(measuring.wall_s.get(label, 60), _MOST_SAMPLES / _FASTEST_HZ)
-            jobs = jobs_with(0, py_spy=str(_py_spy(Path(raw))), rate=max(1, round(rate)))
+            jobs = jobs_with(0, py_spy=str(_py_spy(raw)), rate=max(1, round(rate)))
             dirs = candidate.workspace.dirs(candidate.benchmark)
             roots = [dirs.code, *editable_folders(dirs.venv)]
-            profile.functions = _functions(jobs, Path(raw), writer, roots)
+            profile.functions = _functions(jobs, raw, writer, roots)
         except _NoProfile as why:
             profile.problems.append(f"it has no profile, since {why}.")
         try:
             if profiler is Profiler.TORCH and "torch" in software.packages:
-                profile.operators = _operators(jobs_with(1), Path(raw), writer)
+                profile.operators = _operators(jobs_with(1), raw, writer)
         except _NoProfile as why:
             profile.problems.append(f"it has no trace of its operators, since {why}.")
     return profile

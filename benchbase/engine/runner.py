@@ -25,7 +25,8 @@ from benchbase.engine.service import Server
 from benchbase.engine.setup import Ready, Setup
 from benchbase.engine.stored_plan import add_to_manifest
 from benchbase.engine.workspace import Candidate, Workspace
-from benchbase.envs.code import commit_of, copy_for_one_job
+from benchbase.envs.code import copy_for_one_job
+from benchbase.envs.repository import commit_of
 from benchbase.envs.venv import builds, direct_sources
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
@@ -33,6 +34,7 @@ from benchbase.hardware.sampler import Sampler
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.verdict import MpiFit
 from benchbase.planning.trials import Trial
+from benchbase.store.bundle import kept_in_place
 from benchbase.store.code import keep_code
 from benchbase.store.manifest import Code, State
 from benchbase.store.milabench import meta_event_data
@@ -59,13 +61,15 @@ class Runner:
         self._setups: dict[str, Setup] = {}  # by label
         self._reported: set[PhaseError] = set()
         self._servers: dict[str, Server] = {}  # by label
+        self._held = ExitStack()
 
     def __enter__(self) -> "Runner":
+        self._held.enter_context(kept_in_place(self.home))  # also between its trials
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # With the disk full this write may fail too; readers then find the run cut off.
-        with interrupts.deferred(), suppress(*([OSError] if kind else [])):
+        with self._held, interrupts.deferred(), suppress(*([OSError] if kind else [])):
             self._stop_servers()
             self.writer.finish(State.INTERRUPTED if kind else State.COMPLETE)
 

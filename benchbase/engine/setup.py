@@ -9,6 +9,7 @@ from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.core.machine import Software
 from benchbase.engine.build import Build
+from benchbase.engine.code_folder import claim_code_folder
 from benchbase.engine.install import add_to_current_env, build_environment
 from benchbase.engine.prepare import InstallHook, Preparation
 from benchbase.engine.workspace import Candidate, Workspace
@@ -20,6 +21,7 @@ from benchbase.envs.modules import module_versions
 from benchbase.envs.pins import LAUNCHER
 from benchbase.envs.projects import local_path
 from benchbase.envs.replacing import recover
+from benchbase.store.bundle import kept_in_place
 from benchbase.store.locks import Lock, built
 from benchbase.store.sharing import share
 from benchbase.suite.model import Benchmark
@@ -33,7 +35,7 @@ class Ready(NamedTuple):
 
 
 class Setup:
-    """Locks are always taken in the order environment, code, data, so no two commands deadlock."""
+    """Locks are taken in the order bundle, environment, code, data, so no two commands deadlock."""
 
     def __init__(
         self,
@@ -61,11 +63,13 @@ class Setup:
         )
         dirs = workspace.dirs(benchmark)
         environment, code = workspace.environment(benchmark), workspace.code(benchmark)
-        for folder in (dirs.code, dirs.data, dirs.extra, dirs.cache):
-            folder.mkdir(parents=True, exist_ok=True)
         workspace.load_modules(benchmark)
         software = Software(image=image)
         with ExitStack() as held:
+            held.enter_context(kept_in_place(workspace))
+            claim_code_folder(workspace, benchmark)
+            for folder in (dirs.data, dirs.extra, dirs.cache):
+                folder.mkdir(parents=True, exist_ok=True)
             if environment:
                 install_guest(workspace.base.root)
                 if workspace.current_env:

@@ -16,6 +16,7 @@ from benchbase.engine.build_folder import build_folder
 from benchbase.envs import toolchain
 from benchbase.envs.code import InstalledCode, guest_path
 from benchbase.envs.environment import Environment, describe_environment
+from benchbase.envs.git import outside_any_repository
 from benchbase.envs.modules import with_modules
 from benchbase.envs.projects import sources_digest
 from benchbase.envs.python_use import needs_python, taken_from_voir
@@ -43,6 +44,11 @@ class Workspace(Context, dict=True):
     @cached_property
     def _remembered(self) -> dict[Hashable, Any]:
         return {}
+
+    @property
+    def _inherited(self) -> dict[str, str]:
+        """Started from a git hook, a benchmark's own git would change the user's repository."""
+        return self._once("inherited", lambda: outside_any_repository(os.environ))
 
     def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
         if key not in self._remembered:
@@ -79,7 +85,7 @@ class Workspace(Context, dict=True):
     def load_modules(self, benchmark: Benchmark) -> None:
         """From now on its `launch` has their variables."""
         if benchmark.modules and (key := ("modules", benchmark.modules)) not in self._remembered:
-            self._remembered[key] = with_modules(benchmark.modules, os.environ)
+            self._remembered[key] = with_modules(benchmark.modules, self._inherited)
             self.secrets.learn(self._remembered[key])
 
     def tool(self, name: str, variables: Mapping[str, str]) -> toolchain.Tool | None:
@@ -106,7 +112,7 @@ class Workspace(Context, dict=True):
             self.dirs(benchmark),
             self.hardware.machine,
             guest_path(self.base.root),
-            self._remembered.get(("modules", benchmark.modules), os.environ),
+            self._remembered.get(("modules", benchmark.modules), self._inherited),
             own_environment=self.current_env is None,
             has_python=bool(benchmark.definition and self.current_env)
             or self.has_python(benchmark),

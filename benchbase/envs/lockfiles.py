@@ -13,6 +13,7 @@ from benchbase.core.errors import BenchError
 from benchbase.core.files import read_head, read_text
 from benchbase.core.text import printable, shorten
 from benchbase.envs import tools
+from benchbase.envs.git import outside_any_repository
 from benchbase.envs.pins import Pin, PinnedFile
 from benchbase.envs.pyproject import FILE, parse_toml
 from benchbase.envs.requirements import Requirements
@@ -97,7 +98,14 @@ def _exported(
     path: Path, project: Path, extras: Sequence[str], groups: Sequence[str], python: str | None
 ) -> str:
     argv = tools.export_lock(project, extras, groups, python)
-    done = subprocess.run(argv, cwd=path.parent, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        argv,
+        cwd=path.parent,
+        env=outside_any_repository(os.environ),
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
     if not done.returncode:
         return done.stdout
     said = shorten(" ".join(printable(done.stderr).split()), 600).removeprefix("error: ")

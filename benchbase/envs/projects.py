@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from benchbase.core import ownership
 from benchbase.core.files import digest
 from benchbase.envs.stamps import file_digest
 
@@ -78,7 +79,11 @@ def _files(
 
 def _is_source(file: Path, is_packaged: bool) -> bool:
     """Outside its packages only code counts, since results may be written beside it."""
-    return is_packaged or bool(_CODE.fullmatch(file.name))
+    return is_packaged or is_code(file)
+
+
+def is_code(file: Path) -> bool:
+    return bool(_CODE.fullmatch(file.name))
 
 
 def _written_files(folder: Path) -> Iterator[tuple[Path, bool]]:
@@ -129,7 +134,7 @@ def _own_index(checkout: Path, work: Path) -> None:
     real = checkout / ".git"
     if real.is_file():  # of a worktree or a submodule
         real = checkout / real.read_text().removeprefix("gitdir:").strip()
-    link.unlink(missing_ok=True)
+    ownership.remove(link)
     link.mkdir()
     for entry in real.glob("*"):
         if entry.name == "commondir":
@@ -157,16 +162,17 @@ def beside_its_neighbours(folder: Path, work: Path, levels: int) -> Path:
     for above in reversed(list(folder.parents)[:levels]):
         _mirror(above, work)
     if (place := _place(folder, work)).is_symlink():
-        place.unlink()
+        ownership.remove(place)
     return place
 
 
 def _mirror(folder: Path, work: Path) -> Path:
     """A real folder, with a link to each entry that it lacks."""
+    ownership.claim(work / _FOLDER)
     mirror = _place(folder, work)
     for step in (*reversed(mirror.parents), mirror):
         if step.is_relative_to(work / _FOLDER) and step.is_symlink():
-            step.unlink()  # or what is written next would land in the original
+            ownership.remove(step)  # or what is written next would land in the original
             _mirror(Path("/", step.relative_to(work / _FOLDER)), work)
     mirror.mkdir(parents=True, exist_ok=True)
     for entry in folder.glob("*"):
@@ -181,11 +187,11 @@ def _copy(folder: Path, work: Path) -> None:
         link = mirror / entry.name
         if _is_output(entry):
             if link.is_symlink():  # setuptools would pack the stale files of an earlier build
-                link.unlink()
+                ownership.remove(link)
         elif entry.is_dir() and not entry.is_symlink() and not _is_not_source(entry):
             _copy(entry, work)
         elif link.is_symlink() and entry.is_file() and entry.stat().st_size <= _LINKED_BYTES:
-            link.unlink()
+            ownership.remove(link)
             shutil.copy2(entry, link)
 
 

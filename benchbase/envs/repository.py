@@ -1,98 +1,100 @@
-"""A user's git repository. Nothing here writes to it: a commit is checked out in one of our own."""
+"""Questions to a user's git repository. Nothing here writes to it."""
 
 import os
-import shutil
-import subprocess
+import tempfile
 from pathlib import Path
+from typing import Any
 
-from benchbase.core.errors import PhaseError
+from benchbase.core.caches import once_a_command
+from benchbase.core.errors import BenchError
 from benchbase.core.records import Struct
-from benchbase.core.text import last_lines
-
-# Inside a git hook these name the user's index and tree, whichever folder git is run in.
-_OF_ONE_REPOSITORY = ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "PREFIX")
-
-
-def _git(folder: Path, *words: str, check: bool = True) -> str:
-    env = {k: v for k, v in os.environ.items() if k not in (f"GIT_{n}" for n in _OF_ONE_REPOSITORY)}
-    argv = [
-        "git",
-        "--no-optional-locks",
-        "-c",
-        "core.hooksPath=/dev/null",
-        "-C",
-        str(folder),
-        *words,
-    ]
-    done = subprocess.run(argv, env=env, capture_output=True, text=True, errors="replace")
-    if done.returncode and (check or "dubious ownership" in done.stderr):
-        raise PhaseError(
-            f"git {words[0]} failed in {folder}: {' '.join(last_lines(done.stderr, 4))}"
-        )
-    return "" if done.returncode else done.stdout.removesuffix("\n")
+from benchbase.envs.checkout import borrowing
+from benchbase.envs.git import Git
 
 
 def repository_of(folder: Path) -> "Repository | None":
-    is_askable = folder.is_dir() and shutil.which("git")
-    root = is_askable and _git(folder, "rev-parse", "--show-toplevel", check=False)
+    root = folder.is_dir() and Git(folder).ask("rev-parse", "--show-toplevel")
     return Repository(Path(root)) if root else None
+
+
+@once_a_command
+def commit_of(folder: Path, base: Path) -> dict[str, Any]:
+    """Return the commit that the folder is checked out from, if git tracks it."""
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        return {"commit": None}
+    # A colleague may have fetched it.
+    is_fetched = base / "git" in folder.parents
+    git = Git(folder, options=["-c", f"safe.directory={folder}"] if is_fetched else [])
+    try:
+        if not git.run("ls-files"):
+            return {"commit": None}
+        commit = git.ask("rev-parse", "--verify", "--quiet", "HEAD") or None
+        changes = git.run("status", "--porcelain", "--no-renames", "--untracked-files=normal", ".")
+    except BenchError:  # a run does not need to know
+        return {"commit": None}
+    return {"commit": commit, "modified": bool(changes)}
 
 
 class Repository(Struct, frozen=True):
     root: Path
 
+    @property
+    def _git(self) -> Git:
+        return Git(self.root)
+
     def find(self, ref: str) -> str | None:
         """A pull request's clone often has `main` only as `origin/main`."""
-        ask = ("rev-parse", "--verify", "--quiet", "--end-of-options")
-        found = (
-            _git(self.root, *ask, f"{at}{ref}^{{commit}}", check=False) for at in ("", "origin/")
-        )
-        return next(filter(None, found), None)
+        for name in (ref, f"origin/{ref}"):
+            verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+            if commit := self._git.ask(*verify, f"{name}^{{commit}}"):
+                return commit
+        return None
 
     @property
     def is_shallow(self) -> bool:
-        return _git(self.root, "rev-parse", "--is-shallow-repository") == "true"
+        return self._git.run("rev-parse", "--is-shallow-repository") == "true"
 
-    def fork_point(self, one: str, other: str) -> str | None:
-        return _git(self.root, "merge-base", one, other, check=False) or None
+    def fork_point(self, first: str, second: str) -> str | None:
+        return self._git.ask("merge-base", first, second) or None
 
-    def between(self, old: str, new: str) -> list[str]:
-        """Oldest first, without `old`. A merge stands for its branch."""
-        return _git(self.root, "rev-list", "--first-parent", "--reverse", f"{old}..{new}").split()
+    def line_between(self, old: str, new: str) -> list[str]:
+        """Return a line of commits, each a parent of the next, from `old` to `new`.
+
+        If `old` is no ancestor of `new`, it starts where they forked, and is empty if they never
+        did. It follows first parents where those lead to its start, so a merge stands for the
+        branch that is not on it.
+        """
+        start = self.fork_point(old, new)
+        if not start:
+            return []
+        listing = self._git.run("rev-list", "--ancestry-path", "--parents", f"{start}..{new}")
+        parents = {row[0]: row[1:] for row in map(str.split, listing.splitlines())}
+        line = [new]
+        while line[-1] != start:
+            leading_back = (p for p in parents[line[-1]] if p in parents or p == start)
+            line.append(next(leading_back))
+        return line[::-1]
 
     def parents(self, commit: str) -> list[str]:
-        return _git(self.root, "rev-parse", f"{commit}^@").split()
+        return self._git.run("rev-parse", f"{commit}^@").split()
 
     def subject(self, commit: str) -> str:
-        return _git(self.root, "log", "-1", "--no-show-signature", "--format=%s", commit)
+        options = ("-1", "--no-show-signature", "--encoding=UTF-8", "--format=%s")
+        return os.fsencode(self._git.run("log", *options, commit, "--")).decode(errors="replace")
 
     def changed_files(self, old: str, new: str) -> list[str]:
-        return _git(self.root, "diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
+        """A partial clone may lack the two trees, which a repository of our own can fetch."""
+        with tempfile.TemporaryDirectory() as folder:
+            git = borrowing(self._git, Path(folder))
+            names = git.items("diff-tree", "-r", "-z", "--name-only", old, new)
+        return [os.fsencode(name).decode(errors="replace") for name in names]
 
     def untracked(self) -> set[Path]:
-        """Without those that are ignored."""
-        names = _git(self.root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
-        return {self.root / name for name in names[:-1]}
+        """Return the files that git neither tracks nor ignores."""
+        names = self._git.items("ls-files", "-z", "--others", "--exclude-standard")
+        return {self.root / name for name in names}
 
-    def check_out(self, commit: str, folder: Path) -> None:
-        """With the history and tags, from which a build may take its version."""
-        common = self.root / _git(self.root, "rev-parse", "--git-common-dir")
-        folder.mkdir(parents=True, exist_ok=True)
-        _git(
-            folder,
-            "init",
-            "-q",
-            "--template=",
-            *(["--object-format=sha256"] if commit[40:] else []),
-        )
-        (folder / ".git/objects/info/alternates").write_text(f"{common / 'objects'}\n")
-        if (common / "shallow").exists():
-            shutil.copy(common / "shallow", folder / ".git")
-        tags = _git(self.root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-        (folder / ".git/packed-refs").write_text(f"{tags}\n".lstrip(), encoding="utf-8")
-        _git(folder, "config", "lfs.storage", str(common / "lfs"))
-        _git(folder, "checkout", "-q", "--detach", commit)
-        for line in _git(folder, "ls-files", "-z", "--stage").split("\0"):
-            about, _, name = line.partition("\t")
-            if about.startswith("160000") and (self.root / name / ".git").exists():  # a submodule
-                Repository(self.root / name).check_out(about.split()[1], folder / name)
+    def ignored(self) -> set[Path]:
+        """Return what git ignores. A folder stands for all that is in it."""
+        options = ("--others", "--ignored", "--exclude-standard", "--directory")
+        return {self.root / name for name in self._git.items("ls-files", "-z", *options)}

@@ -12,12 +12,11 @@ import tempfile
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from benchbase.core import embedded, interrupts
+from benchbase.core import embedded, interrupts, ownership
 from benchbase.core.files import digest, replace_file
 from benchbase.core.hosts import Host, hosts_of_this_part
 from benchbase.core.jobs import Ending, Job
@@ -148,9 +147,12 @@ class _Relay:
 
 def _work(argv: list[str]) -> int:
     interrupts.catch_signals()
-    spool: Path | None = Path(os.environ["BENCHBASE_SPOOL"])
+    wanted = Path(os.environ["BENCHBASE_SPOOL"])
+    made_for_the_spool = [folder for folder in wanted.parents if not folder.exists()]
+    spool: Path | None = wanted
     try:
-        os.makedirs(os.environ["BENCHBASE_SPOOL"])
+        wanted.mkdir(parents=True)
+        ownership.claim(wanted)
     except FileExistsError:  # the first host's own folder, on a shared base
         spool = None
     install_agent(Path(os.environ["BENCHBASE_DIR_BASE"]))  # Open MPI's daemons look for it too
@@ -167,7 +169,6 @@ def _work(argv: list[str]) -> int:
         except BrokenPipeError:
             return 1
         finally:
-            with suppress(OSError):
-                if spool:
-                    os.removedirs(spool.parent)
+            for made in made_for_the_spool:
+                ownership.remove_if_empty(made)
     return ending.return_code if ending.return_code >= 0 else 128 - ending.return_code

@@ -43,7 +43,7 @@ class Span(NamedTuple):
         return self
 
 
-def _first_slow(bisection: Bisection, span: Span) -> tuple[str | None, list[str]]:
+def _first_slow(bisection: Bisection, span: Span) -> tuple[str, list[str]]:
     """The last good commit, and those after it that cannot be told apart, the last of them slow."""
     repository = span.commits.repository
 
@@ -55,15 +55,21 @@ def _first_slow(bisection: Bisection, span: Span) -> tuple[str | None, list[str]
             return None
         return bisection.is_past(recipe, _SLOW)
 
-    def narrowed(chain: Sequence[str]) -> tuple[str | None, list[str]]:
-        low, high = boundary(len(chain), lambda at: is_slow(chain[at - 1]), _MOST_SKIPPED)
-        return next(iter(repository.parents(chain[low])), None), list(chain[low:high])
+    def narrowed(line: Sequence[str]) -> tuple[str, list[str]]:
+        low, high = boundary(len(line) - 1, lambda at: is_slow(line[at]), _MOST_SKIPPED)
+        return line[low], list(line[low + 1 : high + 1])
 
-    good, slow = narrowed(repository.between(span.good, span.bad))
-    while good and len(slow) == 1 and len(parents := repository.parents(slow[0])) == 2:
-        branch = repository.between(good, parents[1])
-        if not branch or not is_slow(branch[-1]):  # the merge itself is the cause
-            break
+    def slow_branch(good: str, merge: str) -> list[str] | None:
+        """Return the line of the merged branch that brought the slowdown, if one did."""
+        for tip in repository.parents(merge):
+            line = repository.line_between(good, tip)
+            # One that is slow from its start only lacks a gain, which the merge then lost.
+            if len(line) > 1 and is_slow(tip) and (line[0] == good or not is_slow(line[0])):
+                return line
+        return None
+
+    good, slow = narrowed(repository.line_between(span.good, span.bad))
+    while len(slow) == 1 and (branch := slow_branch(good, slow[0])):
         good, slow = narrowed(branch)
     return good, slow
 
@@ -73,7 +79,7 @@ def to_the_commit(bisection: Bisection, span: Span, found: Diagnosis) -> Diagnos
     if bisection.is_past(last := commits.at(span.bad), _SLOW) is False:
         return _step(bisection, last, bisection.bad, found, "changes that are not committed")
     good, slow = _first_slow(bisection, span) if span.good != span.bad else (span.good, [])
-    if slow[1:] or not good:
+    if len(slow) > 1:
         message = (
             f"The cause is one of {counted(len(slow), 'commit')} that cannot be told apart, since all "
             f"but the last were skipped: {slow[0][:10]} to {slow[-1][:10]}."
@@ -124,7 +130,7 @@ def _naming(found: Diagnosis, span: Span, parent: str, commit: str) -> Diagnosis
 
 def with_the_commit_of(culprit: Culprit, span: Span, found: Diagnosis) -> Diagnosis:
     """Of a package that was found by itself: the commit whose pins brought it, if one did."""
-    chain = [span.good, *span.commits.repository.between(span.good, span.bad)]
+    chain = [span.good, *span.commits.repository.line_between(span.good, span.bad)[1:]]
 
     def has_it(at: int) -> bool | None:
         with suppress(BenchError, InvalidVersion):

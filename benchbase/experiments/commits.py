@@ -2,18 +2,18 @@
 
 import filecmp
 import re
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchbase.core.errors import BenchError
+from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.records import replace
 from benchbase.engine.install import constraint_lines, pinned_lines
 from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.opening import refuse_stale_locks
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import projects, venv
+from benchbase.envs.checkout import check_out
 from benchbase.envs.environment import Environment
 from benchbase.envs.needs import unused_locks
 from benchbase.envs.repository import Repository, repository_of
@@ -26,9 +26,9 @@ from benchbase.experiments.recipes import (
     code_and_settings,
     requirement,
 )
+from benchbase.experiments.uncommitted import add_uncommitted
 from benchbase.suite.model import Benchmark
 
-_LOCK = re.compile(r"uv\.lock|pylock\..*toml")
 _MIRRORED_LEVELS = 2
 
 
@@ -74,6 +74,7 @@ class Commits:
         self.repository, self._today, self._scratch, self._like = repository, today, scratch, like
         self._recipes: dict[str | None, Recipe] = {}
         self.older_than_the_benchmark: set[str] = set()  # commits that lack its program
+        self._withheld: set[str] = set()
         self._environment = environment = today.workspace.environment(today.benchmark)
         prefix = environment and (today.workspace.current_env or environment.path)
         installed = venv.installed_packages(prefix) if prefix else {}
@@ -125,40 +126,35 @@ class Commits:
         root, work = self.repository.root, self._scratch / "commits" / commit
         tree = projects.beside_its_neighbours(root, work, _MIRRORED_LEVELS)
         if not (tree / ".git").exists():
-            self.repository.check_out(commit, tree)
-        if taken := self._add_the_benchmark(tree):
-            names = ", ".join(sorted(taken)[:5]) + (", ..." if taken[5:] else "")
-            self._warn(f"Commits that lack them get today's {names}.")
+            try:
+                check_out(root, commit, tree)
+            except BenchError as error:
+                raise PhaseError(f"The commit {commit[:10]}: {error}") from None
+        additions = add_uncommitted(
+            self._today,
+            self.repository,
+            tree,
+            lambda path: self._moved(path, tree),
+            self._like.code if self._like else None,
+        )
+        self._withheld.update(additions.withheld)
+        if additions.copied:
+            self._warn(f"Commits that lack them get today's {_some_of(additions.copied)}.")
             benchmark = self._today.benchmark
-            if {word.removeprefix("./") for word in benchmark.command or [benchmark.main]} & {
-                *taken
-            }:
+            words = {word.removeprefix("./") for word in benchmark.command or [benchmark.main]}
+            if not words.isdisjoint(additions.copied):
                 self.older_than_the_benchmark.add(commit)
         return tree
 
-    def _add_the_benchmark(self, tree: Path) -> list[str]:
-        """It may be newer than the commit, or in none at all."""
-        workspace, benchmark = self._today
-        code, definition = workspace.code(benchmark), benchmark.definition
-        assert code and definition
-        scripts = {benchmark.main, "prepare.py", "voirfile.py", *benchmark.command}
-        is_new, untracked = not self._moved(definition, tree).is_dir(), self.repository.untracked()
-        taken, beside = [], {Path(script).parent for script in scripts}
-        for name, source in code.sources().items():
-            place = source.parent.resolve() / source.name
-            copy = self._moved(source.parent, tree) / source.name
-            # A new file in the library could hide one of the commit's.
-            is_library = Path(name).parent not in beside and any(
-                projects.holds_packages(definition / above) for above in Path(name).parents
-            )
-            is_a_helper = place in untracked and not is_library and not _LOCK.fullmatch(name)
-            is_its_own = is_a_helper or {name, f"./{name}"} & scripts
-            if (is_new or is_its_own) and not copy.exists() and not copy.is_symlink():
-                kept = self._like and self._like.code and self._like.code / name
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(kept if kept and kept.is_file() else source, copy)
-                taken.append(name)
-        return taken
+    def why_it_may_fail(self) -> list[str]:
+        """Return what to tell a user whose benchmark runs in the working tree, but not at a commit."""
+        if not self._withheld:
+            return []
+        return [
+            f"{self._today.benchmark.name} is measured at a commit without "
+            f"{_some_of(self._withheld)}, which git ignores or does not track. If it needs such a file, commit it, "
+            "have its `build` or prepare.py make it, or move it into a folder named data."
+        ]
 
     def _recipe_in(self, tree: Path) -> Recipe:
         def moved(one: Benchmark) -> Benchmark:
@@ -244,6 +240,10 @@ class Commits:
             self._warn(f"{outside}, so every commit gets it as it is now.")
         original = self.repository.root / own.relative_to(tree) if own.is_relative_to(tree) else own
         return original if original.is_file() and not own.exists() else own
+
+
+def _some_of(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)[:5]) + (", ..." if len(names) > 5 else "")
 
 
 def _with_projects_apart(recipe: Recipe, packages: Mapping[str, str]) -> Recipe:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.envs import projects
+from benchbase.envs.checkout import check_out
 from benchbase.envs.repository import repository_of
 from benchbase.envs.stamps import file_digest
 from benchbase.store.code import restore_code
@@ -20,7 +21,7 @@ def _as_committed(folder: Path, code: Code, scratch: Path) -> Path:
     with suppress(BenchError):
         if (repository := repository_of(folder)) and (commit := repository.find(code.commit or "")):
             if not tree.exists():
-                repository.check_out(commit, tree)
+                check_out(repository.root, commit, tree)
             return tree / folder.resolve().relative_to(repository.root)
     return scratch / "nowhere"
 

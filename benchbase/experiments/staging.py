@@ -1,15 +1,17 @@
 """Workspaces for experiments. They live in a scratch folder, and change nothing of the user's."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, replace_file
 from benchbase.core.records import replace
@@ -19,26 +21,34 @@ from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.venv import outdated_because
 from benchbase.experiments.recipes import Recipe, requirement
 from benchbase.store.base import Context
-from benchbase.store.locks import Lock, is_held
+from benchbase.store.locks import is_abandoned
 from benchbase.store.manifest import LOCK
+from benchbase.store.scratch import NAME, scratch_in
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.tree import Place, Tree
 
+# All that an experiment puts at the top of its folder.
+_IN_A_SCRATCH = re.compile(
+    r"commits|definition|source|code|venv|data|shared|kept|projects|tmp\w{8}"
+)
 
-@contextmanager
-def scratch_folder(context: Context) -> Iterator[Path]:
+
+def scratch_folder(context: Context) -> AbstractContextManager[Path]:
     """Under the base, so that uv can link packages. Those of killed experiments are removed."""
-    (parent := context.base.root / "experiments").mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
-        with Lock(context.base.locks / "experiments.lock", context.progress) as turn:
-            turn.take(None)  # so that no folder is seen before its owner holds it
-            for stale in (other for other in parent.iterdir() if not is_held(other / LOCK)):
-                shutil.rmtree(stale, ignore_errors=True)
-            folder = parent / os.urandom(6).hex()
-            folder.mkdir()  # mkdtemp would hide its lock from a group that shares the base
-            held.enter_context(Lock(folder / LOCK, context.progress)).take(None)
-            held.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder
+    parent = context.base.root / "experiments"
+    for folder in parent.glob(NAME):
+        with suppress(OSError):
+            if _is_unmarked_scratch(folder) and is_abandoned(folder / LOCK):
+                ownership.claim(folder, is_known=True)
+    return scratch_in(parent, prefix="")
+
+
+def _is_unmarked_scratch(folder: Path) -> bool:
+    """Version 0.1.0 put no mark on them."""
+    names = set(os.listdir(folder))
+    if folder.is_symlink() or LOCK not in names or len(names) == 1:
+        return False
+    return all(_IN_A_SCRATCH.fullmatch(name) for name in names - {LOCK})
 
 
 def suite_of(benchmarks: Sequence[Benchmark], scratch: Path) -> Suite:
@@ -108,7 +118,7 @@ def unstage(recipe: Recipe, kept: Recipe, scratch: Path) -> None:
     own = [("definition", recipe.key), ("code", recipe.key)] if recipe.key != kept.key else []
     own += [("venv", recipe.software_key)] if recipe.software_key != kept.software_key else []
     for kind, key in own:
-        shutil.rmtree(scratch / kind / key, ignore_errors=True)
+        ownership.discard(scratch / kind / key)
 
 
 def staged_overrides(

@@ -22,8 +22,10 @@ from typing import IO
 
 import msgspec
 
+from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.records import Struct, asdict
+from benchbase.store.scratch import scratch_in
 
 _LIST = re.compile(r"contents\.([0-9a-f]{64})\.json")
 _LARGEST_LIST_BYTES = 2**30
@@ -75,22 +77,25 @@ class Writer:
 @contextmanager
 def writing(path: Path) -> Iterator[Writer]:
     """The file appears whole or not at all."""
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
-    try:
-        is_compressed = path.suffix.lower() in (".gz", ".tgz")
+    is_compressed = path.suffix.lower() in (".gz", ".tgz")
+    with scratch_in(path.parent) as scratch:
+        draft = scratch / "draft"
         with (
             gzip.open(draft, "wb", 1) if is_compressed else draft.open("wb") as file,
             tarfile.TarFile(None, "w", file, copybufsize=_CHUNK_BYTES) as tar,
         ):
             yield (writer := Writer(tar))
             writer.finish()
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        ownership.move_as_asked(draft, path)
 
 
-def unpack(path: Path, folder: Path, first: str, check_first: Callable[[Path], None]) -> None:
-    """Into an empty folder. The member named `first` is checked before any other is read."""
+def unpack(
+    path: Path, folder: Path, first: str, check_first: Callable[[Path], None]
+) -> dict[str, str]:
+    """Unpack into an empty folder, and return the SHA-256 of each file by its name.
+
+    The member named `first` is checked before any other is read.
+    """
     if not os.access(path, os.R_OK) or not path.is_file():
         raise BenchError(f"Cannot read the bundle {path}. Check the path.")
     try:
@@ -126,6 +131,7 @@ def unpack(path: Path, folder: Path, first: str, check_first: Callable[[Path], N
             f"{path} is damaged, or is not a bundle: {why}. Copy it again, or make a new one with "
             "`bench bundle`."
         ) from None
+    return found
 
 
 def _extract(

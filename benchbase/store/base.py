@@ -47,6 +47,11 @@ class Base(Struct, frozen=True):
         return self.locks / "nightly.lock"
 
     @property
+    def bundle_lock(self) -> Path:
+        """Whatever uses the base's code and data shares it, and `install --from` takes it alone."""
+        return self.locks / "bundle.lock"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 

@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchbase.core.progress import Progress
@@ -66,6 +66,25 @@ def is_held(path: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def is_abandoned(path: Path) -> bool:
+    """Say whether nobody holds a lock. Where the file system has none, that cannot be known."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
+@contextmanager
+def holding_new(path: Path) -> Iterator[None]:
+    """Make a lock that no other command knows of yet, and hold it during the block."""
+    with path.open("xb") as file:
+        with suppress(OSError):  # without locks it is never taken for abandoned
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 @contextmanager

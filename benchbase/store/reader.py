@@ -28,15 +28,17 @@ def is_run(path: Path) -> bool:
 
 def list_runs(folder: Path, warn: Warn = lambda _: None) -> list[Path]:
     """The runs in a folder, oldest first."""
-    found = []
+    started = {}
     for path in folder.glob("[!.]*"):
         # milabench logs those two phases beside its runs.
         is_log = re.match(r"(install|prepare)\b", path.name)
-        if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
+        if not os.access(path, os.R_OK | os.X_OK) and os.path.isdir(path):
             warn(f"Left out {path.name}: {path} cannot be read. Check its owner and mode.")
-        elif (path / MANIFEST).is_file() or (not is_log and is_run(path)):
-            found.append(path)
-    return sorted(found, key=lambda path: (_started(path), path.name))
+            continue
+        with suppress(FileNotFoundError):  # it has just been pruned
+            if (path / MANIFEST).is_file() or (not is_log and is_run(path)):
+                started[path] = _started(path)
+    return sorted(started, key=lambda path: (started[path], path.name))
 
 
 def open_runs(paths: Iterable[Path], warn: Warn) -> Iterator[StoredRun]:
@@ -45,7 +47,10 @@ def open_runs(paths: Iterable[Path], warn: Warn) -> Iterator[StoredRun]:
         try:
             run = open_run(path)
         except (BenchError, OSError) as error:
-            warn(f"Left out {path.name}: {error}")
+            if path.exists():
+                warn(f"Left out {path.name}: {error}")
+            continue
+        if not path.exists():  # it was pruned after it was listed
             continue
         if run.damage:
             warn(run.damage)
@@ -56,7 +61,7 @@ def unusable_among(paths: Iterable[Path]) -> list[str]:
     """Return the names of the runs that `open_runs` would leave out, or read without a manifest."""
     paths = list(paths)
     whole = {run.path for run in open_runs(paths, lambda _: None) if not run.damage}
-    return [path.name for path in paths if path not in whole]
+    return [path.name for path in paths if path not in whole and path.exists()]
 
 
 def runs_in(folder: Path, warn: Warn) -> list[Path]:

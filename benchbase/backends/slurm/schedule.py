@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchbase.backends.slurm import allocations, sizing
 from benchbase.backends.slurm.submit import plan, submit_script
+from benchbase.core import ownership
 from benchbase.core.files import digest, replace_file
 from benchbase.engine.workspace import Candidate
 from benchbase.execution import slurm
@@ -56,6 +57,7 @@ class Schedule:
 
     def start(self, options: Sequence[str], script: str) -> str:
         """Replaces an earlier schedule of this base."""
+        ownership.require_ours(self._script)
         earlier = [job for job, found in self.jobs().items() if found.state == "PENDING"]
         self._folder.mkdir(parents=True, exist_ok=True)
         job_id = submit_script(script, options, {})
@@ -65,7 +67,7 @@ class Schedule:
 
     @property
     def exists(self) -> bool:
-        return self._script.exists()
+        return self._script.exists() and ownership.is_ours(self._script)
 
     def jobs(self) -> dict[str, slurm.JobState]:
         found = slurm.queue(self.job_name).items()
@@ -74,5 +76,6 @@ class Schedule:
         }
 
     def cancel(self) -> None:
-        self._script.unlink(missing_ok=True)
+        if self.exists:
+            ownership.remove(self._script)
         slurm.cancel(list(self.jobs()))

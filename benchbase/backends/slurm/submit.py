@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from benchbase.backends import each_node, saved
 from benchbase.backends.resuming import parts_to_redo
 from benchbase.backends.slurm import allocations, sizing, watch
 from benchbase.backends.slurm.nodes import Spread
-from benchbase.core import interrupts
+from benchbase.core import interrupts, ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Machine
 from benchbase.core.text import counted
@@ -119,7 +118,7 @@ def submit_run(candidates: Sequence[Candidate], request: Request, run: Path) -> 
             _submit(candidates, request, run, manifest, parts, failures)
         except BenchError:
             slurm.cancel([part.job_id for part in parts if part.job_id])
-            shutil.rmtree(run)
+            ownership.remove(run)
             raise
     return spread
 

@@ -8,13 +8,15 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import IO
 
 from benchbase.backends import saved
 from benchbase.backends.ssh.hosts import MARK, last_words, run_script
 from benchbase.bundles.packing import pack
-from benchbase.core import embedded
+from benchbase.core import embedded, ownership
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.core.hosts import Host
@@ -29,6 +31,7 @@ from benchbase.store.locks import Lock
 from benchbase.store.manifest import MANIFEST, Manifest, Part
 from benchbase.store.parts import OVER_SSH, load_part, log_path, part_path
 from benchbase.store.request import Request
+from benchbase.store.scratch import scratch_in
 from benchbase.store.tuned import AUTO_BATCH, TunedStore
 from benchbase.suite.model import Benchmark
 
@@ -38,6 +41,7 @@ exec 9>>install.lock  # hosts may share their home, and a part that runs holds i
 is_there() {{ [[ $(cat sent 2>/dev/null) == "$key" ]]; }}
 until flock -w 1 9; do if is_there; then exit 0; fi; done
 if is_there; then exit 0; fi
+touch {ownership.MARK}  # the folder is named after a digest of ours, and all in it may be replaced
 rm -rf sent tools wheels; mkdir wheels; tar xf "$bundle" -C wheels {OWN_WHEELS}
 PYTHON=python{HOST_PYTHON} sh wheels/{OWN_WHEELS}/install.sh tools; rm -rf wheels
 tools/bin/bench install --from "$bundle" --base "$base"
@@ -120,8 +124,8 @@ class Outbox:
         with Lock(self._workspace.base.locks / "outbox.lock", self._workspace.progress) as lock:
             lock.take("the bundle for ssh")
             if not self.path.exists():
-                for earlier in self.path.parent.glob(f"{self.path.name.partition('.')[0]}.*"):
-                    earlier.unlink()
+                for earlier in self.path.parent.glob(f"{self.path.name.partition('.')[0]}.*.tar"):
+                    ownership.remove(earlier)
                 pack(self._workspace, list(map(self._without_secrets, self._benchmarks)), self.path)
 
     def _without_secrets(self, benchmark: Benchmark) -> Benchmark:
@@ -184,28 +188,56 @@ class Errand:
 
     def fetch(self) -> None:
         """Not even an interrupt stops it, or what was measured would be missing from the run."""
+        record = part_path(self._run, self._part.name).relative_to(self._run)
+        with scratch_in(self._run) as scratch:
+            names = self._download(scratch)
+            # The part's record comes last, since it says that the rest is there.
+            for name in sorted(names, key=lambda name: name == record):
+                (self._run / name).parent.mkdir(parents=True, exist_ok=True)
+                ownership.move(scratch / name, self._run / name)
+        self._as_planned_here()
+
+    def _download(self, folder: Path) -> list[Path]:
+        """This process writes the files, since ssh does not say so when the disk is full."""
+        reading, writing = os.pipe()
+        with ThreadPoolExecutor(1) as pool:
+            status = pool.submit(self._send_results, writing)
+            with open(reading, "rb") as stream:
+                try:
+                    names, is_whole = self._unpack(stream, folder), True
+                except tarfile.TarError:
+                    names, is_whole = [], False
+                while stream.read(2**16):  # tar would fail if its padding were left unread
+                    pass
+            _must(status.result() or not is_whole, "fetching the results", self._host, self._log)
+        return names
+
+    def _send_results(self, descriptor: int) -> int:
         script = (
             f"cd {shlex.quote(self.run)} && printf '\\n%s\\n' {shlex.quote(MARK)} && tar cf - ."
         )
-        with tempfile.NamedTemporaryFile(dir=self._run, prefix=".") as file:
-            nothing, output = Path(os.devnull), Path(file.name)
-            status = run_script(self._host, script, self._log, threading.Event(), output, nothing)
-            _must(status, "fetching the results", self._host, self._log)
-            next(line for line in file if line == f"{MARK}\n".encode())
-            with tarfile.open(fileobj=file, mode="r|") as archive:
-                for member in archive:
-                    self._unpack(archive, member)
-        self._as_planned_here()
+        with open(descriptor, "wb") as pipe:
+            nothing = Path(os.devnull)
+            return run_script(self._host, script, self._log, threading.Event(), pipe, nothing)
 
-    def _unpack(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-        name = PurePosixPath(member.name)
-        is_ours = str(name) in (MANIFEST, f"{OVER_SSH}/{saved.FILE}")
-        is_inside = not name.is_absolute() and ".." not in name.parts
-        if member.isfile() and is_inside and not is_ours and not str(name).startswith("."):
-            (path := self._run / name).parent.mkdir(parents=True, exist_ok=True)
-            with path.with_name(f".{self._part.name}.fetching").open("wb") as draft:
-                shutil.copyfileobj(archive.extractfile(member) or draft, draft)
-            os.replace(draft.name, path)
+    def _unpack(self, stream: IO[bytes], folder: Path) -> list[Path]:
+        for line in stream:
+            if line == f"{MARK}\n".encode():
+                break
+        names = []
+        with tarfile.open(fileobj=stream, mode="r|") as archive:
+            for member in archive:
+                name = Path(member.name)
+                was_sent = str(name) in (MANIFEST, f"{OVER_SSH}/{saved.FILE}")
+                is_inside = not name.is_absolute() and ".." not in name.parts
+                if was_sent or not is_inside or str(name).startswith("."):
+                    continue
+                if member.isfile() and (content := archive.extractfile(member)):
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    with (folder / name).open("wb") as file:
+                        shutil.copyfileobj(content, file)
+                    names.append(name)
+        return names
 
     def _as_planned_here(self) -> None:
         """The bundle's suite has other paths and no indexes, which would pass for changes."""

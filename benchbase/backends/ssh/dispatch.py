@@ -17,7 +17,7 @@ from benchbase.backends.ssh import copies
 from benchbase.backends.ssh.copies import Copy, Errand, Outbox
 from benchbase.backends.ssh.hosts import Unreachable, ask, ask_all, last_words, run_script
 from benchbase.core import hosts as host_records
-from benchbase.core import interrupts
+from benchbase.core import interrupts, ownership
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.hostlists import fold
 from benchbase.core.hosts import Host
@@ -71,7 +71,7 @@ class Dispatcher:
             token.touch()
             answers = ask_all(list(self._hosts.values()), script, self._settings.at_once)
         finally:
-            token.unlink(missing_ok=True)
+            ownership.remove(token)
         problems: dict[str, str | None] = dict.fromkeys(self._hosts)
         for name, answer in zip(self._hosts, answers, strict=True):
             if isinstance(answer, Unreachable):

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 from benchbase.backends.each_node import named_nodes
 from benchbase.core.errors import BenchError, PhaseError
@@ -72,15 +73,15 @@ def run_script(
     script: str,
     log: Path,
     stop: threading.Event,
-    output: Path | None = None,
+    output: IO[bytes] | None = None,
     data: Path | None = None,
     limit_s: float | None = None,
 ) -> int:
     """What it prints goes to `output` if there is one, and else to the log."""
     for attempt in range(_ATTEMPTS):
-        with log.open("ab") as errors, (output or log).open("wb" if output else "ab") as out:
+        with log.open("ab") as errors:
             before = errors.tell()
-            status = ssh.Session(host, script, out, errors, data).wait(stop, limit_s)
+            status = ssh.Session(host, script, output or errors, errors, data).wait(stop, limit_s)
         said = read_tail(log, log.stat().st_size - before) if status == ssh.UNREACHED else None
         if said is None:
             return status
