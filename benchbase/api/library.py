@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from benchbase.api import reading
@@ -14,6 +13,7 @@ from benchbase.core import amounts, caches, interrupts
 from benchbase.core.errors import BenchError, PhaseError, explained
 from benchbase.core.progress import JobProgress
 from benchbase.core.secrets import Secrets
+from benchbase.core.users import expanded
 from benchbase.store.base import Context
 from benchbase.store.request import Profiler
 from benchbase.views.documents import Compared, History, Report, compared, report_of
@@ -55,7 +55,7 @@ def _call(
     secrets.learn(os.environ)
     secrets.learn_words(words)
     try:
-        with interrupts.orderly_keyboard_interrupt():
+        with interrupts.orderly_keyboard_interrupt(), interrupts.exit_statuses_kept():
             places = (None if path is None else str(path) for path in (base, system))
             yield open_context(next(places), next(places), _Logged(secrets), secrets)
     except BenchError as error:
@@ -205,7 +205,7 @@ def history(
     if (runs and csv) or decimal not in (None, ".", ","):
         raise BenchError("Give runs or csv, not both; and as decimal, '.' or ','.")
     wanted = _read("select", select, amounts.comma_list) or []
-    folder, table = (Path(str(path)).expanduser() if path else None for path in (runs, csv))
+    folder, table = (expanded(str(path)) if path else None for path in (runs, csv))
     with _call(base) as context:
         least, unwanted = _read("min_effect", str(min_effect), amounts.share), _list(exclude or ())
         return History(reading.history(context, least, wanted, unwanted, folder, table, decimal))

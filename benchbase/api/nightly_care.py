@@ -12,7 +12,7 @@ from benchbase.backends.choice import open_candidates
 from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.selection import Names
-from benchbase.core.users import current_user
+from benchbase.core.users import current_user, expanded
 from benchbase.core.verdicts import Status
 from benchbase.engine.opening import Asked, request_of
 from benchbase.engine.setup import set_up_all
@@ -93,7 +93,7 @@ def dashboard(context: Context, folder: Path | None, min_effect: float) -> Publi
         raise BenchError(
             f"There is no run in {base.runs} yet. Make one with `bench run`, or check --base."
         )
-    folder = (folder or base.nightly).expanduser().absolute()
+    folder = expanded(folder or base.nightly).absolute()
     if folder.is_file() or folder.suffix.lower() == ".html":
         raise BenchError(
             f"The dashboard is a folder of pages, and {folder} is a file. Name a folder."

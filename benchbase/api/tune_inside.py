@@ -9,6 +9,7 @@ from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
 from benchbase.core.records import Struct, replace
+from benchbase.core.users import expanded
 from benchbase.engine.workspace import Workspace
 from benchbase.experiments.bench import open_bench
 from benchbase.hardware.inventory import detect
@@ -113,7 +114,7 @@ def tune_model(
     options = _options(workspace, flags, aoe, scope)
     workspace, device = _with_device(workspace, benchmark, request)
     if work_path := flags.work_path or aoe.work_path:
-        work_path = work_path.expanduser().absolute()
+        work_path = expanded(work_path).absolute()
         _refuse_unwritable(work_path, create=not flags.dry_run)
     if flags.dry_run:
         plan: dict[str, Any] = {"benchmark": benchmark.name, "scope": scope, "device": device}

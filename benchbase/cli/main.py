@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Container, Sequence
+from contextlib import suppress
 
 from benchbase.cli.commands import COMMANDS
 from benchbase.cli.milabench import reworded
@@ -103,25 +104,53 @@ def _execute(words: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if not words or words[0] in ("-h", "--help"):
-        print(_overview(), file=sys.stdout if words else sys.stderr)
-        return 0 if words else 2
-    if words[0] == "--version":
-        print(f"benchbase {VERSION}")
-        return 0
+    _mend_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     interrupts.catch_signals()
     gc.set_threshold(100_000)  # by default, a third of a report's time goes to looking for cycles
     try:
+        if not words or words[0] in ("-h", "--help"):
+            print(_overview(), file=sys.stdout if words else sys.stderr, flush=True)
+            return 0 if words else 2
+        if words[0] == "--version":
+            print(f"benchbase {VERSION}", flush=True)
+            return 0
         return _execute(words)
     except BenchError as error:
-        print(f"error: {error}", file=sys.stderr)
+        _complain(str(error))
         return error.exit_code
+    except BrokenPipeError:
+        return 128 + 13
+    except OSError as error:
+        _complain(explained(error))
+        return 1
     except interrupts.Interrupted as interrupt:
         return interrupt.exit_code
     finally:
         _drop_dead_streams()
         gc.freeze()  # or Python searches every module for cycles on its way out
+
+
+def _complain(message: str) -> None:
+    with suppress(OSError):
+        print(f"error: {message}", file=sys.stderr)
+
+
+def _mend_streams() -> None:
+    """Make the three standard streams usable, however the program that started us left them."""
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        try:
+            is_blocking = os.get_blocking(descriptor)
+        except OSError:
+            # It is closed, and the next file that we open would get its number and our output.
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+            is_blocking = True
+        if descriptor and not is_blocking:  # a slow reader would get only the start of a result
+            os.set_blocking(descriptor, True)
+        if getattr(sys, name) is None:
+            mode = "w" if descriptor else "r"
+            stream = open(descriptor, mode, errors="backslashreplace", closefd=False)  # noqa: SIM115
+            setattr(sys, name, stream)
 
 
 def _drop_dead_streams() -> None:

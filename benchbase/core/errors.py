@@ -1,6 +1,7 @@
 """Errors that reach the user as a message, never as a traceback."""
 
 import errno
+import os
 from collections.abc import Iterable
 
 
@@ -29,7 +30,17 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f" Choose from: {', '.join(sorted(by_folded.values())[:12])}{more}."
 
 
+def _has_a_working_directory() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def explained(error: OSError) -> str:
+    if error.errno == errno.ENOENT and not _has_a_working_directory():
+        return "The working directory has been deleted. Change to one that exists."
     problem = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (

@@ -1,6 +1,5 @@
 """Run the tools of pin, install, build and prepare, under the same supervisor as benchmarks."""
 
-import os
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -12,8 +11,7 @@ from benchbase.core.files import read_tail
 from benchbase.core.jobs import Job, describe_exit
 from benchbase.core.text import last_lines, printable
 from benchbase.engine.workspace import Workspace
-from benchbase.envs.git import outside_any_repository
-from benchbase.envs.tools import Command, pip_settings
+from benchbase.envs.tools import Command, pip_settings, tool_variables
 from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, cause_of_ending, find_cause
 from benchbase.store.sharing import is_shared
@@ -68,7 +66,7 @@ class Step:
     def tool(self, command: Command) -> None:
         # A link into one user's cache would keep that user's group and mode.
         own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
-        variables = {**outside_any_repository(os.environ), **own, **command.env}
+        variables = {**tool_variables(), **own, **command.env}
         self.run(self.job(command.argv, variables, Path.cwd()), is_installer=True)
 
     def with_index(self, command: Callable[[str | None], Command], index: str | None) -> None:

@@ -13,7 +13,6 @@ from benchbase.core.errors import BenchError
 from benchbase.core.files import read_head, read_text
 from benchbase.core.text import printable, shorten
 from benchbase.envs import tools
-from benchbase.envs.git import outside_any_repository
 from benchbase.envs.pins import Pin, PinnedFile
 from benchbase.envs.pyproject import FILE, parse_toml
 from benchbase.envs.requirements import Requirements
@@ -101,7 +100,7 @@ def _exported(
     done = subprocess.run(
         argv,
         cwd=path.parent,
-        env=outside_any_repository(os.environ),
+        env=tools.tool_variables(),
         capture_output=True,
         text=True,
         errors="replace",

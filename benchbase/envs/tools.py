@@ -1,18 +1,22 @@
 """Command lines for virtualenv, pip-compile, pip and uv, under the site's pip settings."""
 
 import ast
+import functools
 import glob
 import os
 import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.core.records import Struct
+from benchbase.core.users import user_folder
+from benchbase.envs.git import outside_any_repository
 from benchbase.envs.images import packages_for_image
 
 _TRUE = ("1", "true", "yes", "on")
@@ -42,11 +46,42 @@ class Command(Struct, frozen=True):
     env: dict[str, str]  # addresses go here: anyone can read a command line
 
 
+def tool_variables() -> dict[str, str]:
+    """Return the variables for pip and uv, which fail without a home and a cache to write to."""
+    variables = outside_any_repository(os.environ)
+    if not os.path.isabs(os.path.expanduser("~")):
+        variables["HOME"] = _stand_in_home().name
+    elif not _can_write_in(user_folder("cache")):
+        variables["XDG_CACHE_HOME"] = _stand_in_home().name
+    return variables
+
+
+def _can_write_in(folder: Path | None) -> bool:
+    if folder is None:
+        return False
+    nearest = next(path for path in folder.parents if os.path.exists(path))
+    # Root may write anywhere by its rights, so only trying tells.
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def _stand_in_home() -> "tempfile.TemporaryDirectory[str]":
+    """Python removes it when the process ends."""
+    return tempfile.TemporaryDirectory(prefix="bench-home-")
+
+
 @once_a_command
 def pip_settings() -> dict[str, str]:
     """What `pip install` would use here, from all of pip's files and variables."""
     asked = subprocess.run(
-        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True
+        [sys.executable, "-m", "pip", "config", "list"],
+        env=tool_variables(),
+        capture_output=True,
+        text=True,
     )
     if asked.returncode:
         raise PhaseError("pip cannot read its settings. `pip config list` shows why.")

@@ -122,6 +122,7 @@ def _watch(flock: _Flock, deadline: float) -> str:
 
 
 def main() -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, no job would be seen to end
     signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
     prctl = ctypes.CDLL(None).prctl
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

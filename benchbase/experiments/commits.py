@@ -152,8 +152,9 @@ class Commits:
             return []
         return [
             f"{self._today.benchmark.name} is measured at a commit without "
-            f"{_some_of(self._withheld)}, which git ignores or does not track. If it needs such a file, commit it, "
-            "have its `build` or prepare.py make it, or move it into a folder named data."
+            f"{_some_of(self._withheld)}, which git ignores or does not track. If it needs such a "
+            "file, commit it or have its `build` make it. If that is data, move it into a folder "
+            "named data."
         ]
 
     def _recipe_in(self, tree: Path) -> Recipe:

@@ -7,6 +7,7 @@ from benchbase.core.errors import BenchError
 from benchbase.core.progress import Progress
 from benchbase.core.records import Struct
 from benchbase.core.secrets import Secrets
+from benchbase.core.users import expanded, user_folder
 from benchbase.store import sharing
 
 _FOLDERS = "runs logs locks data venv code extra cache guest git nightly tuning experiments bundle"
@@ -19,11 +20,13 @@ class Base(Struct, frozen=True):
 
     @classmethod
     def at(cls, given: str | None, runs: str | None = None) -> "Base":
-        if not given:
-            import platformdirs
-
-            given = platformdirs.user_data_dir("benchbase")
-        root = Path(os.path.abspath(os.path.expanduser(given)))
+        folder = expanded(given) if given else user_folder("data")
+        if folder is None:
+            raise BenchError(
+                "There is no home directory to keep the base in. Name a folder with --base or "
+                "BENCHBASE_BASE, or set HOME."
+            )
+        root = Path(os.path.abspath(folder))
         if ":" in str(root):
             raise BenchError(
                 f"The base {root} holds ':', which PATH cannot. Choose another --base."
@@ -58,7 +61,7 @@ class Base(Struct, frozen=True):
     @property
     def option(self) -> list[str]:
         """For a command to be typed in another shell, which may lack this one's variables."""
-        return [] if self.root == Base.at(None).root else ["--base", str(self.root)]
+        return [] if self.root == user_folder("data") else ["--base", str(self.root)]
 
     def create(self, progress: Progress) -> None:
         is_new = not self.root.exists()

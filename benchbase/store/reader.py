@@ -84,7 +84,7 @@ def _started(path: Path) -> float:
 
 def find_run(runs: Path, given: str) -> Path:
     """A run by its name under the base, or by its path. `word` will do for `word.DATE`."""
-    for path in (runs / given, Path(given).expanduser()):
+    for path in (runs / given, Path(os.path.expanduser(given))):
         if given and len(path.name.encode()) < 256 and path.is_dir():
             if is_run(path):
                 return path.resolve()

@@ -1,10 +1,10 @@
 """SambaTune Hypertuner's file, translated into a suite of one entry."""
 
 import shlex
-from pathlib import Path
 from typing import Any
 
 from benchbase.core.errors import suggest
+from benchbase.core.users import expanded
 from benchbase.suite.tree import Place, Plain, Tree, is_null
 
 _ARGUMENTS = ("compile-args", "model-args", "run-args")
@@ -28,7 +28,7 @@ def as_suite(document: Tree, origin: Place) -> Tree:
     if not isinstance(document.get("app"), str):
         raise origin.error("A Hypertuner file needs 'app: PATH', the script to run.")
     place = places["app"]
-    app = (place.folder / Path(document["app"]).expanduser()).resolve()
+    app = (place.folder / expanded(document["app"])).resolve()
     if not app.is_file():
         raise place.error(f"There is no file {app}. 'app' is a path, from this file's folder.")
     # As a command, an app that gives no rate is tuned for its wall time.

@@ -10,6 +10,7 @@ from typing import Any
 from benchbase.core import embedded, limits
 from benchbase.core.errors import suggest
 from benchbase.core.files import read_text
+from benchbase.core.users import expanded
 from benchbase.suite import hypertuner
 from benchbase.suite.overrides import parse_override
 from benchbase.suite.tree import DELETE, Parser, Place, Tree, count_values, is_null, merge
@@ -59,7 +60,7 @@ def _read_files(
         place = document.places["include"]
         if not isinstance(name, str):
             raise place.error("include takes a path or a list of paths.")
-        included = (path.parent / Path(name).expanduser()).resolve()
+        included = (path.parent / expanded(name)).resolve()
         included = included if included.is_file() else embedded.suites().get(name, included)
         chain = (*including, path)
         if included in chain:

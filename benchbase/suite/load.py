@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from benchbase.core import embedded
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import digest
+from benchbase.core.users import expanded
 from benchbase.suite.expectations import Expecting
 from benchbase.suite.interpolation import interpolate
 from benchbase.suite.layers import layered_entries
@@ -26,7 +27,7 @@ _FALSE = ("false", "no", "off", "0", "n", "f")
 
 def find_suite(name: str) -> Path:
     """A suite file, or an embedded suite by its name."""
-    path = Path(name).expanduser()
+    path = expanded(name)
     shipped = embedded.suites()
     if name in shipped and not path.is_file():
         return shipped[name]

@@ -1,12 +1,12 @@
 """The site file: what a cluster needs of every job, kept out of the suites."""
 
 import os
-from pathlib import Path
 
 from pydantic import Field, ValidationError
 
 from benchbase.core.errors import suggest
 from benchbase.core.files import read_text
+from benchbase.core.users import expanded, user_folder
 from benchbase.suite.fields import Settings, Word, Words
 from benchbase.suite.model import SlurmSettings
 from benchbase.suite.programs import Launching
@@ -26,12 +26,11 @@ class Site(Settings):
 
 
 def load_site(given: str | None) -> Site:
-    import platformdirs
-
-    default = platformdirs.user_config_path("benchbase") / "site.yaml"
-    named = given or os.environ.get("BENCHBASE_SITE")
-    path = Path(named).expanduser() if named else default
-    if not named and not path.exists():
+    if named := given or os.environ.get("BENCHBASE_SITE"):
+        path = expanded(named)
+    elif (folder := user_folder("config")) and os.path.exists(folder / "site.yaml"):
+        path = folder / "site.yaml"
+    else:
         return Site()
     origin = Place(str(path), 1, path.parent)
     site = Parser().parse(read_text(path), origin) or Tree()

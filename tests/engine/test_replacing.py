@@ -25,7 +25,7 @@ def build(path, text, files=FILES):
 
 @pytest.mark.parametrize("succeeds", [True, False])
 def test_a_kill_at_any_move_leaves_one_whole_environment(tmp_path, monkeypatch, succeeds):
-    rename = Path.rename
+    rename = Path.replace
     for last in itertools.count():
         build(path := tmp_path / "venv" / str(last), "old")
         moves, is_killed = itertools.count(), False
@@ -36,9 +36,9 @@ def test_a_kill_at_any_move_leaves_one_whole_environment(tmp_path, monkeypatch, 
             return rename(source, target)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Path, "rename", dying)
+            patch.setattr(Path, "replace", dying)
             try:
-                with replacing.replacing(path, tmp_path):
+                with replacing.replacing(path):
                     build(path, "new", FILES if succeeds else ["bin/python", "half"])
             except Killed:
                 is_killed = True

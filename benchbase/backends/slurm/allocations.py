@@ -13,6 +13,7 @@ from benchbase.store.manifest import Part
 from benchbase.store.request import Request
 from benchbase.suite.model import Benchmark, SlurmSettings
 
+_SWITCHES = ("exclusive", "contiguous", "oversubscribe", "overcommit", "requeue", "no-requeue")
 _OPTION_OF = {"cpus": "cpus-per-task", "memory": "mem"}
 # A run could not be followed if these were changed.
 _OURS = {"--array", "--output", "--error", "--wrap", "--wait", "--clusters", "--test-only"}
@@ -29,20 +30,31 @@ def merged_settings(*layers: SlurmSettings) -> dict[str, object]:
     return {**merged, "options": [option for layer in layers for option in layer.options]}
 
 
+def _as_a_switch(key: str, value: object) -> bool | None:
+    """Return None for a value that is meant for sbatch, some of whose options take yes or no."""
+    word = str(value).lower()
+    if word in ("true", "false"):
+        return word == "true"
+    if key in _SWITCHES and word in ("yes", "on", "no", "off"):
+        return word in ("yes", "on")
+    return None
+
+
 def sbatch_options(settings: Mapping[str, object], machines: int = 1, tasks: int = 1) -> list[str]:
     """`tasks` is on each node, and so are the settings' CPUs."""
     options = [f"--nodes={machines}", f"--ntasks-per-node={tasks}"]
     for key, value in settings.items():
+        switch = _as_a_switch(key, value)
         if isinstance(value, list):
             options += [re.sub(r"^(--[\w-]+) +", r"\1=", str(option)) for option in value]
-        elif value in (None, "false", False) or (key, value) == ("gpus", "0"):
+        elif value is None or switch is False or (key, value) == ("gpus", "0"):
             continue
         elif key == "cpus-per-task" and tasks > 1 and str(value).isdecimal():
             options.append(f"--cpus-per-task={max(1, int(str(value)) // tasks)}")
         elif key == "gpus":  # on each node; every Slurm understands --gres
             options.append(f"--gres=gpu:{value}")
         else:
-            options.append(f"--{key}" if value in ("true", True) else f"--{key}={value}")
+            options.append(f"--{key}" if switch else f"--{key}={value}")
     for option in options:
         if not option.startswith("-") or not option.isprintable():
             raise BenchError(
