@@ -48,6 +48,10 @@ def unpack(context: Context, bundle: Path, dry_run: bool) -> None:
         # A mark would make ours whatever else the base has in a folder of that name.
         for mark in list(draft.rglob(ownership.MARK)):
             ownership.remove(mark)
+        for environment in load_header(draft / HEADER).environments:
+            # An archive lacks the folder of one that needs no wheel, and uv insists on it.
+            if (wheels := draft / environment.folder).resolve().is_relative_to(draft.resolve()):
+                wheels.mkdir(parents=True, exist_ok=True)
         if dry_run:
             Placement(draft, checksums, base.root).refuse_clashes(bundle)
             return

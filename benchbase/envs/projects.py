@@ -197,7 +197,9 @@ def _copy(folder: Path, work: Path) -> None:
 
 def _is_not_source(folder: Path) -> bool:
     is_base = (folder / "runs").is_dir() and (folder / "locks").is_dir()
-    return is_base or folder.name == ".git" or (folder / "pyvenv.cfg").exists()
+    # The project's folder may be the base itself.
+    is_ours = (folder / ownership.MARK).exists() or ownership.is_our_run(folder)
+    return is_base or is_ours or folder.name == ".git" or (folder / "pyvenv.cfg").exists()
 
 
 def name_the_originals(prefix: Path, work: Path) -> None:
