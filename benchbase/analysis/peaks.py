@@ -9,6 +9,7 @@ from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import PEAK_UNITS, Device
 from benchbase.core.records import Struct
 from benchbase.core.tables import Table, folded, read_table
+from benchbase.core.users import expanded, user_folder
 from benchbase.metrics.units import converted
 
 _NAME = "reported_name"
@@ -31,10 +32,10 @@ def peaks_of(device: Device) -> Peaks | None:
 
 
 def site_table() -> Path:
-    import platformdirs
-
-    named = os.environ.get("BENCHBASE_PEAKS")
-    return Path(named or platformdirs.user_config_path("benchbase") / "peaks.csv").expanduser()
+    if named := os.environ.get("BENCHBASE_PEAKS"):
+        return expanded(named)
+    # Without a home there is none, and a message can still say where it would be.
+    return (user_folder("config") or Path("~/.config/benchbase")) / "peaks.csv"
 
 
 @once_a_command

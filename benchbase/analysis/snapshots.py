@@ -1,5 +1,6 @@
 """The little of a run that comparisons and histories need, and a cache of it."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -276,7 +277,9 @@ def ordinary_snapshots(
         try:
             found.append(load_snapshot(path, cache))
         except (BenchError, OSError) as error:
-            warn(f"Left out {path.name}: {error}")
+            if path.exists():
+                warn(f"Left out {path.name}: {error}")
+    found = [run for run in found if os.path.exists(run.path)]  # prune may be at work
     for damage in filter(None, (run.damage for run in found)):
         warn(damage)
     return [run for run in found if not run.damage and run.request.kind is not Kind.EXPERIMENT]

@@ -12,6 +12,7 @@ from benchbase.bundles.suites import PortableSuite
 from benchbase.bundles.wheels import fetch_own_wheels, fetch_wheels, needed_pythons
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
+from benchbase.core.ownership import MARK
 from benchbase.core.text import counted
 from benchbase.core.version import VERSION
 from benchbase.engine.steps import Step
@@ -25,6 +26,7 @@ from benchbase.envs.stamps import file_digest
 from benchbase.store import archive, documents
 from benchbase.store.bundle import FOLDER, HEADER, OWN_WHEELS, SUITE, BundledEnvironment, Header
 from benchbase.store.code import is_a_key
+from benchbase.store.scratch import NAME, scratch_in
 from benchbase.suite.model import Benchmark
 
 
@@ -32,8 +34,9 @@ def pack(workspace: Workspace, benchmarks: Sequence[Benchmark], output: Path) ->
     suite, base = PortableSuite(workspace, benchmarks), workspace.base
     environments = {one.path: one for one in map(workspace.environment, benchmarks) if one}
     # Beside the base, since a temporary folder is often too small for PyTorch.
-    with tempfile.TemporaryDirectory(prefix=".bundle", dir=base.root) as name:
-        tree = Path(name)
+    with scratch_in(base.root) as scratch:
+        tree = scratch / "bundle"
+        tree.mkdir()
         with Step(workspace, "bundle", "wheels") as step, tempfile.TemporaryDirectory() as work:
             fetch_own_wheels(step, tree / OWN_WHEELS, work)
             packed = [
@@ -50,7 +53,7 @@ def pack(workspace: Workspace, benchmarks: Sequence[Benchmark], output: Path) ->
             _add_tree(writer, tree)
             for path, source in suite.files.items():
                 writer.add(os.path.normpath(Path(SUITE).parent / path), source)
-            _add_prepared(writer, workspace, benchmarks, {output.absolute(), tree})
+            _add_prepared(writer, workspace, benchmarks, {output.absolute(), scratch})
         workspace.progress.end("done")
 
 
@@ -151,7 +154,8 @@ def _walk(folder: Path, roots: Sequence[Path], skipped: Container[Path]) -> Iter
         leads_back = path.is_symlink() and any(
             up.resolve() == path.resolve() for up in path.parents
         )
-        if path in skipped or path.name == "__pycache__":
+        is_a_draft = path.match(f".benchbase-{NAME}")
+        if path in skipped or is_a_draft or path.name in ("__pycache__", MARK):
             continue
         if _target_among(path, roots):
             yield path

@@ -4,21 +4,23 @@ import filecmp
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import embedded, limits
-from benchbase.core.caches import once_a_command
+from benchbase.core import embedded, limits, ownership
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, is_compiled, replace_file
+from benchbase.envs import projects
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
 STAMP = ".benchbase-code.json"
 BUILD_STAMP = ".benchbase-build.json"
-_SKIPPED = re.compile(r"\.git|\.hg|__pycache__|\.\w+_cache|.*\.egg-info|\.benchbase-code\.json")
+_SKIPPED = re.compile(
+    r"\.git|\.hg|__pycache__|\.\w+_cache|.*\.egg-info|\.benchbase-code\.json|\.made-by-benchbase"
+)
+_KEPT_IN_A_BASE = ("logs", "locks", "guest", "nightly", "tuning", "cache", "extra", "outbox")
 # These decide the packages, which a run records apart from the code.
 _REQUIREMENTS = re.compile(r"requirements(\..+)?\.(in|txt)")
 
@@ -32,6 +34,7 @@ class InstalledCode:
         self._signs = ("pyvenv.cfg", "CMakeCache.txt") if is_built else ("pyvenv.cfg",)
         self._roots = {Path(): definition, **{Path(folder.name): folder for folder in libraries}}
         self._outside = {base.resolve(), path.resolve()}
+        self._base = definition if definition.resolve() == base.resolve() else None
         self._in_place = path.resolve() == definition.resolve()
 
     def sources(self) -> dict[str, Path]:
@@ -48,13 +51,22 @@ class InstalledCode:
 
     def _walk(self, folder: Path, excluded: set[Path]) -> Iterator[Path]:
         for entry in folder.iterdir():
-            if _SKIPPED.fullmatch(entry.name):
+            if _SKIPPED.fullmatch(entry.name) or self._is_of_the_base(entry):
                 continue
             if entry.is_file():
                 yield entry
             elif entry.is_dir() and not any((entry / sign).exists() for sign in self._signs):
                 above = excluded | {folder.resolve()}  # a link may lead back up
                 yield from () if entry.resolve() in above else self._walk(entry, above)
+
+    def _is_of_the_base(self, entry: Path) -> bool:
+        """A definition may be the base itself, and what benchbase keeps there is not its code."""
+        if not self._base or self._base not in entry.parents[:2] or not entry.is_dir():
+            return False
+        if entry.parent == self._base and entry.name in _KEPT_IN_A_BASE:
+            return not projects.holds_packages(entry)
+        is_marked = (entry / ownership.MARK).exists()
+        return is_marked or ownership.is_our_run(entry) or entry.name == ".prepared"
 
     def _stamped(self) -> dict[str, Any]:
         files: dict[str, Any] = read_stamp(self.path / STAMP).get("files", {})
@@ -77,7 +89,7 @@ class InstalledCode:
         stamped, sources = self._stamped(), self.sources()
         files = {}
         for name in () if self._in_place else stamped.keys() - sources.keys():
-            (self.path / name).unlink(missing_ok=True)
+            ownership.remove(self.path / name)
         for name, source in sources.items():
             if self._is_fresh(name, source, stamped.get(name)):
                 files[name] = stamped[name]
@@ -85,13 +97,13 @@ class InstalledCode:
             copy, before = self.path / name, _signature(source)
             if not self._in_place:
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.unlink(missing_ok=True)
+                ownership.remove(copy)
                 shutil.copyfile(source, copy)
                 with copy.open("rb") as file:
                     runs = file.read(2) == b"#!" or os.access(source, os.X_OK)
                 copy.chmod(copy.stat().st_mode | (0o111 if runs else 0))
                 # Python trusts a .pyc whose source has the same size and second.
-                shutil.rmtree(copy.parent / "__pycache__", ignore_errors=True)
+                ownership.discard(copy.parent / "__pycache__")
             files[name] = {"signatures": [before, _signature(copy)], "digest": file_digest(copy)}
         write_stamp(self.path / STAMP, {"files": files})
 
@@ -104,7 +116,7 @@ class InstalledCode:
             if is_built and name.partition("/")[0] in packages and file.is_file():
                 (copy := self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 if not copy.exists() or not filecmp.cmp(copy, file):
-                    copy.unlink(missing_ok=True)
+                    ownership.remove(copy)
                     shutil.copy2(file, copy)
 
     def digests(self) -> dict[str, str]:
@@ -132,9 +144,13 @@ def copy_for_one_job(code: Path, folder: Path) -> None:
         is_linked = name[0] == "." or _REQUIREMENTS.fullmatch(name) or is_compiled(Path(source))
         (os.symlink if is_linked else shutil.copy2)(source, target)
 
-    shutil.rmtree(folder, ignore_errors=True)
+    ownership.discard(folder)
     shutil.copytree(
-        code, folder, True, shutil.ignore_patterns(STAMP, BUILD_STAMP, "__pycache__"), copy
+        code,
+        folder,
+        True,
+        shutil.ignore_patterns(STAMP, BUILD_STAMP, ownership.MARK, "__pycache__"),
+        copy,
     )
 
 
@@ -145,23 +161,6 @@ def _signature(path: Path) -> list[str | int] | None:
         return None
     # With the path: two files of one checkout can agree in size and in every time.
     return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
-
-@once_a_command
-def commit_of(folder: Path, base: Path) -> dict[str, Any]:
-    """The commit that the folder is checked out from, if git tracks it."""
-
-    def git(*words: str) -> str:
-        # A colleague may have fetched it.
-        trusted = ["-c", f"safe.directory={folder}"] if base / "git" in folder.parents else []
-        command = ["git", *trusted, "--no-optional-locks", "-C", str(folder), *words]
-        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
-
-    in_checkout = any((parent / ".git").exists() for parent in (folder, *folder.parents))
-    if not in_checkout or not shutil.which("git") or not git("ls-files"):
-        return {"commit": None}
-    commit = git("rev-parse", "--verify", "--quiet", "HEAD").strip() or None
-    return {"commit": commit, "modified": bool(git("status", "--porcelain", "."))}
 
 
 @cache

@@ -5,7 +5,6 @@ import marshal
 import os
 import resource
 import selectors
-import shutil
 import signal
 import socket
 import subprocess
@@ -16,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from benchbase.core import interrupts
+from benchbase.core import interrupts, ownership
 from benchbase.core.jobs import EndedBy, Ending, Job
 from benchbase.core.secrets import Secrets
 from benchbase.execution.spool import SpoolFollower
@@ -117,9 +116,9 @@ class _Watched:
         self._spool = None
         self.ending: Ending | None = None
         if job.spool:
-            shutil.rmtree(job.spool, ignore_errors=True)
-            job.spool.mkdir(parents=True)
-            cleanup.callback(shutil.rmtree, job.spool, ignore_errors=True)
+            ownership.discard(job.spool)
+            ownership.claim(job.spool)
+            cleanup.callback(ownership.discard, job.spool)
             self._spool = SpoolFollower(job.spool, shared=job.remote)
         self._logs = [_Log(path, secrets, cleanup) for path in (job.stdout, job.stderr)]
         self._socket, theirs = socket.socketpair()

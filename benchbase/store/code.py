@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
-from benchbase.core import limits
+from benchbase.core import limits, ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.secrets import Secrets
 
@@ -33,18 +33,17 @@ def keep_code(run: Path, key: str, folder: Path, names: Iterable[str], secrets: 
     if (path := _archive(run, key)).exists():
         return
     path.parent.mkdir(exist_ok=True)
-    draft, room = path.with_suffix(f".{os.urandom(6).hex()}"), limits.KEPT_CODE_BYTES
+    room = limits.KEPT_CODE_BYTES
     shown = (n for n in names if "/." not in f"/{n}" and not n.endswith(_KEYS))
-    try:
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-            for size, name in sorted(((folder / name).stat().st_size, name) for name in shown):
-                if (room := room - size) < 0:
-                    break
-                if not secrets.occur_in((folder / name).read_bytes()):
-                    archive.write(folder / name, name)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with (
+        ownership.drafted(path) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+    ):
+        for size, name in sorted(((folder / name).stat().st_size, name) for name in shown):
+            if (room := room - size) < 0:
+                break
+            if not secrets.occur_in((folder / name).read_bytes()):
+                archive.write(folder / name, name)
 
 
 def check_code(path: Path) -> None:

@@ -2,14 +2,16 @@
 
 import os
 import random
-import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.secrets import Secrets
 from benchbase.core.text import name_problem
+from benchbase.core.users import expanded
 from benchbase.core.verdicts import Status
 from benchbase.store import documents
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State
@@ -26,7 +28,7 @@ def new_run_path(runs: Path, name: str | None) -> Path:
         # Three, since commands that start in one second choose before either has made its run.
         return runs / f"{'-'.join(random.Random().sample(_WORDS.split(), 3))}.{now}"
     if name.startswith(("/", "./", "~/")) and ".." not in Path(name).parts:
-        path = Path(name).expanduser().absolute()
+        path = expanded(name).absolute()
         runs, name = path.parent, path.name
     if problem := name_problem(name):
         raise BenchError(f"'{name[:200]}' cannot name a run: {problem}. Choose a plain name.")
@@ -72,12 +74,13 @@ class RunWriter:
             (draft / LOCK).touch()
             for name, content in (files or {}).items():
                 (draft / name).write_bytes(content)
-            draft.rename(path)
-        except OSError:
+            ownership.move(draft, path)
+        except (OSError, ownership.NotOurs):
             refuse_existing(path)
             raise
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            with suppress(OSError):  # a full disk may have refused its manifest
+                ownership.remove(draft, also_ours=[draft])
         return cls(path, manifest, secrets)
 
     def save(self) -> None:
@@ -111,7 +114,7 @@ class RunWriter:
         for kind, suffix in _LOGS.items():
             if (current := self.file(job_id, kind)).exists():
                 attempts.mkdir(exist_ok=True)
-                current.rename(attempts / f"{job_id}.try{earlier}.{suffix}")
+                ownership.move(current, attempts / f"{job_id}.try{earlier}.{suffix}")
             current.touch()
         record = self.manifest.jobs[job_id]
         record.status, record.message, record.attempt = Status.RUNNING, None, earlier + 1

@@ -4,6 +4,7 @@ import pytest
 from harness import build_wheel, git
 from tinylib import PYPROJECT, Library
 
+from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.envs.code import InstalledCode
 from benchbase.envs.lockfiles import read_lock
@@ -123,6 +124,7 @@ def test_a_package_at_the_top_of_the_code_gets_what_its_build_made(project):
     ):
         project.write(name, name)
     code = InstalledCode(project.root / "code", project.root / "lib", (), project.base, False)
+    ownership.claim(code.path)
     code.update()
     site = project.root / "site"
     code.add_built({str(file.relative_to(site)): file for file in site.glob("*/*")})

@@ -37,12 +37,6 @@ WRITE_ONLY_NEW_FILES = {
     "suite/scaffold.py",
 }
 WRITE_WHAT_THE_USER_NAMED = {"cli/output.py", "views/charts.py"}
-NOT_YET_CONVERTED = {
-    "envs/code.py",
-    "execution/supervisor.py",
-    "store/code.py",
-    "store/writer.py",
-}
 
 
 def removes(node):
@@ -87,7 +81,7 @@ def modules_where(is_found):
 
 
 def test_only_one_module_removes_or_moves():
-    assert modules_where(removes) - NOT_YET_CONVERTED == {"core/ownership.py"}
+    assert modules_where(removes) == {"core/ownership.py"}
     # On another host, inside the folder that is named after a digest of ours.
     assert modules_where(removes_in_a_shell) == {"backends/ssh/copies.py"}
 
@@ -100,7 +94,7 @@ def test_other_modules_write_with_replace_file():
 def test_only_one_module_runs_git():
     # The first spells out a remedy, and the second lists the keys of a definition.
     others = {"envs/checkout.py", "suite/load.py"}
-    assert modules_where(runs_git) - others - NOT_YET_CONVERTED == {"envs/git.py"}
+    assert modules_where(runs_git) - others == {"envs/git.py"}
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,16 @@ def test_a_definition_that_once_ran_in_its_own_folder_stays_the_users(shell):
     assert "is not benchbase's" in shell.bench("run", expect=1).err and are_whole(mine)
 
 
+def test_a_definition_that_is_the_base_does_not_take_in_the_bases_files(shell):
+    shell.env["BENCHBASE_BASE"] = str(shell.root / "a")
+    shell.set("b", **shell.entries["a"])
+    shell.write("a/experiments/own.sh", "")
+    shell.bench("nightly")
+    shell.bench("run", "--run", "r")
+    manifest = json.loads((shell.root / "a/runs/r/manifest.json").read_text())
+    assert sorted(manifest["benchmarks"]["b"]["code"]["files"]) == ["experiments/own.sh", "run.sh"]
+
+
 def test_folders_that_a_release_left_without_a_mark_are_recognized(shell):
     shell.bench("run")
     (shell.base / "code" / "a" / ownership.MARK).unlink()

@@ -11,6 +11,7 @@ import time
 import pytest
 from harness import BENCH, store_run
 
+from benchbase.analysis.peaks import site_table
 from benchbase.backends.slurm.allocations import sbatch_options
 from benchbase.core.errors import BenchError
 from benchbase.envs.tools import tool_variables
@@ -83,6 +84,7 @@ def homeless(monkeypatch):
 def test_without_a_home(homeless, tmp_path):
     assert Base.at(str(tmp_path)).option == ["--base", str(tmp_path)]
     assert load_site(None) == Site()
+    assert not site_table().exists()
     assert os.access(tool_variables()["HOME"], os.W_OK)
     for given, remedy in ((None, "--base"), ("~/base", "whole path")):
         with pytest.raises(BenchError, match=remedy):

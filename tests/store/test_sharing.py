@@ -13,7 +13,7 @@ import pytest
 from harness import RATES, ROOT, commit_all
 
 from benchbase.api.doctor import check_base
-from benchbase.envs.code import commit_of
+from benchbase.envs.repository import commit_of
 from benchbase.store.base import Base
 from benchbase.store.locks import Lock
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from benchbase.core.files import replace_file
 from benchbase.core.records import replace
 from benchbase.core.text import printable
+from benchbase.core.users import user_folder
 from benchbase.views import charts
 from benchbase.views.page import TONES, Page
 from benchbase.views.web.blocks import Answer, Document, Section, moment
@@ -76,10 +77,11 @@ def shared_script() -> str:
 
 def _vega() -> str:
     """Bundling it takes seconds, so the result is kept."""
-    import platformdirs
     import vl_convert
 
-    kept = platformdirs.user_cache_path("benchbase") / f"vega-{vl_convert.get_vega_version()}.js"
+    if not (cache := user_folder("cache")):
+        return vl_convert.javascript_bundle(_EXPORT)
+    kept = cache / f"vega-{vl_convert.get_vega_version()}.js"
     with suppress(OSError):
         return kept.read_text(encoding="utf-8")
     script = vl_convert.javascript_bundle(_EXPORT)
