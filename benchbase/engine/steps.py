@@ -1,6 +1,5 @@
 """Run the tools of pin, install, build and prepare, under the same supervisor as benchmarks."""
 
-import os
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from benchbase.core.jobs import Job, describe_exit
 from benchbase.core.text import last_lines, printable
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.indexes import Index, without_login
-from benchbase.envs.tools import Command, pip_settings, trouble_with_index
+from benchbase.envs.tools import Command, pip_settings, tool_variables, trouble_with_index
 from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, cause_of_ending, find_cause
 from benchbase.store.sharing import is_shared
@@ -67,10 +66,8 @@ class Step:
     def tool(self, command: Command) -> None:
         # A link into one user's cache would keep that user's group and mode.
         own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
-        self.run(
-            self.job(command.argv, {**os.environ, **own, **command.env}, Path.cwd()),
-            is_installer=True,
-        )
+        variables = {**tool_variables(), **own, **command.env}
+        self.run(self.job(command.argv, variables, Path.cwd()), is_installer=True)
 
     def with_index(self, command: Callable[[str | None], Command], index: Index | None) -> None:
         """Run a tool that reads package indexes, and give it this one if it is to be used."""

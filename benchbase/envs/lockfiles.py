@@ -100,7 +100,14 @@ def _exported(
     path: Path, project: Path, extras: Sequence[str], groups: Sequence[str], python: str | None
 ) -> str:
     argv = tools.export_lock(project, extras, groups, python)
-    done = subprocess.run(argv, cwd=path.parent, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        argv,
+        cwd=path.parent,
+        env=tools.tool_variables(),
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
     if not done.returncode:
         return done.stdout
     said = shorten(" ".join(printable(done.stderr).split()), 600).removeprefix("error: ")
