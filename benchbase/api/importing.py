@@ -9,7 +9,6 @@ from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest, read_text
 from benchbase.core.machine import Machine
-from benchbase.core.secrets import Secrets
 from benchbase.core.text import name_problem, printable
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.metrics.readers import Reader, Result, find_reader
@@ -22,8 +21,6 @@ from benchbase.store.locks import Lock
 from benchbase.store.reader import list_runs, open_runs
 from benchbase.store.writer import unused_run_path
 from benchbase.views.imports import Imported, Outcome
-
-_MAY_HOLD_A_SECRET = re.compile(r"(?i)pass|token|secret|key|pwd|_pat|auth|@")
 
 
 def import_files(
@@ -72,7 +69,7 @@ class _Importer:
         if key in self._run_by_key:
             yield Imported(str(file), Outcome.KNOWN, self._run_by_key[key])
             return
-        text = _masked(text, self._context.secrets)
+        text = self._context.secrets.hide(text)
         try:
             results = self._reader.results(text)
         except Unreadable as error:
@@ -129,11 +126,3 @@ class _Importer:
         stem = re.sub(r"[^\w.:+=@,-]+", "_", printable(file.stem)).lstrip(".-")
         name = (stem.encode()[:120].decode(errors="ignore") or "import") + suffix
         return f"{name}.{key[:8]}" if os.path.lexists(self._context.base.runs / name) else name
-
-
-def _masked(text: str, secrets: Secrets) -> str:
-    """Tools repeat their command line, which no suite has told us of."""
-    in_text = Secrets()
-    for line in filter(_MAY_HOLD_A_SECRET.search, text.splitlines()):
-        in_text.learn_words(re.split(r'[\s"]+', line))
-    return str(in_text.hide(secrets.hide(text)))

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from benchbase.analysis.gate import NOT_CHECKED
@@ -102,15 +103,16 @@ def tonight(
         except (Exception, interrupts.Interrupted) as error:
             ending.error = error
             if not ending.night.outcome.is_judged:
-                ending.night = _unjudged(ending.night, error, secrets)
+                ending.night = _unjudged(ending.night, error)
         with interrupts.deferred():
+            ending.night = secrets.hide(ending.night)  # all that follows is made from it
             try:
                 if watch:
                     watch.publish()
             except Exception as error:
                 ending.error = ending.error or error
-                night = _unjudged(ending.night, ending.error, secrets)
-                ending.night, ending.result = night, None
+                night = _unjudged(ending.night, ending.error)
+                ending.night, ending.result = secrets.hide(night), None
             if watch:
                 watch.write_site()
             held.close()  # a command that is notified may want the ledger
@@ -118,26 +120,30 @@ def tonight(
     return ending
 
 
-def _unjudged(night: Night, error: BaseException, secrets: Secrets) -> Night:
+def _unjudged(night: Night, error: BaseException) -> Night:
     if isinstance(error, interrupts.Interrupted):
         problem = f"was interrupted by {error}"
         return replace(night, outcome=Outcome.INTERRUPTED, problem=problem, gate=NOT_CHECKED)
     why = f"it crashed with {type(error).__name__}: {error}"
     if isinstance(error, BenchError | OSError):
         why = explained(error) if isinstance(error, OSError) else str(error)
-    problem = secrets.hide(f"could not run: {why}")
+    problem = f"could not run: {why}"
     return replace(night, outcome=Outcome.ERROR, problem=problem, gate=NOT_CHECKED)
+
+
+def _write(path: Path, text: str, secrets: Secrets) -> None:
+    replace_file(path, secrets.without_words().hide(text))
 
 
 def _notify(ending: Ending, given: str | None, progress: Progress, secrets: Secrets) -> bool:
     if not given:
         return True
-    night = secrets.hide(ending.night)
+    night = ending.night
     try:
         with ExitStack() as held:
             if not (result := ending.result):  # the base is another night's, or cannot be written
                 result = Path(held.enter_context(tempfile.TemporaryDirectory()), "night.json")
-                replace_file(result, as_json(night_document(night)))
+                _write(result, as_json(night_document(night)), secrets)
             notify.notify(given, short_summary(night, ending.options), night.alarm, result, secrets)
     except (BenchError, OSError) as error:
         progress.note(f"error: The notification failed. {error}")
@@ -170,7 +176,7 @@ class _Watch:
         # All that a kill would leave.
         ledger.save(base)
         unfinished = replace(ending.night, problem="has not finished")
-        replace_file(base.nightly / "junit.xml", nightly_junit(unfinished))
+        _write(base.nightly / "junit.xml", nightly_junit(unfinished), self._context.secrets)
         with warning_of_its_failure(self._context):
             Site(self._context, state, self._options.min_effect).write_front(base.nightly)
         check()
@@ -194,6 +200,7 @@ class _Watch:
             return measured(again, path.with_name(f"{path.name}.recheck"))
 
         run = measured(request, path)
+        self._mask_earlier_workloads(ledger)
         settled = settle(ledger, run, self._runs, self._options.min_effect, run_again)
         with interrupts.deferred():
             findings = {
@@ -211,6 +218,15 @@ class _Watch:
                 gate=gate,
             )
             self._close(ledger)
+
+    def _mask_earlier_workloads(self, ledger: Ledger) -> None:
+        """A secret that an earlier release left in the arguments must not pass for a change."""
+        results = [result for run in self._runs.values() for result in run.benchmarks.values()]
+        workloads = [result.workload for result in results]
+        workloads += [watched.workload for watched in ledger.series]
+        hide = cache(self._context.secrets.hide)
+        for workload in workloads:
+            workload["arguments"] = list(hide(tuple(workload["arguments"])))
 
     def _close(self, ledger: Ledger) -> None:
         night, attempt = self._ending.night, ledger.nights[-1]
@@ -258,10 +274,11 @@ class _Watch:
             self._close(ledger)
         if ledger and not run:
             ending.night = replace(ending.night, unchecked=[s for s in ledger.series if s.alarm])
-        night = context.secrets.hide(ending.night)
-        replace_file(result := folder / "night.json", as_json(night_document(night)))
-        replace_file(folder / "junit.xml", nightly_junit(night))
-        replace_file(folder / "metrics.prom", nightly_metrics(night, ledger, self._summary))
+        night, result = ending.night, folder / "night.json"
+        _write(result, as_json(night_document(night)), context.secrets)
+        _write(folder / "junit.xml", nightly_junit(night), context.secrets)
+        metrics = nightly_metrics(night, ledger, self._summary)
+        _write(folder / "metrics.prom", metrics, context.secrets)
         if run:
             save_night(Path(run.path), night, context.secrets)
         # Without a ledger that it could read, the front page must still not show yesterday's OK.
@@ -271,7 +288,7 @@ class _Watch:
         self._site = Site(context, state, self._options.min_effect)
         history, alarms = self._site.nightly_trends, self._site.alarms
         ending.page = night_html(night, ending.options, ledger.accepted, history, now, alarms)
-        replace_file(folder / "history.html", ending.page)
+        _write(folder / "history.html", ending.page, context.secrets)
         context.progress.note(
             f"Wrote history.html, junit.xml, metrics.prom and night.json in {folder}"
         )

@@ -1,143 +1,271 @@
-"""Keeping passwords and tokens out of everything that is stored or shown."""
+"""Keeping passwords and tokens out of everything that is stored or shown.
 
+A secret is known by its form (`secret_forms.py`), or by its value once a setting has named it.
+"""
+
+import copy
+import html
 import json
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
+from benchbase.core import secret_forms as forms
+from benchbase.core import secret_names as names
 from benchbase.core.records import Struct, asdict
 
 MASK = "****"
-# Only after these, since TWO_PASS and FUSION_PASS are settings.
-_OWNERS = "DB|SQL|PG|POSTGRES|REDIS|MONGO|SSH|FTP|SMTP|MAIL|LDAP|PROXY|AUTH|USER|ADMIN|ROOT|DEFAULT"
-_PASSWORD = rf"(?i:pass(word|wd|phrase))|({_OWNERS})_?PASS|_PWD|CLI_AUTH"
-_SECRET_NAME = re.compile(
-    r"(?i:(^|[._-])(?<!pad.)(?<!eos.)(?<!bos.)(?<!unk.)(?<!mask.)(?<!stop.)(?<!sep.)(?<!cls.)"
-    r"(?<!per.)(token|secret|(api|access|secret|private|publish|license)[_-]?key))$"
-    rf"|({_PASSWORD}|[A-Z]TOKEN|[A-Z]SECRET|APIKEY|_PAT)$"
-)
-# Anywhere in a word, as in a shell command or a connection string.
-_ASSIGNED_PASSWORD = re.compile(rf"(?:{_PASSWORD})=['\"]?(?P<value>[^\s'\"$;&][^\s'\";&]*)")
-_URL_CREDENTIALS = re.compile(r"://([^\s/:@]*)(?::([^\s/]*))?@")
 # Shorter values also occur in ordinary output, which masking them everywhere would corrupt.
 _SHORTEST = 6
+# Output is less to be trusted than settings, and each value costs a pass over every log.
+_SHORTEST_PRINTED, _MOST_PRINTED = 10, 16
+_ASSIGNMENT = re.compile(r"""([\w.-]{1,80})=['"]?([^\s'"$;&*(\[{\\][^\s'";&]*)""")
+_OVERRIDE = re.compile(r"(?s)([\w-]+\.)?(.*)")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 class Secrets:
-    """The secret values that a command has come across."""
+    """The secret values that a command has come across. A new one knows only the forms."""
 
     def __init__(self) -> None:
-        self._values: list[str] = []
+        self._learnt: set[str] = set()
+        self._printed = 0
+        self._names: set[str] = set()
+        self._patterns: set[str] = set()
+        self._with_words: Secrets | None = None  # those that these were taken from
+        # Each spelling of each value, longest first. Threads read these while others are learnt.
+        self.values: list[bytes] = []
+        self._distinct_values: list[bytes] = []  # which can be no word and no name
+
+    def without_words(self) -> "Secrets":
+        """Return these secrets, less any that is also a plain word or part of a benchmark's name.
+
+        That is for whole files and finished documents, whose keys and names must stay as they are.
+        """
+        fewer = copy.copy(self)
+        fewer._with_words, fewer.values = self, self._distinct_values
+        return fewer
 
     def learn(self, settings: Mapping[str, Any]) -> None:
-        """Take values whose name marks them as secret, and passwords inside addresses."""
+        """Take the values whose name marks them as secret, and the secrets inside the others."""
+        self._note_what_to_spare(settings)
         for name, value in settings.items():
             if isinstance(value, str):
-                if _SECRET_NAME.search(name):
+                if _is_secret_setting(str(name), value):
                     self._add(value)
                 self._learn_inside(value)
             elif isinstance(value, Mapping):
                 self.learn(value)
             elif isinstance(value, list | tuple):
-                self.learn_words(word for word in value if isinstance(word, str))
+                self.learn_words(item for item in value if isinstance(item, str))
+                for item in value:
+                    if isinstance(item, Mapping):
+                        self.learn(item)
 
     def learn_words(self, words: Iterable[str]) -> None:
-        """The same for a command line: `--token X`, `--token=X` and addresses."""
+        """Take the secrets of a command line, such as `--token X`, `--token=X` and addresses."""
         previous = ""
         for word in words:
-            name, equals, value = word.partition("=")
-            if equals and _SECRET_NAME.search(name):
+            name, _, value = word.partition("=")
+            is_a_pattern = value.startswith(("(", "\\", ".*"))  # a rule's, such as token=(\d+)
+            if value and not is_a_pattern and _is_secret_setting(name, value):
                 self._add(value)
-            if previous.startswith("-") and _SECRET_NAME.search(previous) and word[:1] != "-":
+            is_an_options_value = previous.startswith("-") and not word.startswith("-")
+            if is_an_options_value and names.names_a_secret(previous):
                 self._add(word)
             self._learn_inside(word)
             previous = word
 
+    def learn_credentials(self, text: str) -> None:
+        """Take the secrets in a file of credentials, apart from words that any log could hold."""
+        in_file = Secrets()
+        if len(text.split()) == 1 and not re.search(r"=[^=\s]|://", text):
+            in_file._add(text.strip())
+        in_file.learn_words([text])
+        for value in in_file._learnt:
+            if not names.is_plain_word(value):
+                self._add(value)
+
+    def _note_what_to_spare(self, settings: Mapping[str, Any]) -> None:
+        """A suite's entry may use a weak password as its name, or as a word in its rules."""
+        before = len(self._names), len(self._patterns)
+        if isinstance(name := settings.get("name") or settings.get("benchmark"), str):
+            self._names.add(name)
+        for key in ("metrics", "fail_on", "ready"):
+            if isinstance(rules := settings.get(key), Mapping | list | tuple):
+                self._patterns.update(re.findall(r"[A-Za-z]+", str(rules)))
+        if self._learnt and before != (len(self._names), len(self._patterns)):
+            self._list_values()
+
     def _learn_inside(self, text: str) -> None:
-        for user, password in _URL_CREDENTIALS.findall(text):
-            # A long user name without a password is a token.
-            secret = password or (user if len(user) >= 16 else "")
-            self._add(secret, context=("//" if not password else ":") + secret + "@")
-            self._add(unquote(secret))
-        for found in _ASSIGNED_PASSWORD.finditer(text):
-            self._add(found["value"], context=found[0])
+        content = _encoded(text)
+        for secret in forms.find_secrets(content):
+            value = content[secret.start : secret.end].decode(errors="surrogatepass")
+            self._add(value)
+            self._add(unquote(value))
+        # In settings, a password is one even if it is short or a number.
+        for assignment in _ASSIGNMENT.finditer(text) if "=" in text else ():
+            if names.names_a_password(assignment[1]):
+                self._add(assignment[2] if _is_telling(assignment[2]) else assignment[0])
         words = re.sub(r"['\"]", "", text).replace(";", " ").split()
-        if words[1:]:  # a line for a shell, in which $NAME only points to a secret
+        if words and words != [text]:  # a line for a shell, in which $NAME only points to a secret
             self.learn_words("-" if "$" in word else word for word in words)
 
-    def _add(self, value: str, context: str = "") -> None:
-        """`context` is masked in place of a value that ordinary output could hold too."""
-        is_telling = len(value) >= _SHORTEST and not re.fullmatch(r"[\d.]+", value)
-        secret = value if is_telling else context if value else ""
-        if secret and secret not in self._values:
-            self._values = sorted([*self._values, secret], key=len, reverse=True)
+    def _learn_printed(self, value: bytes) -> None:
+        """What is printed once beside its name may be printed again without it."""
+        if self._with_words:
+            self._with_words._learn_printed(value)
+        text = value.decode(errors="replace")
+        is_new = text not in self._learnt and self._printed < _MOST_PRINTED
+        if is_new and len(text) >= _SHORTEST_PRINTED and re.fullmatch(r"(?=.*[\dA-Z])\S+", text):
+            self._printed += 1
+            if not names.is_plain_word(text):
+                self._add(text)
 
-    def hide(self, value: Any, keep: Container[str] = ()) -> Any:
-        """A copy with every secret masked in its texts. Structure is never masked: keys,
-        enumerations, what is under `keep`, and the fields that a record lists as NEVER_SECRET.
+    def _add(self, value: str) -> None:
+        # Logs are masked line by line, so a value of several lines is known by each of them.
+        lines = [line.strip() for line in value.splitlines()]
+        parts = lines if len(lines) == 1 else [line for line in lines if " " not in line]
+        new = {part for part in parts if _is_telling(part)} - self._learnt
+        if new:
+            self._learnt = self._learnt | new
+            self._list_values()
+
+    def _list_values(self) -> None:
+        values, distinct = set[bytes](), set[bytes]()
+        for value in self._learnt:
+            is_a_word = names.is_plain_word(value)
+            if is_a_word and value in self._patterns:
+                continue
+            values |= _spellings(value)
+            if not is_a_word and not any(value in name for name in list(self._names)):
+                distinct |= _spellings(value)
+        longest_first = sorted(values, key=lambda value: (-len(value), value))
+        self._distinct_values = [value for value in longest_first if value in distinct]
+        self.values = self._distinct_values if self._with_words else longest_first
+
+    def hide(self, value: Any, keep: Collection[str] = ()) -> Any:
+        """Return a copy with every secret masked in its texts.
+
+        Structure is never masked: keys, enumerations, what is under `keep`, and the fields that a
+        record lists as NEVER_SECRET. Both may name a key inside a field, as in `entry.name`.
         """
         if isinstance(value, str) and not isinstance(value, Enum):
-            for secret in self._values:
-                value = value.replace(secret, MASK)
-        elif isinstance(value, dict):
-            return {k: v if k in keep else self._hide_named(k, v) for k, v in value.items()}
-        elif isinstance(value, list | tuple):
-            return [self.hide(item) for item in value]
-        elif isinstance(value, Struct):
+            return self._hide_text(value)
+        if isinstance(value, dict):
+            return {key: self._hide_named(key, item, keep) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            items = self._hide_items(value)
+            if hasattr(value, "_fields"):
+                return type(value)(*items)
+            return tuple(items) if isinstance(value, tuple) else items
+        if isinstance(value, Struct):
             return type(value)(**self.hide(asdict(value), getattr(value, "NEVER_SECRET", ())))
         return value
 
-    def _hide_named(self, name: Any, value: Any) -> Any:
+    def _hide_named(self, name: Any, value: Any, keep: Collection[str]) -> Any:
+        if name in keep:
+            return value
+        if isinstance(value, str):
+            return MASK if _is_secret_setting(str(name), value) else self.hide(value)
         if name == "override" and isinstance(value, list):  # NAME.KEY=VALUE keeps its NAME
-            matches = (re.fullmatch(r"(?s)([\w-]+\.)?(.*)", str(text)) for text in value)
-            return [(found[1] or "") + self.hide(found[2]) for found in matches if found]
-        is_secret = isinstance(value, str) and _SECRET_NAME.search(str(name))
-        return MASK if is_secret else self.hide(value)
+            matches = (_OVERRIDE.fullmatch(str(text)) for text in value)
+            return [(match[1] or "") + self.hide(match[2]) for match in matches if match]
+        if not isinstance(value, dict):
+            return self.hide(value)
+        prefix = f"{name}."
+        return self.hide(value, [k.removeprefix(prefix) for k in keep if k.startswith(prefix)])
 
-    def hide_in_events(self, lines: bytes) -> bytes:
-        """A secret that is a plain word may also name a metric, so it is left in keys."""
-        if not self.occur_in(lines):
-            return lines
-        events = (self.hide(json.loads(line), keep=["event"]) for line in lines.split(b"\n")[:-1])
-        text = "".join(json.dumps(event) + "\n" for event in events)
-        for secret in (secret for secret in self._values if not secret.isalpha()):
-            text = text.replace(json.dumps(secret)[1:-1], MASK)
-        return text.encode()
+    def _hide_items(self, items: Iterable[Any]) -> list[Any]:
+        hidden, previous = [], None
+        for item in items:
+            hidden.append(MASK if _is_password_option(previous, item) else self.hide(item))
+            previous = item
+        return hidden
 
-    def occur_in(self, content: bytes, plain_words: bool = True) -> bool:
-        values = (value for value in self._values if plain_words or not value.isalpha())
-        return any(value.encode(errors="surrogateescape") in content for value in values)
+    def hide_data(self, value: Any) -> Any:
+        """Mask what a job or a tool gave, in which a key may hold a secret too.
 
-    def stream(self) -> "MaskedStream":
-        return MaskedStream([value.encode(errors="surrogateescape") for value in self._values])
+        A name alone masks nothing here, since any name may be that of a metric.
+        """
+        if isinstance(value, str):
+            return self._hide_text(value)
+        if isinstance(value, list | tuple):
+            return [self.hide_data(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        in_keys, hidden = self.without_words(), {}
+        for key, item in value.items():
+            is_secret = isinstance(item, str) and _is_secret_datum(str(key), item)
+            hidden[in_keys.hide(key)] = MASK if is_secret else self.hide_data(item)
+        return hidden
+
+    def _hide_text(self, text: str) -> str:
+        if len(text) < _SHORTEST:
+            return text
+        content = _encoded(text)
+        masked = self.hide_places(content, forms.find_secrets(content))
+        return text if masked == content else masked.decode(errors="surrogatepass")
+
+    def hide_places(self, content: bytes, places: Iterable[forms.Secret]) -> bytes:
+        """Mask these places, and then the values that have been learnt."""
+        pieces, position = [], 0
+        for secret in places:
+            # A known value may hold a character at which its form ends.
+            known = (value for value in self.values if content.startswith(value, secret.start))
+            end = max(secret.end, secret.start + len(next(known, b"")))
+            if secret.start >= position:
+                pieces += [content[position : secret.start], MASK.encode()]
+            position = max(position, end)
+            if not secret.may_be_a_word:
+                self._learn_printed(content[secret.start : end])
+        if pieces:
+            content = b"".join([*pieces, content[position:]])
+        for value in self.values:
+            content = content.replace(value, MASK.encode())
+        return content
+
+    def occur_in(self, content: bytes) -> bool:
+        """Tell whether any secret is there, by its value or by its form."""
+        return self.values_occur_in(content) or any(forms.find_secrets(content))
+
+    def values_occur_in(self, content: bytes) -> bool:
+        return any(value in content for value in self.values)
 
 
-class MaskedStream:
-    """Masks secrets in bytes that arrive in pieces, wherever the pieces break."""
-
-    def __init__(self, secrets: list[bytes]) -> None:
-        self._secrets = secrets
-        self._held = b""
-
-    def feed(self, chunk: bytes) -> bytes:
-        if not self._secrets:
-            return chunk
-        chunk = self._held + chunk
-        for secret in self._secrets:
-            chunk = chunk.replace(secret, MASK.encode())
-        cut = min(_start_of_partial(chunk, secret) for secret in self._secrets)
-        self._held = chunk[cut:]
-        return chunk[:cut]
-
-    def finish(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
+def _is_telling(value: str) -> bool:
+    """Tell whether a value can be masked wherever it occurs."""
+    return len(value) >= _SHORTEST and not names.is_number(value) and MASK not in value
 
 
-def _start_of_partial(chunk: bytes, secret: bytes) -> int:
-    start = chunk.find(secret[:1], max(0, len(chunk) - len(secret) + 1))
-    while start >= 0 and not secret.startswith(chunk[start:]):
-        start = chunk.find(secret[:1], start + 1)
-    return start if start >= 0 else len(chunk)
+def _is_secret_setting(name: str, value: str) -> bool:
+    if not names.names_a_secret(name):
+        return False
+    return not (names.is_ambiguous(name) and names.is_measurement(value))
+
+
+def _is_secret_datum(name: str, value: str) -> bool:
+    pair = json.dumps({name: value}).encode()
+    return names.names_a_secret(name) and any(forms.find_secrets(pair))
+
+
+def _is_password_option(option: Any, value: Any) -> bool:
+    if not (isinstance(option, str) and isinstance(value, str) and option.startswith("-")):
+        return False
+    return not value.startswith("-") and names.names_a_password(option)
+
+
+def _spellings(value: str) -> set[bytes]:
+    """Return a value as it is, and as JSON, a web page, an address and a shell's trace write it."""
+    try:
+        raw = value.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raw = _encoded(value)
+    escaped = [json.dumps(value)[1:-1], html.escape(value), value.replace("'", "'\\''")]
+    spellings = {_encoded(value), quote(raw, safe="").encode(), *map(_encoded, escaped)}
+    return spellings | {raw}

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -18,6 +17,7 @@ from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.prepare import own_causes
 from benchbase.engine.service import Server
 from benchbase.engine.workers import WorkerCount
+from benchbase.envs.code import clean_job_folder
 from benchbase.hardware.inventory import Hardware
 from benchbase.metrics import rules, sources
 from benchbase.metrics.causes import with_cause
@@ -38,7 +38,6 @@ from benchbase.planning.launch import job_entry
 from benchbase.planning.trials import Slot, Trial
 from benchbase.planning.variables import inherited_variables
 from benchbase.store import events
-from benchbase.store.manifest import IDENTITY
 from benchbase.store.writer import RunWriter
 
 # A job that came to a value and failed in another way survived all that its logs show.
@@ -78,6 +77,7 @@ class Recording:
             ranks, cpus = per_node * len(trial.slots), writer.manifest.machine.cpu_count
             self._notes += [f"{ranks} ranks shared {counted(cpus, 'CPU')}"] if ranks > cpus else []
         self._path = writer.file(slot.id, "data")
+        self._has_its_own_folder = writer.path in job.cwd.parents
         self._files_before = sources.snapshot(job.cwd, sources.result_files(trial.benchmark))
         # Now, while no job runs: asking takes a moment.
         self._before = hardware.conditions(slot.devices) if "busy" in context else {}
@@ -86,8 +86,8 @@ class Recording:
         self._workers = WorkerCount(job)
         self.value: float | None = None
         self.units = ""
-        self._write("config", self._entry, keep=IDENTITY)
-        self._write("meta", meta, keep=meta)
+        self._write("config", self._entry)
+        self._write("meta", meta)
 
     @property
     def wants_stop(self) -> bool:
@@ -104,8 +104,8 @@ class Recording:
         with self._path.open("ab") as file:
             file.write(lines)
 
-    def _write(self, kind: str, data: dict[str, Any], keep: Container[str] = ()) -> None:
-        data = self._secrets.hide(data, keep)
+    def _write(self, kind: str, data: dict[str, Any]) -> None:
+        data = events.masked(kind, data, self._secrets)
         self.tally.add([Event(kind, data)])
         self._append(events.encode(kind, data, pipe="data" if kind == "data" else None))
 
@@ -119,7 +119,7 @@ class Recording:
     def received(self, rank: int, records: list[bytes]) -> None:
         batch, lines = events.from_records(records, rank, time.time())
         self.tally.add(batch)
-        self._append(self._secrets.hide_in_events(lines))
+        self._append(events.masked_lines(lines, self._secrets))
 
     def count_workers(self) -> None:
         timed_s = max((series.timed_s for series in self.tally.rates.values()), default=0)
@@ -178,6 +178,8 @@ class Recording:
                 logs = []
             verdict = with_cause(verdict, logs, own_causes(self._benchmark), self.tally.error)
         self._close(verdict, usage)
+        if self._has_its_own_folder:  # only now, so that the rules have read what the job wrote
+            clean_job_folder(self.job.cwd, self._secrets)
 
     def _apply_rules(self) -> JobVerdict | None:
         """Record what the reader and the rules find. Returns the failure, if they make one."""
@@ -201,7 +203,7 @@ class Recording:
         problems: dict[str, sources.RuleError] = {}
         for name, rule in benchmark.metrics.items():
             try:
-                self._write("metric", rules.apply_rule(name, rule, output).as_event(name), ["name"])
+                self._write("metric", rules.apply_rule(name, rule, output).as_event(name))
             except sources.RuleError as error:
                 problems[name] = error
         failures = []

@@ -6,14 +6,16 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import embedded, limits
+from benchbase.core import credential_files, embedded, limits
 from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, is_compiled, replace_file
+from benchbase.core.secrets import Secrets
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
 STAMP = ".benchbase-code.json"
@@ -124,18 +126,50 @@ class InstalledCode:
         return {n: file_digest(path) or "" for n, path in sources if not _REQUIREMENTS.fullmatch(n)}
 
 
-def copy_for_one_job(code: Path, folder: Path) -> None:
-    """The copy lies in a run, so what may hold a password is linked, and so are programs."""
+def copy_for_one_job(code: Path, folder: Path, secrets: Secrets) -> None:
+    """The copy lies in a run, so what may hold a secret is linked, and so are programs."""
 
     def copy(source: str, target: str) -> None:
-        name = os.path.basename(source)
-        is_linked = name[0] == "." or _REQUIREMENTS.fullmatch(name) or is_compiled(Path(source))
+        path = Path(source)
+        is_linked = (
+            path.name.startswith(".")
+            or _REQUIREMENTS.fullmatch(path.name)
+            or is_compiled(path)
+            or _stays_behind(str(path.relative_to(code)), path, secrets)
+        )
         (os.symlink if is_linked else shutil.copy2)(source, target)
 
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(
         code, folder, True, shutil.ignore_patterns(STAMP, BUILD_STAMP, "__pycache__"), copy
     )
+
+
+def _stays_behind(name: str, path: Path, secrets: Secrets) -> bool:
+    """A script is always copied: through a link it would look for its neighbours elsewhere."""
+    is_a_script = path.suffix in (".py", ".sh") or os.access(path, os.X_OK)
+    if is_a_script:
+        return credential_files.is_credential(name)
+    return credential_files.holds_a_secret(name, path, secrets)
+
+
+def clean_job_folder(folder: Path, secrets: Secrets) -> None:
+    """Once its job has ended, mask the folder's texts and drop its links to secrets."""
+    names = [
+        os.path.relpath(os.path.join(parent, file), folder)
+        for parent, _, files in os.walk(folder)
+        for file in files
+    ]
+    credential_files.learn_from_credentials(secrets, folder, names)
+    for name in names:
+        path = folder / name
+        with suppress(OSError):  # a container's root may own it
+            if not path.is_file():
+                continue
+            if not path.is_symlink():
+                credential_files.mask_in_place(path, secrets)
+            elif credential_files.holds_a_secret(name, path, secrets):
+                path.unlink()
 
 
 def _signature(path: Path) -> list[str | int] | None:

@@ -18,6 +18,7 @@ from typing import Any, Protocol
 
 from benchbase.core import interrupts
 from benchbase.core.jobs import EndedBy, Ending, Job
+from benchbase.core.masked_stream import MaskedStream
 from benchbase.core.secrets import Secrets
 from benchbase.execution.spool import SpoolFollower
 
@@ -84,7 +85,7 @@ class _Log:
 
     def __init__(self, path: Path, secrets: Secrets, cleanup: ExitStack) -> None:
         self._file = cleanup.enter_context(path.open("ab"))
-        self._masked = secrets.stream()
+        self._masked = MaskedStream(secrets)
         self.reader, self.writer = os.pipe()
         cleanup.callback(os.close, self.reader)
         os.set_blocking(self.reader, False)

@@ -7,21 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 from benchbase.core import limits
+from benchbase.core.credential_files import fit_to_share, is_credential
 from benchbase.core.errors import BenchError
 from benchbase.core.secrets import Secrets
-
-_KEYS = (".pem", ".key", ".p12")
-
-
-def is_a_key(path: Path) -> bool:
-    """By its name, which is one that credentials are usually kept under."""
-    return path.suffix in _KEYS or path.name in (
-        ".env",
-        ".netrc",
-        ".pypirc",
-        "token",
-        "stored_tokens",
-    )
 
 
 def _archive(run: Path, key: str) -> Path:
@@ -29,19 +17,22 @@ def _archive(run: Path, key: str) -> Path:
 
 
 def keep_code(run: Path, key: str, folder: Path, names: Iterable[str], secrets: Secrets) -> None:
-    """Leaves out hidden files, keys, whatever holds a known secret, and the largest past the limit."""
+    """Mask secrets, and leave out hidden files, credentials and the largest past the limit."""
     if (path := _archive(run, key)).exists():
         return
     path.parent.mkdir(exist_ok=True)
     draft, room = path.with_suffix(f".{os.urandom(6).hex()}"), limits.KEPT_CODE_BYTES
-    shown = (n for n in names if "/." not in f"/{n}" and not n.endswith(_KEYS))
+    shown = (n for n in names if "/." not in f"/{n}" and not is_credential(n))
     try:
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        with zipfile.ZipFile(draft, "w") as archive:
             for size, name in sorted(((folder / name).stat().st_size, name) for name in shown):
                 if (room := room - size) < 0:
                     break
-                if not secrets.occur_in((folder / name).read_bytes()):
-                    archive.write(folder / name, name)
+                content = fit_to_share(name, (folder / name).read_bytes(), secrets)
+                # A password that is a plain word cannot be masked without harm to the code.
+                if content is not None and not secrets.values_occur_in(content):
+                    member = zipfile.ZipInfo.from_file(folder / name, name, strict_timestamps=False)
+                    archive.writestr(member, content, zipfile.ZIP_DEFLATED)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

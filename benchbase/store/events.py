@@ -1,8 +1,10 @@
-"""The lines of a .data file: written from a job's records, and read back."""
+"""The lines of a .data file: written from a job's records, read back, and masked both ways."""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,17 @@ import msgspec
 from benchbase.core import limits
 from benchbase.core.events import Event
 from benchbase.core.lines import TOO_LONG, LineSplitter
+from benchbase.core.secrets import Secrets
 from benchbase.core.text import shorten
+from benchbase.store.manifest import IDENTITY
 
 _CHUNK_BYTES = 48 * 1024  # a batch of events then stays in the CPU's cache
 _NAMED_DAMAGES = 3
 _DECODER = msgspec.json.Decoder(list[Event])
 # Only the dispatcher may write these: a job cannot declare its own end.
 _RESERVED = ("config", "meta", "start", "end", "metric", "reading", "data")
+_SETTINGS = ("config", "start")  # which are among the first lines
+_FIRST_LINES = 4
 _OPENING = b'{"event": "data", "data": '
 # Our instrument ends a rate with the time at which it was given.
 _OWN_TIME = re.compile(rb', "\$at": ([\d.]+)}$')
@@ -25,6 +31,46 @@ _OWN_TIME = re.compile(rb', "\$at": ([\d.]+)}$')
 
 def encode(kind: str, data: Any, **stamp: Any) -> bytes:
     return json.dumps({"event": kind, "data": data, **stamp}).encode() + b"\n"
+
+
+def masked(kind: str, data: Any, secrets: Secrets) -> Any:
+    """Return an event's data as it may be stored and shown."""
+    if kind == "meta":
+        return data
+    if kind in (*_SETTINGS, "end"):
+        return secrets.hide(data, keep=IDENTITY)
+    return secrets.hide(data, keep=["name"]) if kind == "metric" else secrets.hide_data(data)
+
+
+def masked_lines(lines: bytes, secrets: Secrets) -> bytes:
+    """Mask whole lines. Those without a secret stay as they are, byte for byte."""
+    if not secrets.occur_in(lines):
+        return lines
+    return b"\n".join(_masked_line(line, secrets) for line in lines.split(b"\n"))
+
+
+def _masked_line(line: bytes, secrets: Secrets) -> bytes:
+    if not secrets.occur_in(line):
+        return line
+    try:
+        event = json.loads(line.strip(b"\0"))
+        if event["event"] in _SETTINGS:
+            secrets.learn(event)
+        event["data"] = masked(event["event"], event["data"], secrets)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return line  # it is damaged, and no reader takes anything from it
+    return json.dumps(event).encode()
+
+
+def secrets_of_job(path: Path) -> Secrets:
+    """Return those in a stored job's settings, which milabench or an earlier release left there."""
+    secrets = Secrets()
+    with suppress(OSError), path.open("rb") as file:
+        for line in islice(iter(lambda: file.readline(2**20), b""), _FIRST_LINES):
+            for event in _parse_all([line]) or ():
+                if event.event in _SETTINGS:
+                    secrets.learn({"data": event.data})
+    return secrets
 
 
 def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Event], bytes]:
@@ -90,7 +136,10 @@ def parse_events(
     chunks: Iterable[bytes], source: str, warn: Callable[[str], None]
 ) -> Iterator[list[Event]]:
     lines_read = damaged = 0
+    secrets = Secrets()
     for lines in _lines(chunks):
+        if secrets.occur_in(b"\n".join(lines)):
+            lines = [_masked_line(line, secrets) for line in lines]
         events = _parse_all(lines)
         if events is None:
             events = []

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 
 from benchbase.analysis.gate import Gate, Objection
+from benchbase.analysis.logs import read_log
 from benchbase.analysis.results import BenchmarkResult, Summary
-from benchbase.core.files import read_tail
 from benchbase.core.records import Struct, replace
 from benchbase.core.text import last_lines, number, printable
 from benchbase.core.verdicts import Status
@@ -62,7 +62,7 @@ def case_of(result: BenchmarkResult) -> Case:
             else ""
         )
         return Case(result.name, None, "", "\n".join([value, *remarks]), seconds)
-    tail = [line for job in result.failures[:1] for line in last_lines(read_tail(job.log), 20)]
+    tail = [line for job in result.failures[:1] for line in last_lines(read_log(job, job.log), 20)]
     outcome = "skipped" if result.status is Status.SKIPPED else "failure"
     return Case(
         result.name,

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from benchbase.core.events import Event
 from benchbase.core.lines import TOO_LONG, LineSplitter
+from benchbase.core.masked_stream import MaskedStream
 from benchbase.core.secrets import Secrets
 from benchbase.store.events import encode, from_records, parse_events
 
@@ -66,6 +67,6 @@ def test_a_job_cannot_declare_its_own_end():
 def test_secrets_are_masked_wherever_the_chunks_break(stream, positions):
     secrets = Secrets()
     secrets.learn({"INDEX": "https://me:hunter22@localhost/simple", "MAX_TOKENS": "hunthunt"})
-    masked = secrets.stream()
+    masked = MaskedStream(secrets)
     output = b"".join(map(masked.feed, pieces(stream, positions))) + masked.finish()
     assert output == stream.replace(b"hunter22", b"****")

@@ -45,6 +45,7 @@ def services(address: str) -> "Apprise":
 
 
 def notify(given: str, summary: str, is_alarm: bool, result: Path, secrets: Secrets) -> None:
+    summary = secrets.without_words().hide(summary)
     if address := address_of(given, secrets):
         _send(address, summary, is_alarm, result)
         return

@@ -2,13 +2,14 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchbase.core.files import replace_file
 from benchbase.core.records import replace
+from benchbase.core.secrets import Secrets
 from benchbase.core.text import printable
 from benchbase.views import charts
 from benchbase.views.page import TONES, Page
@@ -45,9 +46,12 @@ def _template() -> "jinja2.Template":
     return environment.get_template("page.html")
 
 
-def as_html(document: Document, script: str = "", hide: Callable[[str], str] = str) -> str:
+def as_html(document: Document, script: str = "", secrets: Secrets | None = None) -> str:
     """`script` is the address of the shared one. Without it, the page holds what it needs."""
-    text = _template().render(document=document, script=script, hide=hide).lstrip()
+    secrets = secrets or Secrets()
+    text: str = _template().render(document=document, script=script, hide=secrets.hide).lstrip()
+    # The data of charts are JSON, which does not pass through the template's texts.
+    text = str(secrets.without_words().hide(text))
     if not script:
         has_charts = 'class="chart"' in text  # in users' text, quotes are escaped
         code = shared_script() if has_charts else _own_script()
