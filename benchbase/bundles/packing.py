@@ -3,28 +3,30 @@
 import os
 import sysconfig
 import tempfile
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
+from benchbase.bundles.prepared_files import Watch, add_prepared
+from benchbase.bundles.sources import is_for_installers, place_source, withheld_link
 from benchbase.bundles.suites import PortableSuite
-from benchbase.bundles.wheels import fetch_own_wheels, fetch_wheels, needed_pythons
-from benchbase.core.errors import BenchError
-from benchbase.core.files import replace_file
-from benchbase.core.text import counted
+from benchbase.bundles.wheels import (
+    clean_local_wheels,
+    fetch_own_wheels,
+    fetch_wheels,
+    needed_pythons,
+)
 from benchbase.core.version import VERSION
 from benchbase.engine.steps import Step
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
-from benchbase.envs.code import STAMP
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import packages_for_image
-from benchbase.envs.projects import sources_digest
+from benchbase.envs.projects import local_path, sources_digest, with_path
 from benchbase.envs.stamps import file_digest
 from benchbase.store import archive, documents
 from benchbase.store.bundle import FOLDER, HEADER, OWN_WHEELS, SUITE, BundledEnvironment, Header
-from benchbase.store.code import is_a_key
 from benchbase.suite.model import Benchmark
 
 
@@ -34,23 +36,29 @@ def pack(workspace: Workspace, benchmarks: Sequence[Benchmark], output: Path) ->
     # Beside the base, since a temporary folder is often too small for PyTorch.
     with tempfile.TemporaryDirectory(prefix=".bundle", dir=base.root) as name:
         tree = Path(name)
+        for benchmark in benchmarks:
+            _add_checkout(workspace, benchmark, tree, is_selected=True)
+        for benchmark in workspace.suite.benchmarks.values():
+            _add_checkout(workspace, benchmark, tree, is_selected=False)
+        withheld = suite.write((tree / SUITE).parent)
         with Step(workspace, "bundle", "wheels") as step, tempfile.TemporaryDirectory() as work:
             fetch_own_wheels(step, tree / OWN_WHEELS, work)
             packed = [
                 _with_wheels(workspace, step, environment, tree, f"{FOLDER}/wheels/{number}", work)
                 for number, environment in enumerate(environments.values())
             ]
+        for environment, bundled in zip(environments.values(), packed, strict=True):
+            bundled.local_packages.extend(_projects_as_packed(environment, suite, tree))
         documents.save(tree / HEADER, Header(VERSION, sysconfig.get_platform(), packed))
-        for path, text in suite.texts.items():
-            replace_file((tree / SUITE).parent / path, text)
         workspace.progress.begin(f"write {output}")
         with archive.writing(output) as writer:
             writer.add(HEADER, tree / HEADER)
             writer.add(f"{OWN_WHEELS}/install.sh", Path(__file__).with_name("install.sh"))
-            _add_tree(writer, tree)
-            for path, source in suite.files.items():
-                writer.add(os.path.normpath(Path(SUITE).parent / path), source)
-            _add_prepared(writer, workspace, benchmarks, {output.absolute(), tree})
+            _add_tree(writer, workspace, tree)
+            for source, place in withheld.items():
+                link = withheld_link(source)
+                writer.contents.links[link] = os.path.relpath(place, (tree / link).parent)
+            add_prepared(writer, workspace, benchmarks, {output.absolute(), tree})
         workspace.progress.end("done")
 
 
@@ -58,6 +66,7 @@ def _with_wheels(
     workspace: Workspace, step: Step, environment: Environment, tree: Path, folder: str, work: str
 ) -> BundledEnvironment:
     fetch_wheels(step, environment, tree / folder, work)
+    clean_local_wheels(workspace, step, environment, tree / folder, work)
     wheels = sorted(file.name for file in (tree / folder).glob("*.whl"))
     is_own = not environment.python and not packages_for_image(environment.path)
     return BundledEnvironment(
@@ -74,87 +83,40 @@ def _with_wheels(
     )
 
 
-def _add_tree(writer: archive.Writer, tree: Path) -> None:
+def _projects_as_packed(
+    environment: Environment, suite: PortableSuite, tree: Path
+) -> Iterator[str | int]:
+    """Without its secrets a project has another digest, by which its wheel must be known too."""
+    for line in environment.direct:
+        if (path := local_path(line)) and (place := suite.place_of(path)):
+            yield sources_digest(with_path(line, (tree / SUITE).parent / place))
+
+
+def _add_checkout(
+    workspace: Workspace, benchmark: Benchmark, tree: Path, is_selected: bool
+) -> None:
+    """A copy of the suite would fetch a definition in git, even one that is not selected."""
+    base, definition, code = workspace.base.root, benchmark.definition, workspace.code(benchmark)
+    if not (definition and code and base / "git" in definition.parents):
+        return
+    (tree / definition.relative_to(base)).mkdir(parents=True, exist_ok=True)
+    for name, source in code.sources().items():
+        if definition in source.parents and (is_selected or is_for_installers(source)):
+            target = tree / source.relative_to(base)
+            if not os.path.lexists(target):
+                place_source(workspace, name, source, target)
+
+
+def _add_tree(writer: archive.Writer, workspace: Workspace, tree: Path) -> None:
     """A wheel that several environments hold is stored once."""
     stored: dict[tuple[str, str | None], str] = {}
-    for path in sorted(path for path in tree.rglob("*") if path.is_file()):
+    for path in sorted(tree.rglob("*")):
         name = str(path.relative_to(tree))
-        first = stored.setdefault((path.name, file_digest(path, 64)), name)
-        if first == name:
+        if path.is_dir():
+            writer.contents.folders.append(name)
+        elif path.is_symlink():  # a source, which may have been too large to search
+            writer.add(name, path, Watch(workspace, path.readlink()))
+        elif (first := stored.setdefault((path.name, file_digest(path, 64)), name)) == name:
             writer.add(name, path)
         else:
             writer.contents.copies[name] = first
-
-
-def _add_prepared(
-    writer: archive.Writer, workspace: Workspace, benchmarks: Sequence[Benchmark], own: set[Path]
-) -> None:
-    """All that prepare or an install hook may have left under the base."""
-    base, folders = workspace.base, dict[Path, None]()
-    skipped = own | {base.cache / "summaries", base.cache / "images"}
-    for benchmark in benchmarks:
-        dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
-        folders |= dict.fromkeys([dirs.data, dirs.extra, dirs.cache, dirs.code])
-        skipped |= {dirs.code / name for name in (*(code.sources() if code else ()), STAMP)}
-    for benchmark in workspace.suite.benchmarks.values():  # which a copy of the suite would fetch
-        if benchmark.definition and base.root / "git" in benchmark.definition.parents:
-            folders[benchmark.definition] = None
-            skipped.add(benchmark.definition / ".git")
-    roots = [folder for folder in folders if base.root in folder.parents and folder.exists()]
-    tied = []
-    for path in (path for root in roots for path in _walk(root, roots, skipped)):
-        name = str(path.relative_to(base.root))
-
-        if target := _target_among(path, roots):
-            writer.contents.links[name] = os.path.relpath(target, path.parent)
-        elif path.is_dir():
-            writer.contents.folders.append(name)
-        elif is_a_key(path):
-            workspace.progress.warn(f"Left out {path}, which may hold a secret.")
-        elif path.is_file():
-            writer.add(name, path, watch := _Watch(workspace, path))
-            tied += [name] if watch.has_seen_the_base else []
-    if tied:
-        workspace.progress.warn(
-            f"The base's path is written in {counted(len(tied), 'file')}, such as {tied[0]}. "
-            "If a benchmark relies on that, install the bundle at the same path."
-        )
-
-
-class _Watch:
-    """Looks through a file as it is packed."""
-
-    def __init__(self, workspace: Workspace, path: Path) -> None:
-        self._workspace, self._path, self._tail = workspace, path, b""
-        self.has_seen_the_base = False
-
-    def __call__(self, chunk: bytes) -> None:
-        content, self._tail = self._tail + chunk, chunk[-4096:]
-        self.has_seen_the_base |= os.fsencode(self._workspace.base.root) in content
-        if self._workspace.secrets.occur_in(content, plain_words=False):
-            raise BenchError(
-                f"{self._path} holds a secret, which a bundle may not. Delete the file if no "
-                "benchmark reads it, or have prepare.py leave the secret out."
-            )
-
-
-def _target_among(path: Path, roots: Sequence[Path]) -> Path | None:
-    """Where a link leads, if that is packed too. Any other link is packed as what it leads to."""
-    if not path.is_symlink() or path in roots:
-        return None
-    inside = (root for root in roots if path.resolve().is_relative_to(root.resolve()))
-    return next((root / path.resolve().relative_to(root.resolve()) for root in inside), None)
-
-
-def _walk(folder: Path, roots: Sequence[Path], skipped: Container[Path]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        leads_back = path.is_symlink() and any(
-            up.resolve() == path.resolve() for up in path.parents
-        )
-        if path in skipped or path.name == "__pycache__":
-            continue
-        if _target_among(path, roots):
-            yield path
-        elif not leads_back:
-            yield path
-            yield from _walk(path, roots, skipped) if path.is_dir() else ()

@@ -8,33 +8,48 @@ from typing import Any
 
 import yaml
 
+from benchbase.bundles.sources import place_source
+from benchbase.core.credential_files import without_logins
 from benchbase.core.errors import BenchError
-from benchbase.core.files import read_text
+from benchbase.core.files import read_text, replace_file
 from benchbase.core.secrets import MASK
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
-from benchbase.store.code import is_a_key
 from benchbase.store.manifest import IDENTITY
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import render_argv
 
 _FILES = "files"
 _SYSTEM = [(name,) for name in ("bin", "sbin", "usr", "dev", "proc", "sys", "etc")]
-_LARGEST_TEXT_BYTES = 2**20
 
 
 class PortableSuite:
-    """`texts` and `files` are by their paths from the new suite file's folder."""
-
     def __init__(self, workspace: Workspace, benchmarks: Sequence[Benchmark]) -> None:
         self._workspace = workspace
-        self.texts: dict[str, str] = {}
-        self.files: dict[str, Path] = {}
+        # Both are by their paths from the new suite file's folder.
+        self._texts: dict[str, str] = {}
+        self._files: dict[str, tuple[str, Path]] = {}  # each with its name in its own folder
         # Folders keep their places relative to each other, as a `-r ../common.in` needs.
         named = [path for benchmark in benchmarks for path in self._paths(benchmark)]
         self._root = Path(os.path.commonpath([path.parent for path in named] or [Path("/")]))
         entries = {benchmark.name: self._entry(benchmark) for benchmark in benchmarks}
-        self.texts["suite.yaml"] = yaml.safe_dump(_literal(entries), sort_keys=False)
+        self._texts["suite.yaml"] = yaml.safe_dump(_literal(entries), sort_keys=False)
+
+    def write(self, folder: Path) -> dict[Path, Path]:
+        """Lay it out in a folder. Return the place of each file that could not go as it is."""
+        for name, text in self._texts.items():
+            replace_file(folder / name, text)
+        withheld = {}
+        for name, (own_name, source) in self._files.items():
+            if name not in self._texts and not place_source(
+                self._workspace, own_name, source, folder / name
+            ):
+                withheld[source] = folder / name
+        return withheld
+
+    def place_of(self, path: Path) -> str | None:
+        """Return where a path would be from the new suite file's folder, if it can be there."""
+        return self._name(path) if path.is_relative_to(self._root) else None
 
     def _paths(self, benchmark: Benchmark) -> list[Path]:
         paths = [benchmark.definition, *benchmark.libraries, *self._requirement_files(benchmark)]
@@ -63,7 +78,7 @@ class PortableSuite:
         if "/" in (benchmark.python or ""):
             entry["python"] = venv.minor_version(self._workspace.dirs(benchmark).venv)
         for path in _single_files(benchmark):
-            self.files[self._name(path)] = path
+            self._files[self._name(path)] = path.name, path
             for settings, key in (
                 (entry.get("container"), "image"),
                 (entry.get("aoe"), "config_file"),
@@ -85,22 +100,22 @@ class PortableSuite:
         if not code:
             return
         requirements = self._requirement_files(benchmark)
-        for path in [*code.sources().values(), *requirements]:
-            if path in requirements or re.fullmatch(r"requirements.*\.(in|txt)", path.name):
-                self.texts[self._name(path)] = re.sub(r"://[^/\s]*@", "://", read_text(path))
-            elif is_a_key(path) or self._holds_a_secret(path):
-                workspace.progress.warn(f"Left out {path}, which may hold a secret.")
-            else:
-                self.files[self._name(path)] = path
+        for name, path in code.sources().items():
+            self._files[self._name(path)] = name, path
+            if re.fullmatch(r"requirements.*\.(in|txt)", path.name):
+                requirements.append(path)
+        for path in requirements:
+            self._texts[self._name(path)] = self._for_installers(read_text(path))
         if not environment:
             return
-        self.texts[f"constraints/{environment.variant}.txt"] = ""
-        own = f"constraints/extra/{environment.name}.{environment.variant}.txt"
-        self.texts[own] = "".join(f"{line}\n" for line in environment.constraints.constraints)
+        self._texts[f"constraints/{environment.variant}.txt"] = ""
+        constraints = "".join(f"{line}\n" for line in environment.constraints.constraints)
+        name = f"constraints/extra/{environment.name}.{environment.variant}.txt"
+        self._texts[name] = self._for_installers(constraints)
 
-    def _holds_a_secret(self, path: Path) -> bool:
-        is_text = path.stat().st_size <= _LARGEST_TEXT_BYTES
-        return is_text and self._workspace.secrets.occur_in(path.read_bytes(), plain_words=False)
+    def _for_installers(self, text: str) -> str:
+        plain = without_logins(text.encode()).decode()
+        return str(self._workspace.secrets.without_words().hide(plain))
 
     def _without_secrets(self, name: str, entry: dict[str, Any]) -> dict[str, Any]:
         hide = self._workspace.secrets.hide

@@ -2,16 +2,24 @@
 
 import shutil
 import sys
+import tempfile
+import zipfile
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
+from benchbase.bundles.sources import shared_content
 from benchbase.core import embedded
+from benchbase.core.credential_files import is_credential
 from benchbase.core.version import VERSION
 from benchbase.engine.install import staged
 from benchbase.engine.steps import Step
 from benchbase.envs import tools, venv
 from benchbase.envs.environment import HOST_PYTHON, Environment
+from benchbase.envs.projects import local_path
+from benchbase.store.base import Context
 
 
 def fetch_wheels(step: Step, environment: Environment, folder: Path, work: str) -> None:
@@ -30,6 +38,46 @@ def fetch_wheels(step: Step, environment: Environment, folder: Path, work: str) 
         step.with_index(partial(tools.make_wheels, prefix, wanted, folder), environment.index)
 
 
+def clean_local_wheels(
+    context: Context, step: Step, environment: Environment, folder: Path, work: str
+) -> None:
+    """A wheel that was built from the user's folder holds whatever secrets that folder gave it."""
+    paths = {name: local_path(url) for name, url in venv.direct_sources(environment.path).items()}
+    for wheel in sorted(folder.glob("*.whl")):
+        project = paths.get(parse_wheel_filename(wheel.name)[0])
+        if not (project and project.is_dir()):
+            continue
+        changes = {}
+        with zipfile.ZipFile(wheel) as members:
+            for name in members.namelist():
+                content = members.read(name)
+                shared = shared_content(context, name, content, f"{name} of {project}")
+                if shared != content:
+                    changes[name] = shared
+        if changes:
+            _rewrite(step, wheel, changes, Path(tempfile.mkdtemp(dir=work)))
+
+
+def _rewrite(step: Step, wheel: Path, changes: dict[str, bytes | None], work: Path) -> None:
+    """`changes` has the new content of each file, or None for one that is to go."""
+    step.tool(_wheel_tool("unpack", wheel, work))
+    [tree] = work.iterdir()
+    for name, content in changes.items():
+        if content is None:
+            (tree / name).unlink()
+        else:
+            (tree / name).write_bytes(content)
+    step.tool(_wheel_tool("pack", tree, work))
+    [rewritten] = work.glob("*.whl")
+    shutil.copyfile(rewritten, wheel)
+
+
+def _wheel_tool(action: str, source: Path, folder: Path) -> tools.Command:
+    return tools.Command(
+        [sys.executable, "-m", "wheel", action, str(source), "-d", str(folder)], {}
+    )
+
+
 def fetch_own_wheels(step: Step, folder: Path, work: str) -> None:
     """The releases in use, unless one would not run on an earlier patch of this Python."""
     in_use = (f"{one.name}=={one.version}" for one in metadata.distributions())
@@ -39,9 +87,7 @@ def fetch_own_wheels(step: Step, folder: Path, work: str) -> None:
     step.with_index(partial(tools.resolve_for, f"{HOST_PYTHON}.0", files), None)
     step.with_index(partial(tools.make_wheels, None, wanted, folder), None)
     tree = _as_in_a_wheel(Path(work, "own"))
-    step.tool(
-        tools.Command([sys.executable, "-m", "wheel", "pack", str(tree), "-d", str(folder)], {})
-    )
+    step.tool(_wheel_tool("pack", tree, folder))
 
 
 def needed_pythons(prefix: Path) -> dict[str, str]:
@@ -54,7 +100,12 @@ def needed_pythons(prefix: Path) -> dict[str, str]:
 
 def _as_in_a_wheel(tree: Path) -> Path:
     """From the files that are running, since no index has benchbase and its source may be gone."""
-    skipped = shutil.ignore_patterns("__pycache__", "embedded", ".*")
+
+    def skipped(_: str, names: list[str]) -> list[str]:
+        """In a checkout, the embedded benchmarks may have their user's credentials beside them."""
+        unwanted = ("__pycache__", "embedded")
+        return [name for name in names if name in unwanted or name[0] == "." or is_credential(name)]
+
     shutil.copytree(embedded.PACKAGE, tree / "benchbase", ignore=skipped)
     for name in ("benchmarks", "config", "constraints"):
         shutil.copytree(

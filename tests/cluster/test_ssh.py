@@ -201,6 +201,23 @@ def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(proje
     assert not list(copy.glob("parts/*")) and not list(copy.glob("*.tar"))
 
 
+def test_a_host_gets_the_credentials_that_a_benchmark_reads_but_no_bundle_does(project, rack):
+    project.current_env = False
+    rack.add("n1", shares=False)
+    needed, other = "madeUp" + "Needed1", "madeUp" + "Other22"
+    files = {"go.sh": "cat token; echo; echo bw: $(wc -c <token)", "token": needed, ".envrc": other}
+    for name, text in files.items():
+        project.write(f"a/{name}", text)
+    project.set("a", definition="./a", command=["sh", "go.sh"], metrics=BW_OF_EACH_RANK)
+    assert project.results(*ON, "--nodes", "n1")["a"]["value"] == len(needed)
+    for folder in ("runs", "outbox", "logs"):
+        files = [path for path in (project.base / folder).rglob("*") if path.is_file()]
+        assert not any(b"madeUp" in path.read_bytes() for path in files)
+    [copy] = (rack.folder / "n1").glob(".cache/benchbase/copies/*")
+    assert not list(copy.rglob(".envrc"))
+    assert {path.stat().st_mode & 0o077 for path in copy.glob("[bc]*/**/a/token")} == {0}
+
+
 def test_a_late_host_does_not_get_other_code(project, rack):
     rack.add("n1")
     rack.add("n2", is_up=False)

@@ -1,0 +1,135 @@
+"""Packing what was prepared under the base, as far as the benchmarks need it."""
+
+import os
+from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
+
+from benchbase.bundles.data import needed_data
+from benchbase.core import credential_files
+from benchbase.core.errors import BenchError
+from benchbase.core.files import read_head
+from benchbase.core.text import counted, listed
+from benchbase.engine.workspace import Workspace
+from benchbase.envs.code import STAMP
+from benchbase.store import archive, prepared
+from benchbase.suite.model import Benchmark
+
+
+def prepared_files(
+    workspace: Workspace, benchmarks: Sequence[Benchmark], ours: set[Path]
+) -> tuple[list[Path], list[Path]]:
+    """Return what is to be packed, and the folders of the base that it is taken from."""
+    base, folders, needed = workspace.base, dict[Path, None](), set[Path]()
+    skipped = ours | {base.cache / "summaries", base.cache / "images"}
+    for benchmark in benchmarks:
+        dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
+        folders |= dict.fromkeys([dirs.data, dirs.extra, dirs.cache, dirs.code])
+        needed |= needed_data(workspace, benchmark) | {dirs.code}
+        skipped |= {dirs.code / name for name in (*(code.sources() if code else ()), STAMP)}
+    roots = [folder for folder in folders if base.root in folder.parents and folder.exists()]
+    waiting = [path for path in needed if any(map(path.is_relative_to, roots))]
+    chosen: set[Path] = set()
+    while waiting:
+        start = waiting.pop()
+        if start in chosen or not skipped.isdisjoint([start, *start.parents]):
+            continue
+        is_a_folder = start.is_dir() and not _target_among(start, roots)
+        for path in [start, *(_walk(start, roots, skipped) if is_a_folder else ())]:
+            chosen.add(path)
+            target = _target_among(path, roots)  # what a link leads to is needed too
+            if target and os.path.lexists(target):
+                waiting.append(target)
+    _say_what_stays(workspace, roots, chosen, skipped)
+    return sorted(chosen), roots
+
+
+def _say_what_stays(
+    workspace: Workspace, roots: Sequence[Path], chosen: set[Path], skipped: Container[Path]
+) -> None:
+    touched = chosen | {parent for path in chosen for parent in path.parents}
+    staying = [
+        str(path.relative_to(workspace.base.root))
+        for root in roots
+        for path in sorted(root.iterdir())
+        if path not in touched and path not in skipped and path.name != prepared.FOLDER
+        if path.name != "__pycache__"
+    ]
+    if staying:
+        workspace.progress.note(
+            f"Left out {listed(staying, 5)}, which no selected benchmark made or names. "
+            "If one reads it, give its path in that benchmark's entry."
+        )
+
+
+def add_prepared(
+    writer: archive.Writer, workspace: Workspace, benchmarks: Sequence[Benchmark], ours: set[Path]
+) -> None:
+    """Add what these benchmarks need of all that was prepared or put under the base."""
+    paths, roots = prepared_files(workspace, benchmarks, ours)
+    tied = []
+    for path in paths:
+        name = str(path.relative_to(workspace.base.root))
+        if target := _target_among(path, roots):
+            writer.contents.links[name] = os.path.relpath(target, path.parent)
+        elif path.is_dir():
+            writer.contents.folders.append(name)
+        elif path.is_file() and _is_credential(name, path):
+            workspace.progress.warn(f"Left out {path}, which may hold a secret.")
+        elif path.is_file():
+            writer.add(name, path, watch := Watch(workspace, path))
+            tied += [name] if watch.has_seen_the_base else []
+    if tied:
+        workspace.progress.warn(
+            f"The base's path is written in {counted(len(tied), 'file')}, such as {tied[0]}. "
+            "If a benchmark relies on that, install the bundle at the same path."
+        )
+
+
+def _is_credential(name: str, path: Path) -> bool:
+    if path.stat().st_size > credential_files.SMALL_BYTES or prepared.FOLDER in path.parts:
+        return False
+    head = read_head(path, 100).encode()
+    return credential_files.is_credential(name) or credential_files.is_private_key(head)
+
+
+class Watch:
+    """Looks through a file as it is packed."""
+
+    def __init__(self, workspace: Workspace, path: Path) -> None:
+        self._workspace, self._path, self._tail = workspace, path, b""
+        self._secrets = workspace.secrets.without_words()
+        # A corpus of code is full of what looks like secrets. Ours would be in a file of settings.
+        self._is_small = path.stat().st_size <= credential_files.SMALL_BYTES
+        self.has_seen_the_base = False
+
+    def __call__(self, chunk: bytes) -> None:
+        content, self._tail = self._tail + chunk, chunk[-4096:]
+        self.has_seen_the_base |= os.fsencode(self._workspace.base.root) in content
+        has_a_form = self._is_small and credential_files.has_unmistakable_secret(content)
+        if has_a_form or self._secrets.values_occur_in(content):
+            raise BenchError(
+                f"{self._path} holds a secret, which a bundle may not. Delete the file if no "
+                "benchmark reads it, or have prepare.py leave the secret out."
+            )
+
+
+def _target_among(path: Path, roots: Sequence[Path]) -> Path | None:
+    """Where a link leads, if that is packed too. Any other link is packed as what it leads to."""
+    if not path.is_symlink() or path in roots:
+        return None
+    inside = (root for root in roots if path.resolve().is_relative_to(root.resolve()))
+    return next((root / path.resolve().relative_to(root.resolve()) for root in inside), None)
+
+
+def _walk(folder: Path, roots: Sequence[Path], skipped: Container[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        leads_back = path.is_symlink() and any(
+            up.resolve() == path.resolve() for up in path.parents
+        )
+        if path in skipped or path.name == "__pycache__":
+            continue
+        if _target_among(path, roots):
+            yield path
+        elif not leads_back:
+            yield path
+            yield from _walk(path, roots, skipped) if path.is_dir() else ()
