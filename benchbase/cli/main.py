@@ -75,14 +75,14 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _execute(words: Sequence[str]) -> int:
+    from benchbase.views.streams import mask_standard_streams
+
+    secrets = mask_standard_streams(words)
     arguments = _parse(words := reworded(words))
-    from benchbase.core.secrets import Secrets
     from benchbase.views.live import StderrProgress
 
     arguments.words = words
-    arguments.secrets = Secrets()
-    arguments.secrets.learn(os.environ)
-    arguments.secrets.learn_words(words)
+    arguments.secrets = secrets
     arguments.progress = progress = StderrProgress(arguments.secrets)
     try:
         exit_code: int = arguments.execute(arguments)

@@ -101,7 +101,7 @@ def _tonight(arguments: Namespace) -> int:
 
     own = filled(Nightly, arguments)
     ending = tonight(opened, check, arguments.progress, arguments.secrets, asked_of(arguments), own)
-    night = arguments.secrets.hide(ending.night)
+    night = ending.night
     try:
         # On a terminal, the error says all that there is to say.
         if night.benchmarks or arguments.output or arguments.format:

@@ -63,6 +63,7 @@ def show(
         **other_formats,
     }
     text, path = renderers[format_of(arguments)](), Path(arguments.output or "")
+    text = arguments.secrets.without_words().hide(text)
     if not arguments.output:
         sys.stdout.write(text)
         return

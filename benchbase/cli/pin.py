@@ -56,5 +56,5 @@ def execute(arguments: Namespace) -> int:
     how, budget, has_failed = filled(Pinning, arguments), filled(Budget, arguments), False
     for line, is_good in pin(context_of(arguments), asked_of(arguments), how, budget):
         has_failed |= not is_good
-        print(arguments.secrets.hide(line), end="\n" if line else "")
+        print(line, end="\n" if line else "")
     return int(has_failed)
