@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import msgspec
 
-from benchbase.analysis.logs import secrets_of
 from benchbase.analysis.results import JobResult
 from benchbase.core.files import read_tail
 from benchbase.core.jobs import EndedBy, Ending
@@ -16,7 +15,7 @@ from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import is_cost
 from benchbase.metrics.values import JobValues, job_values
 from benchbase.metrics.verdict import impossible_headline, invalid_rates, judge
-from benchbase.store.events import read_events
+from benchbase.store.events import read_events, secrets_of_job
 from benchbase.store.manifest import State
 from benchbase.store.runs import StoredJob, StoredRun
 
@@ -45,8 +44,8 @@ def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> Job
         log = read_tail(job.data.with_suffix(".stderr")) or tally.printed
         verdict = with_cause(verdict, [log], exception=tally.error)
     warnings = _warnings(tally, values, verdict.status)
-    if not has_manifest:
-        verdict, warnings = secrets_of(tally).hide([verdict, warnings])
+    if problem or not has_manifest:  # its words may come from a log
+        verdict, warnings = secrets_of_job(job.data).hide([verdict, warnings])
     return JobResult(job, verdict, values, warnings, tally)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.files import read_text
-from benchbase.core.secrets import MASK
+from benchbase.core.secrets import MASK, Secrets
 from benchbase.core.verdicts import JobVerdict, Reason, failed
 from benchbase.envs.stamps import file_digest
 from benchbase.metrics import rules, sources
@@ -18,7 +18,7 @@ from benchbase.metrics.readers.parsing import Failed
 from benchbase.metrics.reading import Reading, as_jobs
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.values import declared_rules
-from benchbase.store.events import read_events
+from benchbase.store.events import read_events, secrets_of_job
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredJob, StoredRun
 from benchbase.suite.model import MetricRule
@@ -58,7 +58,7 @@ def _reading(run: StoredRun, job: StoredJob, tally: Tally, entry: dict[str, Any]
     settings = ReaderSettings.model_validate(entry["reader"])
     if run.request.kind is Kind.IMPORT:  # its jobs share one file
         text = read_text(job.data.with_name(f"{job.benchmark}.0.stdout"), limits.CSV_FILE_BYTES)
-        return as_jobs(find_reader(settings.name).read(text))[job.repeat]
+        return as_jobs(find_reader(settings.name).read(Secrets().hide(text)))[job.repeat]
     patterns = list(sources.reader_files(settings))
     if patterns and MASK in repr(tally.reading):
         raise sources.RuleError("its file holds a secret, which only the run itself could mask")
@@ -83,4 +83,5 @@ def _output(run: StoredRun, job: StoredJob, tally: Tally, patterns: list[str]) -
         cwd=folder,
         files_before={path: version for path, version in files.items() if was_there_before(path)},
         events=lambda: read_events(job.data, warn=lambda _: None),
+        hide=secrets_of_job(job.data).hide,
     )

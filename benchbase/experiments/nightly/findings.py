@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from benchbase.analysis.changes import Change
 from benchbase.analysis.gate import NOT_CHECKED, Gate
+from benchbase.analysis.logs import read_log
 from benchbase.analysis.results import BenchmarkResult
-from benchbase.core.files import read_tail
 from benchbase.core.records import Struct, replace
 from benchbase.core.text import last_lines
 from benchbase.core.verdicts import Cause, Verdict, Word
@@ -102,7 +102,7 @@ def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:
         [job for job in jobs if job.tally.start] or jobs, key=lambda job: sign * (job.value or 0)
     )
     logs = [job.log, job.log.with_suffix(".stdout")]
-    tails = {log: last_lines(read_tail(log), _LOG_LINES, 200) for log in logs if log.exists()}
+    tails = {log: last_lines(read_log(job, log), _LOG_LINES, 200) for log in logs if log.exists()}
     log = max(tails, key=lambda log: bool(tails[log]), default=None)
     lagging = [f"{one.name} lags its peers by {one.shortfall:.0%}" for one in result.laggards]
     return replace(
