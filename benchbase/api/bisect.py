@@ -96,7 +96,7 @@ def bisect(
                 if found.comparisons and bench.machine.describe() != runs[1].machine.describe():
                     doubts.append("this is not the runs' hardware")
             found = with_doubts(found, doubts, [gap.text for gap in ends.gaps])
-            search.diagnosis = found = context.secrets.hide(found)
+            search.diagnosis = found
             search.save(path, context.secrets)
     changed = rebuilding.unlike_machine(runs[0].machine, runs[1].machine) if runs[1:] else []
     title = f"{_title(name, metric)}: {named[1].title} against {named[0].title}"

@@ -57,7 +57,7 @@ def doctor(context: Context, asked: Asked) -> tuple[list[Check], int]:
     except BenchError as error:
         return [
             *findings,
-            Check("suite", "error", context.secrets.hide(str(error))),
+            Check("suite", "error", str(error)),
         ], error.exit_code
     return findings, int(any(finding.status == "error" for finding in findings))
 

@@ -39,7 +39,7 @@ def write_front(context: Context, folder: Path, front: Document) -> None:
         raise BenchError(f"{index} is not benchbase's, and stays. Choose another --output.")
     if not script.exists() or script.read_text(encoding="utf-8") != html.shared_script():
         replace_file(script, html.shared_script())
-    replace_file(index, html.as_html(front, f"{FOLDER}/{SCRIPT}", context.secrets.hide))
+    replace_file(index, html.as_html(front, f"{FOLDER}/{SCRIPT}", context.secrets))
 
 
 def write_pages(context: Context, folder: Path, wanted: Mapping[str, Wanted]) -> int:
@@ -65,7 +65,7 @@ def write_pages(context: Context, folder: Path, wanted: Mapping[str, Wanted]) ->
                 context.progress.warn(f"{file} could not be made: {error}")
                 said = Answer(Tone.WARN, f"This page could not be made: {error}", "No page")
                 stamp, document = "", Document(file, said, [])
-            replace_file(pages / file, html.as_html(document, SCRIPT, context.secrets.hide))
+            replace_file(pages / file, html.as_html(document, SCRIPT, context.secrets))
             stamps[file] = stamp
         for file in stamps.keys() - wanted.keys():
             (pages / Path(file).name).with_suffix(".html").unlink(missing_ok=True)

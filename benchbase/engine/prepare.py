@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchbase.compat.benchfile import FILE, Benchfile, Planned
+from benchbase.core.credential_files import is_credential
 from benchbase.core.files import digest, read_head
 from benchbase.core.records import replace
 from benchbase.engine.containers import contained
@@ -13,7 +14,7 @@ from benchbase.engine.steps import Step
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.stamps import read_stamp, write_stamp
 from benchbase.metrics.causes import Known
-from benchbase.store.code import is_a_key
+from benchbase.store.prepared import noting_what_it_makes
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import render_argv
 
@@ -75,7 +76,7 @@ class Preparation:
         text = "\n".join(map(read_head, others))
         named = {f"{name}.py" for name in re.findall(r"(?:from|import) +(\w+)", text)}
         named |= {name for name in apart if name in text}
-        apart = (apart - named) | {n for n in code if is_a_key(Path(n))}  # no bundle holds those
+        apart = (apart - named) | {n for n in code if is_credential(n)}  # no bundle holds those
         return {name: content for name, content in code.items() if name not in apart}
 
     def is_done(self) -> bool:
@@ -90,7 +91,10 @@ class Preparation:
     def run(self) -> None:
         launch = self._launch
         self._stamp.unlink(missing_ok=True)
-        with Step(self._workspace, "prepare", self._benchmark.name) as step:
+        with (
+            Step(self._workspace, "prepare", self._benchmark.name) as step,
+            noting_what_it_makes(launch.dirs, self._benchmark.name),
+        ):
             planned = self._planned or Planned([], launch.dirs.code, {})
             job = step.job(planned.argv, launch.environment(planned.env), planned.cwd)
             job = contained(self._workspace, self._benchmark, job) if planned.argv else job
@@ -124,6 +128,9 @@ class InstallHook:
 
     def run(self) -> None:
         hook = self._hook
-        with Step(self._workspace, "install", self._launch.benchmark.name) as step:
+        with (
+            Step(self._workspace, "install", self._launch.benchmark.name) as step,
+            noting_what_it_makes(self._launch.dirs, self._launch.benchmark.name),
+        ):
             step.run(step.job(hook.argv, self._launch.environment(hook.env), hook.cwd))
             write_stamp(self._stamp, {"inputs": self._inputs})

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from benchbase.core.files import read_tail, replace_file
+from benchbase.core.masked_stream import MaskedStream
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
 from benchbase.engine.recording import Recording
@@ -178,7 +179,7 @@ def _operators(jobs: Sequence[Recording], raw: Path, writer: RunWriter) -> Stack
     _must_have_passed(jobs[0])
     if not (found := sorted((raw / jobs[0].slot.id).glob("*.operators"))):
         raise _NoProfile("that takes a voir script that uses PyTorch and gives two rates or more")
-    masked = writer.secrets.stream()
+    masked = MaskedStream(writer.secrets)
     with (
         found[0].with_suffix(".trace").open("rb") as trace,
         gzip.open(writer.path / TORCH_TRACE, "wb", 3) as kept,

@@ -191,7 +191,7 @@ class Runner:
                     workspace, trial, slot, self.writer.path, server.port if server else None
                 )
                 if self.writer.path in job.cwd.parents and "busy" in context:
-                    copy_for_one_job(code, job.cwd)
+                    copy_for_one_job(code, job.cwd, workspace.secrets)
                 fit = MpiFit.UNKNOWN
                 if "busy" in context:  # it is about to run
                     fit = mpi_fit(workspace, trial.benchmark, job.cwd, job.env)

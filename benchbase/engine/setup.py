@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from benchbase.core.credential_files import learn_from_credentials
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.core.machine import Software
@@ -88,6 +89,7 @@ class Setup:
                     code.add_built(venv.installed_files(dirs.venv, environment.projects))
             self._add_site_software(benchmark, software)
             ready = Ready(code.digests() if code else {}, software, built_from, doubts)
+            learn_from_credentials(workspace.secrets, dirs.code, ready.code)
             if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:
                 hook = InstallHook(workspace, benchmark, benchfile, ready.code)
                 what = f"the install hook of {benchmark.name}"

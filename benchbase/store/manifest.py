@@ -15,7 +15,7 @@ from benchbase.core.version import VERSION
 from benchbase.store import documents
 from benchbase.store.request import Request
 
-MANIFEST = "manifest.json"
+MANIFEST = documents.MANIFEST
 LOCK = ".lock"
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 # The keys of a suite entry that say what and where it is. They are never masked.
@@ -47,7 +47,7 @@ class Dataset(Struct):
 
 class BenchmarkRecord(Struct):
     NEVER_SECRET = (
-        "entry",
+        *(f"entry.{key}" for key in IDENTITY),
         "pins",
         "dataset",
         "builds",
@@ -57,7 +57,7 @@ class BenchmarkRecord(Struct):
         "hosts",
     )
 
-    entry: dict[str, Any]  # masked as it is recorded
+    entry: dict[str, Any]
     arguments: list[str]  # before placeholders are filled, so that paths do not count
     requirements: list[str] = []
     constraints: list[str] = []

@@ -17,6 +17,8 @@ LAYERS = (PARAMETERS, "graph", "operator", "gradient")
 
 
 class Tuned(Struct, frozen=True):
+    NEVER_SECRET = ("benchmark", "scope", "hardware", "code", "settings", "run")
+
     benchmark: str
     scope: str
     hardware: str

@@ -15,6 +15,7 @@ from benchbase.backends import saved
 from benchbase.backends.each_node import did_not_run
 from benchbase.backends.ssh import copies
 from benchbase.backends.ssh.copies import Copy, Errand, Outbox
+from benchbase.backends.ssh.credentials import send_secret_files
 from benchbase.backends.ssh.hosts import Unreachable, ask, ask_all, last_words, run_script
 from benchbase.core import hosts as host_records
 from benchbase.core import interrupts
@@ -190,6 +191,7 @@ class Dispatcher:
             raise PhaseError(f"{hosts[0].name} does not share the base, and {self._outbox}")
         for host in hosts:
             copies.install(host, self._copies[host.name], self._outbox, log, self._stop)
+            send_secret_files(host, first.base, self._candidates, log, self._stop)
         errand = Errand(hosts[0], first, self._run, self._writer.manifest, part)
         errand.send(self._stop)
         return errand
