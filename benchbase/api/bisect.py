@@ -99,7 +99,7 @@ def bisect(
                 for hint in ends.span.commits.why_it_may_fail():
                     progress.warn(hint)
             found = with_doubts(found, doubts, [gap.text for gap in ends.gaps])
-            search.diagnosis = found = context.secrets.hide(found)
+            search.diagnosis = found
             search.save(path, context.secrets)
     changed = rebuilding.unlike_machine(runs[0].machine, runs[1].machine) if runs[1:] else []
     title = f"{_title(name, metric)}: {named[1].title} against {named[0].title}"

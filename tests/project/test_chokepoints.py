@@ -17,7 +17,9 @@ WRITING = re.compile(r"shutil\.copy(2|file|tree)?|.*\.(write_text|write_bytes|ex
 WRITE_ONLY_NEW_FILES = {
     "backends/ssh/copies.py",
     "bundles/placing.py",
+    "bundles/sources.py",
     "bundles/wheels.py",
+    "core/credential_files.py",
     "core/files.py",
     "engine/install.py",
     "engine/profiling.py",
