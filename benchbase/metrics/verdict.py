@@ -14,7 +14,7 @@ from benchbase.metrics.values import JobValues
 
 _STRAY_SHARE = 0.1  # without more of its rates, a job's value is not that of its work
 _NO_METRIC = (
-    "gave no metric. Call give(task='train', rate=..., units=...), loop over "
+    "gave no metric. Call give(task='train', work=..., seconds=..., units=...), loop over "
     "voir.iterate('train', batches, report_batch=True), or add a 'metrics' rule. "
     "Only the main thread can give, and a voirfile must log 'rate' itself"
 )

@@ -36,7 +36,7 @@ APP = """
     for step in range(10_000 if args.batch_size == 1 else 8):
         rate = args.batch_size * (1 + args.fast) * int(os.environ.get("BOOST", 1))
         rate = 10_000 * (step % 2) + 1 if args.batch_size == 16 else rate
-        give(work=rate / 1000, seconds=0.001, latency=args.batch_size)
+        give(task="train", work=rate / 1000, seconds=0.001, latency=args.batch_size)
         time.sleep(0.02 * (args.batch_size == 1))
     """
 QUICK = ("--confirm", 2)
@@ -132,7 +132,7 @@ def test_an_interrupted_search_resumes_and_concurrent_ones_keep_the_best(project
     resumed = project.json("tune", "--resume", "r")
     assert (len(resumed["trials"]), len(resumed["confirmation"]["values"]["default"])) == (3, 2)
     assert launches.read_text().splitlines()[:4] == [f"--batch-size {n}" for n in (9, 32, 32, 10)]
-    assert other.wait() == 0
+    assert other.wait() == 0, other.communicate()
     stored = {e["benchmark"]: e["settings"] for e in project.json("tune", "--list")["entries"]}
     assert stored == {"a": {"--batch-size": "10"}, "b": {"--fast": True}}
 
