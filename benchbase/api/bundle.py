@@ -4,6 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
+from benchbase.api.upkeep import runs_on_slurm
 from benchbase.bundles.packing import pack
 from benchbase.bundles.unpacking import unpack
 from benchbase.core.errors import BenchError, PhaseError
@@ -47,6 +48,12 @@ def install_from(context: Context, asked: Asked, file: Path, dry_run: bool) -> s
     if unusable := asked.keys() & {"variant", "override", "use_current_env"}:
         flag = min(unusable).replace("_", "-")
         raise BenchError(f"A bundle is installed as it was made. Leave out --{flag}.")
+    # A queued job holds no lock, and would measure this bundle's code and data under its own name.
+    if not dry_run and (queued := runs_on_slurm(context)):
+        raise BenchError(
+            f"The run {queued[0]} is still on Slurm and needs this base's code and data. "
+            f"Wait for it, stop it with `bench cancel {queued[0]}`, or choose another --base."
+        )
     unpack(context, file, dry_run)
     if dry_run:
         return f"{file} is whole, and fits this machine."

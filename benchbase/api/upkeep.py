@@ -28,6 +28,16 @@ def _all_runs(context: Context) -> Iterator[StoredRun]:
     return (run for run in open_runs(list_runs(context.base.runs, warn), warn) if not run.damage)
 
 
+def runs_on_slurm(context: Context) -> list[str]:
+    """Return the names of the runs whose jobs Slurm still holds, whether queued or running."""
+    open_ones = [
+        run
+        for run in _all_runs(context)
+        if run.state is State.RUNNING and run.request.on == "slurm"
+    ]
+    return [run.name for run in open_ones if refreshed(context, run).stored.state is State.RUNNING]
+
+
 def _ledger(context: Context, has_nights: bool) -> Ledger:
     ledger = open_ledger(context.base)
     if isinstance(ledger, Ledger):

@@ -126,7 +126,11 @@ def in_file(path: Path, key: str, rule: MetricRule) -> list[Printed]:
         found = [value for document in documents for value in _find(document, key)]
         if not found and _is_query(key):
             found = [value for document in documents for value in _queried(document, key)]
-            found = found or _queried(documents, key)  # the lines of JSON Lines are rows
+            if not found:  # the lines of JSON Lines are rows
+                documents = [documents]
+                found = _queried(documents[0], key)
+            if rule.reduce in _NEED_EVERY_ROW and _skips_a_null(documents, key):
+                raise _lacks_a_row(rule, path, key)
         return [numbers.in_text(str(item), rule.units, rule.decimal) for item in _flat(found)]
     except (BenchError, Unreadable, JMESPathError) as error:
         raise RuleError(f"cannot be read: {' '.join(str(error).split()).rstrip('.')}") from None
@@ -142,23 +146,47 @@ def _in_table(text: str, path: Path, key: str, rule: MetricRule) -> list[Printed
     picks_rows = key.startswith(("[?", "[0]", "[-", "[*]")) or "([" in key
     title = re.findall(r'"([^"]+)"|(\w+)', key)[-1] if picks_rows else (key,)
     table = table_of(text, path, rule.decimal, a_title="".join(title))
+    # A training log leaves cells empty by design, where a row for each device does not.
+    is_a_log = any(map(_COUNTS_STEPS.search, table.header))
+    needs_every_row = rule.reduce in _NEED_EVERY_ROW and not is_a_log
     if picks_rows:
-        texts = list(map(str, _flat(_in_rows(table, key))))
+        rows, query = _rows_and_query(table, key)
+        if needs_every_row and _skips_a_null([rows], query):
+            raise _lacks_a_row(rule, path, key)
+        texts = list(map(str, _flat(_queried(rows, query))))
     else:
         column = table.find(key)
         if "nan" in map(str.lower, table.texts(column)):
             raise UnreadableNumber("NaN", "is not a finite number")
         values, units = table.numbers(column), table.units(column)
-        # A training log leaves cells empty by design, where a row for each device does not.
-        is_a_log = any(map(_COUNTS_STEPS.search, table.header))
-        if None in values and rule.reduce in _NEED_EVERY_ROW and not is_a_log:
-            raise RuleError(f"lacks a part of its {rule.reduce}: a row of {path.name} has no {key}")
+        if needs_every_row and None in values:
+            raise _lacks_a_row(rule, path, key)
         texts = [f"{value!r} {units}" for value in values if value is not None]
     return [numbers.in_text(text, rule.units, ".") for text in texts]
 
 
-def _in_rows(table: "Table", query: str) -> list[Any]:
-    """Each row is an object. CSV does not tell 8 from '8', so a query may write either."""
+def _lacks_a_row(rule: MetricRule, path: Path, key: str) -> RuleError:
+    return RuleError(f"lacks a part of its {rule.reduce}: a row of {path.name} has no {key}")
+
+
+def _skips_a_null(documents: list[Any], query: str) -> bool:
+    """Say whether a query picks a null, which JMESPath leaves out of a list without a word."""
+    if "null" in query:  # its author has decided what becomes of them
+        return False
+    # An empty object is as false as null to a filter, but is not left out.
+    return any({} in _flat(_queried(_nulls_emptied(document), query)) for document in documents)
+
+
+def _nulls_emptied(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _nulls_emptied(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_nulls_emptied(item) for item in node]
+    return {} if node is None else node
+
+
+def _rows_and_query(table: "Table", query: str) -> tuple[list[dict[str, Any]], str]:
+    """Make each row an object. CSV does not tell 8 from '8', so a query may write either."""
     columns: dict[str, Sequence[Any]] = {}
     for column, title in enumerate(table.header):
         columns[title] = table.texts(column)
@@ -166,7 +194,7 @@ def _in_rows(table: "Table", query: str) -> list[Any]:
             values, units = table.numbers(column), table.units(column)
             columns[title] = [f"{v!r} {units}" if units and v is not None else v for v in values]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return _queried(rows, re.sub(r"'(-?(?:0|[1-9]\d*)(?:\.\d+)?)'", r"`\1`", query))
+    return rows, re.sub(r"'(-?(?:0|[1-9]\d*)(?:\.\d+)?)'", r"`\1`", query)
 
 
 def _is_query(key: str) -> bool:

@@ -110,6 +110,9 @@ def test_detach_status_cancel_and_resume(cluster):
     cluster.await_job("slow")
     [status] = cluster.json("status")["runs"]
     assert (status["state"], status["jobs"]) == ("running", {"ok": 1, "unfinished": 1})
+    cluster.current_env = False
+    assert "bench cancel r" in cluster.bench("install", "--from", "suite.tar", expect=2).err
+    cluster.current_env = True
     cluster.bench("cancel")
     report = cluster.json("report")
     assert not report["complete"] and report["benchmarks"]["slow"]["status"] == "interrupted"

@@ -5,7 +5,7 @@ import pytest
 from harness import ROOT
 
 from benchbase.metrics.rules import Output, apply_rule
-from benchbase.metrics.sources import in_file
+from benchbase.metrics.sources import RuleError, in_file
 from benchbase.metrics.tally import Tally
 from benchbase.suite.model import MetricRule
 
@@ -234,6 +234,24 @@ ROWS_AS_JSON = 'Starting\n{"rows": [{"size": 8, "rate": 1.5}, {"size": 64, "rate
 def test_a_query_picks_a_row_of_standard_output(tmp_path, printed, key):
     (stdout := tmp_path / "a.0.stdout").write_text(printed)
     assert [found.value for found in in_file(stdout, key, MetricRule(key=key))] == [9.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "key", "filtered"),
+    [
+        ("a.json", '{"gpus": [{"bw": 9.5}, {"bw": null}]}', "gpus[*].bw", "gpus[?bw > `0`].bw"),
+        ("a.jsonl", '{"bw": 9.5}\n{"bw": null}\n', "[*].bw", "[?bw != null].bw"),
+        ("a.csv", "gpu,bw\n0,9.5\n1,\n", "[*].bw", "[?bw].bw"),
+    ],
+)
+def test_a_row_without_a_value_is_not_passed_over_for_a_minimum(
+    tmp_path, name, text, key, filtered
+):
+    (path := tmp_path / name).write_text(text)
+    with pytest.raises(RuleError, match="lacks a part of its min"):
+        in_file(path, key, MetricRule(key=key, reduce="min"))
+    rule = MetricRule(key=filtered, reduce="min")
+    assert [printed.value for printed in in_file(path, filtered, rule)] == [9.5]
 
 
 def test_a_key_on_standard_output_must_mean_one_value(project):
