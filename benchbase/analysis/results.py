@@ -14,6 +14,7 @@ from benchbase.metrics.reading import Curve
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
 from benchbase.metrics.values import JobValues
+from benchbase.store.manifest import State
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class JobResult(Struct, frozen=True):
     @property
     def log(self) -> Path:
         return self.stored.data.with_suffix(".stderr")
+
+    @property
+    def log_bytes(self) -> int | None:
+        return self.log.stat().st_size if self.log.exists() else None
 
 
 class Estimate(Struct, frozen=True):
@@ -180,6 +185,19 @@ class Summary(Struct, frozen=True):
     gpus: list[GpuCondition] = []
     nodes: "Judged | None" = None  # where it ran in several places, or a GPU has a fault
     gate: Gate = NOT_CHECKED
+
+    @property
+    def is_by_milabench(self) -> bool:
+        return self.stored.state is State.UNKNOWN
+
+    @property
+    def weights(self) -> frozenset[tuple[str, float]]:
+        """Return the benchmarks that its score covers, each with its weight."""
+        results = self.benchmarks.values()
+        return frozenset((result.name, result.weight) for result in results if result.weight)
+
+    def price_per_score(self, price: float) -> float | None:
+        return price / self.score if self.score else self.score
 
     @property
     def skipped(self) -> list[str]:

@@ -25,8 +25,8 @@ from benchbase.store.reader import find_run, open_run
 from benchbase.store.request import Request
 from benchbase.store.runs import StoredRun
 from benchbase.store.writer import unused_run_path
-from benchbase.views.documents import as_json
-from benchbase.views.experiments import ab_document
+from benchbase.views.shapes.encoding import as_json
+from benchbase.views.shapes.experiments import ab_shape
 
 
 class _Variant(Struct, frozen=True):
@@ -207,5 +207,5 @@ def ab(
                         context.progress.warn(hint)
                         contest.warnings.append(context.secrets.hide(hint))
             contest = replace(contest, gate=checklist.close(if_empty="nothing could be compared"))
-            replace_file(path / "ab.json", as_json(ab_document(contest)))
+            replace_file(path / "ab.json", as_json(ab_shape(contest)))
     return contest

@@ -16,11 +16,10 @@ from benchbase.metrics.readers.parsing import Unreadable
 from benchbase.metrics.reading import Reading, as_jobs, stored_reading
 from benchbase.store.base import Context
 from benchbase.store.import_dates import Dates
-from benchbase.store.imports import Import, write_import
+from benchbase.store.imports import Fate, Import, ImportedResult, write_import
 from benchbase.store.locks import Lock
 from benchbase.store.reader import list_runs, open_runs
 from benchbase.store.writer import unused_run_path
-from benchbase.views.imports import Imported, Outcome
 
 
 def import_files(
@@ -29,7 +28,7 @@ def import_files(
     reader_name: str,
     benchmark: str | None,
     run: str | None,
-) -> Iterator[Imported]:
+) -> Iterator[ImportedResult]:
     """A file or a result that cannot be read costs only itself."""
     reader, base = find_reader(reader_name), context.base
     benchmark = benchmark or reader.name
@@ -45,7 +44,7 @@ def import_files(
             try:
                 yield from importer.import_file(file)
             except BenchError as error:
-                yield Imported(str(file), Outcome.REFUSED, message=str(error))
+                yield ImportedResult(str(file), Fate.REFUSED, message=str(error))
 
 
 class _Importer:
@@ -63,11 +62,11 @@ class _Importer:
         self._run_by_key = {key: name for key, name, _ in earlier}
         self._dates = Dates(files, taken=[started for _, _, started in earlier])
 
-    def import_file(self, file: Path) -> Iterator[Imported]:
+    def import_file(self, file: Path) -> Iterator[ImportedResult]:
         text = read_text(file, limits.CSV_FILE_BYTES)
         key = self._key(text)
         if key in self._run_by_key:
-            yield Imported(str(file), Outcome.KNOWN, self._run_by_key[key])
+            yield ImportedResult(str(file), Fate.KNOWN, self._run_by_key[key])
             return
         text = self._context.secrets.hide(text)
         try:
@@ -88,20 +87,22 @@ class _Importer:
     def _key(self, text: str) -> str:
         return digest([self._benchmark, self._reader.name, text.split()])
 
-    def _import_result(self, file: Path, result: Result, key: str, number: int | None) -> Imported:
+    def _import_result(
+        self, file: Path, result: Result, key: str, number: int | None
+    ) -> ImportedResult:
         """`number` is its place in a file that holds several."""
         if key in self._run_by_key:
-            return Imported(str(file), Outcome.KNOWN, self._run_by_key[key], result=number)
+            return ImportedResult(str(file), Fate.KNOWN, self._run_by_key[key], result=number)
         which = f"result {number} of " if number else ""
         if isinstance(result.outcome, Unreadable):
             message = f"{which}{file} {result.outcome}."
-            return Imported(str(file), Outcome.REFUSED, message=message, result=number)
+            return ImportedResult(str(file), Fate.REFUSED, message=message, result=number)
         if isinstance(result.outcome, Reading):
-            reading, verdict, outcome = result.outcome, JobVerdict(Status.OK), Outcome.IMPORTED
+            reading, verdict, outcome = result.outcome, JobVerdict(Status.OK), Fate.IMPORTED
         else:
             message = f"gave no usable result: {which}{file.name} {result.outcome}"
             reading, verdict = Reading({}), failed(Reason.BAD_METRIC, message)
-            outcome = Outcome.FAILED
+            outcome = Fate.FAILED
         path = unused_run_path(self._context.base.runs, self._name(file, key, number))
         host = "" if reading.host in (None, "localhost") else str(reading.host)
         to_store = Import(
@@ -117,7 +118,7 @@ class _Importer:
         )
         write_import(path, to_store, self._context.secrets)
         self._run_by_key[key] = path.name
-        return Imported(str(file), outcome, path.name, to_store.date, verdict.message, number)
+        return ImportedResult(str(file), outcome, path.name, to_store.date, verdict.message, number)
 
     def _name(self, file: Path, key: str, number: int | None) -> str:
         suffix = f".{number}" if number else ""

@@ -16,7 +16,8 @@ from benchbase.core.secrets import Secrets
 from benchbase.core.users import expanded
 from benchbase.store.base import Context
 from benchbase.store.request import Profiler
-from benchbase.views.documents import Compared, History, Report, compared, report_of
+from benchbase.views.shapes.comparisons import Compared, History, comparison_shape
+from benchbase.views.shapes.report import Report, report_of
 
 File = str | os.PathLike[str]
 Words = str | Sequence[str]
@@ -188,7 +189,7 @@ def compare(
         [comparison] = reading.comparisons(
             context, names, least, no_history, allow_missing=patterns
         )
-        return compared(comparison)
+        return comparison_shape(comparison)
 
 
 def history(

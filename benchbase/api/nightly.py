@@ -12,7 +12,6 @@ from benchbase.analysis.results import Summary
 from benchbase.analysis.snapshots import Snapshot, ordinary_snapshots, snapshot_of
 from benchbase.analysis.summary import summarize
 from benchbase.api.bisect import Budget, bisect
-from benchbase.api.dashboard import Site, State
 from benchbase.api.run import carry_out
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, PhaseError, explained
@@ -29,6 +28,7 @@ from benchbase.experiments.nightly.nodes import as_nights_see_it
 from benchbase.experiments.nightly.records import save_night
 from benchbase.experiments.nightly.settling import settle
 from benchbase.experiments.nightly.upgrade import upgraded
+from benchbase.site.pages import BaseContents, Site
 from benchbase.store.base import Context
 from benchbase.store.ledger import Alarm, Attempt, Ledger, Outcome, Trouble, open_ledger
 from benchbase.store.locks import Lock
@@ -36,10 +36,12 @@ from benchbase.store.reader import is_run, list_runs
 from benchbase.store.request import Kind, Request
 from benchbase.store.runs import is_in_the_future
 from benchbase.store.writer import new_run_path
-from benchbase.views.documents import as_json
-from benchbase.views.nightly import night_document, nightly_junit, short_summary
-from benchbase.views.prometheus import nightly_metrics
-from benchbase.views.web.night import night_html
+from benchbase.views.exports.junit import nightly_junit
+from benchbase.views.exports.prometheus import nightly_metrics
+from benchbase.views.nightly import night_document, night_message
+from benchbase.views.render.html import as_html
+from benchbase.views.shapes.encoding import as_json
+from benchbase.views.shapes.watching import night_shape
 
 _RECHECK_REPEATS = 5
 _BISECT_PAIRS = 40
@@ -64,7 +66,7 @@ class Ending(Struct):
     error: BaseException | None = None  # for the caller to raise, once it has shown the night
 
 
-def stored_state(context: Context) -> State:
+def stored_state(context: Context) -> BaseContents:
     base, ledger, problems = context.base, open_ledger(context.base), []
 
     def warn(problem: str) -> None:
@@ -73,7 +75,9 @@ def stored_state(context: Context) -> State:
 
     stored = ordinary_snapshots(list_runs(base.runs, warn), base.cache, warn)
     runs = {run.name: as_nights_see_it(run) for run in stored}
-    return State(ledger if isinstance(ledger, Ledger) else upgraded(ledger, runs), runs, problems)
+    return BaseContents(
+        ledger if isinstance(ledger, Ledger) else upgraded(ledger, runs), runs, problems
+    )
 
 
 def tonight(
@@ -143,8 +147,8 @@ def _notify(ending: Ending, given: str | None, progress: Progress, secrets: Secr
         with ExitStack() as held:
             if not (result := ending.result):  # the base is another night's, or cannot be written
                 result = Path(held.enter_context(tempfile.TemporaryDirectory()), "night.json")
-                _write(result, as_json(night_document(night)), secrets)
-            notify.notify(given, short_summary(night, ending.options), night.alarm, result, secrets)
+                _write(result, as_json(night_shape(night)), secrets)
+            notify.notify(given, night_message(night, ending.options), night.alarm, result, secrets)
     except (BenchError, OSError) as error:
         progress.note(f"error: The notification failed. {error}")
         return False
@@ -275,7 +279,7 @@ class _Watch:
         if ledger and not run:
             ending.night = replace(ending.night, unchecked=[s for s in ledger.series if s.alarm])
         night, result = ending.night, folder / "night.json"
-        _write(result, as_json(night_document(night)), context.secrets)
+        _write(result, as_json(night_shape(night)), context.secrets)
         _write(folder / "junit.xml", nightly_junit(night), context.secrets)
         metrics = nightly_metrics(night, ledger, self._summary)
         _write(folder / "metrics.prom", metrics, context.secrets)
@@ -284,10 +288,17 @@ class _Watch:
         # Without a ledger that it could read, the front page must still not show yesterday's OK.
         attempt = Attempt(None, now := time.time(), now, night.outcome, night.problem)
         ledger = ledger or Ledger([], [], [attempt])
-        state = State(ledger, self._with_tonights_runs(), self._problems)
+        state = BaseContents(ledger, self._with_tonights_runs(), self._problems)
         self._site = Site(context, state, self._options.min_effect)
-        history, alarms = self._site.nightly_trends, self._site.alarms
-        ending.page = night_html(night, ending.options, ledger.accepted, history, now, alarms)
+        document = night_document(
+            night,
+            ending.options,
+            open_alarms=self._site.alarms,
+            history=self._site.nightly_trends,
+            accepted=ledger.accepted,
+            when=now,
+        )
+        ending.page = as_html(document)
         _write(folder / "history.html", ending.page, context.secrets)
         context.progress.note(
             f"Wrote history.html, junit.xml, metrics.prom and night.json in {folder}"

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from benchbase.analysis.snapshots import load_snapshot
-from benchbase.api.dashboard import Published, Site
 from benchbase.api.nightly import Nightly, stored_state, warning_of_its_failure
 from benchbase.backends.choice import open_candidates
 from benchbase.backends.slurm.schedule import Schedule
@@ -18,6 +17,7 @@ from benchbase.engine.opening import Asked, request_of
 from benchbase.engine.setup import set_up_all
 from benchbase.experiments.nightly import notify, series
 from benchbase.experiments.nightly.nodes import as_nights_see_it
+from benchbase.site.pages import Published, Site
 from benchbase.store.base import Context
 from benchbase.store.ledger import Acceptance
 from benchbase.store.locks import Lock, is_held

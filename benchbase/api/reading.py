@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from benchbase.analysis.gate import passed_over
 from benchbase.analysis.results import Summary
 from benchbase.analysis.snapshots import load_snapshot, ordinary_snapshots
-from benchbase.analysis.summary import summarize_stored
+from benchbase.backends.refreshing import refreshed
 from benchbase.core.errors import BenchError
 from benchbase.core.records import replace
 from benchbase.core.selection import Names
@@ -26,25 +26,11 @@ from benchbase.store.reader import (
     unusable_among,
 )
 from benchbase.store.request import Kind
-from benchbase.store.runs import StoredRun
 from benchbase.store.tuned import LARGEST_BATCH, TunedStore
 
 if TYPE_CHECKING:  # they import SciPy, which a report does without
     from benchbase.analysis.compare import Comparison
     from benchbase.analysis.history import Timeline
-
-
-def refreshed(context: Context, run: StoredRun) -> Summary:
-    """A run stays readable where its cluster is out of reach."""
-    if any(part.is_open for part in run.parts.values()):
-        from benchbase.backends.choice import backend_of
-
-        try:
-            backend_of(run.request).refresh(context, run.path)
-        except (BenchError, OSError) as error:
-            context.progress.warn(f"Could not ask Slurm about {run.name}: {error}")
-        run = open_run(run.path)
-    return summarize_stored(run)
 
 
 def summaries(

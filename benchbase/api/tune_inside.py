@@ -19,7 +19,7 @@ from benchbase.suite.aoe import Aoe, SearchOptions, checked_options, read_config
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.inside import InsideTuning, tune_inside
 from benchbase.tuning.remembering import Effort, Intent
-from benchbase.views.documents import as_json
+from benchbase.views.shapes.encoding import as_json
 
 
 class InsideFlags(Struct, frozen=True):

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from benchbase.api.reading import refreshed
+from benchbase.analysis.status import BaseStatus, run_status
 from benchbase.backends.choice import backend_of
+from benchbase.backends.refreshing import refreshed
 from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core import ownership
 from benchbase.core.errors import BenchError
@@ -18,7 +19,6 @@ from benchbase.store.manifest import LOCK, State
 from benchbase.store.reader import find_run, list_runs, open_run, open_runs, or_its_night
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredRun
-from benchbase.views.status import Standing
 
 _BEING_PRUNED = ".pruned"
 
@@ -49,7 +49,7 @@ def _ledger(context: Context, has_nights: bool) -> Ledger:
     return stored_state(context).ledger
 
 
-def status(context: Context, named: Sequence[str]) -> Standing:
+def status(context: Context, named: Sequence[str]) -> BaseStatus:
     """Without names: all that are under way, or else the latest."""
     base, has_nights = context.base, False
     runs, latest = [open_run(find_run(base.runs, name)) for name in named], []
@@ -65,7 +65,9 @@ def status(context: Context, named: Sequence[str]) -> Standing:
     except BenchError as error:
         context.progress.warn(str(error))
     summaries = [refreshed(context, run) for run in runs or map(or_its_night, latest)]
-    return Standing(summaries, nightly, ledger if ledger and ledger.nights else None)
+    return BaseStatus(
+        list(map(run_status, summaries)), nightly, ledger if ledger and ledger.nights else None
+    )
 
 
 def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:

@@ -34,8 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.ab import Budget, ab
-    from benchbase.cli.output import exit_status, format_of, show, view
-    from benchbase.views.experiments import ab_comment, ab_document, ab_pages
+    from benchbase.cli.output import exit_status, format_of, show
+    from benchbase.views.ab import ab_comment, ab_document
+    from benchbase.views.shapes.experiments import ab_shape
 
     given, flagged = arguments.variants, [arguments.a, arguments.b]
     if len(given) > 2 or bool(given) == any(flagged):
@@ -55,9 +56,8 @@ def execute(arguments: Namespace) -> int:
     )
     show(
         arguments,
-        lambda: ab_pages(contest),
         lambda: ab_document(contest),
-        html=view("web.compare:ab_html", contest),
+        lambda: ab_shape(contest),
         markdown=lambda: ab_comment(contest),
     )
     if arguments.fail_on_regression:

@@ -29,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.bisect import Budget, bisect
     from benchbase.cli.output import format_of, show
-    from benchbase.views.experiments import bisect_document, bisect_pages
+    from benchbase.views.bisect import bisect_document
+    from benchbase.views.shapes.experiments import bisect_shape
 
     format_of(arguments)
     context, asked, ends = (
@@ -40,5 +41,5 @@ def execute(arguments: Namespace) -> int:
     found = bisect(
         context, asked, ends, filled(Budget, arguments), arguments.run, arguments.restart
     )
-    show(arguments, lambda: bisect_pages(found), lambda: bisect_document(found), "Bisection")
+    show(arguments, lambda: bisect_document(found), lambda: bisect_shape(found))
     return int(found.is_undecided)

@@ -33,12 +33,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.reading import comparisons
-    from benchbase.cli.output import exit_status, show, view
-    from benchbase.views import compare as views
+    from benchbase.cli.output import exit_status, show
+    from benchbase.views.compare import comparison_document
+    from benchbase.views.exports.csv import comparisons_csv
+    from benchbase.views.shapes.comparisons import comparison_shape, side_by_side_shape
+    from benchbase.views.side_by_side import side_by_side_document
 
     if arguments.stat == "median":
         arguments.progress.warn("--stat median is not supported: these values are means.")
-    found = comparisons(
+    compared = comparisons(
         context_of(arguments),
         arguments.named,
         arguments.min_effect,
@@ -48,13 +51,17 @@ def execute(arguments: Namespace) -> int:
         last=arguments.last,
         allow_missing=arguments.allow_missing,
     )
+    first, *others = compared
     show(
         arguments,
-        lambda: views.pages(found),
-        lambda: views.document(found),
-        csv=lambda: views.comparisons_csv(found),
-        html=view("web.compare:comparisons_html", found),
+        lambda: (
+            side_by_side_document(compared)
+            if others
+            else comparison_document(first, shifts=first.profiles)
+        ),
+        lambda: side_by_side_shape(compared) if others else comparison_shape(first),
+        csv=lambda: comparisons_csv(compared),
     )
     if not arguments.fail_on_regression:
         return 0
-    return exit_status(arguments, [comparison.gate for comparison in found])
+    return exit_status(arguments, [comparison.gate for comparison in compared])

@@ -16,9 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.doctor import doctor
     from benchbase.cli.output import show
-    from benchbase.views.page import Page
+    from benchbase.views.cells import badge
+    from benchbase.views.document import Table, listing
 
-    findings, exit_code = doctor(context_of(arguments), asked_of(arguments))
-    page = Page(["check", "status", "detail"], [[f.check, f.status, f.detail] for f in findings])
-    show(arguments, lambda: [page], lambda: {"checks": findings})
+    checks, exit_code = doctor(context_of(arguments), asked_of(arguments))
+    rows = [[check.check, badge(check.status), check.detail] for check in checks]
+    table = Table(["check", "status", "detail"], rows)
+    show(arguments, lambda: listing("Doctor", table), lambda: {"checks": checks})
     return exit_code

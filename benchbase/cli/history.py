@@ -21,17 +21,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.reading import history
-    from benchbase.cli.output import show, view
-    from benchbase.views.documents import History
-    from benchbase.views.history import history_page
+    from benchbase.cli.output import show
+    from benchbase.views.history import history_document
+    from benchbase.views.shapes.comparisons import History
 
-    selection = arguments.select or [], arguments.exclude or []
-    source = arguments.runs, arguments.csv, arguments.decimal
-    series = history(context_of(arguments), arguments.min_effect, *selection, *source)
-    show(
-        arguments,
-        lambda: [history_page(series)],
-        lambda: History(series),
-        html=view("web.trends:history_html", series),
+    series = history(
+        context_of(arguments),
+        arguments.min_effect,
+        arguments.select or [],
+        arguments.exclude or [],
+        arguments.runs,
+        arguments.csv,
+        arguments.decimal,
     )
+    show(arguments, lambda: history_document(series), lambda: History(series))
     return 0

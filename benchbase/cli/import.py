@@ -28,15 +28,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.importing import import_files
     from benchbase.cli.output import format_of, show
-    from benchbase.views.imports import Outcome, imports_page
+    from benchbase.store.imports import Fate
+    from benchbase.views.imports import imports_document
 
     format_of(arguments)
     wishes = arguments.files, arguments.reader, arguments.benchmark, arguments.run
     files = list(import_files(context_of(arguments), *wishes))
-    show(arguments, lambda: [imports_page(files)], lambda: {"files": files})
+    show(arguments, lambda: imports_document(files), lambda: {"files": files})
     for imported in files:
         if imported.message:
             words = ["error:", imported.run, imported.message]
             arguments.progress.note(" ".join(filter(None, words)))
     outcomes = {imported.outcome for imported in files}
-    return 2 if Outcome.REFUSED in outcomes else int(Outcome.FAILED in outcomes)
+    return 2 if Fate.REFUSED in outcomes else int(Fate.FAILED in outcomes)

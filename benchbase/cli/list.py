@@ -17,9 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.suite import entries
     from benchbase.cli.output import show
-    from benchbase.views.plans import suite_document, suite_page
+    from benchbase.views.plans import suite_document
 
     enabled, disabled = entries(context_of(arguments), asked_of(arguments))
-    shown = enabled, disabled if arguments.all else ()
-    show(arguments, lambda: [suite_page(*shown)], lambda: suite_document(*shown))
+    listed_too = disabled if arguments.all else []
+    shape = {"benchmarks": enabled | {name: {"enabled": False} for name in listed_too}}
+    show(arguments, lambda: suite_document(enabled, listed_too), lambda: shape)
     return 0

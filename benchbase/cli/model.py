@@ -92,9 +92,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api import sizing
     from benchbase.api.model import ModelFlags, model
-    from benchbase.cli.output import format_of, show, view
+    from benchbase.cli.output import format_of, show
     from benchbase.views import models as views
-    from benchbase.views.charts import save_image
+    from benchbase.views.model_charts import model_charts
+    from benchbase.views.render.vega import save_image
+    from benchbase.views.shapes.models import models_shape
 
     if Path(arguments.output or "").suffix.lower() in (".png", ".svg"):
         arguments.image, arguments.output = Path(arguments.output), None
@@ -105,21 +107,15 @@ def execute(arguments: Namespace) -> int:
     if arguments.action == "batch":
         room = arguments.capacity, arguments.headroom, arguments.scaling
         largest = sizing.largest_batch(context, asked, arguments.subjects, arguments.run, *room)
-        show(arguments, lambda: [views.batch_page(largest)], lambda: largest, "Largest batch")
+        show(arguments, lambda: views.largest_batch_document(largest), lambda: largest)
         return 0
     if arguments.scaling:
         lines = sizing.fit_scaling(arguments.scaling)
-        show(arguments, lambda: [views.scaling_page(lines)], lambda: lines, "Memory by batch size")
+        show(arguments, lambda: views.memory_lines_document(lines), lambda: lines)
         return 0
     fitted = model(context, asked, filled(ModelFlags, arguments))
-    document = views.models_document(fitted)
-    show(
-        arguments,
-        lambda: views.models_pages(fitted, document),
-        lambda: document,
-        html=view("web.models:models_html", fitted, document),
-    )
+    show(arguments, lambda: views.models_document(fitted), lambda: models_shape(fitted))
     if arguments.image:
-        save_image(views.model_charts(fitted), arguments.image)
+        save_image(model_charts(fitted), arguments.image)
         arguments.progress.note(f"Wrote {arguments.image}")
     return int(bool(fitted.failed))

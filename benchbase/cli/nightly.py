@@ -85,8 +85,9 @@ def _tonight(arguments: Namespace) -> int:
     from benchbase.api.context import open_context
     from benchbase.api.nightly import Nightly, tonight
     from benchbase.cli.output import format_of, show
-    from benchbase.views.nightly import night_document, nightly_page
-    from benchbase.views.web.night import night_html
+    from benchbase.views.nightly import night_document
+    from benchbase.views.render.html import as_html
+    from benchbase.views.shapes.watching import night_shape
 
     def opened() -> "Context":
         """Without its system file if need be, so that the base hears why the night failed."""
@@ -105,11 +106,12 @@ def _tonight(arguments: Namespace) -> int:
     try:
         # On a terminal, the error says all that there is to say.
         if night.benchmarks or arguments.output or arguments.format:
+            document = night_document(night, ending.options)
             show(
                 arguments,
-                lambda: [nightly_page(night, ending.options)],
-                lambda: night_document(night),
-                html=lambda: ending.page or night_html(night, ending.options),
+                lambda: document,
+                lambda: night_shape(night),
+                html=lambda: ending.page or as_html(document),
             )
     finally:
         if ending.error:

@@ -14,11 +14,7 @@ EXAMPLE = """bench run --on slurm --each-node --repeat 3
 bench nodes
 bench nodes --csv gpus.csv --format hostlist
 bench nodes --output accepted.yaml"""
-_VIEWS = {
-    **{name: f"nodes:nodes_{name}" for name in ("csv", "junit", "hostlist", "expect")},
-    "html": "web.nodes:nodes_html",
-    "prometheus": "prometheus:nodes_metrics",
-}
+_FORMATS = ("table", "json", "markdown", "csv", "junit", "hostlist", "expect", "html", "prometheus")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,13 +27,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_selection(parser)
     options.add_allow_missing(parser)
     options.add_base(parser)
-    options.add_output(parser, ("table", "json", "markdown", *_VIEWS))
+    options.add_output(parser, _FORMATS)
 
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.nodes import judge_nodes
-    from benchbase.cli.output import exit_status, format_of, show, view
-    from benchbase.views.nodes import nodes_document, nodes_page
+    from benchbase.cli.output import exit_status, format_of, show
+    from benchbase.views.exports.csv import nodes_csv
+    from benchbase.views.exports.junit import nodes_junit
+    from benchbase.views.exports.nodes import nodes_expect, nodes_hostlist
+    from benchbase.views.nodes import fleet_document
+    from benchbase.views.shapes.nodes import nodes_shape
 
     shown_as = format_of(arguments)
     judged = judge_nodes(
@@ -51,11 +51,25 @@ def execute(arguments: Namespace) -> int:
         expect=arguments.expect,
         allow_missing=arguments.allow_missing,
     )
-    for warning in judged.warnings if arguments.output or shown_as in _VIEWS else ():
-        arguments.progress.warn(warning)
+    if arguments.output or shown_as not in ("table", "json", "markdown"):
+        for warning in judged.warnings:
+            arguments.progress.warn(warning)
 
-    views = {name: view(function, judged) for name, function in _VIEWS.items()}
-    show(arguments, lambda: [nodes_page(judged)], lambda: nodes_document(judged), "Nodes", **views)
+    def prometheus() -> str:
+        from benchbase.views.exports.prometheus import nodes_metrics
+
+        return nodes_metrics(judged)
+
+    show(
+        arguments,
+        lambda: fleet_document(judged),
+        lambda: nodes_shape(judged),
+        csv=lambda: nodes_csv(judged),
+        junit=lambda: nodes_junit(judged),
+        hostlist=lambda: nodes_hostlist(judged),
+        expect=lambda: nodes_expect(judged),
+        prometheus=prometheus,
+    )
     if shown_as == "table" and not arguments.output:  # which has given the reasons
         return 0 if judged.gate.passed else 1
     return exit_status(arguments, [judged.gate])

@@ -5,17 +5,19 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from benchbase.analysis.gate import Gate
 from benchbase.core.errors import BenchError
 from benchbase.core.files import replace_file
-from benchbase.views.documents import as_json
+from benchbase.views.document import Document, listing
 from benchbase.views.gates import closing_errors
-from benchbase.views.page import Page, as_markdown, as_terminal
+from benchbase.views.render.html import as_html
+from benchbase.views.render.markdown import as_markdown
+from benchbase.views.render.terminal import as_text
+from benchbase.views.shapes.encoding import as_json
 
-_SUFFIXES = {
+_FORMATS_BY_SUFFIX = {
     ".json": "json",
     ".csv": "csv",
     ".md": "markdown",
@@ -25,48 +27,62 @@ _SUFFIXES = {
     ".yaml": "expect",
     ".yml": "expect",
 }
+_NEVER_WRITTEN = (".xlsx", ".xls", ".ods", ".pdf")
 
 
 def format_of(arguments: Namespace) -> str:
-    """Also refuses an --output that cannot be written, so call it before any long work."""
-    path = Path(arguments.output or "").absolute()
-    if arguments.output:
-        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
-        is_placed = nearest == path or nearest.is_dir()
-        if path.is_dir() or not is_placed or not os.access(nearest, os.W_OK):
-            raise BenchError(f"Cannot write the file {path}. Choose another --output.")
-    suffix = Path(arguments.output or "").suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".pdf"):
-        raise BenchError(
-            f"Cannot write {arguments.output}. Formats: {', '.join(arguments.formats)}."
-        )
-    by_suffix = _SUFFIXES.get(suffix)
-    return str(arguments.format or (by_suffix if by_suffix in arguments.formats else "table"))
+    """This also refuses an --output that cannot be written, so call it before any long work."""
+    if not arguments.output:
+        return str(arguments.format or "table")
+    path = Path(arguments.output).absolute()
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    has_a_place = nearest == path or nearest.is_dir()
+    if path.is_dir() or not has_a_place or not os.access(nearest, os.W_OK):
+        raise BenchError(f"Cannot write the file {path}. Choose another --output.")
+    suffix = path.suffix.lower()
+    chosen = str(arguments.format or _FORMATS_BY_SUFFIX.get(suffix, "table"))
+    # A file's name must not promise a format that it does not hold.
+    if suffix in _NEVER_WRITTEN or chosen not in arguments.formats:
+        formats = ", ".join(arguments.formats)
+        raise BenchError(f"Cannot write {arguments.output}. This command's formats: {formats}.")
+    return chosen
 
 
 def show(
     arguments: Namespace,
-    pages: Callable[[], list[Page]],
-    document: Callable[[], Any],
-    title: str = "",
+    document: Callable[[], Document],
+    shape: Callable[[], Any],
     **other_formats: Callable[[], str],
 ) -> None:
-    """Only the chosen format is worked out."""
-    is_terminal = sys.stdout.isatty() and not arguments.output
+    """Work out only the chosen format. `shape` gives the public JSON."""
     renderers = {
-        "table": lambda: "\n".join(as_terminal(page, is_terminal) for page in pages()),
-        "markdown": lambda: "\n".join(as_markdown(page) for page in pages()),
-        "json": lambda: as_json(document()),
-        "html": lambda: view(
-            "web.html:pages_html", title or f"bench {arguments.words[0]}", pages()
-        )(),
+        "table": lambda: as_text(document(), is_terminal(arguments)),
+        "markdown": lambda: as_markdown(document()),
+        "html": lambda: as_html(document()),
+        "json": lambda: as_json(shape()),
         **other_formats,
     }
-    text, path = renderers[format_of(arguments)](), Path(arguments.output or "")
+    if (chosen := format_of(arguments)) not in renderers:
+        raise BenchError(f"This result has no {chosen}. Its formats: {', '.join(renderers)}.")
+    _deliver(arguments, renderers[chosen]())
+
+
+def say(arguments: Namespace, lines: list[str], shape: Any) -> None:
+    """Show a result that is only ever plain text or JSON."""
+    is_json = format_of(arguments) == "json"
+    _deliver(arguments, as_json(shape) if is_json else as_text(listing("", *lines)))
+
+
+def is_terminal(arguments: Namespace) -> bool:
+    return sys.stdout.isatty() and not arguments.output
+
+
+def _deliver(arguments: Namespace, text: str) -> None:
     text = arguments.secrets.without_words().hide(text)
     if not arguments.output:
         sys.stdout.write(text)
         return
+    path = Path(arguments.output)
     if path.exists() and (path.is_symlink() or not path.is_file()):  # such as /dev/stdout
         path.write_text(text, encoding="utf-8")
     else:
@@ -84,14 +100,3 @@ def exit_status(
         for line in closing_errors(gate, how_to_allow):
             arguments.progress.note(line)
     return 0 if all(gate.passed for gate in gates) else 1
-
-
-def view(name: str, *values: Any) -> Callable[[], str]:
-    """A function of benchbase.views, such as `web.report:report_html`. Only one in use is imported."""
-    return lambda: str(resolve_name(f"benchbase.views.{name}")(*values))
-
-
-def say(arguments: Namespace, lines: list[str], document: Any) -> None:
-    """For a result that is only ever plain text or JSON."""
-    arguments.format = "json" if format_of(arguments) == "json" else "table"
-    show(arguments, lambda: [Page([], [], lines)], lambda: document)

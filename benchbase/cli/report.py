@@ -2,24 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from benchbase.cli import options
 from benchbase.cli.options import add_switch, context_of
 from benchbase.core.errors import BenchError
 
-if TYPE_CHECKING:
-    from benchbase.analysis.results import Summary
-
 USAGE = "[RUN...] [options]"
 EXAMPLE = "bench report --output report.html\nbench report --key-metrics --output sheet.csv"
-_VIEWS = {
-    "csv": "exports:report_csv",
-    "junit": "exports:report_junit",
-    "html": "web.report:report_html",
-    "prometheus": "prometheus:report_metrics",
-}
-FORMATS = ("table", "json", "markdown", *_VIEWS)
+FORMATS = ("table", "json", "markdown", "csv", "junit", "html", "prometheus")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,7 +36,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.reading import summaries, with_largest_batches
     from benchbase.cli.output import format_of, show
-    from benchbase.views import key_metrics
+    from benchbase.cli.reports import show_reports
+    from benchbase.views.key_metrics import sheet_csv, sheet_document
+    from benchbase.views.shapes.report import key_metrics_shape
 
     context = context_of(arguments)
     runs = summaries(context, arguments.run, arguments.runs, arguments.latest)
@@ -58,27 +50,8 @@ def execute(arguments: Namespace) -> int:
     runs = with_largest_batches(context, runs)
     show(
         arguments,
-        lambda: [key_metrics.sheet_page(runs)],
-        lambda: key_metrics.sheets_document(runs),
-        "Key metrics",
-        csv=lambda: key_metrics.sheet_csv(runs),
+        lambda: sheet_document(runs),
+        lambda: key_metrics_shape(runs),
+        csv=lambda: sheet_csv(runs),
     )
     return 0
-
-
-def show_reports(arguments: Namespace, runs: "list[Summary]", price: float | None = None) -> None:
-    from benchbase.cli.output import show, view
-    from benchbase.views import report
-
-    if report.scores_differ(runs):
-        arguments.progress.warn(
-            "These scores cover different benchmarks. `bench compare` scores those that all share."
-        )
-
-    show(
-        arguments,
-        lambda: [page for run in runs for page in report.report_pages(run, price)],
-        lambda: report.reports_document(runs, price),
-        "Report",
-        **{name: view(function, runs) for name, function in _VIEWS.items()},
-    )

@@ -24,27 +24,29 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.reproduce import reproduce
-    from benchbase.cli.output import format_of, say, show, view
-    from benchbase.views import compare as views
-    from benchbase.views.documents import compared, plain
+    from benchbase.cli.output import format_of, say, show
+    from benchbase.views.compare import comparison_document
+    from benchbase.views.shapes.comparisons import comparison_shape
+    from benchbase.views.shapes.encoding import plain
 
     format_of(arguments)
-    flags = arguments.original, arguments.run, arguments.min_effect, arguments.dry_run
-    done = reproduce(context_of(arguments), asked_of(arguments), *flags)
-    remarks, lacking = (
-        [f"Not restored: {n}" for n in done.not_restored],
-        {"not_restored": done.not_restored},
+    done = reproduce(
+        context_of(arguments),
+        asked_of(arguments),
+        arguments.original,
+        arguments.run,
+        arguments.min_effect,
+        arguments.dry_run,
     )
-    if (found := done.comparison) is None:
-        lines = [f"Would rebuild and run {', '.join(done.names)}.", *remarks]
+    caveats = [f"Not restored: {what}" for what in done.not_restored]
+    lacking = {"not_restored": done.not_restored}
+    if (comparison := done.comparison) is None:
+        lines = [f"Would rebuild and run {', '.join(done.names)}.", *caveats]
         say(arguments, lines, {"rebuild": done.names, **lacking})
         return 0
-    (page := views.comparison_page(found)).remarks.extend(remarks)
-    document = {**plain(compared(found)), "run": found.new.name, **lacking}
     show(
         arguments,
-        lambda: [page],
-        lambda: document,
-        html=view("web.compare:comparisons_html", [found], remarks),
+        lambda: comparison_document(comparison, shifts={}, caveats=caveats),
+        lambda: {**plain(comparison_shape(comparison)), "run": comparison.new.name, **lacking},
     )
     return int(done.failed)

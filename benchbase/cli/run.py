@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.run import dry_run, run
     from benchbase.cli.output import exit_status, format_of, say
+    from benchbase.cli.reports import show_reports
     from benchbase.views.plans import dry_run_lines
 
     format_of(arguments)
@@ -58,6 +59,6 @@ def execute(arguments: Namespace) -> int:
         )
         say(arguments, [line], {"run": name, "path": path, "complete": False})
         return 0
-    report.show_reports(arguments, [summary])
+    show_reports(arguments, [summary])
     advice = "If that is meant, --exclude it, or give its entry `may_skip: true` and no limit here."
     return exit_status(arguments, [summary.gate], advice)

@@ -4,7 +4,6 @@ By default it shows all runs that are under way, or else the latest.
 """
 
 from argparse import ArgumentParser, Namespace
-from pkgutil import resolve_name
 
 from benchbase.cli import options
 from benchbase.cli.options import context_of
@@ -22,13 +21,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from benchbase.api.upkeep import status
     from benchbase.cli.output import show
-    from benchbase.views.status import status_document, status_page
+    from benchbase.views.shapes.watching import status_shape
+    from benchbase.views.status import status_document
 
-    standing = status(context_of(arguments), arguments.run)
+    of_base = status(context_of(arguments), arguments.run)
+
+    def prometheus() -> str:
+        from benchbase.views.exports.prometheus import status_metrics
+
+        return status_metrics(of_base)
+
     show(
         arguments,
-        lambda: [status_page(standing)],
-        lambda: status_document(standing),
-        prometheus=lambda: resolve_name("benchbase.views.prometheus:status_metrics")(standing),
+        lambda: status_document(of_base),
+        lambda: status_shape(of_base),
+        prometheus=prometheus,
     )
     return 0

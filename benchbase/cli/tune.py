@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_run_name(parser)
     add("--resume", metavar="RUN", nargs="?", const="", help="go on with an interrupted search")
     options.add_dry_run(parser)
-    options.add_output(parser, options.PAGES)
+    options.add_output(parser, (*options.PAGES, "csv"))
 
     add = (search := options.group(parser, "the search")).add_argument
     add(
@@ -93,9 +93,11 @@ def _add_inside(group: _ActionsContainer) -> None:
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api import tune
-    from benchbase.cli.output import format_of, say, show, view
+    from benchbase.cli.output import format_of, say, show
     from benchbase.views import tuning as views
-    from benchbase.views.inside import inside_pages
+    from benchbase.views.exports.csv import trials_csv
+    from benchbase.views.inside import inside_document
+    from benchbase.views.shapes.tuning import tuning_shape
 
     format_of(arguments)
     context, asked, flags = (
@@ -106,7 +108,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.list or arguments.export or arguments.imported:
         stored = tune.manage_store(context, arguments.export, arguments.imported, arguments.dry_run)
         if stored is not None:
-            show(arguments, lambda: [views.store_page(stored)], lambda: {"entries": stored})
+            show(arguments, lambda: views.store_document(stored), lambda: {"entries": stored})
         return 0
     if arguments.suggest:
         sweep = tune.suggest_sweep(context, asked, arguments.benchmark)
@@ -121,15 +123,13 @@ def execute(arguments: Namespace) -> int:
         case tune.Intent(text, plan):
             say(arguments, [text], plan)
         case tune.InsideTuning() as inside:
-            title = f"{inside.benchmark}: {inside.scope} tuning"
-            show(arguments, lambda: inside_pages(inside), lambda: inside, title)
-        case tune.Tuning() as found:
-            pages, outcome = views.tuning_pages(found), views.tuning_document(found)
+            show(arguments, lambda: inside_document(inside), lambda: inside)
+        case tune.Tuning() as tuning:
             show(
                 arguments,
-                lambda: pages,
-                lambda: outcome,
-                html=view("web.tuning:tuning_html", found),
+                lambda: views.tuning_document(tuning),
+                lambda: tuning_shape(tuning),
+                csv=lambda: trials_csv(tuning),
             )
-            return 0 if found.best else 1
+            return 0 if tuning.best else 1
     return 0

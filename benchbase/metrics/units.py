@@ -153,3 +153,10 @@ def is_burden(name: str, units: str) -> bool:
     """Tell whether less of something that is neither a time nor a rate is better."""
     words = _words_of(name).partition(" per ")[0]
     return parse_unit(units).of == "energy" or bool(_BURDEN_WORDS.search(words)) or is_cost(name)
+
+
+def gain(ratio: float | None, better: str | None) -> float:
+    """Return the change of a value as a share, below zero where it is for the worse."""
+    if ratio is None:
+        return 0
+    return 1 - ratio if better == "lower" else ratio - 1

@@ -75,6 +75,11 @@ class Model(Struct, frozen=True):
         ]
         return " + ".join([f"{fit.constant:.3g}"] * bool(fit.constant) + terms)
 
+    @property
+    def ties(self) -> list[str]:
+        """Return the formulas that fit about as well, but predict something else."""
+        return [self.formula(rival) for rival in self.rivals if self.gap_to(rival) > 1.05]
+
     def gap_to(self, rival: Fit) -> float:
         """The factor by which two fits differ at most, within twice the measured sizes."""
         assert self.fit

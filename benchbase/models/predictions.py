@@ -8,7 +8,7 @@ import numpy as np
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.records import Struct
 from benchbase.models.data import Rows, identifier, size_from
-from benchbase.models.diagnoses import Doubt, describe_ignored, describe_size
+from benchbase.models.diagnoses import Doubt, describe_ignored, describe_size, diagnose
 from benchbase.models.model import Model
 
 
@@ -26,6 +26,12 @@ class Fitted(Struct, frozen=True):
     crossovers: list[dict[str, object]]
     failed: int  # measurements
     at: Mapping[str, float] = {}  # as it was asked for
+
+    def warnings(self, label: str) -> list[Doubt]:
+        """Return what is wrong with one model, and with its prediction."""
+        prediction = self.predictions.get(label)
+        of_model = diagnose(self.models[label], self.models)
+        return [*of_model, *prediction.warnings] if prediction else of_model
 
 
 def _point(model: Model, at: Mapping[str, float]) -> list[float]:

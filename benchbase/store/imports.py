@@ -7,11 +7,29 @@ from typing import Any
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, asdict
 from benchbase.core.secrets import Secrets
-from benchbase.core.verdicts import JobVerdict
+from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.store import events
 from benchbase.store.manifest import BenchmarkRecord, Code, JobRecord, State, new_manifest
 from benchbase.store.request import Kind, Request
 from benchbase.store.writer import RunWriter
+
+
+class Fate(Word):
+    IMPORTED = "imported"
+    FAILED = "failed"  # by the tool's own account, and stored as such
+    KNOWN = "known"
+    REFUSED = "refused"
+
+
+class ImportedResult(Struct, frozen=True):
+    """What became of one result in a file."""
+
+    file: str
+    outcome: Fate
+    run: str | None = None
+    date: float | None = None
+    message: str | None = None
+    result: int | None = None  # its place, from 1, in a file that holds several
 
 
 class Import(Struct, frozen=True):

@@ -39,6 +39,18 @@ class Tuning(Struct, frozen=True):
     stored: bool = False
     run: str | None = None  # a replay has none
 
+    @property
+    def best_number(self) -> int | None:
+        """Return the place of the best among the trials, counted from 1."""
+        for number, trial in enumerate(self.trials, start=1):
+            if self.best and trial.parameters == self.best.parameters:
+                return number
+        return None
+
+    @property
+    def is_no_gain(self) -> bool:
+        return bool(self.confirmation and not self.confirmation.is_better)
+
 
 class Record(Struct, frozen=True):
     """From which a search resumes, and searches on other hardware start."""

@@ -1,187 +1,275 @@
-"""Histories in words and as a table."""
+"""Series of results over time, with their lasting changes."""
 
+import itertools
 import statistics
-import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from benchbase.analysis.history import Timeline
+from benchbase.analysis.standing import (
+    FEWEST_RUNS,
+    MOST_MOVED_NODES,
+    Course,
+    Standing,
+    standings_of,
+    still_running,
+)
 from benchbase.core.hostlists import fold
 from benchbase.core.text import counted, listed, number, shorten
-from benchbase.views.changes import gain, in_words
-from benchbase.views.page import Cell, Page, Tone
+from benchbase.views.cells import Cell, Tone, date_of, number_cell, readable_units
+from benchbase.views.document import (
+    Answer,
+    Block,
+    Document,
+    Figure,
+    Fold,
+    Notice,
+    OnPage,
+    Section,
+    Table,
+)
+from benchbase.views.links import NO_LINKS, Links, slug
+from benchbase.views.percentages import change_in_words, with_arrow
+from benchbase.views.pictures import BLUE, GREY, ORANGE, RED, Chart, Charts, Style, Trace
 
-FEWEST_RUNS = 6
-_MOST_NODES = 20
-_WEEK_S = 7 * 86400
-
-
-def when(series: Timeline, index: int) -> str:
-    """A run's date, or else its name."""
-    if not series.times:
-        return f"run {series.runs[index]}"
-    return time.strftime("%Y-%m-%d", time.localtime(series.times[index]))
-
-
-def latest_cell(series: Timeline, with_units: bool = False) -> Cell:
-    if (value := series.values[-1]) is None:
-        return Cell("failed" if _has_just_failed(series) else "no result")
-    return Cell(f"{number(value)} {series.units if with_units else ''}".rstrip(), order=value)
-
-
-def _has_just_failed(series: Timeline) -> bool:
-    return len(series.values) - 1 in series.failed
+_MOST_DIFFERENCES = 12
+_MOST_UNFOLDED = 6
 
 
-def _tone(share: float, better: str | None, if_worse: Tone) -> Tone:
-    return Tone.PLAIN if not better else if_worse if share < 0 else Tone.GOOD
-
-
-def standing(series: Timeline) -> Cell:
-    """How a series stands after its last run. Its order is lowest for the worst."""
-    values, last, better = series.values, len(series.values) - 1, series.better
-    if _has_just_failed(series):
-        count = next((n for n in range(last + 1) if last - n not in series.failed), last + 1)
-        runs = f"last {count} runs" if count > 1 else "last run"
-        return Cell(f"failed in its {runs}", tone=Tone.BAD, order=-1e9)
-    if (latest := values[last]) is None:
-        return Cell("no result in the last run", tone=Tone.WARN, order=-1e8)
-    step = series.changes[-1] if series.changes else None
-    if last in series.unconfirmed:
-        level = values[step.index if step else 0 : series.unconfirmed[0]]
-        if (usual := statistics.median([v for v in level if v is not None] or [0])) > 0:
-            share, words = gain(latest / usual, better), in_words(latest / usual, better)
-            tone = Tone.WARN if share < 0 or not better else Tone.PLAIN
-            return Cell(f"{words} in the last run, too recent to tell", tone=tone, order=share)
-    if step and step.ratio is not None and step.before > 0:
-        share, since = gain(step.ratio, better), when(series, step.index)
-        words = f"{in_words(step.ratio, better)} since {since}"
-        if series.changes[1:] and (first := series.changes[0].before) > 0:
-            # A small gain must not hide the large loss before it.
-            words += f", and {in_words(step.after / first, better).lstrip('▼▲ ')} than at first"
-            share = min(share, gain(step.after / first, better))
-        return Cell(words, tone=_tone(share, better, Tone.BAD), order=share)
-    if step:
-        share = gain(1 + step.after - step.before, better)
-        words = f"{step.verdict or 'changed'} since {when(series, step.index)}"
-        return Cell(words, tone=_tone(share, better, Tone.BAD), order=0)
-    if (results := len(values) - values.count(None)) < FEWEST_RUNS:
-        return Cell(f"{counted(results, 'result')}, too few to tell a change", order=0)
-    return Cell(f"no lasting change in {counted(results, 'result')}", order=0)
-
-
-def gravest_standing(series: Timeline) -> Cell:
-    """Its headline's, unless a node or another metric that gates stands worse."""
-    others = {name: one for name, one in series.metrics.items() if one.gates}
-    others |= {node: series.nodes[node] for node in series.moved_nodes}
-    cells = [standing(series)]
-    for name, now in ((name, standing(one)) for name, one in others.items()):
-        if now.tone.rank < min(Tone.PLAIN.rank, cells[0].tone.rank):
-            cells.append(Cell(f"{now} ({name})", tone=now.tone, order=now.order))
-    return min(cells, key=lambda cell: (cell.tone.rank, cell.order or 0))
-
-
-def still_running(all_series: Mapping[str, Timeline]) -> dict[str, Timeline]:
-    """Each benchmark's latest series, unless a week and five runs have gone by without it."""
-    times = sorted({when for one in all_series.values() for when in one.times[-5:]})
-    recent = min(times[-5:][0], times[-1] - _WEEK_S) if times else 0
-    return {
-        name: one
-        for name, one in all_series.items()
-        if (one.benchmark or name) == name and (not one.times or one.times[-1] >= recent)
-    }
-
-
-def worst_first(all_series: Mapping[str, Timeline]) -> dict[str, Timeline]:
-    def place(name: str) -> tuple[int, float]:
-        now = standing(all_series[name])
-        return min(now.tone.rank, Tone.PLAIN.rank), now.order or 0
-
-    return {name: all_series[name] for name in sorted(all_series, key=place)}
-
-
-def history_answer(all_series: Mapping[str, Timeline]) -> tuple[Tone, str]:
-    shown = worst_first(with_moved_metrics(still_running(all_series) or all_series))
-    failing = [name for name, one in shown.items() if _has_just_failed(one)]
-    moved = {
-        name: standing(one)
-        for name, one in shown.items()
-        if name not in failing and (one.changes or one.unconfirmed or one.values[-1] is None)
-    }
-    clauses = [f"{listed(failing)} failed in the last run"] if failing else []
-    for name, now in list(moved.items())[:1]:
-        verb = "has" if shown[name].values[-1] is None else "is"
-        clauses.append(f"{name} {verb} {now.lstrip('▼▲ ')}")
-        clauses += [f"{len(moved) - 1:,} more series moved too"] if len(moved) > 1 else []
-    if clauses:
-        return standing(next(iter(shown.values()))).tone, "; ".join(clauses)
-    if all(len(one.values) < FEWEST_RUNS for one in shown.values()):
-        return (
-            Tone.PLAIN,
-            f"A lasting change shows only after {FEWEST_RUNS} runs, and no series has them",
-        )
-    return Tone.GOOD, f"No lasting change in {len(shown):,} series"
-
-
-def remarks_on(series: Timeline, with_changes: bool = True) -> list[str]:
-    def run(index: int) -> str:
-        name = series.runs[index]
-        return f"run {name}" if name == str(index) else f"{name} (index {index})"
-
-    lines = []
-    for step in series.changes if with_changes else ():
-        size = f"{step.ratio - 1:+.1%}" if step.ratio is not None and step.before > 0 else "changed"
-        verdict = f", {step.verdict}" if step.verdict else ""
-        lines.append(
-            f"{size} at {run(step.index)}: {number(step.before)} -> {number(step.after)}{verdict}"
-        )
-        lines += [f"  {difference}" for difference in step.differences[:12]]
-        lines += [f"  and {len(step.differences) - 12} more"] if len(step.differences) > 12 else []
-    if others := series.moved_nodes[_MOST_NODES:]:
-        lines.append(f"also changed, as the JSON shows: {shorten(fold(others), 400)}")
-    if settled := [index for index in series.outliers if index not in series.unconfirmed]:
-        lines.append(f"outliers: {shorten(', '.join(map(run, settled)), 400)}")
-    if series.failed:
-        lines.append(f"failed: {shorten(', '.join(map(run, reversed(series.failed))), 400)}")
-    if series.corrected:
-        lines.append(
-            f"{counted(len(series.corrected), 'value')} corrected for what the first release did not measure"
-        )
-    if series.unconfirmed:
-        lines.append(
-            f"too recent to tell an outlier from a change: {', '.join(map(run, series.unconfirmed))}"
-        )
-    return lines
-
-
-def with_moved_metrics(all_series: Mapping[str, Timeline]) -> dict[str, Timeline]:
-    shown = {}
-    for name, series in all_series.items():
-        shown[name] = series
-        shown |= {f"{name}: {key}": one for key, one in series.metrics.items() if one.changes}
-        shown |= {
-            f"{name} on {node}": series.nodes[node] for node in series.moved_nodes[:_MOST_NODES]
-        }
-    return shown
-
-
-def history_page(all_series: Mapping[str, Timeline]) -> Page:
-    rows, remarks, series_of = [], [], Counter(one.benchmark for one in all_series.values())
-    for name, series in worst_first(with_moved_metrics(all_series)).items():
-        values = [value for value in series.values if value is not None]
-        counts = [len(values), len(series.changes), len(series.outliers)]
-        rows.append([name, latest_cell(series), series.units, *map(str, counts)])
-        is_split = series_of[series.benchmark] > 1
-        lines = (
-            [f"on {series.hardware}; {series.arguments or 'no arguments'}"]
-            if is_split and series.hardware
-            else []
-        )
-        lines += remarks_on(series)
-        remarks += [f"{name}:", *(f"  {line}" for line in lines)] if lines else []
+def history_document(all_series: Mapping[str, Timeline]) -> Document:
+    standings = standings_of(all_series)
+    notices = _notices(all_series, standings)
+    remarks: list[Block] = [notice for notice in notices if not _is_grave(notice.tone)]
     if short := sum(len(series.values) < FEWEST_RUNS for series in all_series.values()):
         remarks.append(
             f"A change shows only after {FEWEST_RUNS} runs; {short} of the series have fewer."
         )
-    header = ["series", "latest", "units", "runs", "changes", "outliers"]
-    return Page(header, rows, remarks, f"{history_answer(all_series)[1]}.")
+    return Document(
+        title="History",
+        answer=_answer(all_series),
+        figures=_figures([standing.series for standing in standings.values()]),
+        notices=[notice for notice in notices if _is_grave(notice.tone)],
+        sections=[
+            Section("Every series, worst first", [_table(standings)]),
+            Section("Other changes and outliers", remarks),
+            over_time_section(standings, NO_LINKS),
+        ],
+    )
+
+
+def when(series: Timeline, index: int) -> str:
+    """Return a run's date, or else its name."""
+    return date_of(series.times[index]) if series.times else f"run {series.runs[index]}"
+
+
+def tone_of_standing(standing: Standing) -> Tone:
+    if standing.is_bad:
+        return Tone.BAD
+    if standing.is_doubtful:
+        return Tone.WARN
+    has_improved = standing.course is Course.CHANGED and standing.gain > 0
+    return Tone.GOOD if has_improved and standing.series.better else Tone.PLAIN
+
+
+def _is_grave(tone: Tone) -> bool:
+    return tone in (Tone.BAD, Tone.WARN)
+
+
+def standing_in_words(standing: Standing) -> str:
+    series = standing.series
+    match standing.course:
+        case Course.FAILING:
+            return f"failed in its last {f'{standing.runs} runs' if standing.runs > 1 else 'run'}"
+        case Course.NO_RESULT:
+            return "no result in the last run"
+        case Course.TOO_SHORT:
+            return f"{counted(standing.runs, 'result')}, too few to tell a change"
+        case Course.STEADY:
+            return f"no lasting change in {counted(standing.runs, 'result')}"
+        case Course.UNCONFIRMED:
+            size = change_in_words(standing.ratio or 0, series.better)
+            return f"{size} in the last run, too recent to tell"
+        case Course.CHANGED:
+            last = series.changes[-1]
+            size = last.verdict or "changed"
+            if standing.ratio is not None:
+                size = change_in_words(standing.ratio, series.better)
+            words = f"{size} since {when(series, last.index)}"
+            if standing.ratio_to_first is not None:
+                overall = change_in_words(standing.ratio_to_first, series.better)
+                words += f", and {overall} than at first"
+            return words if series.gates else f"{words}, which fails no gate"
+
+
+def standing_cell(standing: Standing, part: str | None = None) -> Cell:
+    """`part` names the node or metric that the standing is of, if that is not the headline."""
+    words = standing_in_words(standing) + (f" ({part})" if part else "")
+    tone = tone_of_standing(standing)
+    if standing.ratio is not None and standing.series.better:
+        return with_arrow(words, standing.gain, tone)
+    return Cell(words, tone=tone, is_verdict=True)
+
+
+def _answer(all_series: Mapping[str, Timeline]) -> Answer:
+    """It leads with what gates: a failure, and then the largest lasting loss."""
+    standings = standings_of(still_running(all_series) or all_series)
+    failing = [name for name in standings if standings[name].course is Course.FAILING]
+    moved = [name for name in standings if standings[name].has_moved]
+    clauses = [f"{listed(failing)} failed in the last run"] if failing else []
+    if moved:
+        standing = standings[moved[0]]
+        verb = "has" if standing.course is Course.NO_RESULT else "is"
+        clauses.append(f"{moved[0]} {verb} {standing_in_words(standing)}")
+    if len(moved) > 1:
+        clauses.append(f"{len(moved) - 1:,} more series moved too")
+    if clauses:
+        tone = tone_of_standing(standings[(failing + moved)[0]])
+        return Answer(tone, "; ".join(clauses), clauses[0], starts_with_a_name=True)
+    if all(len(standing.series.values) < FEWEST_RUNS for standing in standings.values()):
+        text = f"A lasting change shows only after {FEWEST_RUNS} runs, and no series has them"
+        return Answer(Tone.PLAIN, text, "Too few runs")
+    text = f"No lasting change in {len(standings):,} series"
+    return Answer(Tone.GOOD, text, text)
+
+
+def count_figure(count: int, noun: str) -> Figure:
+    return Figure(f"{count:,}", noun if count == 1 else f"{noun}s")
+
+
+def _figures(shown: Sequence[Timeline]) -> list[Figure]:
+    return [
+        Figure(f"{len(shown):,}", "series"),
+        Figure(f"{max((len(series.runs) for series in shown), default=0):,}", "runs at most"),
+        count_figure(sum(len(series.changes) for series in shown), "lasting change"),
+        count_figure(sum(len(series.outliers) for series in shown), "outlier"),
+    ]
+
+
+def _table(standings: Mapping[str, Standing]) -> Table:
+    rows = []
+    for name, standing in standings.items():
+        series = standing.series
+        factor, units = readable_units(series.values[-1], series.units)
+        latest = number_cell(series.values[-1], factor)
+        if series.values[-1] is None:
+            word = "failed" if standing.course is Course.FAILING else "no result"
+            latest = Cell(word, tone=tone_of_standing(standing), is_verdict=True)
+        results = len(series.values) - series.values.count(None)
+        counts = [str(results), str(len(series.changes)), str(len(series.outliers))]
+        rows.append([Cell(name, f"#s-{slug(name)}"), latest, units, *counts])
+    return Table(["series", "latest", "units", "runs", "changes", "outliers"], rows)
+
+
+def _notices(all_series: Mapping[str, Timeline], standings: Mapping[str, Standing]) -> list[Notice]:
+    series_of_benchmark = Counter(series.benchmark for series in all_series.values())
+    notices = []
+    for name, standing in standings.items():
+        series = standing.series
+        lines = event_lines(series, NO_LINKS)
+        if series_of_benchmark[series.benchmark] > 1 and series.hardware:
+            lines.insert(0, f"on {series.hardware}; {series.arguments or 'no arguments'}")
+        if lines:
+            cell = standing_cell(standing)
+            notices.append(Notice(cell.tone, Cell(name, f"#s-{slug(name)}"), cell, details=lines))
+    return notices
+
+
+def event_lines(series: Timeline, links: Links) -> list[str]:
+    """Tell a series' lasting changes with what changed then, its outliers and its failures."""
+
+    def runs_at(indexes: Sequence[int]) -> str:
+        names = [
+            f"run {index}"
+            if series.runs[index] == str(index)
+            else f"{series.runs[index]} (index {index})"
+            for index in indexes
+        ]
+        return shorten(", ".join(names), 400)
+
+    lines: list[str] = []
+    for change in series.changes:
+        has_size = change.ratio is not None and change.before > 0
+        size = f"{(change.ratio or 0) - 1:+.1%}" if has_size else "changed"
+        line = f"{size} at {runs_at([change.index])}: "
+        line += f"{number(change.before)} -> {number(change.after)}"
+        if change.verdict:
+            line += f", {change.verdict}"
+        lines.append(Cell(line, links.comparison(change.run)))
+        lines += [f"  {difference}" for difference in change.differences[:_MOST_DIFFERENCES]]
+        if len(change.differences) > _MOST_DIFFERENCES:
+            lines.append(f"  and {len(change.differences) - _MOST_DIFFERENCES} more")
+    if other_nodes := series.moved_nodes[MOST_MOVED_NODES:]:
+        lines.append(f"also changed: {shorten(fold(other_nodes), 400)}")
+    if settled := [index for index in series.outliers if index not in series.unconfirmed]:
+        lines.append(f"outliers: {runs_at(settled)}")
+    if series.failed:
+        lines.append(f"failed: {runs_at(series.failed[::-1])}")
+    if series.unconfirmed:
+        lines.append(f"too recent to tell an outlier from a change: {runs_at(series.unconfirmed)}")
+    return lines
+
+
+def setting_of(series: Timeline) -> str:
+    return " · ".join(filter(None, [series.hardware, series.arguments]))
+
+
+def over_time_section(standings: Mapping[str, Standing], links: Links) -> Section:
+    """Return a chart of each series, for a page."""
+    folds = [
+        Fold(
+            name,
+            [setting_of(standing.series), OnPage(partial(trend_charts, standing.series, links))],
+            standing_cell(standing),
+            f"s-{slug(name)}",
+            is_open=position < _MOST_UNFOLDED,
+        )
+        for position, (name, standing) in enumerate(standings.items())
+    ]
+    return Section("Over time", [OnPage(lambda: folds)])
+
+
+def trend_charts(series: Timeline, links: Links) -> list[Charts]:
+    count, values = len(series.values), series.values
+    x: Sequence[float] = series.times or range(count)
+
+    def points(name: str, indexes: Sequence[int], style: Style, colour: int) -> Trace:
+        reports = [links.run(series.runs[index]) for index in indexes]
+        return Trace(
+            name,
+            [x[index] for index in indexes],
+            [values[index] for index in indexes],
+            style,
+            labels=[when(series, index) for index in indexes],
+            colour=colour,
+            links=reports if any(reports) else (),
+        )
+
+    outliers, failed = set(series.outliers), set(series.failed)
+    measured = {index for index in range(count) if values[index] is not None}
+    traces = []  # the levels come first, or they would take the clicks on the points
+    for start, end in itertools.pairwise([0, *(change.index for change in series.changes), count]):
+        stretch = [value for value in values[start:end] if value is not None]
+        if stretch and len(measured) >= FEWEST_RUNS:
+            level = statistics.median(stretch)
+            ends = [x[start], x[end - 1]]
+            traces.append(Trace("its level", ends, [level, level], "lines", colour=GREY))
+    traces += [
+        points("a run", sorted(measured - outliers - failed), "markers", BLUE),
+        points("an outlier", sorted(outliers - failed), "rings", ORANGE),
+        points("failed", sorted(failed - measured), "gaps", RED),
+        points("failed", sorted(failed & measured), "crosses", RED),
+    ]
+    chart = Chart(
+        traces=traces,
+        x_title="date" if series.times else "run, in order",
+        y_title="" if series.units else "result",
+        marks=[(x[change.index - 1] + x[change.index]) / 2 for change in series.changes],
+        wide=True,
+        from_zero=False,
+        x_ticks=range(count) if count < 8 and not series.times else (),
+        dated=bool(series.times),
+        better=series.better,
+        units=series.units,
+    )
+    return [Charts([chart])]

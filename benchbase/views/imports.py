@@ -4,41 +4,24 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from benchbase.core.records import Struct
-from benchbase.core.verdicts import Word
-from benchbase.views.page import Page
-
-
-class Outcome(Word):
-    IMPORTED = "imported"
-    FAILED = "failed"  # by the tool's own account, and stored as such
-    KNOWN = "known"
-    REFUSED = "refused"
-
-
-class Imported(Struct, frozen=True):
-    file: str
-    outcome: Outcome
-    run: str | None = None
-    date: float | None = None
-    message: str | None = None
-    result: int | None = None  # its place, from 1, in a file that holds several
-
+from benchbase.store.imports import Fate, ImportedResult
+from benchbase.views.cells import badge
+from benchbase.views.document import Document, Table, listing
 
 _WORDS = {
-    Outcome.IMPORTED: "imported",
-    Outcome.FAILED: "stored as failed",
-    Outcome.KNOWN: "there already",
-    Outcome.REFUSED: "refused",
+    Fate.IMPORTED: "imported",
+    Fate.FAILED: "stored as failed",
+    Fate.KNOWN: "there already",
+    Fate.REFUSED: "refused",
 }
 
 
-def imports_page(results: Sequence[Imported]) -> Page:
+def imports_document(results: Sequence[ImportedResult]) -> Document:
     rows = []
-    for imported in results:
-        date = time.strftime("%F %R", time.localtime(imported.date)) if imported.date else "-"
-        rows.append([imported.file, imported.outcome, imported.run or "-", date])
-    counts = Counter(imported.outcome for imported in results)
-    total = ", ".join(f"{counts[kind]:,} {words}" for kind, words in _WORDS.items() if counts[kind])
-    what = "Results" if any(imported.result for imported in results) else "Files"
-    return Page(["file", "outcome", "run", "date"], rows, [f"{what}: {total}."])
+    for result in results:
+        date = time.strftime("%F %R", time.localtime(result.date)) if result.date else "-"
+        rows.append([result.file, badge(result.outcome), result.run or "-", date])
+    counts = Counter(result.outcome for result in results)
+    total = ", ".join(f"{counts[fate]:,} {words}" for fate, words in _WORDS.items() if counts[fate])
+    what = "Results" if any(result.result for result in results) else "Files"
+    return listing("Import", Table(["file", "outcome", "run", "date"], rows), f"{what}: {total}.")

@@ -1,74 +1,51 @@
 """The key-metrics sheet: each benchmark's metrics beside its dataset and largest batch size."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from benchbase.analysis.results import BenchmarkResult, Summary
+from benchbase.analysis.results import Summary
 from benchbase.core.text import number
-from benchbase.views.documents import one_or_many
-from benchbase.views.page import Page, as_csv
-from benchbase.views.report import remarks_on
+from benchbase.views.document import Document, Table, first_few, listing
+from benchbase.views.exports.csv import Value, as_csv, with_units
+from benchbase.views.remarks import remarks_on
+from benchbase.views.run_notices import MOST_LINES
+from benchbase.views.shapes.report import key_metrics_of
 
-Cell = str | float | None
+_FIRST = ("benchmark", "status")
 _FACTS = ("dataset_bytes", "dataset_files", "bytes_per_sample", "max_batch_size")
 
 
-def _entry(result: BenchmarkResult) -> dict[str, Any]:
-    entry, dataset = result.stored.entry, result.stored.dataset
-    samples = entry.get("dataset_samples") or (dataset and dataset.files)
-    read = (name for job in result.jobs for name in sorted(job.values.gating))
-    names = [result.headline, *(entry.get("metrics") or ()), *read]
-    metrics = {name: result.metrics.get(name) for name in names}
-    return {
-        "status": result.status,
-        "metrics": {
-            name: m and {"value": m.value, "units": m.units} for name, m in metrics.items()
-        },
-        "dataset_bytes": dataset and dataset.bytes,
-        "dataset_files": dataset and dataset.files,
-        "bytes_per_sample": dataset.bytes / samples if dataset and samples else None,
-        "max_batch_size": entry.get("max_batch_size"),
-    }
-
-
-def sheets_document(summaries: Sequence[Summary]) -> Any:
-    entries = ({name: _entry(one) for name, one in s.benchmarks.items()} for s in summaries)
-    names = (summary.stored.name for summary in summaries)
-    return one_or_many([{"run": n, "benchmarks": e} for n, e in zip(names, entries, strict=True)])
-
-
-def _sheet(summaries: Sequence[Summary]) -> tuple[list[str], list[list[Cell]]]:
-    rows: list[dict[str, Cell]] = []
+def _sheet(summaries: Sequence[Summary]) -> tuple[list[str], list[list[Value]]]:
+    rows = []
     for summary in summaries:
         for name, result in summary.benchmarks.items():
-            entry = _entry(result)
-            metrics = {
-                f"{metric} ({found['units']})" if found["units"] else metric: found["value"]
-                for metric, found in entry["metrics"].items()
-                if found
+            entry = key_metrics_of(result)
+            row: dict[str, Value] = {
+                with_units(metric, measure["units"]): measure["value"]
+                for metric, measure in entry["metrics"].items()
+                if measure
             }
-            own = {"benchmark": name, "status": entry["status"], "run": summary.stored.name}
-            rows.append({**metrics, **own, **{fact: entry[fact] for fact in _FACTS}})
-    first, last = ["benchmark", "status"], [*_FACTS, "run"]
-    header = [*first, *{key: None for row in rows for key in row if key not in first + last}, *last]
-    return header, [[row.get(column) for column in header] for row in rows]
+            row |= {"benchmark": name, "status": entry["status"], "run": summary.stored.name}
+            rows.append(row | {fact: entry[fact] for fact in _FACTS})
+    fixed = (*_FIRST, *_FACTS, "run")
+    metrics = dict.fromkeys(title for row in rows for title in row if title not in fixed)
+    header = [*_FIRST, *metrics, *_FACTS, "run"]
+    return header, [[row.get(title) for title in header] for row in rows]
 
 
-def sheet_page(summaries: Sequence[Summary]) -> Page:
+def _shown(value: Value) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:,}" if isinstance(value, int) else number(value)
+
+
+def sheet_document(summaries: Sequence[Summary]) -> Document:
     header, rows = _sheet(summaries)
-
-    def shown(cell: Cell) -> str:
-        return (
-            cell
-            if isinstance(cell, str)
-            else f"{cell:,}"
-            if isinstance(cell, int)
-            else number(cell)
-        )
-
-    results = [result for summary in summaries for result in summary.benchmarks.values()]
-    remarks = [f"{result.name}: {remark}" for result in results for remark in remarks_on(result)]
-    return Page(header, [list(map(shown, row)) for row in rows], remarks)
+    remarks = []
+    for summary in summaries:
+        for name, result in summary.benchmarks.items():
+            remarks += first_few([f"{name}: {line}" for line in remarks_on(result)], MOST_LINES)
+    table = Table(header, [list(map(_shown, row)) for row in rows])
+    return listing("Key metrics", table, *remarks)
 
 
 def sheet_csv(summaries: Sequence[Summary]) -> str:

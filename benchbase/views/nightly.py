@@ -1,187 +1,201 @@
-"""A night's findings, for people and for CI."""
+"""What a night came to."""
 
-import math
-import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Mapping, Sequence
 
+from benchbase.analysis.history import Timeline
+from benchbase.analysis.standing import standings_of
 from benchbase.core.hostlists import fold
-from benchbase.core.text import counted, number, percent, printable, shorten
+from benchbase.core.text import counted, listed, percent, printable, shorten
 from benchbase.core.verdicts import Verdict
-from benchbase.experiments.diagnosis import Blame
 from benchbase.experiments.nightly.findings import Finding, Night, Unjudged
-from benchbase.store.ledger import Against, SlowNode, Trouble
-from benchbase.views.changes import gain
-from benchbase.views.exports import Case, as_junit, held_to_gate
-from benchbase.views.page import Page
-from benchbase.views.status import alarm_document, alarm_line
+from benchbase.experiments.nightly.records import OpenAlarm
+from benchbase.store.ledger import Acceptance, Trouble
+from benchbase.views.alarms import (
+    MOST_ALARMS,
+    accept_step,
+    alarm_notice,
+    alarms_answer,
+    can_be_accepted,
+    gravity,
+    steps_to_the_cause,
+)
+from benchbase.views.cells import Cell, Tone, badge, date_of
+from benchbase.views.document import (
+    Answer,
+    Block,
+    Document,
+    Figure,
+    Notice,
+    OnPage,
+    Section,
+    Table,
+    first_few,
+)
+from benchbase.views.history import over_time_section
+from benchbase.views.links import NO_LINKS, Links
+from benchbase.views.render.terminal import as_lines
+from benchbase.views.status import alarm_line
 
-_MOST_ALARMS, _MOST_DIFFERENCES = 10, 5
-
-
-def night_document(night: Night) -> dict[str, Any]:
-    return {
-        "run": night.run,
-        "alarm": night.alarm,
-        "outcome": night.outcome,
-        "problem": night.problem,
-        "benchmarks": night.benchmarks,
-        "unchecked_alarms": list(map(alarm_document, night.unchecked)),
-        "killed": night.killed,
-        "gate": night.gate,
-    }
-
-
-def slow_node_line(one: SlowNode) -> str:
-    words = ["Node", one.node, *([] if one.device is None else ["GPU", str(one.device)])]
-    words += ["with", one.peer] if one.peer else []
-    words = ["The link from", one.node, "to", str(one.peer)] if one.is_link else words
-    words += [] if one.metric == "value" else ["in", one.metric]
-    whose = "its peers give" if one.against is Against.PEERS else "it used to give"
-    figures = f"{number(one.latest or one.value)} {one.units}".rstrip()
-    stale = "; it was not measured tonight" if one.is_stale else ""
-    return f"{' '.join(words)}: {figures}, where {whose} {number(one.reference)}{stale}."
-
-
-def _explanation(finding: Finding) -> list[str]:
-    lines = [f"Open since {finding.open_since}."] if finding.open_since else []
-    lines += map(slow_node_line, finding.nodes[:_MOST_ALARMS])
-    if (others := len(finding.nodes) - _MOST_ALARMS) > 0:
-        lines.append(f"And {others} more. `bench nodes` has every node.")
-    if finding.cause:
-        lines.append(f"Cause: {finding.cause}. {finding.remedy or ''}".rstrip())
-    if finding.bisect:
-        lines.append(
-            f"Bisected{' at that night' if finding.open_since else ''}: {finding.bisect.message}"
-        )
-    if finding.hosts:
-        lines.append(f"On {shorten(fold(finding.hosts), 200)}.")
-    lines += [shorten(f"Note: {warning}", 300) for warning in finding.warnings[:3]]
-    if changed := finding.differences:
-        lines.append(f"Changed since {finding.last_good}:" if finding.last_good else "Changed:")
-        lines += [f"  {line}" for line in changed[:_MOST_DIFFERENCES]]
-        more = len(changed) - _MOST_DIFFERENCES
-        lines += [f"  and {more} more"] if more > 0 else []
-    elif finding.last_good and finding.verdict is not Trouble.LOST:  # a skipped run records little
-        lines.append(f"Nothing that is recorded has changed since {finding.last_good}.")
-    if finding.log:
-        lines += [*(f"| {line}" for line in finding.log_tail), f"Log: {finding.log}"]
-    return lines
+_WORDS: dict[str, str] = {Verdict.INCONCLUSIVE: "undecided", Verdict.SAME: "the same"}
+_TONES = {"in alarm": Tone.BAD, "better": Tone.GOOD}
 
 
-def gravity(finding: Finding) -> tuple[bool, float]:
-    """Lowest for the worst. An alarm that is no percentage, such as a failure, comes first."""
-    if not finding.is_alarm:
-        return True, gain(finding.ratio, finding.better)
-    worst = finding.worst_change
-    return False, gain(*worst[1:]) if worst else -math.inf
+def night_document(
+    night: Night,
+    options: Sequence[str],
+    *,
+    open_alarms: Sequence[OpenAlarm] = (),
+    history: Mapping[str, Timeline] | None = None,
+    accepted: Sequence[Acceptance] = (),
+    when: float | None = None,
+) -> Document:
+    """`options` are added to the commands that it suggests."""
+    answer = night_answer(night, "The nightly")
+    if open_alarms and not night.problem:  # they include those that it did not check
+        answer = alarms_answer([(alarm.benchmark, alarm.finding) for alarm in open_alarms])
+    return Document(
+        title=night.run or "The nightly",
+        answer=answer,
+        heading=_heading(night),
+        figures=night_figures(night),
+        notices=_notices(night, options),
+        sections=[
+            Section("This night", [findings_table(night, NO_LINKS)]),
+            Section("", _remarks(night, options)),
+            over_time_section(standings_of(history or {}), NO_LINKS),
+            accepted_section(accepted),
+        ],
+        when=when,
+    )
+
+
+def night_message(night: Night, options: Sequence[str]) -> str:
+    """Return the text of a notification, which does without the table of every benchmark."""
+    blocks = [_heading(night), *_notices(night, options), *_remarks(night, options)]
+    return printable("\n".join(as_lines(blocks)))
 
 
 def worst_first(findings: Mapping[str, Finding]) -> dict[str, Finding]:
-    return dict(sorted(findings.items(), key=lambda item: gravity(item[1])))
+    return dict(sorted(findings.items(), key=lambda named: gravity(named[1])))
 
 
-def _to_bisect(name: str, finding: Finding, run: str | None, options: Sequence[str]) -> str | None:
-    is_found = finding.bisect and finding.bisect.cause is not Blame.UNDECIDED
-    is_local = finding.nodes and not finding.mended_within  # so no software is to blame
-    if not (finding.is_alarm and finding.baseline and finding.last_good) or is_found or is_local:
-        return None
-    return shlex.join(["bench", "bisect", finding.last_good, str(run), "--select", name, *options])
+def alarms_of(night: Night) -> dict[str, Finding]:
+    findings = worst_first(night.benchmarks)
+    return {name: finding for name, finding in findings.items() if finding.is_alarm}
 
 
-def _to_accept(night: Night, options: Sequence[str]) -> str | None:
-    intended = [
-        name
-        for name, one in night.benchmarks.items()
-        if one.is_alarm and (one.verdict is not Trouble.FAILED or one.absent_nodes)
-    ]
-    intended += [
-        series.benchmark
-        for series in night.unchecked
-        if series.alarm and series.alarm.kind is Trouble.LOST and series.benchmark not in intended
-    ]
-    chosen = ["--select", ",".join(intended)] if len(intended) <= _MOST_ALARMS else []
-    words = ["bench", "nightly", "--accept", str(night.run), *chosen, "--note", "WHY", *options]
-    return shlex.join(words) if intended else None
+def _heading(night: Night) -> str:
+    """Its first word tells a reader of notifications whether to read on."""
+    if night.problem:
+        return f"ALARM: the nightly {night.problem}"
+    return _counts(night)
 
 
-def next_steps(night: Night, options: Sequence[str]) -> list[tuple[str, str]]:
-    """Commands, each with what it is for."""
-    steps = [
-        (f"To find the cause in {name}", _to_bisect(name, one, night.run, options))
-        for name, one in list(worst_first(night.benchmarks).items())[:3]
-    ]
-    steps.append(("If this is intended", _to_accept(night, options)))
-    return [(title, command) for title, command in steps if command]
-
-
-def short_summary(night: Night, options: Sequence[str]) -> str:
-    """`options` are added to the commands that it suggests."""
-    run, findings = night.run, worst_first(night.benchmarks)
-    alarms = {name: finding for name, finding in findings.items() if finding.is_alarm}
-    counts = ", ".join(
-        f"{n} {verdict}" for verdict, n in Counter(f.verdict for f in findings.values()).items()
-    )
+def _counts(night: Night) -> str:
+    verdicts = Counter(finding.verdict for finding in worst_first(night.benchmarks).values())
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     if night.unchecked:
         counts += f"; {counted(len(night.unchecked), 'open alarm')} not checked"
-    lines = [f"ALARM: the nightly {night.problem}"] if night.problem else []
-    lines += [f"{'ALARM' if night.alarm else 'OK'}: {run}: {counts}"] if findings else []
-    if run and not findings:
-        lines.append(f"{run} was not judged, so it moved no baseline and closed no alarm.")
+    return f"{'ALARM' if night.alarm else 'OK'}: {night.run}: {counts}"
+
+
+def night_answer(night: Night, which: str) -> Answer:
+    """`which` is what the reader calls the night, such as `The last night`."""
+    if night.problem:
+        return Answer(Tone.BAD, f"{which} {shorten(night.problem, 400)}", "Not judged")
+    if alarms := alarms_of(night):
+        return alarms_answer(list(alarms.items()))
+    if night.alarm:
+        return Answer(Tone.BAD, f"{which} ran nothing: every benchmark was skipped", "Nothing ran")
+    compared = sum(isinstance(finding.verdict, Verdict) for finding in night.benchmarks.values())
+    if night.benchmarks and not compared:
+        text = f"{which} raised no alarm, but had no baseline to be compared with yet"
+        return Answer(Tone.PLAIN, text, "No baseline yet")
+    among = f" in {counted(compared, 'benchmark')}" if compared else ""
+    return Answer(Tone.GOOD, f"{which} raised no alarm{among}", "No alarm")
+
+
+def night_figures(night: Night, accepted: Container[str] = ()) -> list[Figure]:
+    kinds: Counter[str] = Counter()
+    for name, finding in worst_first(night.benchmarks).items():
+        if name in accepted:
+            kinds["accepted"] += 1
+        elif finding.is_alarm:
+            kinds["in alarm"] += 1
+        else:
+            kinds[_WORDS.get(finding.verdict, finding.verdict)] += 1
+    return [
+        Figure(f"{count} of {len(night.benchmarks)}", kind, _TONES.get(kind, Tone.PLAIN))
+        for kind, count in kinds.items()
+    ]
+
+
+def findings_table(night: Night, links: Links) -> Table:
+    rows = [
+        [Cell(name, links.trend(name)), badge(finding.verdict), shorten(finding.detail, 120)]
+        for name, finding in worst_first(night.benchmarks).items()
+    ]
+    return Table(["benchmark", "verdict", "against its baseline"], rows)
+
+
+def _notices(night: Night, options: Sequence[str]) -> list[Notice]:
+    notices = []
     if night.killed:
-        lines.append(f"The night before, {night.killed}, was killed before it was judged.")
-    for name, finding in list(alarms.items())[:_MOST_ALARMS]:
-        kind = "regression" if finding.verdict is Trouble.WORSE else finding.verdict
-        lines.append(f"{name}: {kind}: {shorten(finding.detail, 400)}")
-        lines += [f"  {line}" for line in _explanation(finding)]
-        if command := _to_bisect(name, finding, run, options):
-            lines.append(f"  To find the cause: {command}")
-    if more := list(alarms)[_MOST_ALARMS:]:
-        lines.append(shorten(f"Also in alarm: {', '.join(more)}", 1000))
-    lines += [
-        f"{name}: {key} is worse by {percent(one.ratio)}, which is no alarm without a threshold"
-        for name, finding in findings.items()
-        for key, one in finding.metrics.items()
-        if one.verdict is Verdict.WORSE and not one.gates and not finding.is_alarm
-    ][:_MOST_ALARMS]
-    lines += [
-        f"{name}: behind its peers, which is no alarm: {shorten(fold(finding.lagging_nodes), 200)}"
-        for name, finding in findings.items()
-        if finding.lagging_nodes
-    ][:_MOST_ALARMS]
-    if command := _to_accept(night, options):
-        lines.append(f"If this is intended: {command}")
-    lines += [f"Not checked tonight: {alarm_line(one)}" for one in night.unchecked[:_MOST_ALARMS]]
-    lines += [
-        f"{name}: starts afresh: {'; '.join(finding.differences)}"
-        for name, finding in findings.items()
-        if finding.verdict is Unjudged.NEW and finding.differences
-    ][:_MOST_ALARMS]
-    return printable("\n".join(lines))
-
-
-def nightly_page(night: Night, options: Sequence[str]) -> Page:
-    findings = worst_first(night.benchmarks).items()
-    rows = [[name, one.verdict, shorten(one.detail, 120)] for name, one in findings]
-    answer, *remarks = short_summary(night, options).splitlines()
-    return Page(["benchmark", "verdict", "against its baseline"], rows, remarks, answer)
-
-
-def nightly_junit(night: Night) -> str:
-    def case(name: str, finding: Finding) -> Case:
-        outcome = "skipped" if finding.verdict is Unjudged.SKIPPED else None
-        text = f"{finding.verdict}: {finding.detail}"
-        more = _explanation(finding) if finding.is_alarm else finding.differences
-        return Case(
-            name, "failure" if finding.is_alarm else outcome, text, "\n".join([text, *more])
+        line = f"The night before, {night.killed}, was killed before it was judged."
+        notices.append(
+            Notice(Tone.WARN, night.killed, "killed", [line], lines_name_their_subject=True)
         )
+    alarms = list(alarms_of(night).items())
+    for name, finding in alarms[:MOST_ALARMS]:
+        steps = steps_to_the_cause(name, finding, str(night.run), options)
+        notices.append(alarm_notice(name, finding, night.run, steps, NO_LINKS))
+    if others := [name for name, _ in alarms[MOST_ALARMS:]]:
+        names = shorten(", ".join(others), 1000)
+        notices.append(Notice(Tone.BAD, "Also in alarm", f"{len(others):,} more", [names]))
+    if unchecked := [alarm_line(series) for series in night.unchecked]:
+        lines = first_few(unchecked, MOST_ALARMS)
+        notices.append(Notice(Tone.WARN, "Not checked tonight", "open alarms", lines))
+    return notices
 
-    cases = [case(*item) for item in night.benchmarks.items()]
-    if night.outcome.is_judged:
-        cases = held_to_gate(cases, night.gate, lambda reason: reason.benchmark or "nightly")
-    else:
-        cases.append(
-            Case("nightly", "failure", f"the nightly {night.problem or 'has not finished'}")
-        )
-    return as_junit([(night.run or "nightly", cases)])
+
+def _remarks(night: Night, options: Sequence[str]) -> list[Block]:
+    findings = worst_first(night.benchmarks)
+    blocks: list[Block] = []
+    if night.problem and findings:
+        blocks.append(_counts(night))
+    elif night.run and not findings:
+        blocks.append(f"{night.run} was not judged, so it moved no baseline and closed no alarm.")
+    if intended := _may_be_intended(night):
+        blocks.append(accept_step(intended, str(night.run), options))
+    side_losses, lags, fresh_starts = [], [], []
+    for name, finding in findings.items():
+        for metric, change in finding.metrics.items():
+            if change.verdict is Verdict.WORSE and not change.gates and not finding.is_alarm:
+                loss = f"{metric} is worse by {percent(change.ratio)}"
+                side_losses.append(f"{name}: {loss}, which is no alarm without a threshold")
+        if finding.lagging_nodes:
+            nodes = shorten(fold(finding.lagging_nodes), 200)
+            lags.append(f"{name}: behind its peers, which is no alarm: {nodes}")
+        if finding.verdict is Unjudged.NEW and finding.differences:
+            fresh_starts.append(f"{name}: starts afresh: {'; '.join(finding.differences)}")
+    for lines in (side_losses, lags, fresh_starts):
+        blocks += first_few(lines, MOST_ALARMS)
+    return blocks
+
+
+def _may_be_intended(night: Night) -> list[str]:
+    names = [name for name, finding in night.benchmarks.items() if can_be_accepted(finding)]
+    for series in night.unchecked:
+        if series.alarm and series.alarm.kind is Trouble.LOST:
+            names.append(series.benchmark)
+    return list(dict.fromkeys(names))
+
+
+def accepted_section(accepted: Sequence[Acceptance]) -> Section:
+    lines = [
+        f"On {date_of(acceptance.time)}, {acceptance.user or 'someone'} accepted "
+        f"{acceptance.run} for {listed(acceptance.benchmarks, 5)}: {acceptance.note}"
+        for acceptance in reversed(accepted)
+    ]
+    return Section("Accepted changes", [OnPage(lambda: first_few(lines, 5))])

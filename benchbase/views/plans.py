@@ -5,14 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchbase.core.text import duration
-from benchbase.views.page import Page
+from benchbase.views.document import Document, Table, listing
 
 
-def suite_document(entries: dict[str, dict[str, Any]], disabled: Sequence[str]) -> dict[str, Any]:
-    return {"benchmarks": {**entries, **{name: {"enabled": False} for name in disabled}}}
-
-
-def suite_page(entries: dict[str, dict[str, Any]], disabled: Sequence[str]) -> Page:
+def suite_document(entries: dict[str, dict[str, Any]], disabled: Sequence[str]) -> Document:
     rows = [
         [
             name,
@@ -24,8 +20,9 @@ def suite_page(entries: dict[str, dict[str, Any]], disabled: Sequence[str]) -> P
         ]
         for name, entry in entries.items()
     ]
+    table = Table(["benchmark", "environment", "jobs", "weight", "tags", "arguments"], rows)
     remarks = [f"Disabled: {', '.join(disabled)}"] if disabled else []
-    return Page(["benchmark", "environment", "jobs", "weight", "tags", "arguments"], rows, remarks)
+    return listing("The suite", table, *remarks)
 
 
 def dry_run_lines(plan: dict[str, Any]) -> list[str]:
@@ -34,14 +31,12 @@ def dry_run_lines(plan: dict[str, Any]) -> list[str]:
     lines = list(plan["setup"])
     for job in plan["jobs"]:
         variables = [f"{name}={shlex.quote(value)}" for name, value in job["env"].items()]
-        command = " ".join([*variables, shlex.join(job["command"])])
-        lines.append(
-            f"run {job['id']}: " + (f"skipped: {job['skipped']}" if job["skipped"] else command)
-        )
+        action = " ".join([*variables, shlex.join(job["command"])])
+        if job["skipped"]:
+            action = f"skipped: {job['skipped']}"
+        lines.append(f"run {job['id']}: {action}")
     if seconds := plan["estimate"]["seconds"]:
         unknown = ", ".join(plan["estimate"]["without_history"])
-        lines.append(
-            "Going by earlier runs it takes about "
-            f"{duration(seconds)}{f', plus {unknown}' if unknown else ''}."
-        )
+        more = f", plus {unknown}" if unknown else ""
+        lines.append(f"Going by earlier runs it takes about {duration(seconds)}{more}.")
     return lines or ["Nothing to do."]

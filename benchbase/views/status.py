@@ -1,28 +1,19 @@
-"""How far runs have come."""
+"""How far runs have come, and how the nightly stands."""
 
 import time
-from collections import Counter
-from typing import Any, NamedTuple
 
-from benchbase.analysis.results import Summary
+from benchbase.analysis.status import BaseStatus, RunStatus
 from benchbase.core.text import shorten
-from benchbase.core.verdicts import Status
 from benchbase.store.ledger import Ledger, Outcome, Series
-from benchbase.store.manifest import Part, State
 from benchbase.store.parts import describe
-from benchbase.views.page import Page
+from benchbase.views.document import Document, Table, listing, without_empty_columns
 
-
-class Standing(NamedTuple):
-    runs: list[Summary]
-    nightly: dict[str, str] | None  # the state of each of its Slurm jobs, if it is scheduled
-    ledger: Ledger | None
-
-
-def alarm_document(series: Series) -> dict[str, Any]:
-    assert series.alarm
-    own = {key: getattr(series.alarm, key) for key in ("kind", "night", "since", "detail", "hosts")}
-    return {"benchmark": series.benchmark, **own, "nodes": series.alarm.nodes, "user": series.user}
+_MOST_SLURM_JOBS = 4
+_ENDINGS = {
+    Outcome.OK: "was good",
+    Outcome.ALARM: "raised an alarm",
+    Outcome.RUNNING: "is running",
+}
 
 
 def alarm_line(series: Series) -> str:
@@ -31,72 +22,37 @@ def alarm_line(series: Series) -> str:
     return f"{series.benchmark}: {alarm.kind} since {alarm.night}: {shorten(alarm.detail, 200)}"
 
 
-def _nights_document(ledger: Ledger) -> dict[str, Any]:
-    return {
-        "last": ledger.nights[-1],
-        "last_judged": ledger.last_judged,
-        "due": ledger.due,
-        "overdue": ledger.is_overdue,
-        "alarms": [alarm_document(series) for series in ledger.series if series.alarm],
-    }
-
-
-def _nights_lines(ledger: Ledger) -> list[str]:
-    last, judged = ledger.nights[-1], ledger.last_judged
-    how = {Outcome.OK: "was good", Outcome.ALARM: "raised an alarm", Outcome.RUNNING: "is running"}
-    which = last.run or time.strftime("on %Y-%m-%d at %H:%M", time.localtime(last.started))
-    lines = [f"The last night, {which}, {how.get(last.outcome, last.problem or 'was interrupted')}"]
-    lines[0] = lines[0].rstrip(".") + "."
-    if ledger.is_overdue:
-        hours = (time.time() - (judged or ledger.nights[0]).time) / 3600
-        lines.append(f"The nightly is overdue: no night has been judged for {hours:,.0f} hours.")
-    return lines + [f"Open alarm of {alarm_line(one)}" for one in ledger.series if one.alarm]
-
-
-def _on_slurm(summary: Summary) -> dict[str, Part]:
-    return {} if summary.stored.request.on == "ssh" else summary.stored.parts
-
-
-def _run(summary: Summary) -> dict[str, Any]:
-    run, running = summary.stored, summary.stored.state is State.RUNNING
-    statuses = [job.status for result in summary.benchmarks.values() for job in result.jobs]
-    return {
-        "run": run.name,
-        "state": "running" if running else "complete" if summary.complete else "incomplete",
-        "jobs": Counter(
-            "unfinished" if running and s is Status.INTERRUPTED else s for s in statuses
-        ),
-        "slurm": {
-            name: {"job_id": part.job_id or "", "state": part.state, "reason": part.reason}
-            for name, part in _on_slurm(summary).items()
-        },
-    }
-
-
-def status_document(standing: Standing) -> dict[str, Any]:
-    nights = _nights_document(standing.ledger) if standing.ledger else None
-    return {"runs": list(map(_run, standing.runs)), "nightly": standing.nightly, "nights": nights}
-
-
-def status_page(standing: Standing) -> Page:
-    rows = []
-    for summary in standing.runs:
-        run, parts = _run(summary), _on_slurm(summary)
-        ids = list(dict.fromkeys((part.job_id or "").partition("_")[0] for part in parts.values()))
-        jobs = ", ".join(f"{count} {status}" for status, count in run["jobs"].items())
-        listed = " ".join([*ids[:4], "..."] if ids[4:] else ids)
-        rows.append([run["run"], run["state"], jobs, listed, describe(parts)])
-    remarks = [] if rows else ["There is no run yet."]
-    remarks += _nights_lines(standing.ledger) if standing.ledger else []
-    if standing.nightly:
-        queued = ", ".join(
-            f"job {job} is {state.lower()}" for job, state in standing.nightly.items()
-        )
-        remarks.append(f"A nightly is scheduled: {queued}.")
-    elif standing.nightly is not None:
-        remarks.append(
+def status_document(status: BaseStatus) -> Document:
+    rows = [_row(run) for run in status.runs]
+    table = without_empty_columns(Table(["run", "state", "jobs", "Slurm jobs", "on Slurm"], rows))
+    lines = [] if rows else ["There is no run yet."]
+    if status.ledger:
+        lines += _nights(status.ledger)
+    if status.scheduled:
+        jobs = (f"job {job} is {state.lower()}" for job, state in status.scheduled.items())
+        lines.append(f"A nightly is scheduled: {', '.join(jobs)}.")
+    elif status.scheduled is not None:
+        lines.append(
             "The scheduled nightly has left Slurm's queue. Start it again with `bench nightly --at`."
         )
-    shown = 5 if any(map(_on_slurm, standing.runs)) else 3
-    header = ["run", "state", "jobs", "Slurm jobs", "on Slurm"]
-    return Page(header[:shown], [row[:shown] for row in rows], remarks)
+    return listing("Status", table, *lines)
+
+
+def _row(run: RunStatus) -> list[str]:
+    ids = list(dict.fromkeys((part.job_id or "").partition("_")[0] for part in run.slurm.values()))
+    if len(ids) > _MOST_SLURM_JOBS:
+        ids = [*ids[:_MOST_SLURM_JOBS], "..."]
+    jobs = ", ".join(f"{count} {status}" for status, count in run.jobs.items())
+    return [run.name, run.state, jobs, " ".join(ids), describe(run.slurm)]
+
+
+def _nights(ledger: Ledger) -> list[str]:
+    last = ledger.nights[-1]
+    which = last.run or time.strftime("on %Y-%m-%d at %H:%M", time.localtime(last.started))
+    ending = _ENDINGS.get(last.outcome, last.problem or "was interrupted")
+    lines = [f"The last night, {which}, {ending.rstrip('.')}."]
+    if ledger.is_overdue:
+        hours = (time.time() - (ledger.last_judged or ledger.nights[0]).time) / 3600
+        lines.append(f"The nightly is overdue: no night has been judged for {hours:,.0f} hours.")
+    lines += [f"Open alarm of {alarm_line(series)}" for series in ledger.series if series.alarm]
+    return lines

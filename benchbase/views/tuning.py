@@ -1,6 +1,5 @@
 """A search's trials, and the tuning store."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -15,169 +14,168 @@ from benchbase.tuning.importance import importance
 from benchbase.tuning.parameters import Tuning
 from benchbase.tuning.suggest import Suggestion
 from benchbase.tuning.trials import Outcome, TrialStatus, ranked, with_a_cost
-from benchbase.views.changes import size_of
-from benchbase.views.page import Page, Tone
+from benchbase.views.cells import Cell, Tone, amount, badge, date_of, number_cell
+from benchbase.views.document import (
+    Answer,
+    Block,
+    Code,
+    Document,
+    Figure,
+    Fold,
+    OnPage,
+    Section,
+    Table,
+    first_rows,
+    listing,
+)
+from benchbase.views.percentages import size_of
+from benchbase.views.tuning_charts import in_order, parameter_charts, search_chart, value_in_words
 
-_TERMINAL_ROWS = 12
-
-
-def as_text(value: Value) -> str:
-    return "not set" if value is None else str(value).lower() if isinstance(value, bool) else value
-
-
-def _trial(trial: Outcome) -> dict[str, Any]:
-    parameters = {name: as_shown(value) for name, value in trial.parameters.items()}
-    return {
-        "parameters": parameters,
-        "value": trial.value,
-        "status": trial.status,
-        "reason": trial.reason,
-        "job": trial.label,
-    }
-
-
-def tuning_document(tuning: Tuning) -> dict[str, Any]:
-    return {
-        **({"run": tuning.run} if tuning.run else {}),
-        "benchmark": tuning.name,
-        "best": _trial(tuning.best) if tuning.best else None,
-        "units": tuning.best.units if tuning.best else None,
-        "stored": tuning.stored,
-        "confirmation": tuning.confirmation,
-        "importance": importance(tuning.trials),
-        "trials": list(map(_trial, tuning.trials)),
-    }
+_MOST_UNFOLDED_ROWS = 12
 
 
-def as_suite_yaml(name: str, parameters: dict[str, Value]) -> str:
-    entry: dict[str, dict[str, Any]] = defaultdict(dict)
-    for parameter, value in parameters.items():
-        is_option = parameter.startswith("-")
-        entry["argv" if is_option else "env"][variable_of(parameter) or parameter] = as_shown(value)
-    return yaml.safe_dump({name: dict(entry)}, sort_keys=False, allow_unicode=True).rstrip()
-
-
-def settings_yaml(tuning: Tuning) -> str:
-    assert tuning.best is not None
-    if tuning.confirmation:
-        return as_suite_yaml(tuning.name, tuning.best.parameters)
-    return yaml.safe_dump(_trial(tuning.best)["parameters"], sort_keys=False).rstrip()
-
-
-def _table(tuning: Tuning, trials: Sequence[Outcome], title: str, discarded: bool) -> Page:
-    numbers = {id(trial): str(n) for n, trial in enumerate(tuning.trials, start=1)}
-    rows = [
-        [
-            numbers[id(t)],
-            *map(as_text, t.parameters.values()),
-            *([t.status, shorten(t.reason or "", 90)] if discarded else [number(t.value)]),
-        ]
-        for t in trials[:_TERMINAL_ROWS]
-    ]
-    last = ["status", "why"] if discarded else [trials[0].units or "value"]
-    more = [f"and {len(trials) - len(rows)} more"] if len(trials) > len(rows) else []
-    return Page(["trial", *trials[0].parameters, *last], rows, more, title)
-
-
-def _leader_by_value(trials: Sequence[Outcome], name: str) -> dict[Value, float | None]:
-    worst_first = sorted(with_a_cost(trials), key=lambda trial: -trial.cost)
-    best = {trial.parameters[name]: trial.value for trial in worst_first}
-    return dict(sorted(best.items(), key=lambda item: in_order(item[0])))
-
-
-def in_order(value: Value) -> tuple[float, str]:
-    shown = as_shown(value)
-    return (shown, "") if type(shown) in (int, float) else (-1e300, as_text(value))
-
-
-def leaders(trials: Sequence[Outcome]) -> list[Outcome | None]:
-    found: list[Outcome | None] = []
-    best = None
-    for trial in trials:
-        if trial.status is TrialStatus.OK and (best is None or trial.cost < best.cost):
-            best = trial
-        found.append(best)
-    return found
-
-
-def chosen_number(tuning: Tuning) -> int | None:
-    numbered = enumerate(tuning.trials, start=1)
-    best = tuning.best
-    return next((n for n, one in numbered if best and one.parameters == best.parameters), None)
-
-
-def _is_no_gain(tuning: Tuning) -> bool:
-    return bool(tuning.confirmation and not tuning.confirmation.is_better)
-
-
-def role_of(tuning: Tuning) -> str:
-    return "not a gain" if _is_no_gain(tuning) else "chosen"
-
-
-def tuning_answer(tuning: Tuning) -> tuple[Tone, str]:
-    best, found, trials = tuning.best, tuning.confirmation, counted(len(tuning.trials), "trial")
-    if not best:
-        why = "no finalist held up when measured again" if found else "no trial succeeded"
-        return Tone.BAD, f"Nothing was chosen for {tuning.name}: {why}."
-    which, value = f"Trial {chosen_number(tuning)}", f"{number(best.value)} {best.units}".rstrip()
-    if not found:
-        return Tone.PLAIN, f"{which} has the lowest cost of {trials}: {value}."
-    default = found.mean(DEFAULT)
-    if not found.is_better:
-        rival = "what is stored" if STORED in found.values else "the default"
-        return Tone.WARN, f"Keep {rival}: none of {trials} beat it by more than noise."
-    if not default or not best.value:
-        return Tone.GOOD, f"{which} gives {value}, and the default gives no result."
-    by, units = size_of(best.value / default - 1), f" {best.units}".rstrip()
-    return (
-        Tone.GOOD,
-        f"{which} is {by} better than the default: {value} against {number(default)}{units}.",
-    )
-
-
-def conclusion(tuning: Tuning) -> list[str]:
-    if not (found := tuning.confirmation):
-        return []
-    lines = [f"{name} was dropped: it {why}" for name, why in found.dropped.items()]
-    if found.values:
-        units = next((trial.units for trial in tuning.trials if trial.units), "")
-        means = (f"{name} {number(found.mean(name))} {units}".rstrip() for name in found.values)
-        lines.append(f"Measured again, interleaved: {', '.join(means)}")
-    lines.append(f"{'Stored' if tuning.stored else 'Not stored'}: {found.verdict}.")
-    return lines + ["`bench run --tuned` applies it."] * tuning.stored
-
-
-def parameters_page(tuning: Tuning) -> Page:
-    shares, rows, first = importance(tuning.trials), [], ranked(tuning.trials)[0]
-    for name in {**shares, **first.parameters}:
-        leading = _leader_by_value(tuning.trials, name).items()
-        results = shorten(", ".join(f"{as_text(v)}: {number(one)}" for v, one in leading), 110)
-        rows.append([name, f"{shares[name]:.0%}" if name in shares else "-", results])
-    extreme = "highest" if first.better == "higher" else "lowest"
-    return Page(
-        ["parameter", "explains", f"{extreme} {first.units or 'result'} at each value"], rows
-    )
-
-
-def tuning_pages(tuning: Tuning) -> list[Page]:
-    lines = conclusion(tuning)
-    if tuning.best:
-        lines += [""] if lines else []
-        lines += ["# The leading trial, which is not known to be a gain"] * _is_no_gain(tuning)
-        lines += settings_yaml(tuning).splitlines()
-    pages = [Page([], [], lines, tuning_answer(tuning)[1])]
-    if good := ranked(tuning.trials):
+def tuning_document(tuning: Tuning) -> Document:
+    answer = _answer(tuning)
+    good = ranked(tuning.trials)
+    discarded = [trial for trial in tuning.trials if trial.status is not TrialStatus.OK]
+    sections = [Section("The settings", [*_conclusion(tuning), *_settings(tuning)])]
+    if good:
         title = f"{tuning.name}: the leaders of {counted(len(tuning.trials), 'trial')}"
-        pages += [_table(tuning, good, title, False), parameters_page(tuning)]
-    bad = [trial for trial in tuning.trials if trial.status is not TrialStatus.OK]
-    return [*pages, _table(tuning, bad, "Discarded", True)] if bad else pages
+        charts = Fold("Charts", [OnPage(lambda: [parameter_charts(tuning)])])
+        sections += [
+            Section("The search", [OnPage(lambda: [search_chart(tuning)])]),
+            Section("", _trials(tuning, good, title)),
+            Section("Parameters", [_parameters(tuning), OnPage(lambda: [charts])]),
+        ]
+    if discarded:
+        sections.append(Section("", _trials(tuning, discarded, "Discarded")))
+    return Document(
+        title=f"Tuning {tuning.name}",
+        answer=answer,
+        figures=_figures(tuning, answer.tone),
+        sections=sections,
+    )
 
 
-def suggestion_lines(found: Suggestion) -> list[str]:
-    entry = {found.benchmark: {"sweep": {"parameters": found.parameters}}}
+def _answer(tuning: Tuning) -> Answer:
+    best, confirmation = tuning.best, tuning.confirmation
+    trials = counted(len(tuning.trials), "trial")
+    if not best:
+        why = "no finalist held up when measured again" if confirmation else "no trial succeeded"
+        return Answer(Tone.BAD, f"Nothing was chosen for {tuning.name}: {why}", "No result")
+    which, value = f"Trial {tuning.best_number}", amount(best.value, best.units)
+    if not confirmation:
+        text = f"{which} has the lowest cost of {trials}: {value}"
+        return Answer(Tone.PLAIN, text, "A replayed search")
+    if not confirmation.is_better:
+        rival = "what is stored" if STORED in confirmation.values else "the default"
+        text = f"Keep {rival}: none of {trials} beat it by more than noise"
+        return Answer(Tone.WARN, text, "No gain")
+    default = confirmation.mean(DEFAULT)
+    text = f"{which} gives {value}, and the default gives no result"
+    if default and best.value:
+        size = size_of(best.value / default - 1)
+        text = f"{which} is {size} better than the default: {value} against "
+        text += amount(default, best.units)
+    return Answer(Tone.GOOD, text, "A gain")
+
+
+def _figures(tuning: Tuning, tone: Tone) -> list[Figure]:
+    confirmation, good = tuning.confirmation, ranked(tuning.trials)
+    figures = []
+    if best := tuning.best:
+        label = f"trial {tuning.best_number}{', measured again' if confirmation else ''}"
+        figures.append(Figure(amount(best.value, best.units), label, tone))
+    if confirmation and good and (default := confirmation.mean(DEFAULT)) is not None:
+        figures.append(Figure(amount(default, good[0].units), "the default"))
+    return [*figures, Figure(f"{len(good):,} of {len(tuning.trials):,}", "trials gave a result")]
+
+
+def _conclusion(tuning: Tuning) -> list[str]:
+    if not (confirmation := tuning.confirmation):
+        return []
+    lines = [f"{name} was dropped: it {why}" for name, why in confirmation.dropped.items()]
+    if confirmation.values:
+        units = next((trial.units for trial in tuning.trials if trial.units), "")
+        means = (f"{name} {amount(confirmation.mean(name), units)}" for name in confirmation.values)
+        lines.append(f"Measured again, interleaved: {', '.join(means)}")
+    if tuning.stored:
+        return [*lines, f"Stored: {confirmation.verdict}.", "`bench run --tuned` applies it."]
+    return [*lines, f"Not stored: {confirmation.verdict}."]
+
+
+def _settings(tuning: Tuning) -> list[Code]:
+    """Return the leading trial as YAML, which for a real search fits into the suite."""
+    if not tuning.best:
+        return []
+    parameters = {name: as_shown(value) for name, value in tuning.best.parameters.items()}
+    title = f"Trial {tuning.best_number}"
+    settings: dict[str, Any] = parameters
+    if tuning.confirmation:
+        entry: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, value in parameters.items():
+            variable = variable_of(name)
+            entry["env" if variable else "argv"][variable or name] = value
+        settings = {tuning.name: dict(entry)}
+        title += ", as YAML for your suite"
+    if tuning.is_no_gain:
+        title += ". It is not known to be a gain"
+    return [
+        Code(title, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), is_file=True)
+    ]
+
+
+def _trials(tuning: Tuning, trials: Sequence[Outcome], title: str) -> list[Block]:
+    """Return a table of trials that either all gave a result, or were all discarded."""
+    numbers = {id(trial): position for position, trial in enumerate(tuning.trials, start=1)}
+    are_good = trials[0].status is TrialStatus.OK
+    chosen = tuning.best_number
+    rows = []
+    for trial in trials:
+        position = numbers[id(trial)]
+        row = [Cell(str(position), order=position), *map(value_in_words, trial.parameters.values())]
+        if not are_good:
+            row += [badge(trial.status), shorten(trial.reason or "", 200)]
+        elif position != chosen:
+            row += [number_cell(trial.value), ""]
+        elif tuning.is_no_gain:
+            row += [number_cell(trial.value), Cell("◆ not a gain", tone=Tone.WARN)]
+        else:
+            row += [number_cell(trial.value), Cell("◆ chosen", tone=Tone.GOOD)]
+        rows.append(row)
+    header = ["trial", *trials[0].parameters]
+    header += [trials[0].units or "value", ""] if are_good else ["status", "why"]
+    blocks: list[Block] = [Table(header, rows[:_MOST_UNFOLDED_ROWS], title)]
+    if rest := rows[_MOST_UNFOLDED_ROWS:]:
+        blocks.append(Fold(f"and {len(rest):,} more", first_rows(Table(header, rest))))
+    return blocks
+
+
+def _parameters(tuning: Tuning) -> Table:
+    shares, leader = importance(tuning.trials), ranked(tuning.trials)[0]
+    worst_first = sorted(with_a_cost(tuning.trials), key=lambda trial: -trial.cost)
+    rows = []
+    for name in dict.fromkeys([*shares, *leader.parameters]):
+        leading: dict[Value, float | None] = {
+            trial.parameters[name]: trial.value for trial in worst_first
+        }
+        results = [
+            f"{value_in_words(value)}: {number(leading[value])}"
+            for value in sorted(leading, key=in_order)
+        ]
+        share = f"{shares[name]:.0%}" if name in shares else "-"
+        rows.append([name, share, shorten(", ".join(results), 110)])
+    extreme = "highest" if leader.better == "higher" else "lowest"
+    last_title = f"{extreme} {leader.units or 'result'} at each value"
+    return Table(["parameter", "explains", last_title], rows)
+
+
+def suggestion_lines(suggestion: Suggestion) -> list[str]:
+    entry = {suggestion.benchmark: {"sweep": {"parameters": suggestion.parameters}}}
     lines = yaml.safe_dump(entry, sort_keys=False, default_flow_style=None).splitlines()
-    if found.left_out:
-        lines.append(f"# Left out, as they may change the work itself: {', '.join(found.left_out)}")
+    if suggestion.left_out:
+        left_out = ", ".join(suggestion.left_out)
+        lines.append(f"# Left out, as they may change the work itself: {left_out}")
     return lines
 
 
@@ -188,13 +186,15 @@ def _stored_settings(entry: Tuned) -> str:
     if entry.scope == "gradient":
         return f"{len(settings.get('bucket_bytes', ()))} buckets"
     if entry.scope in ("graph", "operator"):
-        counts = Counter(settings.get("choices", {}).values())
-        keeping = ["keeping freed memory"] * bool(settings.get("keep_memory"))
-        return ", ".join([*(f"{n} x {choice}" for choice, n in counts.items()), *keeping])
+        choices = Counter(settings.get("choices", {}).values())
+        parts = [f"{count} x {choice}" for choice, count in choices.items()]
+        if settings.get("keep_memory"):
+            parts.append("keeping freed memory")
+        return ", ".join(parts)
     return " ".join(f"{name}={value}" for name, value in settings.items())
 
 
-def store_page(entries: Sequence[Tuned]) -> Page:
+def store_document(entries: Sequence[Tuned]) -> Document:
     rows = [
         [
             entry.benchmark,
@@ -202,12 +202,9 @@ def store_page(entries: Sequence[Tuned]) -> Page:
             shorten(_stored_settings(entry), 70),
             "-" if entry.is_batch_size else f"{entry.gain:.3f}",
             entry.hardware,
-            time.strftime("%Y-%m-%d", time.localtime(entry.time)),
+            date_of(entry.time),
         ]
         for entry in entries
     ]
-    return Page(
-        ["benchmark", "scope", "settings", "gain", "hardware", "found"],
-        rows,
-        [] if rows else ["Nothing is tuned yet."],
-    )
+    table = Table(["benchmark", "scope", "settings", "gain", "hardware", "found"], rows)
+    return listing("Tuned settings", table if rows else "Nothing is tuned yet.")

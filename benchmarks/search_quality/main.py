@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+from benchbase.views.charts import Chart, Trace, save_image
 
 from benchbase.core.tables import read_table
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.trials import Outcome, observed, search_loop
-from benchbase.views.charts import Chart, Trace, save_image
 
 TRIALS = 100
 WARM = "model, after 100 trials on another GPU"

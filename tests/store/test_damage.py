@@ -7,6 +7,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from benchbase.views.documents import as_json, report_of
 from harness import BENCH, ROOT, store_run
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from benchbase.analysis.snapshots import snapshot_of
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.core.secrets import Secrets
-from benchbase.views.documents import as_json, report_of
 from benchbase.views.report import report_page
 
 

@@ -3,6 +3,9 @@
 import random
 
 import pytest
+from benchbase.views.page import Tone, as_terminal
+from benchbase.views.web.benchmark import step_times
+from benchbase.views.web.tuning import tuning_html
 from harness import answer_of, store_run
 
 from benchbase.analysis.history import LastingChange, Timeline
@@ -14,10 +17,7 @@ from benchbase.tuning.confirm import Confirmation
 from benchbase.tuning.parameters import Tuning
 from benchbase.tuning.trials import Outcome, TrialStatus
 from benchbase.views.history import gravest_standing, standing
-from benchbase.views.page import Tone, as_terminal
 from benchbase.views.tuning import tuning_pages
-from benchbase.views.web.benchmark import step_times
-from benchbase.views.web.tuning import tuning_html
 
 
 def named(old, new, better="higher"):

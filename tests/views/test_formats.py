@@ -2,9 +2,8 @@ import csv
 from xml.etree import ElementTree
 
 import pytest
-from harness import LOG, NAME, store_run
-
 from benchbase.views.page import Page, as_terminal
+from harness import LOG, NAME, store_run
 
 
 def test_csv_markdown_junit_and_the_table(hostile):

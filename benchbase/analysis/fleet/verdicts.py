@@ -40,6 +40,10 @@ class Judged(Struct, frozen=True):
         return [name for name, node in self.nodes.items() if node.verdict in verdicts]
 
     @property
+    def counts(self) -> dict[Health, int]:
+        return {health: len(self.having(health)) for health in Health}
+
+    @property
     def faultless(self) -> list[str]:
         """Return the good nodes, and those that only had nothing to be held to."""
         return [

@@ -27,6 +27,7 @@ class Finding(Struct, frozen=True):
         "open_since",
         "hosts",
         "log",
+        "recheck",
         "lagging_nodes",
         "absent_nodes",
     )
@@ -53,6 +54,7 @@ class Finding(Struct, frozen=True):
     lagging_nodes: Sequence[str] = ()  # not by enough for an alarm, or accepted
     absent_nodes: Sequence[str] = ()
     better: str = "higher"  # of the headline
+    recheck: str | None = None  # the second run, if the figures are from that
 
     @property
     def is_alarm(self) -> bool:

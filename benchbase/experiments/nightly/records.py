@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.records import Struct, asdict, replace
 from benchbase.core.secrets import Secrets
@@ -23,6 +25,21 @@ class _StoredFinding(Finding, frozen=True):
 class _Stored(Struct):
     outcome: Outcome
     benchmarks: dict[str, _StoredFinding]
+
+
+class _Verdict(Struct):
+    verdict: str
+    last_good: str | None = None
+
+
+class _Verdicts(Struct):
+    outcome: Outcome
+    benchmarks: dict[str, _Verdict]
+
+
+class NightInBrief(NamedTuple):
+    outcome: Outcome
+    alarms: dict[str, str | None]  # by benchmark, with its last good night
 
 
 class OpenAlarm(NamedTuple):
@@ -46,6 +63,20 @@ def load_night(run: Path) -> Night | None:
         for name, one in stored.benchmarks.items()
     }
     return Night(run.name, stored.outcome, findings)
+
+
+def night_in_brief(run: Path) -> NightInBrief | None:
+    """Read only a night's verdicts, which is quick enough to do for every night of a year."""
+    try:
+        stored = msgspec.json.decode((run / RECORD).read_bytes(), type=_Verdicts)
+    except (OSError, msgspec.DecodeError):  # the night's own page tells of any damage
+        return None
+    alarms = {
+        name: finding.last_good
+        for name, finding in stored.benchmarks.items()
+        if isinstance(_VERDICTS.get(finding.verdict), Trouble)
+    }
+    return NightInBrief(stored.outcome, alarms)
 
 
 def open_alarms(

@@ -49,7 +49,7 @@ def after_recheck(first: Settled, second: Settled) -> Settled:
     if again.is_alarm or again.suspect:
         outcome = "confirmed by" if again.is_alarm else "still undecided after"
     detail = f"{again.detail}; {outcome} a second run"
-    return Settled(replace(again, detail=detail), second.run)
+    return Settled(replace(again, detail=detail, recheck=second.run.name), second.run)
 
 
 def _has_the_last_word(first: Finding, again: Finding) -> bool:
