@@ -279,10 +279,7 @@ def _worse_clause(changes: Mapping[str, Change]) -> str:
             named.append(f"{label} by {size_of(change.ratio - 1)}")
         else:
             named.append(f"{label} (it newly fails)" if change.newly_fails else label)
-    if not named:
-        return ""
-    clause = f"worse in {', '.join(named[:_MOST_NAMED])}"
-    return f"{clause} and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else clause
+    return f"worse {listed([f'in {what}' for what in named], _MOST_NAMED)}" if named else ""
 
 
 def _no_regression_clause(changes: Mapping[str, Change]) -> str:

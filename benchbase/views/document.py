@@ -53,7 +53,7 @@ class Notice(Struct, frozen=True):
     tone: Tone
     subject: str
     tag: str
-    lines: "Sequence[str | Fold]" = ()
+    lines: "Sequence[str | Fold | Code]" = ()
     details: "Sequence[Block]" = ()
     links: Sequence[Cell] = ()
     lines_name_their_subject: bool = False

@@ -17,6 +17,7 @@ from benchbase.views.document import (
     Code,
     Document,
     Figure,
+    Notice,
     OnPage,
     Section,
     Table,
@@ -45,6 +46,7 @@ def fleet_document(
         answer=fleet_answer(judged),
         heading=f"{heading}, in {sources}",
         figures=fleet_figures(judged),
+        notices=_notices(judged),
         sections=[
             Section("Every reason, worst first", [_reasons(judged, links), *_remarks(judged)]),
             Section("Every node, worst first", [grid]),
@@ -109,13 +111,25 @@ def _remarks(judged: Judged) -> list[Block]:
     blocks: list[Block] = []
     if good := judged.having(Health.GOOD):
         blocks.append(f"Good: {fold(good)}")
+    return [*blocks, *judged.warnings, *_advice(judged)]
+
+
+def _notices(judged: Judged) -> list[Notice]:
+    notices = []
     for link in judged.links:
         [why] = node_reason_lines([replace(link.reason, peer=None)])
-        blocks.append(f"The link from {link.nodes[0]} to {link.nodes[1]} is {link.verdict}: {why}")
-    blocks += [*judged.warnings, *_advice(judged)]
+        subject = f"The link from {link.nodes[0]} to {link.nodes[1]}"
+        lines = [f"{subject} is {link.verdict}: {why}"]
+        notices.append(
+            Notice(
+                tone_of(link.verdict), subject, link.verdict, lines, lines_name_their_subject=True
+            )
+        )
     if command := drain_command(judged):
-        blocks.append(Code("To drain the bad nodes", command))
-    return blocks
+        subject = shorten(fold(judged.having(Health.BAD)), 200)
+        drain = [Code("To drain the bad nodes", command)]
+        notices.append(Notice(Tone.BAD, subject, Health.BAD, drain, lines_name_their_subject=True))
+    return notices
 
 
 def _advice(judged: Judged) -> list[str]:

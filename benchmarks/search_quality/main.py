@@ -11,12 +11,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchbase.views.charts import Chart, Trace, save_image
 
 from benchbase.core.tables import read_table
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.trials import Outcome, observed, search_loop
+from benchbase.views.pictures import Chart, Trace
+from benchbase.views.render.vega import save_image
 
 TRIALS = 100
 WARM = "model, after 100 trials on another GPU"
@@ -98,7 +99,10 @@ def draw(means: dict[str, np.ndarray], path: Path) -> None:
     traces = [
         Trace(name, range(1, TRIALS + 1), mean.tolist(), "lines") for name, mean in means.items()
     ]
-    save_image([Chart("", "trials", "optimum / best cost so far", traces, from_zero=False)], path)
+    chart = Chart(
+        x_title="trials", y_title="optimum / best cost so far", traces=traces, from_zero=False
+    )
+    save_image([chart], path)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ from nights import Site
 from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Sample
 from benchbase.analysis.fleet.verdicts import judge_fleet
 from benchbase.analysis.history import history_of_runs
+from benchbase.analysis.standing import standings_of
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Health
-from benchbase.views.history import history_page
 
 
 class Cluster(Site):
@@ -80,7 +80,7 @@ def test_history_shows_the_node_that_changed():
         cluster.run(each_node=True)
     history = history_of_runs(list(cluster.runs.values()), 0.01)
     assert [step.index for step in history["a"].nodes["n7"].changes] == [6]
-    assert [row[0] for row in history_page(history).rows] == ["a on n7", "a"]
+    assert list(standings_of(history)) == ["a on n7", "a"]
 
 
 class Fabric(Site):

@@ -38,7 +38,7 @@ WRITE_ONLY_NEW_FILES = {
     "store/writer.py",
     "suite/scaffold.py",
 }
-WRITE_WHAT_THE_USER_NAMED = {"cli/output.py", "views/charts.py"}
+WRITE_WHAT_THE_USER_NAMED = {"cli/output.py", "views/render/vega.py"}
 
 
 def removes(node):

@@ -7,7 +7,6 @@ import subprocess
 from contextlib import suppress
 
 import pytest
-from benchbase.views.documents import as_json, report_of
 from harness import BENCH, ROOT, store_run
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +15,9 @@ from benchbase.analysis.snapshots import snapshot_of
 from benchbase.analysis.summary import summarize
 from benchbase.core.errors import BenchError
 from benchbase.core.secrets import Secrets
-from benchbase.views.report import report_page
+from benchbase.views.report import report_document
+from benchbase.views.shapes.encoding import as_json
+from benchbase.views.shapes.report import report_of
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_any_wrong_value_in_a_manifest_is_read_or_named(stored, data, junk):
     (run / "manifest.json").write_text(json.dumps(manifest))
     with suppress(BenchError):
         summary = summarize(run)
-        assert snapshot_of(summary).name == run.name and report_page(summary).title
+        assert snapshot_of(summary).name == run.name and report_document(summary).heading
         assert json.loads(as_json(report_of(summary)))["run"] == run.name
 
 

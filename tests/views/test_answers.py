@@ -3,21 +3,24 @@
 import random
 
 import pytest
-from benchbase.views.page import Tone, as_terminal
-from benchbase.views.web.benchmark import step_times
-from benchbase.views.web.tuning import tuning_html
 from harness import answer_of, store_run
 
 from benchbase.analysis.history import LastingChange, Timeline
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.places import slower_alone
+from benchbase.analysis.standing import standing_of
 from benchbase.core.verdicts import Verdict
+from benchbase.site.trends import gravest_cell
 from benchbase.stats.series import Series
 from benchbase.tuning.confirm import Confirmation
 from benchbase.tuning.parameters import Tuning
 from benchbase.tuning.trials import Outcome, TrialStatus
-from benchbase.views.history import gravest_standing, standing
-from benchbase.views.tuning import tuning_pages
+from benchbase.views.benchmark_charts import step_times
+from benchbase.views.cells import Tone
+from benchbase.views.history import history_document, standing_cell
+from benchbase.views.render.html import as_html
+from benchbase.views.render.terminal import as_text
+from benchbase.views.tuning import tuning_document
 
 
 def named(old, new, better="higher"):
@@ -78,9 +81,11 @@ def test_a_small_gain_does_not_hide_the_loss_before_it():
     steps = [LastingChange(3, "3", 0.5, 100, 50, Verdict.WORSE, [])]
     steps += [LastingChange(6, "6", 1.1, 50, 55, Verdict.BETTER, [])]
     values = [100] * 3 + [50] * 3 + [55] * 3
-    now = standing(Timeline(list("012345678"), values, steps, [], [], better="higher"))
+    now = standing_cell(
+        standing_of(Timeline(list("012345678"), values, steps, [], [], better="higher"))
+    )
     assert (now, now.tone) == (
-        "▲ 10.0% better since run 6, and 45.0% worse than at first",
+        "▼ 10.0% better since run 6, and 45.0% worse than at first",
         Tone.BAD,
     )
 
@@ -89,7 +94,23 @@ def test_a_trend_tells_of_a_metric_that_gates_and_alone_got_worse():
     runs, step = list("012345"), LastingChange(3, "3", 2, 10, 20, Verdict.WORSE, [])
     p99 = Timeline(runs, [10] * 3 + [20] * 3, [step], [], [], better="lower")
     series = Timeline(runs, [100] * 6, [], [], [], better="higher", metrics={"p99": p99})
-    assert gravest_standing(series) == "▼ 100.0% worse since run 3 (p99)"
+    assert gravest_cell(series) == "▼ 100.0% worse since run 3 (p99)"
+
+
+def test_a_history_leads_with_what_gates():
+    runs = list("01234567")
+    rise = LastingChange(3, "3", 3, 6, 18, Verdict.WORSE, [])
+    wall_time = Timeline(runs, [6] * 3 + [18] * 5, [rise], [], [], better="lower", gates=False)
+    steady = Timeline(
+        runs, [100] * 8, [], [], [], better="higher", metrics={"wall_time": wall_time}
+    )
+    drop = LastingChange(5, "5", 0.85, 100, 85, Verdict.WORSE, [])
+    slower = Timeline(runs, [100] * 5 + [85] * 3, [drop], [], [], better="higher")
+    document = history_document({"a": steady, "b": slower})
+    assert document.first_line.startswith("b is 15.0% worse since run 5")
+    assert [notice.subject for notice in document.notices] == ["b"]
+    assert [figure.value for figure in document.figures] == ["3", "8", "2", "0"]
+    assert history_document({"a": steady}).answer.tone is Tone.PLAIN
 
 
 @pytest.mark.parametrize("date", ["2024-03-{} 02:00", "{}/03/2024", "3/{}/2024"])
@@ -112,8 +133,8 @@ def test_what_did_not_beat_the_default_is_never_called_best():
     values = {"t5": [94.0], "default": [100.0]}
     why = "no finalist is better than the default by more than noise"
     tuning = Tuning("a", trials, trials[4], Confirmation(values, {}, "t5", 0.94, False, why))
-    page = tuning_html(tuning).partition("<body>")[2].partition("<script>")[0]
-    text = "".join(as_terminal(one, False) for one in tuning_pages(tuning))
+    page = as_html(tuning_document(tuning)).partition("<body>")[2].partition("<script>")[0]
+    text = as_text(tuning_document(tuning))
     for shown in (page, text):
         assert "Keep the default: none of 5 trials beat it" in shown
         assert "best" not in shown.lower() and "chosen" not in shown

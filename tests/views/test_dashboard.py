@@ -54,13 +54,13 @@ def test_a_fleet_has_a_grid_and_each_node_a_page(project):
 
     rack("left", "a", ["n1", "n2", "n3"], ("n2", 1))
     rack("right", "a", ["n4", "n5", "n6"])
-    assert rack("other", "b", ["n1", "n2", "n3"]) == "1 of 6 nodes is bad (n2)."
+    assert rack("other", "b", ["n1", "n2", "n3"]) == "6 nodes: 1 bad (n2), 5 good."
     pages = project.root / "site" / "pages"
     assert answer_of(pages / "node-n2.html").startswith("n2 is bad: a on GPU 1: 50.00 items/s")
     assert answer_of(pages / "node-n5.html") == "n5 is good."
     grid = BeautifulSoup((pages / "nodes-left.html").read_text(), "html.parser").select(".grid td")
     assert [cell.text for cell in grid[:4]] == ["n2 bad", "\N{MINUS SIGN}50", "n1 good", "·"]
-    assert rack("mended", "a", ["n2"]) == "All 6 nodes are good."
+    assert rack("mended", "a", ["n2"]) == "6 nodes: 6 good."
     assert answer_of(pages / "node-n2.html") == "n2 is good." and not broken_links(pages.parent)
 
 
@@ -117,3 +117,34 @@ def test_no_secret_of_another_tool_s_run_reaches_the_site(project):
     text = "".join(page.read_text() for page in (project.root / "site").rglob("*.html"))
     assert "fetching https://me:****@localhost/x with ****" in text and "**** has expired" in text
     assert not any(secret in text for secret in (TOKEN, TOKEN[::-1], PASSWORD))
+
+
+def test_the_pages_that_an_alarm_leads_to_agree_with_it(project):
+    rules = {"v": {"stdout": r"v=(\S+)", "units": "items/s"}}
+    for name in "ab":
+        project.set(name, command=["cat", str(project.write(name, "v=100"))], metrics=rules)
+    folder = project.base / "nightly"
+
+    def page(address):
+        return BeautifulSoup((folder / urldefrag(address).url).read_text(), "html.parser")
+
+    project.bench("nightly", "--repeat", 2)
+    project.write("a", "v=85")
+    project.bench("nightly", "--repeat", 2, expect=1)
+    assert page("index.html").find("a", string="The second run, whose figures these are")
+    (project.root / "b").unlink()
+    project.bench("nightly", "--repeat", 2, expect=1)
+    failure, regression = page("index.html").select(".notice")
+    links = {link.text: link["href"] for link in regression.find_all("a")}
+    assert "in a by 15.0%" in page(links["Comparison"]).h1.text
+    row = page(links["Report"]).find("td", string="a").parent
+    assert "15.0% worse" in row.text and "ok" not in row.text
+    assert "No such file" in page(failure.find("a", string="b")["href"]).select_one(".notice").text
+    outcomes = [row.find_all("td")[1].text for row in page("pages/runs.html").select("tbody tr")]
+    assert outcomes == [
+        "a second run of b",
+        "alarm: a and b",
+        "a second run of a",
+        "alarm: a",
+        "no alarm",
+    ]

@@ -4,6 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from benchbase.analysis.fleet.evidence import Charge, Fleet, Ground, Incident
+from benchbase.analysis.gate import Device
+from benchbase.core.hostlists import natural_order
+from benchbase.core.text import listed
 from benchbase.core.verdicts import Health
 
 
@@ -15,7 +18,7 @@ def gaps_in(fleet: Fleet, verdict: Health, of_whole_benchmarks: bool) -> Iterato
     """
     explained = {(incident.node, incident.charge.benchmark) for incident in fleet.incidents}
     tested = {(node, benchmark) for benchmark, node, _ in fleet.passed}
-    gpus_with: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    gpus_with: dict[tuple[str, str, str], dict[str, set[Device]]] = defaultdict(dict)
     nodes_of_kind: dict[str, set[str]] = defaultdict(set)
     for column in fleet.columns:
         if column.is_of_pairs:
@@ -24,15 +27,37 @@ def gaps_in(fleet: Fleet, verdict: Health, of_whole_benchmarks: bool) -> Iterato
         nodes_of_kind[column.hardware].update(node for node, _ in places)
         if column.is_a_result:
             gpus = gpus_with[column.benchmark, column.full_name, column.hardware]
-            gpus.update(node for node, _ in places)
+            for node, device in places:
+                gpus.setdefault(node, set()).add(device)
     for (benchmark, metric, hardware), gpus in gpus_with.items():
-        [(usual, _)] = Counter(sorted(gpus.values(), reverse=True)).most_common(1)
+        [(usual, _)] = Counter(sorted(map(len, gpus.values()), reverse=True)).most_common(1)
         for node in sorted(nodes_of_kind[hardware]):
             is_asked_for = of_whole_benchmarks or (node, benchmark) in tested
-            if gpus[node] < usual and is_asked_for and (node, benchmark) not in explained:
-                has = f"results of {gpus[node]} GPUs, not {usual}" if gpus[node] else "no result"
+            if (
+                len(gpus.get(node, ())) < usual
+                and is_asked_for
+                and (node, benchmark) not in explained
+            ):
                 ground = Ground.NO_RESULT if of_whole_benchmarks else Ground.LACKS_A_METRIC
                 named = None if of_whole_benchmarks else metric
                 yield Incident(
-                    node, Charge(verdict, ground, benchmark, named, message=f"has {has}")
+                    node,
+                    Charge(
+                        verdict,
+                        ground,
+                        benchmark,
+                        named,
+                        message=_what_is_lacking(node, gpus, usual),
+                    ),
                 )
+
+
+def _what_is_lacking(node: str, gpus: dict[str, set[Device]], usual: int) -> str:
+    if node not in gpus:
+        return "has no result"
+    message = f"has results of {len(gpus[node])} GPUs, not {usual}"
+    of_a_peer = next(devices for devices in gpus.values() if len(devices) == usual)
+    if not gpus[node] < of_a_peer:  # GPUs that are known by their UUIDs differ on every node
+        return message
+    lacking = sorted(map(str, of_a_peer - gpus[node]), key=natural_order)
+    return f"{message}: none of GPU {listed(lacking, 8)}"
