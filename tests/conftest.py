@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Project  # noqa: E402
 
+from benchbase.envs.tracing import can_trace  # noqa: E402
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
 )
@@ -40,6 +42,13 @@ def project(tmp_path):
     made = Project(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def tracer():
+    """Without one, every command builds again."""
+    if not can_trace():
+        pytest.skip("strace cannot trace here")
 
 
 @pytest.fixture(scope="session")

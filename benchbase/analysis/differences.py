@@ -8,6 +8,8 @@ from benchbase.core.text import shorten
 from benchbase.store.request import Request
 
 _WIDTH = 300
+_MOST_FILES = 3
+_DIGESTS = ("builds", "projects", "programs", "build_inputs", "built", "prepared")
 # Any other key of an entry could bear on its result, since a benchmark can read them all.
 _CANNOT_MATTER = (
     *("name", "enabled", "group", "tags", "weight", "install_group"),  # names and selection
@@ -45,21 +47,42 @@ def changed_circumstances(old: dict[str, Any], new: dict[str, Any]) -> list[str]
     """What one of the runs did not record is not a change."""
     if "imported" in {*old, *new}:
         return _changed_around_an_import(old, new)
-    unknown = ["nodes"]
+    unknown = ["nodes", "build_inputs"]
     shared_nodes = [node for node in old["nodes"] if node in new["nodes"]]
     if shared_nodes:  # the first node, which stands for the run, is one among them
         unknown += ["host", "hardware", "system", "driver", "inherited"]
+    lines = _changed_on_nodes(old["nodes"], new["nodes"]) if shared_nodes else []
+    old, new = recorded_by_both(old, new)
+    lines += changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
+    # One upgrade of a library changes hundreds of headers.
+    files = [
+        f"a file that the build read: {path}"
+        for path, version in old["build_inputs"].items()
+        if version != new["build_inputs"][path]
+    ]
+    if len(files) > _MOST_FILES:
+        files[_MOST_FILES:] = [f"{len(files) - _MOST_FILES} more of the files that the build read"]
+    return lines + files
+
+
+def recorded_by_both(
+    old: dict[str, Any], new: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return two sets of circumstances, without what only one of them could know."""
+    unknown: list[str] = []
     if not (old["packages"] and new["packages"]):  # it never got as far as an environment
         unknown += ["packages", "python"]
     if old["inherited"] is None or new["inherited"] is None:
         unknown.append("inherited")
-    built, kept = (old.get(k, {}).keys() & new.get(k, {}).keys() for k in ("builds", "projects"))
+    shared = {key: old.get(key, {}).keys() & new.get(key, {}).keys() for key in _DIGESTS}
     # A project's sources show a change that its build does not, if it is editable.
-    kept -= {name for name in built if old["builds"][name] != new["builds"][name]}
-    for key, names in {"builds": built, "projects": kept}.items():
-        old, new = ({**side, key: {n: side[key][n] for n in sorted(names)}} for side in (old, new))
-    lines = _changed_on_nodes(old["nodes"], new["nodes"]) if shared_nodes else []
-    return lines + changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
+    shared["projects"] -= {n for n in shared["builds"] if old["builds"][n] != new["builds"][n]}
+
+    def reduced(side: dict[str, Any]) -> dict[str, Any]:
+        digests = {key: {n: side[key][n] for n in sorted(names)} for key, names in shared.items()}
+        return _without(side, (*unknown,)) | digests
+
+    return reduced(old), reduced(new)
 
 
 def _changed_on_nodes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

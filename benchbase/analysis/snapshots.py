@@ -14,11 +14,11 @@ from benchbase.analysis.metrics import Metric, directed_metrics, unusable_thresh
 from benchbase.analysis.results import BenchmarkResult, Summary
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
-from benchbase.core.records import Struct, replace
+from benchbase.core.records import Struct, asdict, replace
 from benchbase.core.verdicts import Health, Status
 from benchbase.store.manifest import Code
 from benchbase.store.request import Kind, Request
-from benchbase.store.runs import StoredRun
+from benchbase.store.runs import StoredBenchmark, StoredRun
 
 
 class Measured(Struct, frozen=True):
@@ -206,15 +206,6 @@ def _measured(
     metrics = directed_metrics(result, started)
     headline = metrics.get(result.headline)
     inherited = result.jobs[0].variables
-    installed: dict[str, Any] = {
-        "python": stored.python,
-        "packages": stored.packages,
-        "image": stored.image,
-    }
-    rarer = {"builds": stored.builds, "modules": stored.modules, "tools": stored.tools}
-    rarer["projects"] = {name: one.hash or "" for name, one in stored.projects.items()}
-    installed |= {name: versions for name, versions in rarer.items() if versions}
-    code = stored.code or Code()
     good = [job for job in result.jobs if job.status is Status.OK]
     by_node = {job.stored.host: job.variables for job in good if job.variables and run.machines}
     directed = [*metrics, *(metric.point.curve for metric in metrics.values() if metric.point)]
@@ -232,14 +223,8 @@ def _measured(
             "metric": result.headline,
             "units": headline.units if headline and not headline.units_as_printed else "",
         },
-        context={
-            "code": {"hash": code.hash, "commit": code.commit},
-            "settings": settings_that_matter(stored.entry),
-            "options": options_that_matter(run.request),
-            "data": stored.dataset and stored.dataset.fingerprint,
-            "tuned": stored.entry.get("tuned"),
-        },
-        software=_key_in(software, installed),
+        context=context_of(stored, run.request),
+        software=_key_in(software, software_of(stored)),
         variables=None if inherited is None else _key_in(variables, inherited),
         hosts={run.machine.host: run.machine.describe()} if stored.hosts is None else stored.hosts,
         reader=result.jobs[0].tally.start.get("reader", {}).get("name"),
@@ -248,6 +233,30 @@ def _measured(
         variables_by_node={node: _key_in(variables, names) for node, names in by_node.items()},
         unusable_thresholds=unusable_thresholds(stored.entry, directed) if metrics else {},
     )
+
+
+def software_of(stored: StoredBenchmark) -> dict[str, Any]:
+    rarer = {
+        "builds": stored.builds,
+        "modules": stored.modules,
+        "tools": stored.tools,
+        "projects": {name: project.hash or "" for name, project in stored.projects.items()},
+        "prepared": {"data": stored.prepared} if stored.prepared else {},
+        **(asdict(stored.outside) if stored.outside else {}),
+    }
+    usual = {"python": stored.python, "packages": stored.packages, "image": stored.image}
+    return usual | {name: versions for name, versions in rarer.items() if versions}
+
+
+def context_of(stored: StoredBenchmark, request: Request) -> dict[str, Any]:
+    code = stored.code or Code()
+    return {
+        "code": {"hash": code.hash, "commit": code.commit},
+        "settings": settings_that_matter(stored.entry),
+        "options": options_that_matter(request),
+        "data": stored.dataset and stored.dataset.fingerprint,
+        "tuned": stored.entry.get("tuned"),
+    }
 
 
 def _key_in(shared: dict[str, Any], value: Any) -> str:

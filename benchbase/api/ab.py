@@ -10,16 +10,19 @@ from benchbase.core.files import replace_file
 from benchbase.core.records import Struct, replace
 from benchbase.core.selection import Names
 from benchbase.core.verdicts import Verdict
-from benchbase.engine.opening import Asked, open_workspace, request_of
+from benchbase.engine.opening import Asked, open_workspace, read_suite, request_of
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.pins import read_pinned
-from benchbase.experiments.ab import ALPHA, Contest, measure_pairs, with_doubts
+from benchbase.experiments.ab import ALPHA, Contest
 from benchbase.experiments.ab import Budget as Budget
 from benchbase.experiments.bench import open_bench
 from benchbase.experiments.commits import Commits, ref_in, repository_with
-from benchbase.experiments.rebuilding import changed_variables, open_stored, rebuilt
-from benchbase.experiments.recipes import Gap, Recipe, from_suite, hiding
+from benchbase.experiments.judging import in_one_allocation, judged
+from benchbase.experiments.rebuilding import open_stored, rebuilt
+from benchbase.experiments.recipes import Recipe, from_suite
 from benchbase.experiments.staging import scratch_folder, staged_overrides, staged_recipe
+from benchbase.experiments.unvaried import Side
+from benchbase.experiments.variables import with_its_variables
 from benchbase.store.base import Context
 from benchbase.store.reader import find_run, open_run
 from benchbase.store.request import Request
@@ -35,16 +38,6 @@ class _Variant(Struct, frozen=True):
     pins: Path | None
     run: StoredRun | None
     ref: str | None
-
-
-class _Side(Struct, frozen=True):
-    candidate: Candidate
-    gaps: list[Gap] = []
-    recipe: Recipe | None = None
-    commit: str | None = None
-    warnings: list[str] = []
-    is_older_than_the_benchmark: bool = False
-    why_it_may_fail: list[str] = []
 
 
 def _variant(context: Context, words: Sequence[str]) -> _Variant:
@@ -74,41 +67,35 @@ def _sides(
     name: str,
     scratch: Path,
     same_data: bool,
-) -> list[_Side]:
-    refs, sides, versions = [one.ref for one in variants if one.ref], [], dict[str, str]()
-    for one in variants:
-        if one.run:
-            recipe, gaps = rebuilt(home, one.run, name, scratch)
-            sides.append(_Side(staged_recipe(home, recipe, scratch, same_data), gaps, recipe))
+) -> list[Side]:
+    refs = [variant.ref for variant in variants if variant.ref]
+    runs = [variant.run for variant in variants if variant.run]
+    sides, versions = [], dict[str, str]()
+    for variant in variants:
+        if variant.run:
+            recipe, gaps = rebuilt(home, variant.run, name, scratch)
+            recipe = with_its_variables(home, recipe, variant.run, runs)
+            staged = staged_recipe(home, recipe, scratch, same_data)
+            sides.append(Side(staged, recipe, gaps, variant.run))
             continue
-        changed = replace(request, override=[*request.override, *one.overrides], only=[name])
+        changed = replace(request, override=[*request.override, *variant.overrides], only=[name])
         workspace, [benchmark] = open_workspace(home, changed)
         today, plain = Candidate(workspace, benchmark), Candidate(home, home.suite.benchmarks[name])
-        if one.overrides and benchmark == plain.benchmark:
-            home.progress.warn(f"{one.title} does not change {name}.")
-        if one.pins:
-            sides.append(
-                _Side(staged_recipe(home, _with_pins(today, one.pins, scratch), scratch, same_data))
-            )
+        if variant.overrides and benchmark == plain.benchmark:
+            home.progress.warn(f"{variant.title} does not change {name}.")
+        if variant.pins:
+            recipe = _with_pins(today, variant.pins, scratch)
+            sides.append(Side(staged_recipe(home, recipe, scratch, same_data)))
         elif refs:  # the working tree is built as a commit is, so that only their contents differ
-            repository, found = repository_with(today, refs)
-            commit = found[refs.index(one.ref)] if one.ref else None
+            repository, shas = repository_with(today, refs)
+            commit = shas[refs.index(variant.ref)] if variant.ref else None
             commits = Commits(today, repository, scratch, versions=versions)
             recipe, gaps = commits.at(commit), commits.gaps() if commit else []
             versions = recipe.packages
-            sides.append(
-                _Side(
-                    staged_recipe(home, recipe, scratch, same_data),
-                    gaps,
-                    recipe,
-                    commit,
-                    commits.warnings,
-                    commit in commits.older_than_the_benchmark,
-                    commits.why_it_may_fail(),
-                )
-            )
+            staged = staged_recipe(home, recipe, scratch, same_data)
+            sides.append(Side(staged, recipe, gaps, commits=commits, commit=commit))
         else:
-            sides.append(_Side(staged_overrides(plain, today, scratch, same_data)))
+            sides.append(Side(staged_overrides(plain, today, scratch, same_data)))
     if refs and len({side.recipe and side.recipe.key for side in sides}) == 1:
         home.progress.note(f"{name} has the same code and packages on both sides.")
     return sides
@@ -135,9 +122,10 @@ def _in_side_a(variant: _Variant, request: Request) -> list[str]:
     return sorted(Names(words, "benchmark").narrowed(request.select, request.exclude))
 
 
-def _doubts(a: _Side, b: _Side) -> list[str]:
-    is_same_code = bool(a.recipe and b.recipe and a.recipe.code == b.recipe.code)
-    return hiding([*a.gaps, *b.gaps], is_same_code)
+def _selection(context: Context, request: Request, variant: _Variant) -> list[str]:
+    """Return the benchmarks that a variant has, since its overrides may disable some."""
+    changed = replace(request, override=[*request.override, *variant.overrides])
+    return [benchmark.name for benchmark in read_suite(context, changed)[1]]
 
 
 def ab(
@@ -153,9 +141,7 @@ def ab(
     runs = [one.run for one in variants if one.run]
     if len(runs) == 2:
         home, names, request = open_stored(context, asked, runs)
-        for name in names:
-            for doubt in changed_variables(context, runs, name):
-                context.progress.warn(f"{name}: {doubt}. Both sides get today's.")
+        in_a = _in_side_a(variants[0], request)
     else:
         candidates, request = open_candidates(context, request_of(context, asked))
         home = candidates[0].workspace
@@ -163,49 +149,47 @@ def ab(
         if not names:
             hint = suggest("", runs[0].benchmarks)
             raise BenchError(f"{runs[0].name} has none of the selection.{hint}")
+        in_a = _in_side_a(variants[0], request) if variants[0].run else names
+        for variant in (variant for variant in variants if variant.overrides):
+            enabled = _selection(context, request, variant)
+            in_a = [name for name in in_a if name in enabled or variant is not variants[0]]
+            names = [name for name in names if name in enabled]
+        if not names:
+            raise BenchError("No selected benchmark is enabled on both sides. Check the overrides.")
         home.base.create(context.progress)
     path, alpha = unused_run_path(home.base.runs, run), ALPHA / len(names)
     contest = Contest(path.name, variants[0].title, variants[1].title)
     checklist = Checklist(allow_missing)
+    # A benchmark of side A that the other side lacks has gone, unless it was left out.
+    for name in in_a:
+        checklist.require(Item(name), f"is in {variants[0].title}, but not in the other side")
     for name in names:
         checklist.require(Item(name), "was not measured")
-    # A benchmark of a stored side that the other side lacks has gone, unless it was left out.
-    for name in _in_side_a(variants[0], request) if variants[0].run else ():
-        checklist.require(Item(name), f"is in {variants[0].title}, but not in the other side")
     with scratch_folder(context) as scratch:
         staged = {
             name: _sides(home, request, variants, name, scratch, budget.same_data) for name in names
         }
         a, b = staged[names[0]]
-        warnings = dict.fromkeys(
-            w for pair in staged.values() for one in pair for w in one.warnings
-        )
+        histories = [side.commits for pair in staged.values() for side in pair if side.commits]
+        warnings = dict.fromkeys(text for commits in histories for text in commits.warnings)
         contest = replace(
             contest, commits=(a.commit, b.commit), warnings=context.secrets.hide([*warnings])
         )
         with open_bench(home, path, request) as bench:
-            for name, (a, b) in staged.items():
-                pair = [a.candidate, b.candidate]
-                if runs:  # a rebuilt run shares the other side's allocation
-                    slurm = {"slurm": pair[1 if variants[0].run else 0].benchmark.slurm}
-                    pair = [Candidate(w, b.model_copy(update=slurm)) for w, b in pair]
-                pairs = measure_pairs(
-                    bench, pair, "ab", budget, lambda p: p.is_settled(alpha, budget.min_effect)
-                )
-                pairs.is_new = a.is_older_than_the_benchmark and pairs.on_b_alone is not None
-                change = pairs.change(alpha, budget.min_effect)
-                contest.changes[name] = with_doubts(change, _doubts(a, b))
-                if request.profile and (change := contest.changes[name]).verdict is Verdict.WORSE:
-                    shift = bench.profile(pair, change, request.profile)
+            for name, pair in staged.items():
+                pairs, change, remarks = judged(bench, pair, budget, alpha, scratch)
+                contest.changes[name], contest.pairs[name] = change, len(pairs.followed.a)
+                if request.profile and change.verdict is Verdict.WORSE:
+                    shift = bench.profile(in_one_allocation(pair), change, request.profile)
                     contest.profiles.update({name: shift} if shift else {})
-                contest.pairs[name] = len(pairs.followed.a)
-                pairs.check(checklist, name, contest.changes[name])
-                is_unmeasured = contest.changes[name].verdict is Verdict.NOT_COMPARABLE
-                if is_unmeasured and not pairs.is_excused:
+                pairs.check(checklist, name, change)
+                if change.verdict is Verdict.NOT_COMPARABLE and not pairs.is_excused:
                     contest.unmeasured.append(name)
-                    for hint in dict.fromkeys([*a.why_it_may_fail, *b.why_it_may_fail]):
-                        context.progress.warn(hint)
-                        contest.warnings.append(context.secrets.hide(hint))
+                    for commits in (side.commits for side in pair if side.commits):
+                        remarks += commits.why_it_may_fail()
+                for remark in dict.fromkeys(remarks):
+                    context.progress.warn(remark)
+                    contest.warnings.append(context.secrets.hide(remark))
             contest = replace(contest, gate=checklist.close(if_empty="nothing could be compared"))
             replace_file(path / "ab.json", as_json(ab_document(contest)))
     return contest

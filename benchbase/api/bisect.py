@@ -20,7 +20,7 @@ from benchbase.experiments.ab import Budget as Budget
 from benchbase.experiments.bench import Bench, open_bench
 from benchbase.experiments.bisect import Bisection
 from benchbase.experiments.commit_search import to_the_commit, with_the_commit_of
-from benchbase.experiments.commits import ref_in
+from benchbase.experiments.commits import ref_in, some_of
 from benchbase.experiments.diagnosis import (
     RECORD,
     Bisected,
@@ -31,9 +31,10 @@ from benchbase.experiments.diagnosis import (
     with_doubts,
 )
 from benchbase.experiments.ends import End, Ends, ends_of
-from benchbase.experiments.recipes import hiding
+from benchbase.experiments.own_code import edited_own_files, with_the_old_benchmark
 from benchbase.experiments.shares import comparison_key
 from benchbase.experiments.staging import scratch_folder, staged_recipe
+from benchbase.experiments.unvaried import Side, needs_results, unvaried
 from benchbase.store.base import Context
 from benchbase.store.reader import find_run, list_runs, open_run
 from benchbase.store.request import Profiler, Request
@@ -89,16 +90,21 @@ def bisect(
             found = _diagnosis(bisection, ends, by_commits=not runs)
             profiler = request.profile or (runs and runs[-1].request.profile) or Profiler.PYTHON
             found = replace(found, profile=bisection.profile_of_the_culprit(profiler))
-            doubts = hiding(ends.gaps, is_same_code=ends.good.code == ends.bad.code)
-            if runs[1:]:
-                doubts[:0] = rebuilding.changed_inputs(*(one.benchmarks[name] for one in runs))
-                doubts += rebuilding.changed_variables(context, runs, name)
-                if found.comparisons and bench.machine.describe() != runs[1].machine.describe():
-                    doubts.append("this is not the runs' hardware")
+            doubts = _unvaried(bench, named, ends, budget, scratch)
+            if found.cause is Blame.NONE:
+                doubts += _hidden_by_the_benchmark(home, bisection, budget, scratch)
+            if (
+                len(runs) == 2
+                and found.comparisons
+                and bench.machine.describe() != runs[1].machine.describe()
+            ):
+                doubts.append("this is not the runs' hardware")
             if ends.span and found.cause is Blame.UNDECIDED:
                 for hint in ends.span.commits.why_it_may_fail():
                     progress.warn(hint)
-            found = with_doubts(found, doubts, [gap.text for gap in ends.gaps])
+            found = with_doubts(
+                found, context.secrets.hide(doubts), [gap.text for gap in ends.gaps]
+            )
             search.diagnosis = found
             search.save(path, context.secrets)
     changed = rebuilding.unlike_machine(runs[0].machine, runs[1].machine) if runs[1:] else []
@@ -144,6 +150,35 @@ def _diagnosis(bisection: Bisection, ends: Ends, by_commits: bool) -> Diagnosis:
     if span and found.cause is Blame.PACKAGES:
         return with_the_commit_of(max(found.culprits, key=lambda one: bool(one.good)), span, found)
     return found
+
+
+def _unvaried(
+    bench: Bench, named: Sequence[End], ends: Ends, budget: Budget, scratch: Path
+) -> list[str]:
+    """A search may have been resumed, so one more pair shows what each end really gets."""
+    commits = ends.span.commits if ends.span else None
+    sides = []
+    for end, recipe, commit in zip(named, (ends.good, ends.bad), ends.commits, strict=True):
+        staged = staged_recipe(bench.workspace, recipe, scratch, budget.same_data)
+        sides.append(Side(staged, recipe, ends.gaps, end.run, commits, commit))
+    if not needs_results(bench, sides):
+        return unvaried(bench, sides, [])
+    candidates, labels = [side.candidate for side in sides], ["good-end", "bad-end"]
+    pairs = measure_pairs(bench, candidates, labels, budget, is_settled=lambda _: True)
+    return unvaried(bench, sides, pairs.latest)
+
+
+def _hidden_by_the_benchmark(
+    home: Workspace, bisection: Bisection, budget: Budget, scratch: Path
+) -> list[str]:
+    """The ends may be level only because the benchmark itself does less work at the bad one."""
+    good, bad = bisection.good, bisection.bad
+    staged = staged_recipe(home, bad, scratch, budget.same_data).benchmark
+    own = edited_own_files(home.suite.benchmarks.get(bad.name, staged), good, bad)
+    held = with_the_old_benchmark(good, bad, own, scratch)
+    if not held or bisection.within(good, held).diagnose().cause is Blame.NONE:
+        return []
+    return [f"the benchmark's own code ({some_of(own)}) changed, and may hide a difference"]
 
 
 def _stored_changes(

@@ -57,7 +57,8 @@ def reproduce(
     lacks(unlike_machine(original.machine, again.machine) if again.machine.cpu else [])
     for one in names:
         then, now = (run.benchmarks[one].dataset for run in (original, again))
-        if then and now and then.fingerprint != now.fingerprint:
+        prepared = {run.benchmarks[one].prepared for run in (original, again)} - {None}
+        if (then and now and then.fingerprint != now.fingerprint) or len(prepared) > 1:
             lacks([f"{one}: its data, which is not that of {original.name}"])
     old, new = (load_snapshot(run.path, base.cache) for run in (original, again))
     for one in names:  # they are the same, but for the scratch folders that it was rebuilt in

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class _Saved(Struct, frozen=True):
     failures: dict[str, str]
     request: Request
     others: list[_Suite] = []  # an experiment's sides each have their own
+    submitted: float = 0
 
     def entries(self) -> dict[str, dict[str, Any]]:
         suites = enumerate([self.suite, *self.others])
@@ -60,7 +62,14 @@ def save(
     current_env = next((str(w.current_env) for w in workspaces if w.current_env), None)
     hide = home.secrets.hide
     saved = _Saved(
-        first, [], str(home.base.root), current_env, hide(failures), hide(request), others
+        first,
+        [],
+        str(home.base.root),
+        current_env,
+        hide(failures),
+        hide(request),
+        others,
+        time.time(),
     )
     private = {}
     for key, entry in saved.entries().items():
@@ -118,6 +127,8 @@ def load(
         own = [Benchmark.model_validate(e) for n in labels if (e := one.entries.get(f"/{n}"))]
         names = {benchmark.name for benchmark in own}
         workspace = Workspace(base, progress, secrets, suite, hardware, current_env, names)
+        # The submitting command has checked the builds, or else the first node makes them for all.
+        workspace.builds_trusted_since = 0 if saved.request.setup == "login" else saved.submitted
         found |= {benchmark.label: Candidate(workspace, benchmark) for benchmark in own}
     return [found[label] for label in labels], saved.request, saved.failures
 
@@ -127,6 +138,7 @@ def _from_bundle(context: Context, labels: Sequence[str], saved: _Saved) -> list
     config, asked = str(context.base.root / SUITE), saved.request
     request = Request(config, only=list(labels), arch=asked.arch, device=asked.device)
     workspace, benchmarks = open_workspace(context, request)
+    workspace.builds_trusted_since = saved.submitted
     by_name = {benchmark.name: benchmark for benchmark in benchmarks}
     variables = {label: saved.suite.entries[f"/{label}"].get("env", {}) for label in labels}
     return [

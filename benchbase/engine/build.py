@@ -1,23 +1,36 @@
 """The build: always in a fresh copy of the code, so that nothing of an earlier one is measured."""
 
+import mmap
 import os
+import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
 from benchbase.core import ownership
+from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, is_compiled
+from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.prepare import own_causes
 from benchbase.engine.steps import Step
 from benchbase.engine.workspace import Workspace
-from benchbase.envs import toolchain
+from benchbase.envs import build_inputs, toolchain, tracing
 from benchbase.envs.code import BUILD_STAMP
+from benchbase.envs.file_versions import content_version
 from benchbase.envs.images import image_digest
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 from benchbase.planning.variables import to_store
 from benchbase.suite.model import Benchmark
 
 _LONG_AGO_NS = 10**9
+
+
+@once_a_command
+def _first_look() -> float:
+    """Return the time at which this command first looked at any build."""
+    return time.time()
 
 
 class Build:
@@ -50,6 +63,9 @@ class Build:
         }
         found = {} if benchmark.container else toolchain.compilers(scripts, variables)
         self._compilers = {name: list(tool) for name, tool in found.items()}
+        self._environment = digest(toolchain.lasting_variables(variables))
+        self._first_look = _first_look()
+        self._accepted: float | None = None  # the time of the build that this command may use
 
     def outdated_because(self) -> str | None:
         if not (stamp := read_stamp(self._stamp)):
@@ -64,7 +80,38 @@ class Build:
             changed.append("compiler")
         if any(_version(self._code.path / name) != was for name, was in stamp["products"].items()):
             changed.append("products")
-        return f"its {' and '.join(changed)} changed" if changed else None
+        if changed:
+            return f"its {' and '.join(changed)} changed"
+        began = stamp.get("began", 0)
+        if began != self._accepted and (reason := self._changed_outside(stamp)):
+            return reason
+        self._accepted = began
+        return None
+
+    def _changed_outside(self, stamp: dict[str, Any]) -> str | None:
+        """A build is kept only if all that it could have read is known to be unchanged."""
+        began, trusted_since = stamp.get("began", 0), self._workspace.builds_trusted_since
+        if trusted_since is not None and began >= trusted_since:
+            return None
+        is_same_host = stamp.get("host") == self._workspace.hardware.machine.host
+        if not is_same_host and stamp["compilers"].keys() - self._compilers.keys():
+            return None  # it cannot be made here
+        if stamp.get("environment", self._environment) != self._environment:
+            return "the variables that it inherits changed"
+        if stamp.get("read") is None:
+            is_new = self._first_look <= began <= time.time()
+            return None if is_new else "what it reads could not be traced, which takes strace"
+        path = build_inputs.first_changed(stamp["read"], is_same_host)
+        return path and f"{path} changed"
+
+    def outside_files(self) -> dict[str, str]:
+        """Return the digests of the files outside its folder that it read, if it was traced."""
+        read = read_stamp(self._stamp).get("read") or {}
+        return build_inputs.to_record(read, self._workspace.base.root)
+
+    def made(self) -> dict[str, str]:
+        """Return a digest of its programs, under a name that only builds of like sources share."""
+        return dict(read_stamp(self._stamp).get("made", {}))
 
     def versions(self) -> dict[str, str]:
         """Of the compilers that it was built with, and the values of what it inherited."""
@@ -94,9 +141,8 @@ class Build:
             # What someone compiled by hand must not look up to date to make.
             changed_ns = _LONG_AGO_NS if name in by_hand else source.stat().st_mtime_ns
             os.utime(folder / name, ns=(changed_ns, changed_ns))
-        with Step(workspace, "build", benchmark.name) as step:
-            job = step.job(self._launch.build_command(), self._variables, folder)
-            step.run(contained(workspace, benchmark, job), own_causes(benchmark))
+        began = time.time()
+        read = self._run_the_command()
         programs = (path for path in folder.rglob("*") if path.is_file() and is_compiled(path))
         products = {str(path.relative_to(folder)): _version(path) for path in programs}
         runs_one = os.path.normpath("".join(benchmark.command[:1])) in by_hand & products.keys()
@@ -105,8 +151,45 @@ class Build:
                 f"The build of {benchmark.name} compiled nothing, so the {benchmark.command[0]} "
                 f"in {benchmark.definition} would be measured. Remove it, and check the build."
             )
-        made = {"inputs": self._inputs, "compilers": self._compilers, "products": products}
-        write_stamp(self._stamp, made | {"by_hand": min(by_hand, default=None)})
+        stamp = {
+            "inputs": self._inputs,
+            "compilers": self._compilers,
+            "products": products,
+            "by_hand": min(by_hand, default=None),
+            "began": began,
+            "host": workspace.hardware.machine.host,
+            "environment": self._environment,
+            "read": read,
+            "made": self._digest_of_programs(sources),
+        }
+        write_stamp(self._stamp, stamp)
+        self._accepted = began
+
+    def _run_the_command(self) -> build_inputs.Inputs | None:
+        """Return what it used outside its folder, or None where that cannot be seen."""
+        workspace, benchmark, folder = self._workspace, self._benchmark, self._code.path
+        with Step(workspace, "build", benchmark.name) as step:
+            job = step.job(self._launch.build_command(), self._variables, folder)
+            job = contained(workspace, benchmark, job)
+            is_traceable = not benchmark.container and not toolchain.cannot_be_traced(
+                workspace.build_scripts(benchmark)
+            )
+            if not (is_traceable and tracing.can_trace()):
+                step.run(job, own_causes(benchmark))
+                return None
+            with tempfile.TemporaryDirectory() as work:
+                log, began_ns = Path(work, "trace"), time.time_ns()
+                job = replace(job, argv=tuple(tracing.traced(job.argv, log)))
+                step.run(job, own_causes(benchmark))
+                return build_inputs.inputs_of(tracing.read_trace(log, folder), folder, began_ns)
+
+    def _digest_of_programs(self, sources: dict[str, Path]) -> dict[str, str]:
+        folder = self._code.path
+        programs = build_inputs.made_programs(folder, sources)
+        # A program with debugging information differs with the folder that it was built in.
+        is_tied = any(_mentions(program, folder) for program in programs)
+        origin = digest([self._benchmark.build, self._inputs["sources"], is_tied and str(folder)])
+        return {f"from {origin[:8]}": digest(list(map(content_version, programs)))}
 
     def doubts(self) -> list[str]:
         if not (example := read_stamp(self._stamp).get("by_hand")):
@@ -115,6 +198,13 @@ class Build:
             f"its folder holds compiled files, such as {example}. If a build by hand left them, "
             "clean the folder, since what that build made may be used in place of this one's"
         ]
+
+
+def _mentions(program: Path, folder: Path) -> bool:
+    if not os.access(program, os.R_OK) or not program.stat().st_size:
+        return False
+    with program.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return content.find(os.fsencode(folder.resolve())) >= 0
 
 
 def _version(path: Path) -> list[int] | None:

@@ -36,7 +36,7 @@ from benchbase.metrics.verdict import (
 )
 from benchbase.planning.launch import job_entry
 from benchbase.planning.trials import Slot, Trial
-from benchbase.planning.variables import inherited_variables
+from benchbase.planning.variables import as_restored, inherited_variables
 from benchbase.store import events
 from benchbase.store.writer import RunWriter
 
@@ -111,7 +111,8 @@ class Recording:
 
     def started(self) -> None:
         start = {"command": self.job.argv, "time": time.time(), **self._context}
-        start["variables"] = inherited_variables(os.environ, self.job.env, self._benchmark.env)
+        caller = as_restored(os.environ, self._benchmark)
+        start["variables"] = inherited_variables(caller, self.job.env, self._benchmark.env)
         self._write("start", start)
         for note in self._notes:
             self._write("message", {"message": note})

@@ -16,7 +16,7 @@ from benchbase.core.records import asdict, replace
 from benchbase.core.text import counted, last_lines, number
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.allocation import with_features
-from benchbase.engine.dataset import measure_dataset
+from benchbase.engine.dataset import measure_dataset, prepared_fingerprint
 from benchbase.engine.jobs import make_job
 from benchbase.engine.kept_projects import keep_projects
 from benchbase.engine.mpi_libraries import mpi_fit
@@ -96,7 +96,11 @@ class Runner:
             try:
                 with self._setups[label].ready(trial.benchmark):
                     dataset = measure_dataset(self._setups[label].workspace, trial.benchmark)
-                    self.writer.manifest.benchmarks[label].dataset = dataset
+                    record = self.writer.manifest.benchmarks[label]
+                    record.dataset = dataset
+                    record.prepared = prepared_fingerprint(
+                        self._setups[label].workspace, trial.benchmark
+                    )
             except PhaseError as error:
                 self._report(error)
 
@@ -160,12 +164,14 @@ class Runner:
         if stored and not wanted:  # the first release made one also where nothing used it
             stored = replace(stored, python=ready.software.python, packages={})
         is_same = record.environment == key or stored == ready.software
+        if record.outside and ready.outside and record.outside.contradicts(ready.outside):
+            is_same = False
         if (is_same and record.code and record.code.hash == code) or "@profile" in record.entry:
             return
         if self.values[trial.label]:
             raise PhaseError(
-                f"The code, packages or modules of {trial.label} changed after its first jobs ran, so more "
-                "jobs would measure something else. Start a new run."
+                f"The code, programs, packages or modules of {trial.label} changed after its first jobs "
+                "ran, so more jobs would measure something else. Start a new run."
             )
         definition, dirs = trial.benchmark.definition, workspace.dirs(trial.benchmark)
         if definition:
@@ -175,7 +181,7 @@ class Runner:
             record.sources, record.builds = direct_sources(dirs.venv), builds(dirs.venv)
             record.projects = keep_projects(workspace, wanted, record.sources, self.writer.path)
         manifest.environments[key], record.environment = ready.software, key
-        record.notes = list(ready.doubts)
+        record.notes, record.outside = list(ready.doubts), ready.outside
         record.code = Code(
             code, ready.code, **(commit_of(definition, dirs.base) if definition else {})
         )

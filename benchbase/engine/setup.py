@@ -13,6 +13,7 @@ from benchbase.engine.build import Build
 from benchbase.engine.code_folder import claim_code_folder
 from benchbase.engine.install import add_to_current_env, build_environment
 from benchbase.engine.prepare import InstallHook, Preparation
+from benchbase.engine.programs import program_versions
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import venv
 from benchbase.envs.code import InstalledCode, install_guest
@@ -24,6 +25,7 @@ from benchbase.envs.projects import local_path
 from benchbase.envs.replacing import recover
 from benchbase.store.bundle import kept_in_place
 from benchbase.store.locks import Lock, built
+from benchbase.store.manifest import Outside
 from benchbase.store.sharing import share
 from benchbase.suite.model import Benchmark
 
@@ -33,6 +35,7 @@ class Ready(NamedTuple):
     software: Software
     build: str | None = None  # a digest of all that it was built from
     doubts: Sequence[str] = ()
+    outside: Outside | None = None
 
 
 class Setup:
@@ -100,7 +103,17 @@ class Setup:
                 held.enter_context(self._built((dirs.code, "hook"), what, hook.is_done, hook.run))
             if prepare and code:
                 held.enter_context(self._data(benchmark, ready))
-            yield ready
+            yield ready._replace(outside=self._outside(benchmark, software))
+
+    def _outside(self, benchmark: Benchmark, software: Software) -> Outside:
+        def without_secrets(digests: dict[str, str]) -> dict[str, str]:
+            return {self.workspace.secrets.hide(name): value for name, value in digests.items()}
+
+        programs = without_secrets(program_versions(self.workspace.launch(benchmark)))
+        if not benchmark.build:
+            return Outside(programs)
+        build = self._build_of(benchmark, software)
+        return Outside(programs, without_secrets(build.outside_files()), build.made())
 
     @contextmanager
     def _copied(self, benchmark: Benchmark, code: InstalledCode) -> Iterator[None]:

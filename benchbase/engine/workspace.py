@@ -23,6 +23,7 @@ from benchbase.envs.python_use import needs_python, taken_from_voir
 from benchbase.envs.venv import stamped_folders
 from benchbase.hardware.inventory import Hardware
 from benchbase.planning.launch import Launch
+from benchbase.planning.variables import as_restored
 from benchbase.store.base import Context
 from benchbase.store.bundle import bundled_environments
 from benchbase.suite.model import Benchmark, Suite
@@ -36,6 +37,8 @@ class Workspace(Context, dict=True):
     hardware: Hardware
     current_env: Path | None = None
     selected: Collection[str] | None = None
+    # On a node, a build that began after this time is not held to the node's files and variables.
+    builds_trusted_since: float | None = None
 
     @cached_property
     def _environments(self) -> dict[Path, Environment]:
@@ -45,10 +48,10 @@ class Workspace(Context, dict=True):
     def _remembered(self) -> dict[Hashable, Any]:
         return {}
 
-    @property
-    def _inherited(self) -> dict[str, str]:
+    def _inherited(self, benchmark: Benchmark) -> dict[str, str]:
         """Started from a git hook, a benchmark's own git would change the user's repository."""
-        return self._once("inherited", lambda: outside_any_repository(os.environ))
+        variables = self._once("inherited", lambda: outside_any_repository(os.environ))
+        return as_restored(variables, benchmark)
 
     def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
         if key not in self._remembered:
@@ -85,7 +88,7 @@ class Workspace(Context, dict=True):
     def load_modules(self, benchmark: Benchmark) -> None:
         """From now on its `launch` has their variables."""
         if benchmark.modules and (key := ("modules", benchmark.modules)) not in self._remembered:
-            self._remembered[key] = with_modules(benchmark.modules, self._inherited)
+            self._remembered[key] = with_modules(benchmark.modules, self._inherited(benchmark))
             self.secrets.learn(self._remembered[key].variables)
 
     def tool(self, name: str, variables: Mapping[str, str]) -> toolchain.Tool | None:
@@ -117,7 +120,7 @@ class Workspace(Context, dict=True):
             dirs,
             self.hardware.machine,
             guest_path(self.base.root),
-            loaded.variables if loaded else self._inherited,
+            loaded.variables if loaded else self._inherited(benchmark),
             own_environment=self.current_env is None,
             has_python=bool(benchmark.definition and self.current_env)
             or self.has_python(benchmark),

@@ -10,7 +10,7 @@ from benchbase.core.files import digest
 from benchbase.core.records import Struct, replace
 from benchbase.envs.indexes import Index, variant_index, without_login
 from benchbase.envs.needs import Needs, read_needs
-from benchbase.envs.projects import local_path, sources_digest
+from benchbase.envs.projects import digest_of_other_inputs, local_path, sources_digest
 from benchbase.envs.requirements import Requirements, read_constraints
 from benchbase.envs.tools import full_version
 from benchbase.suite.model import Benchmark, PipSettings, Suite
@@ -37,6 +37,12 @@ class Environment(Struct, frozen=True, dict=True):
     def local_digests(self) -> dict[str, str | int]:
         """Of each direct requirement's sources, as they were when the command began."""
         return {line: sources_digest(line) for line in sorted(set(self.direct))}
+
+    @cached_property
+    def other_project_files(self) -> str:
+        """A digest of what else may end up in its local projects. A bundle's are built already."""
+        folders = [] if self.bundled else sorted(filter(Path.is_dir, set(self.projects)))
+        return digest(sorted(map(digest_of_other_inputs, folders)))
 
     @property
     def without_projects(self) -> "Environment":

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from benchbase.core import ownership
-from benchbase.core.files import digest
+from benchbase.core.files import digest, read_head
 from benchbase.envs.stamps import file_digest
 
 _FOLDER = "projects"
@@ -22,6 +22,10 @@ _CODE = re.compile(
 )
 _ASKS_GIT = re.compile(rb"setuptools[_-]scm|vcs|versioneer|versioningit|dynamic-versioning")
 _LEFT_BY_BUILDS = re.compile(r"__pycache__|.*\.egg-info|\.\w+_cache|\.tox|\.nox")
+_SETTINGS = ("pyproject.toml", "setup.py", "setup.cfg")
+_SIGNS_OF_A_BUILD = ("CMakeCache.txt", "meson-private", ".rustc_info.json")
+_BUILD_BASE = re.compile(r"build[-_]base\W+([\w.-]+)")
+_IN_A_BUILD_BASE = re.compile(r"lib|(lib|temp|bdist|scripts|linux)[.-].*")
 _BUILT = re.compile(r".*\.(pyc|o|(cpython-[\w-]+|abi3)\.so)")
 
 
@@ -101,13 +105,58 @@ def files_to_keep(folder: Path) -> list[str]:
 
 def asks_git(folder: Path) -> bool:
     """Whether its build takes its version from git."""
-    settings = (folder / name for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    settings = (folder / name for name in _SETTINGS)
     return any(_ASKS_GIT.search(file.read_bytes()) for file in settings if file.is_file())
 
 
 def _is_output(entry: Path) -> bool:
     is_build = entry.name == "build" and any([*entry.glob("bdist.*"), *entry.glob("temp.*")])
     return is_build or bool(_LEFT_BY_BUILDS.fullmatch(entry.name))
+
+
+def _is_build_tree(entry: Path) -> bool:
+    """Say whether a build tool would take what is in this folder for its own earlier work."""
+    if not entry.is_dir() or holds_packages(entry):
+        return False
+    if any((entry / sign).exists() for sign in _SIGNS_OF_A_BUILD):
+        return not any((entry / name).exists() for name in (*_SETTINGS, "CMakeLists.txt"))
+    settings = _settings_of(entry.parent)
+    names = {"build", "_skbuild", *_BUILD_BASE.findall(settings)} if settings else set()
+    is_setuptools = any(_IN_A_BUILD_BASE.fullmatch(inner.name) for inner in entry.glob("*"))
+    return entry.name in names and is_setuptools
+
+
+def _settings_of(folder: Path) -> str:
+    files = (folder / name for name in _SETTINGS)
+    return "\n".join(read_head(file) for file in files if file.is_file())
+
+
+def digest_of_other_inputs(folder: Path) -> str:
+    """Return a digest of what `digest_of` leaves out, although it may end up in the package.
+
+    That is a file which the build's settings name, data beside modules that have no `__init__.py`,
+    and a package's hidden, compiled and very large files.
+    """
+    settings = _settings_of(folder)
+    if (folder / "MANIFEST.in").is_file():
+        settings += read_head(folder / "MANIFEST.in")
+    words = set(re.findall(r"[\w.*/-]+", settings))
+    patterns = {word.rpartition("/")[2] for word in words if re.search(r"\*\.\w+$", word)}
+    named = {part for word in words for part in word.split("/")}
+    files = list(_files(folder, "*"))
+    module_folders = {file.parent for file, _ in files if file.suffix == ".py"} - {folder}
+    versions = []
+    for file, is_packaged in files:
+        inside = file.relative_to(folder)
+        if file.suffix in (".md", ".rst", ".pyc") or _is_build_tree(folder / inside.parts[0]):
+            continue
+        is_package_data = not module_folders.isdisjoint(file.parents) and (
+            inside.parts[0] in named or any(map(file.match, patterns))
+        )
+        if is_packaged or is_package_data or file.name in named:
+            is_large = file.stat().st_size > _LINKED_BYTES
+            versions.append([str(inside), file.stat().st_mtime if is_large else _version(file)])
+    return digest(versions)
 
 
 def from_a_copy(line: str, work: Path) -> str:
@@ -185,7 +234,7 @@ def _copy(folder: Path, work: Path) -> None:
     mirror = _mirror(folder, work)
     for entry in folder.glob("*"):
         link = mirror / entry.name
-        if _is_output(entry):
+        if _is_output(entry) or _is_build_tree(entry):
             if link.is_symlink():  # setuptools would pack the stale files of an earlier build
                 ownership.remove(link)
         elif entry.is_dir() and not entry.is_symlink() and not _is_not_source(entry):

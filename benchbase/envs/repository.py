@@ -94,6 +94,11 @@ class Repository(Struct, frozen=True):
         names = self._git.items("ls-files", "-z", "--others", "--exclude-standard")
         return {self.root / name for name in names}
 
+    def uncommitted(self) -> set[str]:
+        """Return the names of the files that differ from HEAD, or that git does not know yet."""
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return {item[3:] for item in self._git.items("status", *options)}
+
     def ignored(self) -> set[Path]:
         """Return what git ignores. A folder stands for all that is in it."""
         options = ("--others", "--ignored", "--exclude-standard", "--directory")

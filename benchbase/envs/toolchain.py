@@ -24,6 +24,11 @@ _COMPILER = re.compile(
 )
 # These call cc and c++ without naming them.
 _DRIVERS = re.compile(r"\b(g?make|cmake|ninja|meson|scons|configure|setup\.py)\b")
+# These leave the work to a daemon or another machine, or need rights that a tracer takes away.
+_UNTRACEABLE = re.compile(
+    r"(?m)^(?![ \t]*#).*?(?<![\w.-])"
+    r"(sudo|docker|podman|apptainer|singularity|enroot|srun|sbatch|ssh|bazel(isk)?|gradlew?|buck2?)[ \t]"
+)
 _NAMES_A_COMPILER = re.compile(r"(OMPI_|MPICH_|MPI)?(CC|CXX|FC|F77|F90)|NVCC|CUDACXX|HIPCC")
 _FOR_BUILDS = re.compile(
     rf"{_NAMES_A_COMPILER.pattern}|\w*FLAGS|LDLIBS|LIBS|LD|CPATH|\w+_INCLUDE_PATH|LIBRARY_PATH"
@@ -31,6 +36,13 @@ _FOR_BUILDS = re.compile(
 )
 _OF_THE_SESSION = re.compile(
     r"(BENCHBASE|MILABENCH|SLURM|SSH)_\w+|OMP_NUM_THREADS|HOME|PWD|USER|PATH|SHELL|TMPDIR|HOSTNAME|LANG|TERM|_"
+)
+# These differ between two terminals, nights or nodes, and no build has reason to read them.
+_OF_THE_MOMENT = re.compile(
+    r"(BENCHBASE|MILABENCH|SLURMD?|SBATCH|SRUN|SSH|XDG|DBUS|TMUX|TERM|VSCODE|PMIX?)(_\w+)?"
+    r"|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|OMP_NUM_THREADS|ENVIRONMENT|HOSTNAME|TMPDIR|_"
+    r"|(OLD)?PWD|SHLVL|USER|LOGNAME|MAIL|DISPLAY|WINDOWID?|STY|COLUMNS|LINES|LS_COLORS|PS1"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|KRB5CCNAME"
 )
 _LARGEST_HASHED_BYTES = 4 * 2**20
 _VERSION_TIMEOUT_S = 60
@@ -67,6 +79,11 @@ def build_variables(scripts: str, variables: Mapping[str, Value]) -> dict[str, V
     }
 
 
+def lasting_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return all that a build could read, since no trace shows which of them it did."""
+    return {name: value for name, value in variables.items() if not _OF_THE_MOMENT.fullmatch(name)}
+
+
 def entry_variables(scripts: str, env: Mapping[str, str | None]) -> dict[str, str | None]:
     """Those of an entry's own that its build gets."""
     paths = {name: env[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in env}
@@ -81,6 +98,10 @@ def without_job_count(command: str) -> str:
 @cache
 def is_for_this_cpu(scripts: str) -> bool:
     return bool(re.search(r"[= ]native\b|-xHost", scripts))
+
+
+def cannot_be_traced(scripts: str) -> bool:
+    return bool(_UNTRACEABLE.search(scripts))
 
 
 def compilers(scripts: str, variables: Mapping[str, str]) -> dict[str, Tool]:

@@ -171,7 +171,10 @@ def outdated_because(environment: Environment) -> str | None:
     if stamped is None:
         return "its packages, its place or the site's constraints changed"
     changed = [name for name, value in environment.inputs.items() if stamped.get(name) != value]
-    for wheel, known in read_stamp(environment.path / STAMP).get("wheels", {}).items():
+    stamp, files = read_stamp(environment.path / STAMP), environment.other_project_files
+    if not changed and stamp.get("project_files", files) != files:
+        changed.append("local projects")
+    for wheel, known in stamp.get("wheels", {}).items():
         if os.access(wheel, os.R_OK) and _version_of(Path(wheel)) != known:
             changed.append(f"wheel {Path(wheel).name}")
     return f"its {' and '.join(changed)} changed" if changed else None
@@ -186,6 +189,7 @@ def stamp(environment: Environment, site_files: Sequence[Path], wheels: Iterable
     content = {
         "path": os.path.realpath(environment.path),
         "inputs": environment.inputs,
+        "project_files": environment.other_project_files,
         "folders": [str(member.folder) for member in environment.members],
         "packages": installed_packages(environment.path),
         "wheels": {str(file): _version_of(file) for file in wheels},

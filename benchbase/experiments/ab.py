@@ -157,6 +157,7 @@ class Pairs(Struct):
     skips_more_on_b: bool = False  # of the jobs that run at once
     on_b_alone: Metric | None = None  # B's headline, where A could not run
     is_new: bool = False  # A is from before the benchmark, and cannot run it
+    latest: list[BenchmarkResult] = []  # of A and of B, which tell what each side really had
 
     @property
     def is_excused(self) -> bool:
@@ -253,10 +254,10 @@ class Contest(Struct, frozen=True):
 
 
 def with_doubts(change: Change, doubts: Sequence[str]) -> Change:
-    """A side that is not what it stands for can show a difference, but never rule one out."""
-    if not doubts or change.verdict not in (Verdict.SAME, Verdict.INCONCLUSIVE):
+    """A side that is not what it stands for can show a loss, but never rule one out."""
+    if not doubts or change.verdict not in (Verdict.SAME, Verdict.INCONCLUSIVE, Verdict.BETTER):
         return change
-    reason = f"what could be rebuilt shows no difference. Not rebuilt: {'; '.join(dict.fromkeys(doubts))}"
+    reason = f"what could be varied shows no loss. Not varied: {'; '.join(doubts)}"
     return replace(
         change, verdict=Verdict.NOT_COMPARABLE, reason_code=Reason.NOT_REBUILT, reason=reason
     )
@@ -333,6 +334,7 @@ def measure_pairs(
     pairs, failing = Pairs(), set[int]()
     paired = pairs.followed
     for results in _launches(bench, sides, budget, paired):
+        pairs.latest = results
         bad = [
             n for n, one in enumerate(results) if one.status is not Status.OK or not one.estimate
         ]

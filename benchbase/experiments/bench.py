@@ -30,7 +30,7 @@ class OutOfTime(PhaseError):
 
 class Bench:
     def __init__(self, runner: Runner, request: Request) -> None:
-        self._runner, self._request, self.backend = runner, request, backend_of(request)
+        self._runner, self.request, self.backend = runner, request, backend_of(request)
         self.workspace, self.path = runner.home, runner.writer.path
         self.machine = runner.home.hardware.machine  # where the latest batch ran
         self.first_device = 0
@@ -46,7 +46,7 @@ class Bench:
     def run(self, batch: Batch, profile: Profiler | None = None) -> list[BenchmarkResult]:
         if time.monotonic() > self.deadline:
             raise OutOfTime(f"Its time ran out. {self.path.name} has what it measured.")
-        request = replace(self._request, profile=profile)
+        request = replace(self.request, profile=profile)
         results, machine = self.backend.measure(self._runner, request, batch)
         self.machine = machine if machine.cpu else self.machine
         return results

@@ -139,10 +139,11 @@ class Bisection(Shares):
         edited = [
             n for n, key in self.bad.code_key[1].items() if key != self.good.code_key[1].get(n)
         ]
+        settings = changed_values(self.good.settings, self.bad.settings)
         wording = {
             Blame.CODE: f"the code of {' and '.join(edited)}" if edited else "the benchmark's code",
             Blame.SETTINGS: "its settings "
-            f"({'; '.join(changed_values(self.good.settings, self.bad.settings)[:5])})",
+            f"({'; '.join(line.lstrip('@') for line in settings[:5])})",
             Blame.PYTHON: f"Python {self.good.python} -> {self.bad.python}",
         }
         parts = [wording[other] for other in others]

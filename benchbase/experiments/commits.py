@@ -1,6 +1,7 @@
 """A benchmark as any commit of its repository has it, with today's settings."""
 
 import filecmp
+import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -28,7 +29,8 @@ from benchbase.experiments.recipes import (
     code_and_settings,
     requirement,
 )
-from benchbase.experiments.uncommitted import add_uncommitted
+from benchbase.experiments.uncommitted import add_uncommitted, is_a_program, is_in_a_data_folder
+from benchbase.suite.load import load_suite
 from benchbase.suite.model import Benchmark
 
 _MIRRORED_LEVELS = 2
@@ -76,7 +78,10 @@ class Commits:
         self.repository, self._today, self._scratch, self._like = repository, today, scratch, like
         self._recipes: dict[str | None, Recipe] = {}
         self.older_than_the_benchmark: set[str] = set()  # commits that lack its program
+        self._trees: dict[str | None, Path] = {}
         self._withheld: set[str] = set()
+        self._outside: set[Path] = set()
+        self.linked: set[Path] = set()  # files of the working tree that a commit's links lead to
         self._environment = environment = today.workspace.environment(today.benchmark)
         prefix = environment and (today.workspace.current_env or environment.path)
         installed = venv.installed_packages(prefix) if prefix else {}
@@ -93,22 +98,30 @@ class Commits:
         self._today.workspace.progress.warn(text)
 
     def gaps(self) -> list[Gap]:
-        """Ways in which the working tree reaches every commit."""
-        benchmark, root = self._today.benchmark, str(self.repository.root)
-        searched = (value or "" for name, value in benchmark.env.items() if name.endswith("PATH"))
-        words = filter(
-            re.compile(rf"{re.escape(root)}(?![\w.-])").search, (*benchmark.command, *searched)
-        )
-        texts = (
-            f"{word}, which is in the working tree whatever the commit; use {{code}}"
-            for word in words
-        )
-        return [Gap(Missing.PROGRAM, f"{benchmark.name}: {text}") for text in texts]
+        """Return the code that no commit holds, so that each of them gets today's."""
+        name, root = self._today.benchmark.name, self.repository.root
+        texts = (f"{name}: {path}, which is outside {root}" for path in sorted(self._outside))
+        return [Gap(Missing.LOCAL_PACKAGE, text) for text in texts]
+
+    def written_entry(self, commit: str | None) -> dict[str, Any] | None:
+        """Return the entry as the commit's own suite has it, or None if that lacks it."""
+        (workspace, benchmark), root = self._today, self.repository.root
+        tree = self._trees[commit] if commit else root
+        arch = benchmark.system.arch or workspace.hardware.machine.arch
+        try:
+            path = self._moved(workspace.suite.path, tree)
+            suite = load_suite(path, [], arch, None, workspace.base.root / "git")
+            text = json.dumps(suite.benchmarks[benchmark.name].as_written())
+        except (BenchError, OSError, KeyError):
+            return None
+        entry: dict[str, Any] = json.loads(text.replace(str(tree), str(root)))
+        return entry
 
     def at(self, commit: str | None) -> Recipe:
         """None is the working tree. Raises if it cannot be built."""
         if commit not in self._recipes:
             tree = self._checked_out(commit) if commit else self.repository.root
+            self._trees[commit] = tree
             title = (
                 f"{commit[:10]} {self.repository.subject(commit)}" if commit else "the working tree"
             )
@@ -141,7 +154,7 @@ class Commits:
         )
         self._withheld.update(additions.withheld)
         if additions.copied:
-            self._warn(f"Commits that lack them get today's {_some_of(additions.copied)}.")
+            self._warn(f"Commits that lack them get today's {some_of(additions.copied)}.")
             benchmark = self._today.benchmark
             words = {word.removeprefix("./") for word in benchmark.command or [benchmark.main]}
             if not words.isdisjoint(additions.copied):
@@ -154,7 +167,7 @@ class Commits:
             return []
         return [
             f"{self._today.benchmark.name} is measured at a commit without "
-            f"{_some_of(self._withheld)}, which git ignores or does not track. If it needs such a "
+            f"{some_of(self._withheld)}, which git ignores or does not track. If it needs such a "
             "file, commit it or have its `build` make it. If that is data, move it into a folder "
             "named data."
         ]
@@ -173,12 +186,34 @@ class Commits:
         benchmarks = {name: moved(one) for name, one in home.suite.benchmarks.items()}
         workspace = replace(home, suite=replace(home.suite, benchmarks=benchmarks))
         recipe = code_and_settings(workspace, benchmark, self._scratch)
+        if tree != self.repository.root:
+            self._note_what_it_lacks(Candidate(workspace, benchmark), tree.resolve())
         recipe = replace(recipe, settings=self._like.settings) if self._like else recipe
         if not (environment := workspace.environment(benchmark)):
             return recipe
         if workspace.current_env:
             return self._in_the_current_env(recipe, environment, workspace.current_env)
         return self._with_packages(workspace, recipe, environment, tree)
+
+    def _note_what_it_lacks(self, candidate: Candidate, tree: Path) -> None:
+        """Find the code that a commit only points to, by a link or as one of its `libraries`."""
+        workspace, benchmark = candidate
+        code, environment = workspace.code(benchmark), workspace.environment(benchmark)
+        assert code and benchmark.definition
+        files = list(code.sources().items())
+        for folder in environment.projects if environment else ():
+            if folder.is_dir() and folder.resolve().is_relative_to(tree):
+                files += [(name, folder / name) for name in projects.files_to_keep(folder)]
+        # A benchmark that is kept apart from the repository is meant to be the same for all commits.
+        is_kept_apart = not benchmark.definition.resolve().is_relative_to(tree)
+        for name, path in files:
+            real = path.resolve()
+            if real.is_relative_to(self._scratch.resolve()):
+                continue
+            if real.is_relative_to(self.repository.root):
+                self.linked.add(real)
+            elif not is_kept_apart and is_a_program(real) and not is_in_a_data_folder(name):
+                self._outside.add(real.parent)
 
     def _in_the_current_env(self, recipe: Recipe, environment: Environment, prefix: Path) -> Recipe:
         """One environment cannot be two commits' at once, so it must be the same for all."""
@@ -241,13 +276,14 @@ class Commits:
         """A wheel that git does not track is today's."""
         own = self._moved(path, tree)
         if path.is_dir() and not own.is_relative_to(tree):
-            outside = f"{path} is outside {self.repository.root}"
-            self._warn(f"{outside}, so every commit gets it as it is now.")
+            assert self._today.benchmark.definition
+            if not path.resolve().is_relative_to(self._today.benchmark.definition.resolve()):
+                self._outside.add(path.resolve())
         original = self.repository.root / own.relative_to(tree) if own.is_relative_to(tree) else own
         return original if original.is_file() and not own.exists() else own
 
 
-def _some_of(names: Collection[str]) -> str:
+def some_of(names: Collection[str]) -> str:
     return ", ".join(sorted(names)[:5]) + (", ..." if len(names) > 5 else "")
 
 

@@ -1,6 +1,5 @@
 """The two ends of a bisection as recipes, and the commits that lie between them."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +12,13 @@ from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.experiments.commit_search import Span
 from benchbase.experiments.commits import Commits, repository_with
 from benchbase.experiments.rebuilding import rebuilt
-from benchbase.experiments.recipes import Gap, Recipe
+from benchbase.experiments.recipes import PROSE, Gap, Recipe
 from benchbase.experiments.staging import suite_of
+from benchbase.experiments.variables import with_its_variables
+from benchbase.planning.variables import RESTORED
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredBenchmark, StoredRun
 from benchbase.suite.model import Benchmark
-
-_PROSE = re.compile(r"(?i)\.(md|rst)$|^readme")
 
 
 class End(NamedTuple):
@@ -35,11 +34,15 @@ class Ends(NamedTuple):
     bad: Recipe
     gaps: list[Gap]
     span: Span | None
+    commits: tuple[str | None, str | None] = (None, None)  # of the ends that were named by one
 
 
 def ends_of(home: Workspace, named: Sequence[End], name: str, scratch: Path) -> Ends:
     stored = {at: rebuilt(home, end.run, name, scratch) for at, end in enumerate(named) if end.run}
     gaps = [gap for _, own in stored.values() for gap in own]
+    runs = [end.run for end in named if end.run]
+    for (at, (recipe, lacking)), run in zip(list(stored.items()), runs, strict=True):
+        stored[at] = with_its_variables(home, recipe, run, runs), lacking
     if len(stored) == 2:
         (good, _), (bad, _) = stored.values()
         old, new = (end.run.benchmarks[name] for end in named if end.run)
@@ -48,13 +51,20 @@ def ends_of(home: Workspace, named: Sequence[End], name: str, scratch: Path) -> 
     today = Candidate(home, home.suite.benchmarks[name])
     refs = [_commit_in(end.run, name) if end.run else end.ref or "HEAD" for end in named]
     repository, shas = repository_with(today, refs)
-    commits = Commits(today, repository, scratch, next((like for like, _ in stored.values()), None))
+    # A commit takes a run's settings, but inherits today's variables.
+    like = next((_without_variables(recipe) for recipe, _ in stored.values()), None)
+    commits = Commits(today, repository, scratch, like)
     span = Span(commits, *shas).checked()
     good, bad = (
         stored[at][0] if end.run else commits.at(shas[at] if end.ref else None)
         for at, end in enumerate(named)
     )
-    return Ends(good, bad, gaps + commits.gaps(), span)
+    first, last = (sha if end.ref else None for sha, end in zip(shas, named, strict=True))
+    return Ends(good, bad, gaps + commits.gaps(), span, (first, last))
+
+
+def _without_variables(recipe: Recipe) -> Recipe:
+    return replace(recipe, settings={k: v for k, v in recipe.settings.items() if k != RESTORED})
 
 
 def _commit_in(run: StoredRun, name: str) -> str:
@@ -89,7 +99,7 @@ def _span_of_runs(
 def _commits_that_differ(old: StoredBenchmark, new: StoredBenchmark) -> list[str]:
     before, after = old.code or Code(), new.code or Code()
     edited = [
-        name for name, _ in before.files.items() ^ after.files.items() if not _PROSE.search(name)
+        name for name, _ in before.files.items() ^ after.files.items() if not PROSE.search(name)
     ]
     projects = [(old.projects.get(name, Code()), own) for name, own in new.projects.items()]
     changed = [(a, b) for a, b in projects if a.hash != b.hash]

@@ -5,24 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from benchbase.analysis.snapshots import load_snapshot
 from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.machine import Machine
 from benchbase.core.selection import Names
 from benchbase.engine.build import Build
-from benchbase.engine.dataset import dataset_path, measure_dataset
+from benchbase.engine.dataset import dataset_path, measure_dataset, prepared_fingerprint
 from benchbase.engine.opening import Asked, overlaid
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.images import image_digest
-from benchbase.envs.requirements import ARCHIVES
 from benchbase.experiments.packages import installable
 from benchbase.experiments.recipes import Gap, Recipe, from_run
 from benchbase.experiments.staging import suite_of
 from benchbase.hardware.inventory import detect
 from benchbase.store.base import Context
-from benchbase.store.manifest import Code, State
+from benchbase.store.manifest import State
 from benchbase.store.request import Kind, Request
 from benchbase.store.runs import StoredBenchmark, StoredRun
 
@@ -72,41 +70,6 @@ def rebuilt(home: Workspace, run: StoredRun, name: str, scratch: Path) -> tuple[
     return recipe, gaps
 
 
-def changed_variables(context: Context, runs: Sequence[StoredRun], name: str) -> list[str]:
-    """A rebuilt run inherits today's variables, so a difference in the runs' own cannot show."""
-    snapshots = (load_snapshot(run.path, context.base.cache) for run in runs)
-    old, new = (run.circumstances(name)["inherited"] for run in snapshots)
-    if old is None or new is None:
-        return []
-    changed = sorted({variable for variable, _ in old.items() ^ new.items()})
-    return [f"the inherited {', '.join(changed)} changed, which is not rebuilt"] if changed else []
-
-
-def _named_modules(stored: StoredBenchmark) -> list[tuple[str, str | None]]:
-    names = stored.entry["modules"] if stored.modules else ()
-    return [(name, stored.modules.get(name)) for name in names]
-
-
-def changed_inputs(old: StoredBenchmark, new: StoredBenchmark) -> list[str]:
-    same_minor = str(old.python).split(".")[:2] == str(new.python).split(".")[:2]
-    prints = [stored.dataset and stored.dataset.fingerprint for stored in (old, new)]
-    changed = {
-        "the container image": old.image != new.image,
-        "Python's patch release": same_minor and old.python != new.python,
-        "the data": prints[0] != prints[1],
-    }
-    if _named_modules(old) == _named_modules(new):  # else these may have come with them
-        before, after = ({**stored.modules, **stored.tools} for stored in (old, new))
-        changed |= {name: before.get(name) != after.get(name) for name in {**before, **after}}
-    edited = {n for n, own in new.projects.items() if own.hash != old.projects.get(n, Code()).hash}
-    for package, build in old.builds.items():
-        if package in edited and not old.sources.get(package, "").endswith(ARCHIVES):
-            continue  # it is rebuilt from its sources
-        is_one_file = old.sources.get(package) == new.sources.get(package)
-        changed[f"the build of {package}"] = is_one_file and build != new.builds.get(package, build)
-    return [f"{what} changed, which cannot be rebuilt" for what in changed if changed[what]]
-
-
 def unlike_machine(then: Machine, now: Machine) -> list[str]:
     pairs = {
         "hardware": (then.describe(), now.describe()),
@@ -137,6 +100,9 @@ def unlike_inputs(stored: StoredBenchmark, candidate: Candidate) -> list[str]:
         now = measure_dataset(workspace, benchmark)
         if not now or now.fingerprint != stored.dataset.fingerprint:
             notes.append(f"its data, since {path} has changed")
+    elif stored.prepared:
+        if prepared_fingerprint(workspace, benchmark) not in (None, stored.prepared):
+            notes.append("its data, since what was prepared has changed")
     elif stored.code and "prepare.py" in stored.code.files and not stored.dataset:
         notes.append("its data for certain: without a `dataset` key, no fingerprint was taken")
     return notes

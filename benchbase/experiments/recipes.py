@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredRun
 from benchbase.suite.model import Benchmark
 
+PROSE = re.compile(r"(?i)\.(md|rst)$|^readme")
 # Where things lay, and what does not bear on one measurement.
 _NOT_SETTINGS = (
     *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
@@ -43,12 +44,6 @@ class Gap(NamedTuple):
 
     kind: Missing
     text: str
-
-
-def hiding(gaps: Iterable[Gap], is_same_code: bool) -> list[str]:
-    """Those that could hide a difference, so that none must be ruled out."""
-    harmless = (Missing.SECRET, *([Missing.FILES] if is_same_code else []))
-    return [gap.text for gap in gaps if gap.kind not in harmless]
 
 
 class Project(NamedTuple):
@@ -141,7 +136,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
         text = f"a secret in its {' and '.join(masked)}, since none is ever stored"
         lacking.append(Gap(Missing.SECRET, text))
     if not stored.entry.get("definition"):
-        program = Gap(Missing.PROGRAM, "the program that its command names")
+        program = Gap(Missing.PROGRAM, "the program that its command names, and what that loads")
         return Recipe(name, settings, None, slurm=slurm), [*lacking, program]
     folder, missing = restored_code(run, name, scratch)
     if missing:

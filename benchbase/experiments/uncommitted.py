@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from benchbase.core.files import is_compiled
+from benchbase.core.files import is_compiled, read_head
 from benchbase.core.records import Struct
 from benchbase.engine.workspace import Candidate
 from benchbase.envs import projects
@@ -23,7 +23,9 @@ _DATA_FILE = re.compile(
     r"|db|sqlite3?|tfrecords?|pth?|ckpt|safetensors|gguf|onnx|jpe?g|png|wav|flac|mp[34]"
     r"|tar|t?gz|zip|xz|bz2|zst)"
 )
-_PROGRAM_FILE = re.compile(r".*\.(pyc|sh|[cm]?js|wasm|jar|class|ptx|cubin|fatbin|whl)")
+_PROGRAM_FILE = re.compile(
+    r".*\.(pyc|sh|pl|rb|lua|jl|R|[cm]?js|wasm|jar|class|ptx|cubin|fatbin|whl)"
+)
 _BUILD_FOLDER = re.compile(r"\..*|_?(cmake-)?build([-_.].*)?|dist|target|out|obj|node_modules")
 
 
@@ -110,13 +112,25 @@ def _link(place: Path, target: Path, tree: Path) -> None:
         place.symlink_to(target.resolve())
 
 
+def is_a_program(path: Path) -> bool:
+    """Say whether a file is source code, a script or something compiled."""
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    is_named_so = projects.is_code(path) or _PROGRAM_FILE.fullmatch(path.name)
+    return bool(is_named_so) or is_compiled(path) or read_head(path, 2) == "#!"
+
+
+def is_in_a_data_folder(name: str) -> bool:
+    return any(map(_DATA_FOLDER.fullmatch, Path(name).parent.parts))
+
+
 def _is_data(name: str, source: Path, has_a_build: bool) -> bool:
     folders = Path(name).parent.parts
     if source.name.startswith(".") or any(map(_BUILD_FOLDER.fullmatch, folders)):
         return False
     if projects.is_code(source) or _PROGRAM_FILE.fullmatch(name):
         return False
-    if any(map(_DATA_FOLDER.fullmatch, folders)):
+    if is_in_a_data_folder(name):
         return True
     # A build may make a table or a model, and make would take today's for up to date.
     return not has_a_build and _DATA_FILE.fullmatch(name) is not None

@@ -4,6 +4,10 @@ import re
 from collections.abc import Collection, Mapping
 
 from benchbase.core.secrets import MASK
+from benchbase.suite.model import Benchmark
+
+# In an experiment, the variables that a stored run inherited. None unsets one.
+RESTORED = "@inherited"
 
 _FAMILIES = (
     "NCCL RCCL GLOO UCX UCC FI PSM2 PSM3 NVSHMEM SHARP HCOLL MLX5 CCL HOROVOD",  # networks
@@ -52,6 +56,12 @@ def for_another_host(caller: Mapping[str, str]) -> list[str]:
         for name in for_a_container(caller)
         if name.isidentifier() and not re.search("VISIBLE_DEVICES|ORDINAL", name)
     ]
+
+
+def as_restored(caller: Mapping[str, str], benchmark: Benchmark) -> dict[str, str]:
+    """Return the variables that the benchmark is to inherit."""
+    variables = {**caller, **(benchmark.model_extra or {}).get(RESTORED, {})}
+    return {name: value for name, value in variables.items() if value is not None}
 
 
 def to_store(name: str, value: str) -> str:

@@ -45,6 +45,19 @@ class Dataset(Struct):
     fingerprint: str | None = None
 
 
+class Outside(Struct):
+    """Digests of what is neither a benchmark's code nor its packages."""
+
+    programs: dict[str, str] = {}  # by the word that names each
+    build_inputs: dict[str, str] = {}  # by path
+    built: dict[str, str] = {}  # the build's programs, by what they were built from
+
+    def contradicts(self, other: "Outside") -> bool:
+        """What was built does not count, since some compilers never make the same file twice."""
+        mine, theirs = self.programs | self.build_inputs, other.programs | other.build_inputs
+        return any(theirs.get(name, version) != version for name, version in mine.items())
+
+
 class BenchmarkRecord(Struct):
     NEVER_SECRET = (
         *(f"entry.{key}" for key in IDENTITY),
@@ -55,6 +68,8 @@ class BenchmarkRecord(Struct):
         "environment",
         "code",
         "hosts",
+        "outside",
+        "prepared",
     )
 
     entry: dict[str, Any]
@@ -71,6 +86,8 @@ class BenchmarkRecord(Struct):
     code: Code | None = None  # None until a job starts
     notes: list[str] = []
     hosts: dict[str, str] | None = None  # on Slurm: the hardware that each node gave it
+    outside: Outside | None = None  # None until a job starts, and in runs of the first release
+    prepared: str | None = None  # a fingerprint of what its preparation made
 
 
 class JobRecord(JobVerdict, kw_only=True):

@@ -76,7 +76,7 @@ def ab_profile_pages(contest: Contest) -> list[Page]:
 def ab_pages(contest: Contest) -> list[Page]:
     title = f"{ab_sides(contest)}: {one_line_answer(contest.changes, contest.gate)}"
     table = _table(contest, rows_of(contest.changes))
-    remarks = table.remarks + not_judged_lines(contest.gate)
+    remarks = [*table.remarks, *not_judged_lines(contest.gate), *contest.warnings]
     return [replace(table, title=title, remarks=remarks), *ab_profile_pages(contest)]
 
 

@@ -38,7 +38,7 @@ def built(project):
     return project
 
 
-def test_a_build_is_shared_and_follows_what_it_is_made_from(built):
+def test_a_build_is_shared_and_follows_what_it_is_made_from(built, tracer):
     built.set("b", inherits="a", env={"UNRELATED": "1"})
     assert speeds(built, "--run", "first") == speeds(built) == {"a": 10, "b": 10}
     assert builds(built) == 1

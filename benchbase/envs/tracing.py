@@ -1,0 +1,90 @@
+"""Which paths a command and its children used, as strace saw them."""
+
+import codecs
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from benchbase.core.caches import once_a_command
+from benchbase.core.records import Struct
+
+# With -D the command stays our own child, so that a daemon which it leaves cannot hold it up.
+_OPTIONS = ("-D", "-f", "-qq", "-y", "--seccomp-bpf", "-e", "trace=%file", "-e", "signal=none")
+_PROBE_TIMEOUT_S = 10
+_CALL = re.compile(r"(\d+) +(\w+)\((.*)")
+_PATH = re.compile(r'(?:(AT_FDCWD|\d+)<((?:[^>\\]|\\.)*)>, )?"((?:[^"\\]|\\.)*)"')
+_CHANGES = re.compile(r"(rename|unlink|mkdir|rmdir|mknod|creat|truncate|utime|f?ch(mod|own)).*")
+_LINKS = re.compile(r"(sym)?link(at)?")
+_OPENED_TO_WRITE = re.compile(r"O_WRONLY|O_CREAT|O_TRUNC")
+_OPENED_WITHOUT_READING = re.compile(r"O_PATH\b")
+
+
+class Trace(Struct):
+    """Absolute paths, spelled as the command spelled them so that their links are followed anew."""
+
+    named: set[str] = set()  # in any way, even if nothing was there
+    opened: set[str] = set()  # read, listed or run
+    written: set[str] = set()
+
+
+def traced(argv: Iterable[str], log: Path) -> list[str]:
+    return [shutil.which("strace") or "strace", *_OPTIONS, "-o", str(log), "--", *argv]
+
+
+@once_a_command
+def can_trace() -> bool:
+    """Try it, since strace may be missing or too old, and a site may forbid tracing."""
+    with tempfile.TemporaryDirectory() as folder, suppress(OSError, subprocess.SubprocessError):
+        log = Path(folder, "trace")
+        probe = traced(["/bin/sh", "-c", "true <trace"], log)
+        # The tracer holds the pipes, so this returns only once it has written everything.
+        subprocess.run(probe, cwd=folder, capture_output=True, timeout=_PROBE_TIMEOUT_S, check=True)
+        return os.path.realpath(log) in read_trace(log, Path("/")).opened
+    return False
+
+
+def read_trace(log: Path, first_folder: Path) -> Trace:
+    """Read the log of a command that started in `first_folder`."""
+    trace = Trace()
+    folder_of: dict[str, str] = {}  # by process
+    latest_folder = str(first_folder)
+    with log.open(encoding="ascii", errors="replace") as lines:
+        for call in filter(None, map(_CALL.match, lines)):
+            process, name, arguments = call.groups()
+            is_change = bool(_CHANGES.fullmatch(name))
+            mentions = _PATH.findall(arguments)
+            if _LINKS.fullmatch(name):
+                is_change, mentions = True, mentions[-1:]
+            elif not is_change:
+                mentions = mentions[:1]  # the others are a program's arguments, or results
+            for descriptor, folder, text in mentions:
+                if descriptor == "AT_FDCWD":
+                    latest_folder = folder_of[process] = _unescaped(folder)
+                if not text:
+                    continue
+                # A process that has not shown its folder yet was just started by the latest one.
+                start = _unescaped(folder) if folder else folder_of.get(process, latest_folder)
+                path = os.path.join(start, _unescaped(text))
+                if name == "chdir":
+                    latest_folder = folder_of[process] = path
+                trace.named.add(path)
+                flags = arguments.rpartition('"')[2]
+                if is_change or _OPENED_TO_WRITE.search(flags):
+                    # `mkdir -p` fails on each folder above its own, and has changed none of them.
+                    trace.written.update([] if " = -1 " in flags else [path])
+                elif name.startswith(("open", "exec")) and not _OPENED_WITHOUT_READING.search(
+                    flags
+                ):
+                    trace.opened.add(path)
+    return trace
+
+
+def _unescaped(text: str) -> str:
+    if "\\" not in text:
+        return text
+    return os.fsdecode(codecs.decode(text, "unicode_escape").encode("latin-1"))
