@@ -2,6 +2,8 @@
 
 import mmap
 import os
+import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -11,10 +13,9 @@ from benchbase.core import ownership
 from benchbase.core.caches import once_a_command
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, is_compiled
-from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.prepare import own_causes
-from benchbase.engine.steps import Step
+from benchbase.engine.steps import Step, StepError
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import build_inputs, toolchain, tracing
 from benchbase.envs.code import BUILD_STAMP
@@ -25,6 +26,10 @@ from benchbase.planning.variables import to_store
 from benchbase.suite.model import Benchmark
 
 _LONG_AGO_NS = 10**9
+
+
+class _FailedUnderTheTracer(Exception):
+    """The tracer may be why a build failed, so it is worth another try without it."""
 
 
 @once_a_command
@@ -100,7 +105,7 @@ class Build:
             return "the variables that it inherits changed"
         if stamp.get("read") is None:
             is_new = self._first_look <= began <= time.time()
-            return None if is_new else "what it reads could not be traced, which takes strace"
+            return None if is_new else "strace could not show what it reads"
         path = build_inputs.first_changed(stamp["read"], is_same_host)
         return path and f"{path} changed"
 
@@ -132,17 +137,16 @@ class Build:
         if self._stamp.exists() and (reason := self.outdated_because()):
             workspace.progress.note(f"Building {benchmark.name} again: {reason}")
         ownership.remove(self._stamp)
-        ownership.empty(folder)
-        self._code.update()
-        self._inputs["sources"] = digest(self._code.digests())
-        sources = self._code.sources()
-        by_hand = {name for name, source in sources.items() if is_compiled(source)}
-        for name, source in sources.items():
-            # What someone compiled by hand must not look up to date to make.
-            changed_ns = _LONG_AGO_NS if name in by_hand else source.stat().st_mtime_ns
-            os.utime(folder / name, ns=(changed_ns, changed_ns))
-        began = time.time()
-        read = self._run_the_command()
+        began, read = time.time(), None
+        sources, by_hand = self._copy_afresh()
+        if not self._is_traceable():
+            self._run_the_command()
+        else:
+            try:
+                read = self._run_traced()
+            except _FailedUnderTheTracer:
+                sources, by_hand = self._copy_afresh()
+                self._run_the_command()
         programs = (path for path in folder.rglob("*") if path.is_file() and is_compiled(path))
         products = {str(path.relative_to(folder)): _version(path) for path in programs}
         runs_one = os.path.normpath("".join(benchmark.command[:1])) in by_hand & products.keys()
@@ -165,23 +169,50 @@ class Build:
         write_stamp(self._stamp, stamp)
         self._accepted = began
 
-    def _run_the_command(self) -> build_inputs.Inputs | None:
-        """Return what it used outside its folder, or None where that cannot be seen."""
-        workspace, benchmark, folder = self._workspace, self._benchmark, self._code.path
+    def _copy_afresh(self) -> tuple[dict[str, Path], set[str]]:
+        """Return the sources, and the names of those that someone compiled by hand."""
+        folder = self._code.path
+        ownership.empty(folder)
+        self._code.update()
+        self._inputs["sources"] = digest(self._code.digests())
+        sources = self._code.sources()
+        by_hand = {name for name, source in sources.items() if is_compiled(source)}
+        for name, source in sources.items():
+            # What someone compiled by hand must not look up to date to make.
+            changed_ns = _LONG_AGO_NS if name in by_hand else source.stat().st_mtime_ns
+            os.utime(folder / name, ns=(changed_ns, changed_ns))
+        return sources, by_hand
+
+    def _is_traceable(self) -> bool:
+        """A command that cannot start is left to fail with the usual message."""
+        program = self._launch.build_command()[0]
+        program = str(self._code.path / program) if "/" in program else program
+        can_start = shutil.which(program, path=self._variables.get("PATH"))
+        return bool(can_start) and not self._benchmark.container and tracing.can_trace()
+
+    def _run_the_command(self, trace_log: Path | None = None) -> None:
+        workspace, benchmark, argv = self._workspace, self._benchmark, self._launch.build_command()
+        argv = tracing.traced(argv, trace_log) if trace_log else argv
         with Step(workspace, "build", benchmark.name) as step:
-            job = step.job(self._launch.build_command(), self._variables, folder)
-            job = contained(workspace, benchmark, job)
-            is_traceable = not benchmark.container and not toolchain.cannot_be_traced(
-                workspace.build_scripts(benchmark)
-            )
-            if not (is_traceable and tracing.can_trace()):
-                step.run(job, own_causes(benchmark))
-                return None
-            with tempfile.TemporaryDirectory() as work:
-                log, began_ns = Path(work, "trace"), time.time_ns()
-                job = replace(job, argv=tuple(tracing.traced(job.argv, log)))
-                step.run(job, own_causes(benchmark))
-                return build_inputs.inputs_of(tracing.read_trace(log, folder), folder, began_ns)
+            job = step.job(argv, self._variables, self._code.path)
+            step.run(contained(workspace, benchmark, job), own_causes(benchmark))
+
+    def _run_traced(self) -> build_inputs.Inputs | None:
+        """Return what it used outside its folder, or None if the trace does not show it all."""
+        folder = self._code.path
+        with tempfile.TemporaryDirectory() as work:
+            log, began_ns = Path(work, "trace"), time.time_ns()
+            try:
+                self._run_the_command(log)
+            except StepError as error:
+                # A sanitizer or a debugger says that it does not work under ptrace.
+                if (
+                    re.search("[sp]trace", error.output)
+                    or tracing.read_trace(log, folder).needed_rights
+                ):
+                    raise _FailedUnderTheTracer from None
+                raise
+            return build_inputs.inputs_of(tracing.read_trace(log, folder), folder, began_ns)
 
     def _digest_of_programs(self, sources: dict[str, Path]) -> dict[str, str]:
         folder = self._code.path

@@ -25,11 +25,11 @@ Inputs = dict[str, list[Any]]
 
 
 def inputs_of(trace: Trace, folder: Path, began_ns: int) -> Inputs | None:
-    """Return what a build in `folder` did not make itself, or None if that is too much to check.
+    """Return what a build in `folder` did not make itself, or None if that is not known.
 
     A path at which it found nothing counts, since a header or a program may appear there.
     """
-    if len(trace.named) > _MOST_PATHS:
+    if not trace.is_whole or len(trace.named) > _MOST_PATHS:
         return None
     build_folder = os.path.realpath(folder)
     written = set(map(os.path.realpath, trace.written))

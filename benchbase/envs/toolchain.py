@@ -24,11 +24,6 @@ _COMPILER = re.compile(
 )
 # These call cc and c++ without naming them.
 _DRIVERS = re.compile(r"\b(g?make|cmake|ninja|meson|scons|configure|setup\.py)\b")
-# These leave the work to a daemon or another machine, or need rights that a tracer takes away.
-_UNTRACEABLE = re.compile(
-    r"(?m)^(?![ \t]*#).*?(?<![\w.-])"
-    r"(sudo|docker|podman|apptainer|singularity|enroot|srun|sbatch|ssh|bazel(isk)?|gradlew?|buck2?)[ \t]"
-)
 _NAMES_A_COMPILER = re.compile(r"(OMPI_|MPICH_|MPI)?(CC|CXX|FC|F77|F90)|NVCC|CUDACXX|HIPCC")
 _FOR_BUILDS = re.compile(
     rf"{_NAMES_A_COMPILER.pattern}|\w*FLAGS|LDLIBS|LIBS|LD|CPATH|\w+_INCLUDE_PATH|LIBRARY_PATH"
@@ -98,10 +93,6 @@ def without_job_count(command: str) -> str:
 @cache
 def is_for_this_cpu(scripts: str) -> bool:
     return bool(re.search(r"[= ]native\b|-xHost", scripts))
-
-
-def cannot_be_traced(scripts: str) -> bool:
-    return bool(_UNTRACEABLE.search(scripts))
 
 
 def compilers(scripts: str, variables: Mapping[str, str]) -> dict[str, Tool]:

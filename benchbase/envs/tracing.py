@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import shutil
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -16,6 +17,11 @@ from benchbase.core.records import Struct
 # With -D the command stays our own child, so that a daemon which it leaves cannot hold it up.
 _OPTIONS = ("-D", "-f", "-qq", "-y", "--seccomp-bpf", "-e", "trace=%file", "-e", "signal=none")
 _PROBE_TIMEOUT_S = 10
+# These leave the work to a daemon or another machine, or see other files than we do.
+_WORKS_ELSEWHERE = re.compile(
+    r"docker|podman|apptainer|singularity|enroot|bwrap|chroot|srun|sbatch|ssh|sccache"
+    r"|bazel(isk)?|gradlew?|buck2?|nix(-build)?"
+)
 _CALL = re.compile(r"(\d+) +(\w+)\((.*)")
 _PATH = re.compile(r'(?:(AT_FDCWD|\d+)<((?:[^>\\]|\\.)*)>, )?"((?:[^"\\]|\\.)*)"')
 _CHANGES = re.compile(r"(rename|unlink|mkdir|rmdir|mknod|creat|truncate|utime|f?ch(mod|own)).*")
@@ -30,6 +36,19 @@ class Trace(Struct):
     named: set[str] = set()  # in any way, even if nothing was there
     opened: set[str] = set()  # read, listed or run
     written: set[str] = set()
+    run: set[str] = set()
+
+    @property
+    def is_whole(self) -> bool:
+        """Say whether the command started, and did all its work in its own processes."""
+        programs = [os.path.basename(path) for path in self.run if os.path.isfile(path)]
+        return bool(programs) and not any(map(_WORKS_ELSEWHERE.fullmatch, programs))
+
+    @property
+    def needed_rights(self) -> bool:
+        """Say whether it ran a program such as sudo, whose rights a tracer takes away."""
+        programs = filter(os.path.isfile, self.run)
+        return any(os.stat(path).st_mode & (stat.S_ISUID | stat.S_ISGID) for path in programs)
 
 
 def traced(argv: Iterable[str], log: Path) -> list[str]:
@@ -53,7 +72,7 @@ def read_trace(log: Path, first_folder: Path) -> Trace:
     trace = Trace()
     folder_of: dict[str, str] = {}  # by process
     latest_folder = str(first_folder)
-    with log.open(encoding="ascii", errors="replace") as lines:
+    with suppress(FileNotFoundError), log.open(encoding="ascii", errors="replace") as lines:
         for call in filter(None, map(_CALL.match, lines)):
             process, name, arguments = call.groups()
             is_change = bool(_CHANGES.fullmatch(name))
@@ -73,6 +92,8 @@ def read_trace(log: Path, first_folder: Path) -> Trace:
                 if name == "chdir":
                     latest_folder = folder_of[process] = path
                 trace.named.add(path)
+                if name.startswith("exec"):
+                    trace.run.add(path)
                 flags = arguments.rpartition('"')[2]
                 if is_change or _OPENED_TO_WRITE.search(flags):
                     # `mkdir -p` fails on each folder above its own, and has changed none of them.

@@ -58,6 +58,16 @@ def test_without_a_tracer_each_command_builds_once(project):
     assert "built from the same sources" in project.bench("bisect", 1, 2, expect=1).out
 
 
+@pytest.mark.parametrize(
+    "step",
+    ["$TEST_PROJECT/docker", "grep -q 'TracerPid:.0' /proc/$$/status || { echo ptrace; exit 1; }"],
+)
+def test_a_build_that_a_trace_cannot_follow_is_made_again(project, tracer, step):
+    project.write("docker", "#!/bin/sh\n").chmod(0o755)
+    built_with(project, f"{step}; rate=10")
+    assert [speed(project), speed(project), builds(project)] == [10, 10, 2]
+
+
 @pytest.mark.parametrize("change", ["header", "shadow", "link", "wildcard", "nothing"])
 def test_what_a_real_compiler_used(tmp_path, tracer, change):
     needs("cc")
