@@ -32,6 +32,8 @@ _CARRIED_BY_A_RECIPE = ("code", "packages", "projects", "tuned")
 _OPTIONS_OF_NO_EFFECT = ("on", "array", "device", "mode", "use_current_env")
 # Like the arguments, these say what is done and read, which is meant to be alike on both sides.
 _OF_THE_WORK = {"main", "metrics", "reader", "voir", "dataset", "dirs", "slurm", "@git"}
+# A compiler is named before the hundreds of files that changed with it, and those before its work.
+_LATER = {"build_inputs": 1, "built": 2}
 _MOST_NAMED = 8
 _WORDING = {
     "image": "the container image",
@@ -126,15 +128,17 @@ def _recorded_differences(
     ]
     old, new = (_flat(side) for side in recorded_by_both(*meant))
     rebuilt = [_flat(side) for side in seen]
-    # The compiler comes before the hundreds of files that changed with it.
-    for key in sorted(old.keys() | new.keys(), key=lambda key: (key[0] == "build_inputs", key)):
+    is_build_varied = False
+    for key in sorted(old.keys() | new.keys(), key=lambda key: (_LATER.get(key[0], 0), key)):
         before, after = old.get(key), new.get(key)
         if before == after or _is_accounted_for(key, before, after, sides, meant):
             continue
         values = [side.get(key) for side in rebuilt]
-        # Some compilers never make the same program twice, so it is enough that the two differ.
-        is_built_apart = key[0] == "built" and len(set(values)) == 2
-        if values != [before, after] and not is_built_apart:
+        if values == [before, after]:
+            is_build_varied |= key[0] in ("tools", "build_inputs")
+            continue
+        # A program may differ with its folder or with each build, so its digest need not recur.
+        if key[0] != "built" or not (is_build_varied or len(set(values)) == 2):
             yield _described(key, before, after)
 
 

@@ -31,6 +31,7 @@ WRITE_ONLY_NEW_FILES = {
     "envs/lfs.py",
     "envs/projects.py",
     "experiments/kept_sources.py",
+    "experiments/own_code.py",
     "experiments/staging.py",
     "experiments/uncommitted.py",
     "store/archive.py",
