@@ -1,12 +1,11 @@
 """A definition that is a git repository."""
 
-from pathlib import Path
-
 from benchbase.core import ownership
+from benchbase.core.errors import PhaseError
 from benchbase.core.progress import Progress
 from benchbase.envs import lfs
-from benchbase.envs.git import GitError, new_repository
-from benchbase.envs.trees import write_tree
+from benchbase.envs.checkout import clone, lacks_submodules
+from benchbase.envs.git import GitError
 from benchbase.store.scratch import scratch_in
 from benchbase.suite.model import Suite
 
@@ -16,7 +15,9 @@ def fetch_definitions(suite: Suite, progress: Progress, update: bool) -> None:
     fetched = set()
     for name, benchmark in suite.benchmarks.items():
         origin, folder = (benchmark.model_extra or {}).get("@git"), benchmark.definition
-        if not origin or not folder or folder in fetched or (folder.exists() and not update):
+        if not origin or not folder or folder in fetched:
+            continue
+        if folder.exists() and not update and not lacks_submodules(folder):
             continue
         progress.note(f"Fetching {origin['url']}")
         place = suite.place(name, "definition")
@@ -25,21 +26,16 @@ def fetch_definitions(suite: Suite, progress: Progress, update: bool) -> None:
         with scratch_in(folder.parent) as scratch:
             draft = scratch / "checkout"
             try:
-                _clone(origin["url"], origin["branch"], draft)
+                clone(origin["url"], origin["branch"], draft)
             except GitError as error:
                 remedy = "Check the address and the branch."
                 raise place.error(f"{failure} {error.reason}. {remedy}") from None
             except lfs.Unavailable as error:
                 remedy = "Check that git-lfs is installed, and can reach its server."
                 raise place.error(f"{failure} {error} {remedy}") from None
+            except PhaseError as error:
+                raise place.error(f"{failure} {error}") from None
             if folder.exists():
                 ownership.move(folder, scratch / "earlier")
             ownership.move(draft, folder)
         fetched.add(folder)
-
-
-def _clone(url: str, branch: str, folder: Path) -> None:
-    git = new_repository(folder, [("remote.origin.url", url)])
-    git.run("fetch", "--quiet", "--depth=1", "--", url, branch)
-    entries = write_tree(git, "FETCH_HEAD")
-    lfs.fill_in(git, lfs.pointers_among(git, entries), "origin")

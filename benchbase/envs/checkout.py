@@ -30,6 +30,7 @@ class _Origin(NamedTuple):
     git: Git | None
     working_tree: Path | None
     addresses: list[str]
+    is_of_a_definition: bool = False  # of which the user has no clone to mend
 
 
 def check_out(root: Path, commit: str, folder: Path) -> None:
@@ -45,6 +46,14 @@ def check_out(root: Path, commit: str, folder: Path) -> None:
     except BaseException:
         ownership.discard(folder)
         raise
+
+
+def clone(address: str, branch: str, folder: Path) -> None:
+    """Fetch a branch without its history, but with its large files and its submodules."""
+    git = new_repository(folder, [("remote.origin.url", address)])
+    git.run("fetch", "--quiet", "--depth=1", "--", address, branch)
+    commit = git.run("rev-parse", "FETCH_HEAD^{commit}")
+    _fill(git, commit, _Origin(None, None, [address], is_of_a_definition=True))
 
 
 def borrowing(source: Git, folder: Path) -> Git:
@@ -142,6 +151,7 @@ class _Declared(NamedTuple):
     name: str
     path: str
     address: str | None
+    is_optional: bool  # so that even a recursive clone leaves it out
 
 
 def _declared(git: Git, tree: Path) -> list[_Declared]:
@@ -149,7 +159,9 @@ def _declared(git: Git, tree: Path) -> list[_Declared]:
     declared = []
     for key, path in settings.items():
         if match := re.fullmatch(r"submodule\.(.*)\.path", key):
-            declared.append(_Declared(match[1], path, settings.get(f"submodule.{match[1]}.url")))
+            address = settings.get(f"submodule.{match[1]}.url")
+            is_optional = settings.get(f"submodule.{match[1]}.update") == "none"
+            declared.append(_Declared(match[1], path, address, is_optional))
     return declared
 
 
@@ -168,6 +180,12 @@ def _fill_submodule(parent: Git, parent_commit: str, entry: Entry, above: _Origi
         try:
             _fetch(git, entry.object, origin.addresses)
         except GitError as error:
+            if above.is_of_a_definition:
+                raise PhaseError(
+                    f"The commit {entry.object[:10]} of the submodule {entry.name} cannot be "
+                    f"fetched: {error.reason}. Check its address in .gitmodules and that the commit "
+                    "was pushed, or clone the repository yourself and make that the definition."
+                ) from None
             if origin.working_tree:
                 mend = _command(origin.working_tree, "fetch", "origin", entry.object)
             else:
@@ -186,6 +204,8 @@ def _origin_of_submodule(parent: Git, entry: Entry, above: _Origin) -> _Origin |
     addresses = []
     if then and then.address:
         addresses.append(_absolute(then.address, above))
+    if above.is_of_a_definition and then and then.is_optional:
+        return None
     if above.git and above.working_tree:
         today = _declared(above.git, above.working_tree)
         # It may have moved since, and keeps its name if it has.
@@ -200,7 +220,7 @@ def _origin_of_submodule(parent: Git, entry: Entry, above: _Origin) -> _Origin |
         kept = above.git.folder / above.git.run("rev-parse", "--git-path", f"modules/{then.name}")
         if (kept / "objects").is_dir():
             return _Origin(Git(kept, options=["--git-dir=.", "--work-tree=."]), None, addresses)
-    return _Origin(None, None, addresses) if addresses else None
+    return _Origin(None, None, addresses, above.is_of_a_definition) if addresses else None
 
 
 def _absolute(address: str, above: _Origin) -> str:
@@ -224,6 +244,18 @@ def _fetch(git: Git, commit: str, addresses: list[str]) -> None:
             return
     last = addresses[-1] if addresses else "origin"
     git.run("fetch", "--quiet", "--depth=1", "--no-tags", "--", last, commit)
+
+
+def lacks_submodules(folder: Path) -> bool:
+    """Say whether a fetched definition has an empty folder where `clone` would fetch a submodule."""
+    if not (folder / ".gitmodules").is_file():
+        return False
+    for module in _declared(Git(folder), folder):
+        place = folder / module.path
+        is_empty = place.is_dir() and not any(place.iterdir())
+        if is_empty and module.address and not module.is_optional:
+            return True
+    return False
 
 
 def _command(folder: Path, *words: str) -> str:

@@ -196,6 +196,30 @@ def test_a_definition_gets_its_large_files(project, large):
     project.bench("run")
 
 
+def test_a_definition_gets_its_submodules_or_fails_with_the_remedy(project):
+    commit(inner := project.root / "inner", file="deep")
+    commit(library := project.root / "library", file="old")
+    git(library, "submodule", "-q", "add", "../inner", "inner")
+    commit(library)
+    commit(origin := project.root / "origin", other="1")
+    git(origin, "submodule", "-q", "add", "../library", "lib")
+    git(origin, "submodule", "-q", "add", "../inner", "optional")
+    git(origin, "config", "--file=.gitmodules", "submodule.optional.update", "none")
+    commit(origin)
+    commit(library, file="newer than the submodule's commit")
+    script = "cat lib/file lib/inner/file; test ! -e optional/file"
+    project.set("a", definition={"git": str(origin)}, command=["sh", "-c", script])
+    project.results()
+    assert project.file("a.0.stdout").read_text() == "olddeep"
+
+    [fetched] = project.base.glob("git/*/origin/lib")
+    shutil.rmtree(fetched)
+    fetched.mkdir()  # as the first release left it
+    shutil.rmtree(inner)
+    said = project.bench("run", expect=2).err
+    assert "of the submodule inner cannot be fetched" in said and ".gitmodules" in said
+
+
 def test_a_commit_gets_ignored_data_but_nothing_that_was_built_from_todays_sources(project):
     repository = project.root / "repository"
     script = "cat data/rate new/deep/a.csv linked/file >/dev/null && echo speed: $(cat data/rate)"
