@@ -11,12 +11,14 @@ from benchbase.backends.choice import backend_of
 from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core import ownership
 from benchbase.core.errors import BenchError
+from benchbase.core.text import shorten
 from benchbase.store.base import Context
 from benchbase.store.ledger import Ledger, open_ledger
 from benchbase.store.locks import is_held
 from benchbase.store.manifest import LOCK, State
 from benchbase.store.reader import find_run, list_runs, open_run, open_runs, or_its_night
 from benchbase.store.request import Kind
+from benchbase.store.run_files import added_files, is_a_copy
 from benchbase.store.runs import StoredRun
 from benchbase.views.status import Standing
 
@@ -100,17 +102,31 @@ def prune(context: Context, age_s: float, keep: int, dry_run: bool) -> Iterator[
                 ownership.discard(leftover)
     runs = list(_all_runs(context))
     needed = _ledger(context, any(run.request.kind is Kind.NIGHT for run in runs)).needed_runs()
-    for run in runs[:-keep]:
+    # A copy of the latest run must not take its place among those that are kept.
+    originals = [run for run in runs if not is_a_copy(run.path)]
+    latest = {run.path for run in originals[-keep:]}
+    for run in runs:
         is_old = run.started is not None and run.started < time.time() - age_s
         is_used = run.state is State.RUNNING or run.name in needed or is_held(run.path / LOCK)
-        if not is_old or is_used or run.path.is_symlink():
+        if not is_old or is_used or run.path in latest or run.path.is_symlink():
             continue
-        if ownership.is_our_run(run.path):
-            yield run.path
-            if not dry_run:
-                _delete_run(run.path)
-        elif run.path.exists():
-            context.progress.note(f"Keeping {run.path}, which benchbase did not make.")
+        if reason := _why_it_is_kept(run.path):
+            if run.path.exists():  # or another prune came first
+                context.progress.note(f"Keeping {run.path}, {reason}.")
+            continue
+        yield run.path
+        if not dry_run:
+            _delete_run(run.path)
+
+
+def _why_it_is_kept(run: Path) -> str | None:
+    if not ownership.is_our_run(run):
+        return "which benchbase did not make"
+    if is_a_copy(run):
+        return "which benchbase did not make under that name"
+    if added := added_files(run):
+        return f"since benchbase did not make its {shorten(', '.join(added), 200)}"
+    return None
 
 
 def _delete_run(path: Path) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from benchbase.cli.commands import COMMANDS
+from benchbase.cli.inputs import inputs_protected
 from benchbase.cli.milabench import reworded
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, explained, suggest
@@ -86,7 +87,8 @@ def _execute(words: Sequence[str]) -> int:
     arguments.secrets = secrets
     arguments.progress = progress = StderrProgress(arguments.secrets)
     try:
-        exit_code: int = arguments.execute(arguments)
+        with inputs_protected(arguments):
+            exit_code: int = arguments.execute(arguments)
         sys.stdout.flush()
         return exit_code
     except BenchError as error:

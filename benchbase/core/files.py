@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import limits, ownership
+from benchbase.core import limits, overwriting, ownership
 from benchbase.core.errors import BenchError
 
 
@@ -21,6 +21,7 @@ def read_text(path: Path, limit_bytes: int = limits.INPUT_FILE_BYTES) -> str:
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    overwriting.refuse_if_the_output(path)
     try:
         with path.open("rb") as file:
             content = file.read(limit_bytes + 1)

@@ -162,7 +162,8 @@ class Workspace(Context, dict=True):
         if benchmark.definition is None:
             return None
         folders = path, benchmark.definition, benchmark.libraries, self.base.root
-        return InstalledCode(*folders, is_built=bool(benchmark.build))
+        groups = self._once("groups", lambda: {b.group for b in self.suite.benchmarks.values()})
+        return InstalledCode(*folders, is_built=bool(benchmark.build), groups=groups)
 
     def check_code_folders(self) -> None:
         owners: dict[Path, Benchmark] = {}

@@ -4,7 +4,7 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from benchbase.core import credential_files, embedded, limits, ownership
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, is_compiled, replace_file
 from benchbase.core.secrets import Secrets
-from benchbase.envs import projects
+from benchbase.envs.base_files import base_among_sources
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
 STAMP = ".benchbase-code.json"
@@ -22,21 +22,26 @@ BUILD_STAMP = ".benchbase-build.json"
 _SKIPPED = re.compile(
     r"\.git|\.hg|__pycache__|\.\w+_cache|.*\.egg-info|\.benchbase-code\.json|\.made-by-benchbase"
 )
-_KEPT_IN_A_BASE = ("logs", "locks", "guest", "nightly", "tuning", "cache", "extra", "outbox")
 # These decide the packages, which a run records apart from the code.
 _REQUIREMENTS = re.compile(r"requirements(\..+)?\.(in|txt)")
 
 
 class InstalledCode:
     def __init__(
-        self, path: Path, definition: Path, libraries: Sequence[Path], base: Path, is_built: bool
+        self,
+        path: Path,
+        definition: Path,
+        libraries: Sequence[Path],
+        base: Path,
+        is_built: bool,
+        groups: Collection[str] = (),
     ) -> None:
         self.path = path
         # Signs of a folder that was made for its own place: an environment, or CMake's build tree.
         self._signs = ("pyvenv.cfg", "CMakeCache.txt") if is_built else ("pyvenv.cfg",)
         self._roots = {Path(): definition, **{Path(folder.name): folder for folder in libraries}}
-        self._outside = {base.resolve(), path.resolve()}
-        self._base = definition if definition.resolve() == base.resolve() else None
+        self._base = base_among_sources(base, definition, groups)
+        self._outside = {path.resolve()} if self._base else {base.resolve(), path.resolve()}
         self._in_place = path.resolve() == definition.resolve()
 
     def sources(self) -> dict[str, Path]:
@@ -53,22 +58,13 @@ class InstalledCode:
 
     def _walk(self, folder: Path, excluded: set[Path]) -> Iterator[Path]:
         for entry in folder.iterdir():
-            if _SKIPPED.fullmatch(entry.name) or self._is_of_the_base(entry):
+            if _SKIPPED.fullmatch(entry.name) or (self._base and self._base.has_made(entry)):
                 continue
             if entry.is_file():
                 yield entry
             elif entry.is_dir() and not any((entry / sign).exists() for sign in self._signs):
                 above = excluded | {folder.resolve()}  # a link may lead back up
                 yield from () if entry.resolve() in above else self._walk(entry, above)
-
-    def _is_of_the_base(self, entry: Path) -> bool:
-        """A definition may be the base itself, and what benchbase keeps there is not its code."""
-        if not self._base or self._base not in entry.parents[:2] or not entry.is_dir():
-            return False
-        if entry.parent == self._base and entry.name in _KEPT_IN_A_BASE:
-            return not projects.holds_packages(entry)
-        is_marked = (entry / ownership.MARK).exists()
-        return is_marked or ownership.is_our_run(entry) or entry.name == ".prepared"
 
     def _stamped(self) -> dict[str, Any]:
         files: dict[str, Any] = read_stamp(self.path / STAMP).get("files", {})
@@ -127,6 +123,7 @@ class InstalledCode:
         return {name: known["digest"] for name, known in files if not _REQUIREMENTS.fullmatch(name)}
 
     def copy_sources(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)  # it may have nothing but requirements
         for name, source in self.sources().items():
             if not _REQUIREMENTS.fullmatch(name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -153,7 +153,8 @@ def test_prune_leaves_other_tools_runs_and_finishes_one_that_it_began(project):
     (runs / "theirs" / "a.0.data").write_text(json.dumps({"event": "start", "data": {"time": 5}}))
     (runs / "half").rename(runs / ".0123456789ab.pruned")
     mine = plant(project.root, "elsewhere/file")
-    (runs / "old" / "link").symlink_to(mine[0].parent)
+    (runs / "old" / "work" / "a.0").mkdir(parents=True)
+    (runs / "old" / "work" / "a.0" / "link").symlink_to(mine[0].parent)
     assert "did not make" in project.bench("prune", "--older-than", "1d").err
     assert sorted(os.listdir(runs)) == ["latest", "theirs"] and are_whole(mine)
 
