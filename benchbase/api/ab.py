@@ -13,6 +13,7 @@ from benchbase.core.verdicts import Verdict
 from benchbase.engine.opening import Asked, open_workspace, request_of
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.pins import read_pinned
+from benchbase.envs.unused_locks import unmeasured_changes
 from benchbase.experiments.ab import ALPHA, Contest, measure_pairs, with_doubts
 from benchbase.experiments.ab import Budget as Budget
 from benchbase.experiments.bench import open_bench
@@ -137,7 +138,10 @@ def _in_side_a(variant: _Variant, request: Request) -> list[str]:
 
 def _doubts(a: _Side, b: _Side) -> list[str]:
     is_same_code = bool(a.recipe and b.recipe and a.recipe.code == b.recipe.code)
-    return hiding([*a.gaps, *b.gaps], is_same_code)
+    locks = unmeasured_changes(
+        *(side.recipe.not_installed if side.recipe else None for side in (a, b))
+    )
+    return hiding([*a.gaps, *b.gaps], is_same_code) + locks
 
 
 def ab(

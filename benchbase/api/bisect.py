@@ -14,6 +14,7 @@ from benchbase.core.records import replace
 from benchbase.core.verdicts import Verdict
 from benchbase.engine.opening import Asked, request_of
 from benchbase.engine.workspace import Workspace
+from benchbase.envs.unused_locks import unmeasured_changes
 from benchbase.experiments import rebuilding
 from benchbase.experiments.ab import ALPHA, measure_pairs
 from benchbase.experiments.ab import Budget as Budget
@@ -90,6 +91,7 @@ def bisect(
             profiler = request.profile or (runs and runs[-1].request.profile) or Profiler.PYTHON
             found = replace(found, profile=bisection.profile_of_the_culprit(profiler))
             doubts = hiding(ends.gaps, is_same_code=ends.good.code == ends.bad.code)
+            doubts += unmeasured_changes(ends.good.not_installed, ends.bad.not_installed)
             if runs[1:]:
                 doubts[:0] = rebuilding.changed_inputs(*(one.benchmarks[name] for one in runs))
                 doubts += rebuilding.changed_variables(context, runs, name)

@@ -206,7 +206,11 @@ def check_suite(workspace: Workspace, benchmarks: Sequence[Benchmark]) -> Iterat
                 python if python[0].isdigit() else member.pinned.python if member.pinned else None
             )
             minor = ".".join((version or HOST_PYTHON).split(".")[:2])
-            if stale := member.stale_because(environment.constraints.constraints, minor):
+            if problem := member.stale_lock(minor):
+                yield Check(f"pins of {member.name}", "warning", problem)
+            elif member.versions and not member.pinned:
+                yield Check(f"pins of {member.name}", "ok", f"from {member.versions.path.name}")
+            elif stale := member.stale_because(environment.constraints.constraints, minor):
                 yield Check(f"pins of {member.name}", "warning", f"{stale}. Run `bench pin`.")
             else:
                 yield Check(f"pins of {member.name}", "ok", "current")

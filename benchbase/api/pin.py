@@ -50,6 +50,11 @@ def pin(context: Context, asked: Asked, how: Pinning, budget: Budget) -> Iterato
         yield from (
             _of_a_lock(m, group) for m in group.members if m.has_its_own_lock and not how.pylock
         )
+        limited = [member for member in group.members if member.versions]
+        outcomes = [_of_a_lock(member, group) for member in limited]
+        yield from outcomes
+        if not all(is_good for _, is_good in outcomes):
+            continue
         if not how.pylock and all(member.has_its_own_lock for member in group.members):
             continue
         try:
@@ -87,4 +92,5 @@ def _written(pinned: PinnedText, how: Pinning) -> tuple[str, bool]:
 def _of_a_lock(member: Needs, group: Environment) -> tuple[str, bool]:
     if problem := member.stale_lock(group.minor_version):
         return problem, False
-    return f"{member.name} has {member.lock}. To change it, use the tool that wrote it.", True
+    lock = member.versions.path if member.versions else member.lock
+    return f"{member.name} has {lock}. To change it, use the tool that wrote it.", True

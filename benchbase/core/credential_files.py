@@ -33,7 +33,7 @@ _PROGRAMS = re.compile(r"\.(pyx?|pyi|ipynb|c|cc|cpp|cxx|cuh?|h|hpp|rs|go|java|[j
 _TABLES = (".jsonl", ".csv", ".tsv")
 _LOGIN = re.compile(rb"://[^/\s\"']*@")
 _PACKAGE_SETTINGS = re.compile(
-    r".*requirements.*\.(in|txt)|constraints.*\.txt|(pyproject|uv|pylock.*)\.toml|uv\.lock"
+    r".*requirements.*\.(in|txt)|constraints.*\.txt|(pyproject|uv|pylock.*)\.toml|\w+\.lock"
     r"|setup\.cfg|pip\.conf|METADATA|PKG-INFO"
 )
 SMALL_BYTES = 64 * 1024  # no file of credentials is larger

@@ -114,7 +114,9 @@ def _pins_are_usable(workspace: Workspace, environment: Environment) -> bool:
     python = venv.minor_version(environment.path)
     limits, usable = environment.constraints.constraints, True
     for member in environment.members:
-        if member.pinned is None:
+        if member.pinned is None and member.versions:
+            workspace.progress.note(f"{member.name} has the versions of {member.versions.path}.")
+        elif member.pinned is None:
             lacking = member.pinned_path.name if member.pinned_path else "variant to pin for"
             workspace.progress.note(
                 f"{member.name} is not pinned (no {lacking}): installing from {member.source.name}. "
@@ -134,7 +136,7 @@ def pinned_lines(environment: Environment) -> list[str]:
     seen: dict[str, tuple[str, Pin]] = {}
     for member in environment.members:
         if member.pinned is None:
-            lines += member.requirements.named
+            lines += member.named
             continue
         lines += member.pinned.content.named
         for pin in member.pinned.pins.values():
@@ -153,7 +155,7 @@ def _resolved_lines(
     workspace: Workspace, environment: Environment, step: Step, work: str, extra: list[str]
 ) -> list[str]:
     members = [member for member in environment.members if not member.lock]
-    named = [line for member in members for line in member.requirements.named]
+    named = [line for member in members for line in member.named]
     preferred = environment.pinned_versions.items()
     output = staged(work, "resolved.txt", (f"{name}=={version}" for name, version in preferred))
     limits = [*environment.constraint_lines, *locked_versions(environment)]

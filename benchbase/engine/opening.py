@@ -12,7 +12,7 @@ from benchbase.core.progress import Progress
 from benchbase.core.records import replace
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import Environment
-from benchbase.envs.needs import unused_locks
+from benchbase.envs.unused_locks import unused_locks
 from benchbase.envs.venv import current_prefix
 from benchbase.hardware.inventory import detect
 from benchbase.metrics.readers import find_reader
@@ -106,7 +106,7 @@ def open_workspace(
         _check_reader(workspace, benchmark)
         if environment := workspace.environment(benchmark):
             for member in environment.members:
-                for note in unused_locks(member, request.use_current_env):
+                for note in unused_locks(member, request.use_current_env, benchmark.command):
                     context.progress.warn(note)
             if not (whole_groups or request.use_current_env):
                 refuse_stale_locks(environment)
@@ -114,7 +114,7 @@ def open_workspace(
 
 
 def refuse_stale_locks(environment: Environment) -> None:
-    for member in (one for one in environment.members if one.lock):
+    for member in environment.members:
         if problem := member.stale_lock(environment.minor_version):
             raise BenchError(problem)
 

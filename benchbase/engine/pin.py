@@ -148,7 +148,7 @@ class _Resolver(Struct, frozen=True):
                 [
                     *self.group.constraints.options,
                     *r.options,
-                    *r.named,
+                    *member.named,
                     *(_locked_lines(member) if member.has_its_own_lock else ()),
                     *r.direct,
                     *member.launcher,

@@ -27,8 +27,9 @@ def batches(
     if is_listed:
         settled = {*named, *direct}
     else:
-        settled = {*_locked_named(environment), *locked_direct(environment)}
-        named = [*_locked_named(environment), *named]
+        locked = [*_locked_named(environment), *_compiled_with_hashes(environment)]
+        settled = {*locked, *locked_direct(environment)}
+        named = [*locked, *named]
     lines = list(dict.fromkeys([*named, *direct]))
     if not settled:
         return [Batch(lines, limits, is_complete=False, afresh=afresh)]
@@ -51,6 +52,11 @@ def batches(
 def _locked_named(environment: Environment) -> list[str]:
     locks = [member.pinned for member in environment.members if member.lock and member.pinned]
     return [line for lock in locks for line in lock.content.named]
+
+
+def _compiled_with_hashes(environment: Environment) -> list[str]:
+    locks = [member.versions for member in environment.members if member.versions]
+    return [line for lock in locks for line in lock.named if " --hash" in line]
 
 
 def locked_versions(environment: Environment) -> list[str]:

@@ -19,7 +19,7 @@ from benchbase.envs.pyproject import parse_toml
 from benchbase.envs.requirements import Requirements
 
 if TYPE_CHECKING:
-    from packaging.pylock import Package, PackageSdist, PackageWheel
+    from packaging.pylock import Package, PackageSdist, PackageWheel, Pylock
 
 UV_LOCK, PYLOCK = "uv.lock", "pylock.toml"
 _OWN_HEADER = re.compile(r"# Written by `bench pin` for the variant (\S*)\.")
@@ -64,6 +64,7 @@ def read_lock(
     chosen = {"extras": {*extras}, "dependency_groups": {*groups, *(lock.default_groups or ())}}
     named_indexes = options_for_named_indexes([path.parent, project])
     pins, content = {}, Requirements()
+    misfit = _misfit(lock, facts, is_ours=variant_written_for(path) is not None)
     for package in lock.packages:
         marker = package.marker
         applies = not marker or marker.evaluate({**facts, **chosen}, context="lock_file")
@@ -93,7 +94,28 @@ def read_lock(
             option = named_indexes.get(without_login(package.index or "").rstrip("/"))
             content.options += _where(option, [f.url or str(f.path) for f in files], path.parent)
     content.options = list(dict.fromkeys(content.options))
-    return PinnedFile(pins, None, None, content)
+    return PinnedFile(pins, None, None, content, misfit)
+
+
+def _misfit(lock: "Pylock", facts: Mapping[str, str], is_ours: bool) -> str | None:
+    """Return why a lock is not for this Python or this machine, with the remedy."""
+    version = facts["python_full_version"]
+    # The patch release may be unknown. `bench pin` writes its own, but pins for the minor version.
+    is_any_patch = is_ours or version.count(".") < 2
+    versions = [f"{facts['python_version']}.{patch}" for patch in range(99)]
+    if lock.requires_python and not any(
+        lock.requires_python.filter(versions if is_any_patch else [version], prereleases=True)
+    ):
+        return (
+            f"it is for Python {lock.requires_python}, not {version}. "
+            "Set the entry's `python`, or write it again for this one"
+        )
+    if lock.environments and not any(marker.evaluate(facts) for marker in lock.environments):
+        return (
+            f"it is only for {' or '.join(map(str, lock.environments))}. "
+            "Write it again for this machine too"
+        )
+    return None
 
 
 def _exported(

@@ -1,15 +1,20 @@
 """What one benchmark folder needs installed, and which of its files say so."""
 
+import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.core.records import Struct, replace
-from benchbase.envs.lockfiles import PYLOCK, UV_LOCK, pylock_path, read_lock, variant_written_for
-from benchbase.envs.pins import LAUNCHER, PinnedFile, read_pinned
+from benchbase.envs import tools
+from benchbase.envs.indexes import without_login
+from benchbase.envs.lockfiles import UV_LOCK, pylock_path, read_lock, variant_written_for
+from benchbase.envs.pins import LAUNCHER, Pin, PinnedFile, read_pinned
 from benchbase.envs.projects import local_path
 from benchbase.envs.pyproject import (
     FILE,
@@ -18,7 +23,8 @@ from benchbase.envs.pyproject import (
     with_own_sources,
     workspace_root,
 )
-from benchbase.envs.requirements import Requirements, parsed, read_requirements
+from benchbase.envs.requirements import Requirements, parsed, read_constraints, read_requirements
+from benchbase.envs.version_locks import VersionLock, read_compiled, read_version_lock
 from benchbase.suite.model import PipSettings
 
 
@@ -31,6 +37,19 @@ class Needs(Struct, frozen=True):
     pinned: PinnedFile | None
     from_voir: frozenset[str] = frozenset(["voir"])  # what its code takes, of all that voir brings
     lock: Path | None = None  # that its pins are from, in place of the pinned file
+    versions: VersionLock | None = None  # another tool's lock, which limits its requirements
+
+    @property
+    def compiled_path(self) -> Path:
+        """Where pip-compile and uv would write the versions of its requirements."""
+        if self.is_project:
+            return self.source.with_name("requirements.txt")
+        return self.source.with_suffix(".txt")
+
+    @property
+    def named(self) -> list[str]:
+        """The requirements by name, with those that another tool's lock lists."""
+        return [*self.requirements.named, *(self.versions.named if self.versions else ())]
 
     @property
     def is_project(self) -> bool:
@@ -54,7 +73,11 @@ class Needs(Struct, frozen=True):
     @property
     def fingerprint(self) -> str:
         """Of the requirements and the pins, alike on any machine."""
-        return digest([self.inputs, self.pinned.content.portable if self.pinned else None])
+        parts = [self.inputs, self.pinned.content.portable if self.pinned else None]
+        if self.versions:
+            addresses = map(without_login, self.versions.addresses.values())
+            parts.append([*self.versions.versions, *addresses])
+        return digest(parts)
 
     @property
     def is_stamped(self) -> bool:
@@ -63,6 +86,14 @@ class Needs(Struct, frozen=True):
 
     def stale_lock(self, python: str) -> str | None:
         """What is wrong with its lock, and the remedy."""
+        if self.versions:
+            conflict = self.versions.conflict_with(self.requirements.named, python)
+            return conflict and (
+                f"{self.versions.path} is stale: {conflict} in {self.source.name}. "
+                "Write it again with the tool that wrote it."
+            )
+        if self.lock and self.pinned and self.pinned.misfit:
+            return f"{self.lock} does not fit here: {self.pinned.misfit}."
         if not (reason := self.lock and self.stale_because((), python)):
             return None
         tool = "the tool that wrote it" if self.has_its_own_lock else "`bench pin`"
@@ -88,6 +119,8 @@ class Needs(Struct, frozen=True):
                 return f"its pin {pin.name}=={pin.version} does not satisfy {wanted}"
             if not pin and self.pinned.inputs is None and line in self.requirements.named:
                 return f"its pinned file lacks {wanted.name}"
+        for pin in excluded_by_the_site(self, python):
+            return f"the site's constraints exclude its pin {pin.name}=={pin.version}"
         return None
 
 
@@ -114,6 +147,8 @@ def read_needs(
         needs = replace(needs, pinned_path=pinned_path, pinned=read_pinned(pinned_path))
     if not needs.pinned_path or pip.project is False or not (lock := _lock_of(needs, variant)):
         _refuse_unlocked_sources(needs)
+        if needs.pinned_path and (versions := _version_lock_of(needs, pip, python)):
+            return replace(needs, requirements=versions.applied_to(requirements), versions=versions)
         return needs
     pinned = read_lock(lock, folder, pip.extras, pip.groups, python)
     if is_project:  # its lock says where each of the others is, and at which commit
@@ -122,6 +157,18 @@ def read_needs(
     placed = {line.partition(" @ ")[0] for line in pinned.content.direct}
     named = [n for n in requirements.named if canonicalize_name(parsed(n).name) not in placed]
     return replace(needs, requirements=replace(requirements, named=named), pinned=pinned, lock=lock)
+
+
+def _version_lock_of(needs: Needs, pip: PipSettings, python: str | None) -> VersionLock | None:
+    if needs.pinned and needs.pinned.inputs is None:
+        return None  # another tool compiled a file for this very variant, as milabench does
+    if needs.compiled_path not in (needs.source, needs.pinned_path) and (
+        compiled := read_compiled(needs.compiled_path)
+    ):
+        return compiled
+    if pip.project is False:
+        return None
+    return read_version_lock(needs.folder, needs.requirements, pip, python)
 
 
 def _refuse_unlocked_sources(needs: Needs) -> None:
@@ -143,30 +190,20 @@ def _lock_of(needs: Needs, variant: str) -> Path | None:
     return pylock if pylock.is_file() and (comes_first or not needs.pinned) else None
 
 
-def unused_locks(needs: Needs, in_current_env: bool) -> list[str]:
-    """Words for each lock that a user could believe to be in force."""
-    projects = filter(None, map(local_path, needs.requirements.direct))
-    found = []
-    for folder in dict.fromkeys([needs.folder.resolve(), *projects]):
-        for lock in (folder / UV_LOCK, folder / PYLOCK):
-            is_used = needs.lock and needs.lock.resolve() == lock and not in_current_env
-            is_overruled = needs.lock and folder != needs.folder.resolve()
-            if lock.is_file() and not (is_used or is_overruled or variant_written_for(lock)):
-                found.append(
-                    f"{needs.name}: {lock} is not used, {_why(needs, lock, in_current_env)}."
-                )
-    return found
-
-
-def _why(needs: Needs, lock: Path, in_current_env: bool) -> str:
-    if in_current_env:
-        return "since --use-current-env ignores pins"
-    if needs.pinned_path is None:
-        return "since the variant is unpinned"
-    if needs.lock:
-        return f"since {needs.lock.name} is"
-    if lock.parent != needs.folder.resolve():
-        return (
-            f"since its project is only a requirement. To use it, make {lock.parent} the definition"
-        )
-    return "since the folder is not installed as a project. For that, set pip: {project: true}"
+def excluded_by_the_site(needs: Needs, python: str | None = None) -> list[Pin]:
+    """Return the pins of its pinned file that the site's pip constraints do not allow."""
+    if needs.lock or needs.pinned is None:
+        return []
+    markers = {"extra": "", **({"python_version": python} if python else {})}
+    excluded = []
+    # One that is given by an address is left to the installer.
+    for file in filter(os.path.isfile, tools.site_constraints()):
+        for limit in map(parsed, read_constraints(Path(file)).constraints):
+            pin = needs.pinned.pins.get(canonicalize_name(limit.name))
+            if pin is None or (limit.marker and not limit.marker.evaluate(markers)):
+                continue
+            # A pin has no local version, so it allows the build that such a limit chooses.
+            allowed = SpecifierSet(re.sub(r"\+[^,]+", "", str(limit.specifier)))
+            if not allowed.contains(pin.version.partition("+")[0], prereleases=True):
+                excluded.append(pin)
+    return excluded

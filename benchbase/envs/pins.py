@@ -25,6 +25,7 @@ class PinnedFile(Struct, frozen=True):
     python: str | None
     inputs: str | None
     content: Requirements
+    misfit: str | None = None  # why a lock is not for this machine, and the remedy
 
     @property
     def has_hashes(self) -> bool:

@@ -16,9 +16,9 @@ from benchbase.envs import projects, venv
 from benchbase.envs.batches import locked_versions
 from benchbase.envs.checkout import check_out
 from benchbase.envs.environment import Environment
-from benchbase.envs.needs import unused_locks
 from benchbase.envs.pins import hashes_by_pin
 from benchbase.envs.repository import Repository, repository_of
+from benchbase.envs.unused_locks import not_installed, unused_locks
 from benchbase.experiments.packages import resolved
 from benchbase.experiments.recipes import (
     Gap,
@@ -85,7 +85,9 @@ class Commits:
         self._preferred = dict(like.packages) if like else {**installed, **pins, **versions}
         in_current_env = bool(today.workspace.current_env)
         self.warnings = [
-            text for member in members for text in unused_locks(member, in_current_env)
+            text
+            for member in members
+            for text in unused_locks(member, in_current_env, today.benchmark.command)
         ]
 
     def _warn(self, text: str) -> None:
@@ -176,6 +178,9 @@ class Commits:
         recipe = replace(recipe, settings=self._like.settings) if self._like else recipe
         if not (environment := workspace.environment(benchmark)):
             return recipe
+        if needs := environment.needs.get(benchmark.definition):
+            unused = not_installed(needs, bool(workspace.current_env), benchmark.command)
+            recipe = replace(recipe, not_installed=unused)
         if workspace.current_env:
             return self._in_the_current_env(recipe, environment, workspace.current_env)
         return self._with_packages(workspace, recipe, environment, tree)
@@ -206,7 +211,7 @@ class Commits:
         lines = pinned_lines(environment)
         if any(m.pinned and not m.lock and m.stale_because(limits, recipe.python) for m in members):
             lines = [
-                *(line for m in members for line in m.requirements.named),
+                *(line for m in members for line in m.named),
                 *environment.launcher,
             ]
         direct = [

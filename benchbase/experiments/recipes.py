@@ -17,6 +17,7 @@ from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.indexes import Index, variant_index
 from benchbase.envs.projects import digest_of, digest_of_every_file, local_path
 from benchbase.envs.requirements import ARCHIVES
+from benchbase.envs.unused_locks import Unused
 from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
 from benchbase.store.manifest import Code
@@ -75,6 +76,7 @@ class Recipe(Struct, frozen=True):
     title: str = ""
     is_listed: bool = False  # its packages are all that it needs, so nothing is left to resolve
     hashes: dict[str, str] = {}  # an installer's options, by a requirement such as a==1.0
+    not_installed: dict[str, Unused] | None = None  # a commit's locks that have no say in it
 
     @property
     def pinned_lines(self) -> list[str]:

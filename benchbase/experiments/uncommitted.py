@@ -16,7 +16,7 @@ from benchbase.engine.workspace import Candidate
 from benchbase.envs import projects
 from benchbase.envs.repository import Repository
 
-_LOCK = re.compile(r"uv\.lock|pylock\..*toml")
+_LOCK = re.compile(r"(uv|poetry|pdm|Pipfile|requirements)\.lock|pylock\..*toml")
 _DATA_FOLDER = re.compile(r"(?i)(.*[-_])?(data|datasets?|inputs?|corpus|weights|checkpoints)")
 _DATA_FILE = re.compile(
     r"(?i).*\.(bin|dat|raw|csv|tsv|txt|jsonl?|xml|parquet|arrow|feather|np[yz]|h5|hdf5|nc|mat|pkl"

@@ -1,0 +1,272 @@
+"""The locks of pip-tools, Poetry, PDM, Pipenv and Rye, which hold requirements to their versions.
+
+Unlike a uv.lock, such a lock does not take the place of the requirements. It limits them, so it
+also binds `bench pin` and the pinned files.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.markers import Marker
+from packaging.utils import canonicalize_name
+
+from benchbase.core import limits
+from benchbase.core.errors import BenchError
+from benchbase.core.files import read_text
+from benchbase.core.records import Struct, replace
+from benchbase.envs import tools
+from benchbase.envs.pins import read_pinned
+from benchbase.envs.projects import local_path
+from benchbase.envs.pyproject import parse_toml
+from benchbase.envs.requirements import Requirements, parsed
+from benchbase.suite.model import PipSettings
+
+POETRY, PDM, PIPENV, RYE = "poetry.lock", "pdm.lock", "Pipfile.lock", "requirements.lock"
+NAMES = (POETRY, PDM, PIPENV, RYE)  # in our order of choice
+
+
+class VersionLock(Struct, frozen=True):
+    path: Path
+    versions: list[str] = []  # constraints, such as a==1.0
+    addresses: dict[str, str] = {}  # of the packages that come from no index, by name
+    options: list[str] = []
+    listed: list[str] = []  # requirements that it adds, with any hashes
+
+    def applied_to(self, requirements: Requirements) -> Requirements:
+        """Return the requirements with the lock's limits, and its commits in place of branches."""
+        named = [line for line in requirements.named if _name(line) not in self.addresses]
+        direct = [line for line in requirements.direct if _name(line) not in self.addresses]
+        asked_for = [*requirements.named, *requirements.direct, *self.listed]
+        placed = set()
+        for line in asked_for:
+            if (name := _name(line)) in self.addresses and name not in placed:
+                placed.add(name)
+                direct.append(_at_address(line, self.addresses[name]))
+        others = [f"{name} @ {at}" for name, at in self.addresses.items() if name not in placed]
+        return replace(
+            requirements,
+            named=named,
+            direct=direct,
+            constraints=[*requirements.constraints, *self.versions, *others],
+            options=[*requirements.options, *self.options],
+        )
+
+    @property
+    def named(self) -> list[str]:
+        """Return the requirements that it adds and that come from an index."""
+        return [line for line in self.listed if _name(line) not in self.addresses]
+
+    def conflict_with(self, requirements: Sequence[str], python: str) -> str | None:
+        """Return which of the requirements it no longer satisfies, if any."""
+        markers = {"python_version": python, "extra": ""}
+        locked = {}
+        for pin in map(parsed, self.versions):
+            if not pin.marker or pin.marker.evaluate(markers):
+                locked[canonicalize_name(pin.name)] = next(iter(pin.specifier)).version
+        for wanted in map(parsed, requirements):
+            version = locked.get(canonicalize_name(wanted.name))
+            applies = not wanted.marker or wanted.marker.evaluate(markers)
+            if version and applies and not wanted.specifier.contains(version, prereleases=True):
+                return f"its {wanted.name} {version} does not satisfy {wanted}"
+        return None
+
+
+def _name(line: str) -> str:
+    """Return the package of a requirement, or nothing if it is a bare address."""
+    try:
+        return canonicalize_name(parsed(line).name)
+    except ValueError:
+        return canonicalize_name(line.partition("#egg=")[2].partition("&")[0])
+
+
+def _at_address(line: str, address: str) -> str:
+    """Return a requirement with another address, but with its extras and its marker."""
+    try:
+        requirement = parsed(line)
+    except ValueError:
+        return f"{_name(line)} @ {address}"
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    marker = f" ; {requirement.marker}" if requirement.marker else ""
+    return f"{requirement.name}{extras} @ {address}{marker}"
+
+
+def read_compiled(path: Path) -> VersionLock | None:
+    """Return None unless there is such a file, and it gives every package an exact version."""
+    pinned = read_pinned(path) if path.is_file() else None
+    if pinned is None:
+        return None
+    content, versions = pinned.content, []
+    for requirement in map(parsed, content.named):
+        exact = [s for s in requirement.specifier if s.operator[:2] == "==" and "*" not in str(s)]
+        if not exact:
+            return None
+        marker = f" ; {requirement.marker}" if requirement.marker else ""
+        versions.append(f"{requirement.name}{exact[0]}{marker}")
+    # Its paths are those of the machine that compiled it, so the requirements' own are kept.
+    remote = [line for line in content.direct if not local_path(line) and _name(line)]
+    addresses = {_name(line): _address_in(line) for line in remote}
+    if not versions and not addresses:
+        return None
+    return VersionLock(path, versions, addresses, content.options, [*content.named, *remote])
+
+
+def _address_in(line: str) -> str:
+    try:
+        return parsed(line).url or ""
+    except ValueError:
+        return line.removeprefix("-e ").removeprefix("--editable ").partition(" --")[0]
+
+
+class _Locked(NamedTuple):
+    """One package of a lock. A local folder has neither a version nor an address."""
+
+    name: str
+    version: str | None = None
+    address: str | None = None
+    index_url: str | None = None
+    markers: Sequence[str] = ()  # any of which makes it apply
+
+
+def read_version_lock(
+    folder: Path, requirements: Requirements, pip: PipSettings, python: str | None
+) -> VersionLock | None:
+    """Read the first that the folder has of Poetry's, PDM's, Pipenv's and Rye's lock."""
+    path = next((folder / name for name in NAMES if (folder / name).is_file()), None)
+    if path is None:
+        return None
+    if path.name == RYE:
+        return read_compiled(path)
+    text = read_text(path, limits.LOCK_FILE_BYTES)
+    try:
+        if path.name == PIPENV:
+            content = json.loads(text)
+            packages = list(_of_pipenv(content))
+            # Nothing else that benchbase reads lists what a Pipfile asks for.
+            listed = [
+                " ; ".join([package.name, *package.markers])
+                for package in packages
+                if package.name in content["default"] and (package.version or package.address)
+            ]
+        else:
+            read = _of_poetry if path.name == POETRY else _of_pdm
+            entries = _in_wanted_groups(
+                parse_toml(text, path).get("package", []), requirements, pip
+            )
+            packages, listed = list(map(read, entries)), []
+        lock = _lock_of(path, packages, pip.extras, python)
+        for line in (*lock.versions, *listed):
+            parsed(line)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
+        raise BenchError(f"{path} is not a valid lock file: {problem}. Write it again.") from None
+    return replace(lock, listed=listed)
+
+
+def _in_wanted_groups(
+    entries: Sequence[Mapping[str, Any]], requirements: Requirements, pip: PipSettings
+) -> list[Mapping[str, Any]]:
+    """Leave out the groups that are not installed, whose versions could only get in voir's way."""
+
+    def groups_of(entry: Mapping[str, Any]) -> set[str]:
+        return set(map(canonicalize_name, entry.get("groups", [entry.get("category", "main")])))
+
+    usual = {"main", "default", *map(canonicalize_name, (*pip.extras, *pip.groups))}
+    asked_for = set(map(_name, (*requirements.named, *requirements.direct)))
+    wanted = set(usual)
+    for entry in entries:
+        if canonicalize_name(entry["name"]) in asked_for and usual.isdisjoint(groups_of(entry)):
+            wanted |= groups_of(entry)
+    return [entry for entry in entries if wanted & groups_of(entry)]
+
+
+def _git_address(url: str, commit: str, subdirectory: str | None) -> str:
+    url = url.removeprefix("git+")
+    if "://" not in url:  # git's short form for ssh, which no installer takes
+        url = f"ssh://{url.replace(':', '/', 1)}"
+    return f"git+{url}@{commit}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
+
+
+def _of_poetry(entry: Mapping[str, Any]) -> _Locked:
+    source, given = entry.get("source", {}), entry.get("markers", {})
+    markers = list(given.values()) if isinstance(given, dict) else [given]
+    package, kind = _Locked(entry["name"], markers=markers), source.get("type")
+    if kind == "git":
+        commit = source["resolved_reference"]
+        address = _git_address(source["url"], commit, source.get("subdirectory"))
+        return package._replace(address=address)
+    if kind == "url":
+        return package._replace(address=source["url"])
+    if kind in ("directory", "file"):
+        return package
+    return package._replace(version=entry["version"], index_url=source.get("url"))
+
+
+def _of_pdm(entry: Mapping[str, Any]) -> _Locked:
+    package = _Locked(entry["name"], markers=[entry["marker"]] if "marker" in entry else [])
+    if "git" in entry:
+        address = _git_address(entry["git"], entry["revision"], entry.get("subdirectory"))
+        return package._replace(address=address)
+    if "path" in entry or entry.get("url", "").startswith("file:"):
+        return package
+    if "url" in entry:
+        return package._replace(address=entry["url"])
+    return package._replace(version=entry["version"])
+
+
+def _of_pipenv(content: Mapping[str, Any]) -> Iterator[_Locked]:
+    sources = content.get("_meta", {}).get("sources", [])
+    indexes = {source["name"]: source["url"] for source in sources if source["name"] != "pypi"}
+    for name, entry in content["default"].items():
+        package = _Locked(name, markers=[entry["markers"]] if "markers" in entry else [])
+        if "git" in entry:
+            address = _git_address(entry["git"], entry["ref"], entry.get("subdirectory"))
+            yield package._replace(address=address)
+        elif "://" in entry.get("file", ""):
+            yield package._replace(address=entry["file"])
+        elif "path" not in entry and "file" not in entry:
+            index = indexes.get(entry.get("index"))
+            yield package._replace(version=entry["version"].lstrip("="), index_url=index)
+
+
+def _lock_of(
+    path: Path, packages: Sequence[_Locked], extras: Sequence[str], python: str | None
+) -> VersionLock:
+    by_name: dict[str, list[_Locked]] = defaultdict(list)
+    for package in packages:
+        by_name[canonicalize_name(package.name)].append(package)
+    lock = VersionLock(path)
+    for name, choices in by_name.items():
+        if len(_releases(choices)) > 1:
+            choices = [choice for choice in choices if _applies(choice, extras, python)]
+        if len(releases := _releases(choices)) > 1:
+            raise BenchError(
+                f"{path} has {name} as {' and '.join(sorted(releases))}, and does not say which is "
+                "for this machine. Lock again with a current release of its tool, or export it "
+                "to a requirements.txt or a pylock.toml."
+            )
+        for chosen in choices[:1]:
+            if chosen.address:
+                lock.addresses[name] = chosen.address
+            elif chosen.version:
+                lock.versions.append(f"{name}=={chosen.version}")
+            option = f"--extra-index-url {chosen.index_url}"
+            if chosen.index_url and option not in lock.options:
+                lock.options.append(option)
+    return lock
+
+
+def _releases(choices: Sequence[_Locked]) -> set[str]:
+    return {choice.address or choice.version or "a folder" for choice in choices}
+
+
+def _applies(package: _Locked, extras: Sequence[str], python: str | None) -> bool:
+    version = tools.full_version(python)
+    facts = {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
+    return not package.markers or any(
+        Marker(marker).evaluate({**facts, "extra": extra})
+        for marker in package.markers
+        for extra in extras or [""]
+    )
