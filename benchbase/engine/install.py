@@ -14,7 +14,7 @@ from benchbase.engine.containers import contained
 from benchbase.engine.steps import Step, require_index
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import images, layers, projects, tools, venv, wheelhouse
-from benchbase.envs.batches import batches, locked_direct, locked_versions
+from benchbase.envs.batches import batches, locked_addresses, locked_direct, locked_versions
 from benchbase.envs.environment import HOST_PYTHON, Environment
 from benchbase.envs.indexes import indexes_among
 from benchbase.envs.pins import Pin, parse_compiled
@@ -50,7 +50,7 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
         for batch in batches(environment, lines, direct, afresh):
             files = ["-r", staged(work, "requirements.txt", [*options, *batch.lines])]
             files += ["--no-deps"] if batch.is_complete else []
-            files += environment.uv_flags if environment.installer == "uv" else []
+            files += _uv_flags(environment, work) if environment.installer == "uv" else []
             if batch.constraints:
                 files += ["-c", staged(work, "constraints.txt", batch.constraints)]
             step.with_index(partial(install, files, afresh=batch.afresh), environment.index)
@@ -68,6 +68,12 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
             f"The pins of {environment.name} need packages that they do not list: "
             f"{', '.join(unpinned)}. Installed those unpinned; `bench pin` adds them."
         )
+
+
+def _uv_flags(environment: Environment, work: str) -> list[str]:
+    addresses = [] if environment.bundled else locked_addresses(environment)
+    overrides = [f"--overrides={staged(work, 'overrides.txt', addresses)}"] if addresses else []
+    return [*environment.uv_flags, *overrides]
 
 
 def _wanted_lines(
@@ -165,10 +171,8 @@ def _resolved_lines(
         f"--output-file={output}",
     ]
     if environment.installer == "uv":
-        step.with_index(
-            lambda i: tools.resolve_with_uv(environment.path, files + environment.uv_flags, i),
-            environment.index,
-        )
+        files += _uv_flags(environment, work)
+        step.with_index(partial(tools.resolve_with_uv, environment.path, files), environment.index)
     else:
         python = pip_tools_python(environment, step, work)[0]
         step.with_index(lambda i: tools.resolve_with_pip_tools(python, files, i), environment.index)

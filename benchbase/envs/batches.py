@@ -64,6 +64,16 @@ def locked_versions(environment: Environment) -> list[str]:
     return [line.partition(" --hash")[0] for line in _locked_named(environment)]
 
 
+def locked_addresses(environment: Environment) -> list[str]:
+    """Return the commits that other tools' locks give, to override the branches that projects name."""
+    return [
+        line
+        for member in environment.members
+        if member.versions
+        for line in member.versions.addresses_among(member.requirements)
+    ]
+
+
 def locked_direct(environment: Environment) -> set[str]:
     """Return the requirements by address whose own dependencies a lock already lists."""
     lines: set[str] = set()

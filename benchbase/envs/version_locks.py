@@ -54,6 +54,11 @@ class VersionLock(Struct, frozen=True):
             options=[*requirements.options, *self.options],
         )
 
+    def addresses_among(self, requirements: Requirements) -> list[str]:
+        """Return the lines by which `applied_to` gave packages their addresses."""
+        lines = [*requirements.direct, *requirements.constraints]
+        return [line for line in lines if _name(line) in self.addresses]
+
     @property
     def named(self) -> list[str]:
         """Return the requirements that it adds and that come from an index."""
@@ -152,9 +157,7 @@ def read_version_lock(
             ]
         else:
             read = _of_poetry if path.name == POETRY else _of_pdm
-            entries = _in_wanted_groups(
-                parse_toml(text, path).get("package", []), requirements, pip
-            )
+            entries = _in_wanted_groups(_entries_in(parse_toml(text, path)), requirements, pip)
             packages, listed = list(map(read, entries)), []
         lock = _lock_of(path, packages, pip.extras, python)
         for line in (*lock.versions, *listed):
@@ -163,6 +166,11 @@ def read_version_lock(
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
         raise BenchError(f"{path} is not a valid lock file: {problem}. Write it again.") from None
     return replace(lock, listed=listed)
+
+
+def _entries_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """PDM writes no list for a project without dependencies, but an empty file is no lock."""
+    return list(content.get("package", []) if "metadata" in content else content["package"])
 
 
 def _in_wanted_groups(
@@ -201,12 +209,16 @@ def _of_poetry(entry: Mapping[str, Any]) -> _Locked:
         return package._replace(address=source["url"])
     if kind in ("directory", "file"):
         return package
+    if kind not in (None, "legacy"):
+        raise ValueError(f"{package.name} has a source of the unknown type '{kind}'")
     return package._replace(version=entry["version"], index_url=source.get("url"))
 
 
 def _of_pdm(entry: Mapping[str, Any]) -> _Locked:
     package = _Locked(entry["name"], markers=[entry["marker"]] if "marker" in entry else [])
     if "git" in entry:
+        if "revision" not in entry:  # PDM locks no commit of an editable package
+            return package
         address = _git_address(entry["git"], entry["revision"], entry.get("subdirectory"))
         return package._replace(address=address)
     if "path" in entry or entry.get("url", "").startswith("file:"):
@@ -218,7 +230,7 @@ def _of_pdm(entry: Mapping[str, Any]) -> _Locked:
 
 def _of_pipenv(content: Mapping[str, Any]) -> Iterator[_Locked]:
     sources = content.get("_meta", {}).get("sources", [])
-    indexes = {source["name"]: source["url"] for source in sources if source["name"] != "pypi"}
+    indexes = {source["name"]: source["url"] for source in sources}
     for name, entry in content["default"].items():
         package = _Locked(name, markers=[entry["markers"]] if "markers" in entry else [])
         if "git" in entry:
@@ -227,7 +239,7 @@ def _of_pipenv(content: Mapping[str, Any]) -> Iterator[_Locked]:
         elif "://" in entry.get("file", ""):
             yield package._replace(address=entry["file"])
         elif "path" not in entry and "file" not in entry:
-            index = indexes.get(entry.get("index"))
+            index = None if entry.get("index", "pypi") == "pypi" else indexes[entry["index"]]
             yield package._replace(version=entry["version"].lstrip("="), index_url=index)
 
 

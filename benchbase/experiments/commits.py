@@ -13,7 +13,7 @@ from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.opening import refuse_stale_locks
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import projects, venv
-from benchbase.envs.batches import locked_versions
+from benchbase.envs.batches import locked_addresses, locked_versions
 from benchbase.envs.checkout import check_out
 from benchbase.envs.environment import Environment
 from benchbase.envs.pins import hashes_by_pin
@@ -223,7 +223,7 @@ class Commits:
             lines.append(projects.with_path(line, self._own(path, tree)) if path else line)
         recipe = replace(recipe, options=[self._option(line, tree) for line in environment.options])
         preferred = (requirement(*item) for item in (self._preferred | pins).items())
-        settled = locked_versions(environment)
+        settled = [*locked_versions(environment), *locked_addresses(environment)]
         found = resolved(workspace, recipe, lines, limits, preferred, environment.uv_flags, settled)
         # So that what no commit pins is the same for all of them.
         self._preferred = found | self._preferred

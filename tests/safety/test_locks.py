@@ -166,6 +166,24 @@ def test_a_compiled_file_is_installed_checked_and_followed_by_ab(site):
 
 
 @pytest.mark.slow
+def test_a_locked_commit_is_installed_though_the_project_names_a_branch(site):
+    build = '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"\n'
+    site.write("lib/pyproject.toml", f'{build}[project]\nname = "bbspeed"\nversion = "1"')
+    address, locks = (site.root / "lib").as_uri(), []
+    for speed in (200, 100):
+        site.write("lib/bbspeed.py", f"print('speed: {speed}')")
+        commit = commit_all(site.root / "lib")
+        locks.append(f'[[package]]\nname = "bbspeed"\ngit = "{address}"\nrevision = "{commit}"')
+    (site.root / "b/requirements.in").unlink()
+    site.write("b/pyproject.toml", build + PROJECT.replace("bbspeed", f"bbspeed @ git+{address}"))
+    site.write("b/pdm.lock", locks[0])
+    assert value(site) == 200
+    commit_all(site.root / "b")
+    site.write("b/pdm.lock", locks[1])
+    assert "worse" in ab(site, expect=1)
+
+
+@pytest.mark.slow
 def test_pins_follow_a_lock(site):
     site.write("b/poetry.lock", LOCKS["poetry.lock"])
     site.bench("pin")
