@@ -18,6 +18,7 @@ from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.workspace import Candidate
 from benchbase.envs.projects import local_path
 from benchbase.envs.requirements import ARCHIVES
+from benchbase.envs.unused_locks import unmeasured_changes
 from benchbase.experiments.bench import Bench
 from benchbase.experiments.commits import Commits
 from benchbase.experiments.recipes import Gap, Missing, Recipe
@@ -73,7 +74,10 @@ def unvaried(bench: Bench, sides: Sequence[Side], results: Sequence[BenchmarkRes
     if len(recorded) > _MOST_NAMED:
         recorded[_MOST_NAMED:] = [f"{len(recorded) - _MOST_NAMED} more things changed"]
     of_the_repository = [*_in_the_working_tree(sides, results), *_changed_in_the_suite(sides)]
-    return list(dict.fromkeys([*recorded, *gaps, *of_the_repository]))
+    locks = unmeasured_changes(
+        *(side.recipe.not_installed if side.recipe else None for side in sides)
+    )
+    return list(dict.fromkeys([*recorded, *gaps, *of_the_repository, *locks]))
 
 
 def needs_results(bench: Bench, sides: Sequence[Side]) -> bool:
