@@ -20,13 +20,18 @@ def _words(text: str) -> set[str]:
 
 
 class Mentions:
-    def __init__(self, workspace: Workspace, benchmark: Benchmark) -> None:
+    def __init__(self, workspace: Workspace, benchmark: Benchmark, by_jobs: bool = False) -> None:
+        """`by_jobs` leaves out its prepare.py, and the names that `env` gives its variables."""
         code = workspace.code(benchmark)
         entry = {**benchmark.as_written(), "definition": None, "libraries": None}
+        if by_jobs:
+            entry["env"] = list(benchmark.env.values())
         texts = [json.dumps(entry, ensure_ascii=False)]
         texts += workspace.arguments(benchmark)
         for path in code.sources().values() if code else ():
             if path.resolve() == workspace.suite.path.resolve() or _NOT_CODE.fullmatch(path.name):
+                continue
+            if by_jobs and path.name == "prepare.py":
                 continue
             if is_text(read_head(path, 8192).encode()):
                 texts.append(read_head(path))

@@ -4,7 +4,12 @@ import re
 import shutil
 from pathlib import Path
 
-from benchbase.core.credential_files import fit_to_share, holds_a_secret, is_credential
+from benchbase.core.credential_files import (
+    archive_holds_a_secret,
+    fit_to_share,
+    holds_a_secret,
+    is_credential,
+)
 from benchbase.core.files import digest
 from benchbase.store.base import Context
 from benchbase.store.bundle import FOLDER
@@ -22,11 +27,15 @@ def withheld_link(source: Path) -> str:
     return f"{FOLDER}/withheld/{digest(str(source))}"
 
 
+def _warn_of_leaving_out(context: Context, origin: str) -> None:
+    context.progress.warn(f"Left out {origin}, which may hold a secret.")
+
+
 def shared_content(context: Context, name: str, content: bytes, origin: str) -> bytes | None:
     """Return what a bundle may hold of a file, with a warning unless that is all of it."""
     shared = fit_to_share(name, content, context.secrets)
     if shared is None:
-        context.progress.warn(f"Left out {origin}, which may hold a secret.")
+        _warn_of_leaving_out(context, origin)
     elif shared != content and not is_for_installers(Path(name)):
         context.progress.warn(f"{origin} holds a secret, which is masked in the bundle.")
     return shared
@@ -35,11 +44,18 @@ def shared_content(context: Context, name: str, content: bytes, origin: str) -> 
 def place_source(context: Context, name: str, source: Path, target: Path) -> bool:
     """Put a file into the tree that is packed, and tell whether it is there as it was."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    # A large file is otherwise taken for data, but a bundle has the time to look into an archive.
+    stays_behind = is_credential(name)
+    if not stays_behind:
+        with source.open("rb") as file:
+            stays_behind = archive_holds_a_secret(name, file, context.secrets)
+    if stays_behind:
+        _warn_of_leaving_out(context, str(source))
+        return False
     if not holds_a_secret(name, source, context.secrets):
         target.symlink_to(source)
         return True
-    content = b"" if is_credential(name) else source.read_bytes()
-    shared = shared_content(context, name, content, str(source))
+    shared = shared_content(context, name, source.read_bytes(), str(source))
     if shared is not None:
         target.write_bytes(shared)
         shutil.copymode(source, target)

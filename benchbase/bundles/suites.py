@@ -8,11 +8,12 @@ from typing import Any
 
 import yaml
 
+from benchbase.bundles.mentions import Mentions
 from benchbase.bundles.sources import place_source
 from benchbase.core.credential_files import without_logins
 from benchbase.core.errors import BenchError
 from benchbase.core.files import read_text, replace_file
-from benchbase.core.secrets import MASK
+from benchbase.core.secrets import MASK, NOT_EXPORTED
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
 from benchbase.store.manifest import IDENTITY
@@ -33,7 +34,7 @@ class PortableSuite:
         named = [path for benchmark in benchmarks for path in self._paths(benchmark)]
         self._root = Path(os.path.commonpath([path.parent for path in named] or [Path("/")]))
         entries = {benchmark.name: self._entry(benchmark) for benchmark in benchmarks}
-        self._texts["suite.yaml"] = yaml.safe_dump(_literal(entries), sort_keys=False)
+        self._texts["suite.yaml"] = yaml.safe_dump(entries, sort_keys=False)
 
     def write(self, folder: Path) -> dict[Path, Path]:
         """Lay it out in a folder. Return the place of each file that could not go as it is."""
@@ -92,7 +93,7 @@ class PortableSuite:
         }:
             entry["pip"] = pip
         self._warn_of_what_stays(benchmark)
-        return self._without_secrets(benchmark.name, entry)
+        return self._without_secrets(benchmark, entry)
 
     def _add_code(self, benchmark: Benchmark) -> None:
         workspace = self._workspace
@@ -117,11 +118,14 @@ class PortableSuite:
         plain = without_logins(text.encode()).decode()
         return str(self._workspace.secrets.without_words().hide(plain))
 
-    def _without_secrets(self, name: str, entry: dict[str, Any]) -> dict[str, Any]:
-        hide = self._workspace.secrets.hide
+    def _without_secrets(self, benchmark: Benchmark, entry: dict[str, Any]) -> dict[str, Any]:
+        """Return the entry as the bundle's suite has it."""
+        name, hide = benchmark.name, self._workspace.secrets.hide
+        left_out = []
         for variable, value in list(entry.get("env", {}).items()):
             if hide({variable: value}) != {variable: value}:
                 del entry["env"][variable]
+                left_out.append(variable)
                 self._workspace.progress.warn(
                     f"{name}.env.{variable} is a secret, so it is left out. Export it there."
                 )
@@ -130,7 +134,13 @@ class PortableSuite:
                 raise BenchError(
                     f"{name}.{key} holds a secret, which a bundle may not. Move it to env."
                 )
-        return entry
+        written: dict[str, Any] = _literal(entry)
+        # A job that reads a variable may do other work without it, so it must not start then.
+        text = Mentions(self._workspace, benchmark, by_jobs=True).text if left_out else ""
+        for variable in left_out:
+            if re.search(rf"\b{re.escape(variable)}\b", text):
+                written["env"][variable] = f"${{oc.env:'{variable}','{NOT_EXPORTED}'}}"
+        return written
 
     def _warn_of_what_stays(self, benchmark: Benchmark) -> None:
         words = [*benchmark.command, *render_argv(benchmark.argv), *benchmark.env.values()]

@@ -1,16 +1,20 @@
 """The one filter for files that are copied into a run or a bundle."""
 
+import io
 import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePath
+from typing import IO
 
-from benchbase.core import ownership
+from benchbase.core import ownership, packed_files
 from benchbase.core import secret_forms as forms
 from benchbase.core import secret_names as names
+from benchbase.core import secret_values as values
 from benchbase.core.files import read_head
 from benchbase.core.masked_stream import MaskedStream
+from benchbase.core.secret_search import Secret, as_text
 from benchbase.core.secrets import Secrets
 
 _FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".kaggle", ".secrets", "gcloud"}
@@ -22,6 +26,7 @@ _NAME = re.compile(
     r"\.env(rc)?([._-](?!example|sample|template).*)?"
     r"|[._]netrc|\.(pypirc|npmrc|pgpass|my\.cnf|htpasswd|s3cfg|boto|dockercfg)"
     r"|kubeconfig|rclone\.conf|kaggle\.json|stored_tokens"
+    r"|(.*_)?(accessKeys|credentials|rootkey)( ?\(\d+\))?\.csv"
     r"|(client_secret|service[_-]account|application_default_credentials).*\.json"
     r"|id_(rsa|dsa|ecdsa|ed25519)([_-][\w-]+|\.bak|\.old)?"
     r"|.*\.(pem|key|p12|pfx|jks|keystore|ppk|keytab|token|secret)"
@@ -65,11 +70,15 @@ def fit_to_share(name: str, content: bytes, secrets: Secrets) -> bytes | None:
     if is_credential(name) or is_private_key(content):
         return None
     distinct, path = secrets.without_words(), PurePath(name)
-    if not is_text(content):
+    if packed_files.is_archive(content) and archive_holds_a_secret(
+        name, io.BytesIO(content), secrets
+    ):
+        return None
+    if not is_text(content) or packed_files.is_archive(content):
         return None if distinct.values_occur_in(content) else content
     if _PACKAGE_SETTINGS.fullmatch(path.name) and any(_secrets_in_source(path, content)):
         content = without_logins(content)
-    places = list(_secrets_in_source(path, content))
+    places = [*_secrets_in_source(path, content), *_secrets_in_columns(path, content)]
     for word in set(secrets.values) - set(distinct.values):  # such as in the suite's own file
         for place in forms.find_named(content, word):
             if not (_PROGRAMS.fullmatch(path.suffix) and _is_expression(content, place.start)):
@@ -77,17 +86,59 @@ def fit_to_share(name: str, content: bytes, secrets: Secrets) -> bytes | None:
     return distinct.hide_places(content, sorted(places))
 
 
-def _secrets_in_source(path: PurePath, content: bytes) -> Iterator[forms.Secret]:
+def _secrets_in_source(path: PurePath, content: bytes) -> Iterator[Secret]:
     """A mask changes what a benchmark does, so a file needs more evidence than a log."""
     is_data = path.suffix in _TABLES or len(content) > _LARGEST_SOURCE_BYTES
     for secret in forms.find_secrets(content):
         value = content[secret.start : secret.end].decode(errors="replace")
-        is_harmless = is_data or names.is_plain_word(value)
+        is_harmless = is_data or values.is_plain_word(value)
         if _PROGRAMS.fullmatch(path.suffix):
             is_a_name = bool(re.fullmatch(r"[a-z_]+|[A-Z_]+", value))
-            is_harmless = is_harmless or is_a_name or _is_expression(content, secret.start)
+            is_code = _is_expression(content, secret.start)
+            # In a notebook, and in a string of several lines, the quotes of a line do not add up.
+            if content.endswith((b'"', b"'"), 0, secret.start) and value[0].isalnum():
+                is_code = False
+            is_harmless = is_harmless or is_a_name or is_code
         if secret.is_unmistakable or not is_harmless:
             yield secret
+
+
+def _secrets_in_columns(path: PurePath, content: bytes) -> Iterator[Secret]:
+    """In a small table of accounts, the telling name is the heading of a column."""
+    if path.suffix not in (".csv", ".tsv") or len(content) > SMALL_BYTES:
+        return
+    cell = re.compile(rb'(?:^|[,;\t])(?:"([^"]*)"|([^,;\t\r]*))')
+    heading, *rows = content.split(b"\n")
+    columns = [as_text(quoted or plain) for quoted, plain in cell.findall(heading)]
+    position = len(heading) + 1
+    for row in rows:
+        for column, match in zip(columns, cell.finditer(row), strict=False):
+            start, end = match.span(match.lastindex or 0)
+            is_telling = names.clearly_suggests_a_secret(column)
+            if is_telling and values.looks_like_a_password(as_text(row[start:end])):
+                yield Secret(position + start, position + end)
+        position += len(row) + 1
+
+
+def archive_holds_a_secret(name: str, file: IO[bytes], secrets: Secrets) -> bool:
+    """Tell whether a file is an archive with a secret in it, or in an archive inside it.
+
+    An archive can only stay behind as a whole. So the certificates and the examples of passwords
+    that other people's packages are full of do not count.
+    """
+    distinct = secrets.without_words()
+    for member, content in packed_files.small_members(name, file):
+        path = PurePath(member)
+        is_public = path.suffix == ".pem" and b"PRIVATE KEY" not in content
+        if is_credential(member) and content.strip() and not is_public:
+            return True
+        if is_private_key(content) or distinct.values_occur_in(content):
+            return True
+        if is_text(content):
+            places = [*_secrets_in_source(path, content), *_secrets_in_columns(path, content)]
+            if any(values.looks_random(as_text(content[p.start : p.end])) for p in places):
+                return True
+    return False
 
 
 def _is_expression(program: bytes, position: int) -> bool:
@@ -101,7 +152,7 @@ def has_unmistakable_secret(content: bytes) -> bool:
     """Tell whether data holds a service's token, a private key or a login that is no example."""
     for secret in forms.find_secrets(content):
         value = content[secret.start : secret.end].decode(errors="replace")
-        if secret.is_unmistakable and not names.is_plain_word(value):
+        if secret.is_unmistakable and not values.is_plain_word(value):
             return True
     return False
 

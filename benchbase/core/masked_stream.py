@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from benchbase.core import secret_forms as forms
+from benchbase.core.secret_search import Secret
 from benchbase.core.secrets import Secrets
 
 _LONGEST_LINE_BYTES = 128 * 1024
@@ -43,7 +44,7 @@ class MaskedStream:
             return pending.rfind(b"\n", 0, key) + 1
         return end
 
-    def _release(self, end: int, places: Iterable[forms.Secret] | None = None) -> bytes:
+    def _release(self, end: int, places: Iterable[Secret] | None = None) -> bytes:
         if not end:
             return b""
         content, self._pending = self._pending[:end], self._pending[end:]

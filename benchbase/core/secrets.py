@@ -7,16 +7,21 @@ import copy
 import html
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 from urllib.parse import quote, unquote
 
+from benchbase.core import secret_commands as commands
 from benchbase.core import secret_forms as forms
 from benchbase.core import secret_names as names
+from benchbase.core import secret_values as looks
 from benchbase.core.records import Struct, asdict
+from benchbase.core.secret_search import Secret, search
 
 MASK = "****"
+# What an entry of a bundle has for a secret variable that it needs and has not been given.
+NOT_EXPORTED = f"{MASK} not exported"
 # Shorter values also occur in ordinary output, which masking them everywhere would corrupt.
 _SHORTEST = 6
 # Output is less to be trusted than settings, and each value costs a pass over every log.
@@ -56,8 +61,7 @@ class Secrets:
         self._note_what_to_spare(settings)
         for name, value in settings.items():
             if isinstance(value, str):
-                if _is_secret_setting(str(name), value):
-                    self._add(value)
+                self._learn_setting(str(name), value)
                 self._learn_inside(value)
             elif isinstance(value, Mapping):
                 self.learn(value)
@@ -66,18 +70,37 @@ class Secrets:
                 for item in value:
                     if isinstance(item, Mapping):
                         self.learn(item)
+                    elif isinstance(item, str) and names.suggests_a_secret(str(name), item):
+                        self._add(item)
+
+    def _learn_setting(self, name: str, value: str) -> bool:
+        """Take the value if it is a secret, and tell whether it is."""
+        if not names.is_secret_setting(name, value):
+            return False
+        self._add(value)
+        # A program may print one key of a list, or the password of a login, by itself.
+        for part in re.split(r"[,:]", value):
+            if looks.looks_like_a_password(part):
+                self._add(part)
+        return True
 
     def learn_words(self, words: Iterable[str]) -> None:
         """Take the secrets of a command line, such as `--token X`, `--token=X` and addresses."""
-        previous = ""
+        words = list(words)
+        for index, start in _passwords_among(words).items():
+            self._add(words[index][start:])
+        option = previous = ""
         for word in words:
             name, _, value = word.partition("=")
             is_a_pattern = value.startswith(("(", "\\", ".*"))  # a rule's, such as token=(\d+)
-            if value and not is_a_pattern and _is_secret_setting(name, value):
-                self._add(value)
-            is_an_options_value = previous.startswith("-") and not word.startswith("-")
-            if is_an_options_value and names.names_a_secret(previous):
-                self._add(word)
+            if value and not is_a_pattern:
+                self._learn_setting(name, value)
+            if word.startswith("-"):
+                option = "" if value else word
+            elif option and (previous == option or looks.looks_random(word)):  # it may take several
+                option = option if self._learn_setting(option, word) else ""
+            else:
+                option = ""
             self._learn_inside(word)
             previous = word
 
@@ -88,7 +111,7 @@ class Secrets:
             in_file._add(text.strip())
         in_file.learn_words([text])
         for value in in_file._learnt:
-            if not names.is_plain_word(value):
+            if not looks.is_plain_word(value):
                 self._add(value)
 
     def _note_what_to_spare(self, settings: Mapping[str, Any]) -> None:
@@ -110,7 +133,7 @@ class Secrets:
             self._add(unquote(value))
         # In settings, a password is one even if it is short or a number.
         for assignment in _ASSIGNMENT.finditer(text) if "=" in text else ():
-            if names.names_a_password(assignment[1]):
+            if names.names_a_password(assignment[1]) and not looks.is_switch(assignment[2]):
                 self._add(assignment[2] if _is_telling(assignment[2]) else assignment[0])
         words = re.sub(r"['\"]", "", text).replace(";", " ").split()
         if words and words != [text]:  # a line for a shell, in which $NAME only points to a secret
@@ -124,7 +147,7 @@ class Secrets:
         is_new = text not in self._learnt and self._printed < _MOST_PRINTED
         if is_new and len(text) >= _SHORTEST_PRINTED and re.fullmatch(r"(?=.*[\dA-Z])\S+", text):
             self._printed += 1
-            if not names.is_plain_word(text):
+            if not looks.is_plain_word(text):
                 self._add(text)
 
     def _add(self, value: str) -> None:
@@ -139,7 +162,7 @@ class Secrets:
     def _list_values(self) -> None:
         values, distinct = set[bytes](), set[bytes]()
         for value in self._learnt:
-            is_a_word = names.is_plain_word(value)
+            is_a_word = looks.is_plain_word(value)
             if is_a_word and value in self._patterns:
                 continue
             values |= _spellings(value)
@@ -172,7 +195,8 @@ class Secrets:
         if name in keep:
             return value
         if isinstance(value, str):
-            return MASK if _is_secret_setting(str(name), value) else self.hide(value)
+            is_secret = value == NOT_EXPORTED or names.is_secret_setting(str(name), value)
+            return MASK if is_secret else self.hide(value)
         if name == "override" and isinstance(value, list):  # NAME.KEY=VALUE keeps its NAME
             matches = (_OVERRIDE.fullmatch(str(text)) for text in value)
             return [(match[1] or "") + self.hide(match[2]) for match in matches if match]
@@ -181,11 +205,14 @@ class Secrets:
         prefix = f"{name}."
         return self.hide(value, [k.removeprefix(prefix) for k in keep if k.startswith(prefix)])
 
-    def _hide_items(self, items: Iterable[Any]) -> list[Any]:
+    def _hide_items(self, items: Sequence[Any]) -> list[Any]:
         hidden, previous = [], None
         for item in items:
             hidden.append(MASK if _is_password_option(previous, item) else self.hide(item))
             previous = item
+        for index, start in _passwords_among(items).items():
+            if MASK not in hidden[index]:
+                hidden[index] = items[index][:start] + MASK
         return hidden
 
     def hide_data(self, value: Any) -> Any:
@@ -212,7 +239,7 @@ class Secrets:
         masked = self.hide_places(content, forms.find_secrets(content))
         return text if masked == content else masked.decode(errors="surrogatepass")
 
-    def hide_places(self, content: bytes, places: Iterable[forms.Secret]) -> bytes:
+    def hide_places(self, content: bytes, places: Iterable[Secret]) -> bytes:
         """Mask these places, and then the values that have been learnt."""
         pieces, position = [], 0
         for secret in places:
@@ -240,24 +267,35 @@ class Secrets:
 
 def _is_telling(value: str) -> bool:
     """Tell whether a value can be masked wherever it occurs."""
-    return len(value) >= _SHORTEST and not names.is_number(value) and MASK not in value
+    return len(value) >= _SHORTEST and not looks.is_number(value) and MASK not in value
 
 
-def _is_secret_setting(name: str, value: str) -> bool:
-    if not names.names_a_secret(name):
-        return False
-    return not (names.is_ambiguous(name) and names.is_measurement(value))
+def _passwords_among(words: Sequence[Any]) -> dict[int, int]:
+    """Return the index of each word of a command that ends in a password, with where that starts."""
+    if len(words) < 2 or not all(isinstance(word, str) for word in words):
+        return {}
+    # Each word stays one word, and each character one byte. A script is searched as a text instead.
+    plain = [re.sub(r"""[^!-~]|["',;|&]""", "_", word) for word in words]
+    line = " ".join(plain).encode()
+    starts = {}
+    for secret in search(commands.FORMS, line):
+        before = line[: secret.start].split(b" ")
+        starts[len(before) - 1] = len(before[-1])
+    return starts
 
 
 def _is_secret_datum(name: str, value: str) -> bool:
-    pair = json.dumps({name: value}).encode()
-    return names.names_a_secret(name) and any(forms.find_secrets(pair))
+    if not names.names_a_secret(name):
+        return names.suggests_a_secret(name, value)
+    return any(forms.find_secrets(json.dumps({name: value}).encode()))
 
 
 def _is_password_option(option: Any, value: Any) -> bool:
     if not (isinstance(option, str) and isinstance(value, str) and option.startswith("-")):
         return False
-    return not value.startswith("-") and names.names_a_password(option)
+    if value.startswith("-") or looks.is_switch(value):
+        return False
+    return names.names_a_password(option)
 
 
 def _spellings(value: str) -> set[bytes]:

@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchbase.core.errors import PhaseError
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, asdict, replace
+from benchbase.core.secrets import NOT_EXPORTED
 from benchbase.planning.calls import CALL, evaluated
 from benchbase.planning.trials import Slot, Trial
 from benchbase.suite.model import Benchmark
@@ -85,7 +87,16 @@ class Launch(Struct, frozen=True):
     def prepare_command(self) -> list[str]:
         return [self.python, "prepare.py", *self.arguments()]
 
+    def _require_secrets(self) -> None:
+        for name, value in self.benchmark.env.items():
+            if value == NOT_EXPORTED:
+                raise PhaseError(
+                    f"{self.benchmark.name} reads {name}, a secret that its bundle left out. "
+                    "Export it, with an empty value if the benchmark does the same without it."
+                )
+
     def run_command(self) -> list[str]:
+        self._require_secrets()
         if not self.benchmark.command:
             return [*self.voir(), self.benchmark.main, *self.arguments()]
         return [*self.words_of(self.benchmark.command), *self.arguments()]
@@ -143,7 +154,7 @@ class Launch(Struct, frozen=True):
                 # `${oc.env:PATH}` is the shell's, and would undo the modules.
                 folders = loaded.split(":")
                 own = ":".join([*(one for one in own.split(":") if one not in folders), *folders])
-            env[name] = own
+            env[name] = None if value == NOT_EXPORTED else own
         env["PYTHONPATH"] = ":".join(filter(None, [str(self.guest), env.get("PYTHONPATH")]))
         return {name: value for name, value in env.items() if value is not None}
 
