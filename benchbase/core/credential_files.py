@@ -94,13 +94,19 @@ def _secrets_in_source(path: PurePath, content: bytes) -> Iterator[Secret]:
         is_harmless = is_data or values.is_plain_word(value)
         if _PROGRAMS.fullmatch(path.suffix):
             is_a_name = bool(re.fullmatch(r"[a-z_]+|[A-Z_]+", value))
-            is_code = _is_expression(content, secret.start)
-            # In a notebook, and in a string of several lines, the quotes of a line do not add up.
-            if content.endswith((b'"', b"'"), 0, secret.start) and value[0].isalnum():
-                is_code = False
+            is_code = _is_expression(content, secret.start) and not _is_quoted(content, secret)
             is_harmless = is_harmless or is_a_name or is_code
         if secret.is_unmistakable or not is_harmless:
             yield secret
+
+
+def _is_quoted(program: bytes, secret: Secret) -> bool:
+    """In a notebook, and in a string of several lines, the quotes of one line do not add up."""
+    value = as_text(program[secret.start : secret.end])
+    if program.endswith((b'"', b"'"), 0, secret.start) and value[0].isalnum():
+        return True
+    is_in_a_long_string = any(program.count(q, 0, secret.start) % 2 for q in (b'"""', b"'''"))
+    return is_in_a_long_string and values.looks_like_a_password(value)
 
 
 def _secrets_in_columns(path: PurePath, content: bytes) -> Iterator[Secret]:

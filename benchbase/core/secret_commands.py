@@ -15,9 +15,10 @@ from benchbase.core.secret_search import (
 
 # A command may be a line of a shell or a list of words.
 _SPACE = rf"(?:{QUOTE}? +(?:\\\n *)?|{NEXT_ITEM}){QUOTE}?"
-_ARGUMENTS = r"(?:[^\n;|&\]]|[,\\]\n)*?"
+_ARGUMENTS = r"""(?:[^\n;|&\]]|[,\\]\n)*?[\s"',]"""
 _ATTACHED = rf"{QUOTE}?"
 _EITHER_WAY = rf"(?:{_SPACE}|=?{QUOTE}?)"
+_FROM_INPUT = "--(?:password-stdin|with-token)"
 _USER = r"[\w.@$-]*:"
 
 _WITH_A_LOGIN = "docker|podman|buildah|skopeo|nerdctl|oras|crane|registry|remote|az|acr|oc|cf"
@@ -32,7 +33,7 @@ _OPTIONS = {
     r"ldap(?:search|add|modify|whoami)": rf"-w{_EITHER_WAY}",
     r"curl": rf"(?:-[sSfLkv]*[uU]|--user|--proxy-user){_EITHER_WAY}{_USER}",
 }
-PROGRAMS = rf"\b(?:{'|'.join(_OPTIONS)}|sshpass|login)\b|--[\w-]*(?:auth|cred)"
+PROGRAMS = rf"\b(?:{'|'.join(_OPTIONS)}|sshpass|login|echo|(?i:identified))\b|--[\w-]*(?:auth|cred)"
 
 _PLACEHOLDER = re.compile(r"[-$%*].*|[A-Z_]+|(?i:(my)?pass(word|wd)?)|\.\.\.")
 _SHORTEST_KEY = 20
@@ -62,11 +63,15 @@ def _login(match: re.Match[bytes]) -> list[Secret]:
 
 FORMS = (
     *(
-        Form(rf"\b(?:{programs})\b{_ARGUMENTS}{_SPACE}{option}({IN_A_VALUE}+)", _password)
+        Form(rf"\b(?:{programs})\b{_ARGUMENTS}{option}({IN_A_VALUE}+)", _password)
         for programs, option in _OPTIONS.items()
     ),
     Form(rf"\bsshpass{_SPACE}-p{_EITHER_WAY}({IN_A_VALUE}+)", _password),
     Form(rf"--(?:\w+-)*(?:auth|cred(?:ential)?s){_EITHER_WAY}{_USER}({IN_A_VALUE}+)", _login),
+    Form(rf"\becho (?:-n )?{QUOTE}?({IN_A_VALUE}+){QUOTE}? ?\|[^\n|]*{_FROM_INPUT}", _password),
+    Form(rf"(?i:identified by) {QUOTE}({IN_A_VALUE}+)", _password),  # SQL
+    # Such as `auth=("me", "...")` and `server.login("me", "...")`.
+    Form(rf"(?:[aA]uth ?=? ?|login)\({QUOTE}[\w.@-]+{QUOTE}, ?{QUOTE}({IN_A_VALUE}+)", _login),
     # Such as `wandb login KEY`, and the same in Python.
     Form(
         rf"\blogin(?:(?:{_SPACE}--?[a-z]\S*(?: +http\S+)?)*{_SPACE}|\(\s*(?:\w*key ?= ?)?{QUOTE})"

@@ -48,7 +48,7 @@ _KEYWORD = (
 )
 
 _GAP = rf"(?:[ \t]|{COLOUR})*"
-_ASSIGNS = rf"{QUOTE}?\]?{_GAP}(?:=>|:=|[=:]){_GAP}"
+_ASSIGNS = rf"{QUOTE}?\]?{_GAP}(?:=>|:=|:-|[=:]){_GAP}"
 # A value is more than a number with short units, and neither a mask nor a $variable.
 _VALUE = rf"(?:\d[\d.]*)?[^{ENDS_A_VALUE}\d.*$%:=]{IN_A_VALUE}{{4,}}"
 
@@ -177,7 +177,8 @@ def _named(match: re.Match[bytes]) -> list[Secret]:
 
 def _is_like_a_token(value: str) -> bool:
     is_of_its_letters = re.fullmatch(r"(?a)[\w.+/~-]{8,}=*", value)
-    return bool(is_of_its_letters) and not values.is_plain_word(value)
+    is_a_name = values.is_plain_word(value) or re.fullmatch(r"[A-Za-z]+(Token|Marker)", value)
+    return bool(is_of_its_letters) and not is_a_name
 
 
 def _is_code(match: re.Match[bytes], group: int) -> bool:

@@ -43,14 +43,15 @@ _CLEAR_WORD = re.compile(
     rf".*(secrets?|pass(word|wd|phrase)s?)|pwd?|({KINDS_OF_KEY})keys?|({KINDS_OF_TOKEN})tokens?"
     rf"|({_ACCOUNTS.lower()})pass"
 )
-_VAGUE_WORD = re.compile(r"token|keys?|auth|cred(ential)?s?|pat|psk")
+_VAGUE_WORD = re.compile(r"token|keys?|auth|cred(ential)?s?|pat|psk|pass")
 # After a telling word, these name a fact about a secret and not the secret.
 _A_FACT = re.compile(
     r"(file|filename|path|dir|folder|url|uri|endpoint|host|server|name|id|uid|uuid|arn|ref|type"
     r"|dtype|kind|class|mode|method|format|encoding|algorithm|alg|hash|hasher|digest|sha|md"
     r"|checksum|fingerprint|commit|rev|revision|version|model|len|length|size|count|limit|budget"
     r"|time|timeout|ttl|at|date|expiry|prefix|pattern|regex|re|char|alphabet|header|field|env|var"
-    r"|user|username|policy|provider|backend|tenant|cache|label|tag|error|pub|public)s?"
+    r"|user|username|policy|provider|backend|tenant|cache|label|tag|error|pub|public|latency|rate"
+    r"|throughput)s?"
 )
 # Before `key` or `token`, these name one that opens nothing.
 _OPENS_NOTHING = re.compile(
@@ -85,7 +86,8 @@ def is_secret_setting(name: str, value: str) -> bool:
     if values.is_switch(value):
         return False
     if names_a_password(name):
-        return True
+        is_the_working_folder = name.lower().endswith("pwd") and values.is_path(value)
+        return not is_the_working_folder
     if not names_a_secret(name):
         return suggests_a_secret(name, value)
     is_a_count = values.is_number(value) and len(value) <= 5
@@ -109,13 +111,14 @@ def suggests_a_secret(name: str, value: str) -> bool:
 def clearly_suggests_a_secret(name: str) -> bool:
     """Tell whether a name has a word such as `password`, which `key` alone is not."""
     word = _telling_word(name) or ""
-    return bool(_CLEAR_WORD.fullmatch(word)) or (word == "token" and "_TOKEN" in name)
+    ends_in_token = word == "token" and _QUALIFIERS.sub("", name).endswith("_TOKEN")
+    return ends_in_token or bool(_CLEAR_WORD.fullmatch(word))
 
 
 @functools.lru_cache(maxsize=1024)
 def _telling_word(name: str) -> str | None:
     """Return the last telling word of a name, joined to the word that says which kind it is."""
-    words = [word.lower() for word in _WORDS.findall(name)]
+    words: list[str] = [word.lower() for word in _WORDS.findall(name)]
     for position in reversed(range(len(words))):
         word, previous = words[position], words[position - 1] if position else ""
         if _A_FACT.fullmatch(word) or name in ("PWD", "OLDPWD"):

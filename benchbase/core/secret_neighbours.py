@@ -21,32 +21,35 @@ from benchbase.core.secret_search import (
     word_before,
 )
 
+# In capitals, a vague word is that of a variable, which no log has in every line.
 _CLEAR_WORD = (
-    rf"TOKEN|(?i:secrets?|pass(?:word|wd|phrase)s?|[_-]pass|pwd|_pw"
+    rf"TOKEN|KEYS?|AUTH|CRED(?:ENTIAL)?S?|_PAT(?:\b|_\w+)|PSK|(?i:secrets?|pass(?:word|wd|phrase)s?|[_-]pass|pwd|_pw"
     rf"|(?:{names.KINDS_OF_KEY})[ _-]?keys?|(?:{names.KINDS_OF_TOKEN})[ _-]?tokens?)"
 )
-_VAGUE_WORD = r"(?i:token|keys?|auth|cred(?:ential)?s?|_pat|psk)"
+_VAGUE_WORD = r"(?i:token|keys?|auth|cred(?:ential)?s?|_pat|psk|pass|pw)"
 TELLING_WORD = rf"(?:{_CLEAR_WORD}|{_VAGUE_WORD})"
 _REST_OF_THE_NAME = r"(?:[A-Z0-9][A-Za-z0-9]*)?(?:(?:[_.-]|__)[A-Za-z0-9]+)*"
 
 # The bytes above ASCII draw the lines of tables.
 _PUNCTUATION = r"""[\s.:=|>,(\[\]"'`&?\\\x80-\xff-]"""
 # Types, and the words with which code and people lead up to a value.
-_LINKING_WORD = r"(?i:str|string|bytes|optional|none|secretstr|field|default|value|is|or|to)"
-_XML = r"</\w+>\s*<(?:value|string)>|<!\[CDATA\["
-_OTHER_ARGUMENTS = r"""(?:,\s*\w+=(?:"[^"\n]*"|'[^'\n]*'|\w+))+,\s*default="""
+_LINKING_WORD = (
+    r"(?i:str|string|bytes|optional|none|secretstr|final|static|field|default|value|is|or|to)"
+)
+_XML = r"</\w+>\s*<(?:value|string)>|</t[dh]>\s*<td>|<!\[CDATA\[|<<<"
+_OTHER_ARGUMENTS = r"""(?:,\s*(?:\w+=)?(?:"[^"\n]*"|'[^'\n]*'|\w+))+,\s*default="""
 _BETWEEN = (
-    rf"""(?:{COLOUR}|&quot;|&#3[49];|\\+[nt]|{_XML}|{_OTHER_ARGUMENTS}|[br]["']"""
+    rf"""(?:{COLOUR}|&quot;|&#3[49];|\\+[nt]|{_XML}|{_OTHER_ARGUMENTS}|[br]["']|\) or\b"""
     rf"|{_PUNCTUATION}|{_LINKING_WORD}\b)+"
 )
-# These spare Python the words and numbers that follow `token` and `key` in every line of some logs.
-_SIGN_OF_CHANCE = r"[A-Za-z]\d+[A-Za-z]|\d[A-Za-z]+\d|[a-z][A-Z]{2}|[a-z][A-Z][a-z][A-Z]"
+# These spare Python the words, numbers and digests that follow `token` and `key` in every line of some logs.
+_SIGN_OF_CHANCE = r"[a-z]\d+[A-Z]|[A-Z]\d+[a-z]|\d[a-z]+[A-Z]|\d[A-Z]+[a-z]|[a-z][A-Z][a-z]?[A-Z]"
 _SIGN_OF_A_PASSWORD = rf"{_SIGN_OF_CHANCE}|[A-Za-z][\d!@#]|\d[A-Za-z]{{3}}"
 _BEFORE_THE_SIGN = rf"(?:[^{ENDS_A_VALUE}.:=*$\x80-\xff-][^{ENDS_A_VALUE}=]*?)??"
 _LONGEST_GAP_BYTES = 300
 
 _NEXT_VALUE = rf"{QUOTE}?(?:, ?| ){QUOTE}?({IN_A_VALUE}+)"
-_ENDS_THE_STATEMENT = re.compile(rb"""(?s)\.\s.*|.*-|.*[:=].*,.*|["']?[\])].*,.*|.*\|\s*\|.*""")
+_ENDS_THE_STATEMENT = re.compile(rb"""(?s)\.\s.*|.*-|.*[:=].*,.*|["']?[\])].*,.*|.*\|\s+\|.*""")
 _SEPARATES = re.compile(rb"""[\s:=|>,"'(\x80-\xff]|\.\.""")
 _LINE_BREAK = re.compile(rb"\r?\n|\r|\\+n")
 _GOES_ON_BELOW = re.compile(rb"([:=(\[>\\]|: *[>|]-?|[\"'],)\s*\Z")
@@ -65,10 +68,13 @@ def _joins(gap: bytes) -> bool:
 
 
 def _are_both_names(name: str, gap: bytes, value: str) -> bool:
-    """A list of classes has no values, and a word of a sentence may precede the name of one."""
+    """A list of classes or fields has no values, and a word of a sentence may precede the name of one."""
     is_in_a_list_of_classes = b"," in gap and re.search(r"[a-z\d][A-Z]", name)
     is_a_class = re.fullmatch(r"\w+(Key|Token|Secret|Password)s?(::\w+)?", value)
-    return bool(is_in_a_list_of_classes or is_a_class)
+    is_a_field = re.search(rb"[,(]", gap) and re.fullmatch(
+        r"[a-z_]*(password|secret|token)\d", value
+    )
+    return bool(is_in_a_list_of_classes or is_a_class or is_a_field)
 
 
 def _neighbour(match: re.Match[bytes]) -> list[Secret]:
@@ -77,13 +83,17 @@ def _neighbour(match: re.Match[bytes]) -> list[Secret]:
     end = start + len(match["value"].rstrip(b".:"))
     is_a_call_or_a_key = re.match(rb"""[(\[]|\\*["']:""", content[end : end + 4])
     gap = content[match.end("name") : start]
-    if is_a_call_or_a_key or not _joins(gap):
+    is_a_closing_tag = content.endswith(b"</", 0, match.end("name") - len(name)) and b"<" not in gap
+    if is_a_call_or_a_key or is_a_closing_tag or not _joins(gap):
         return []
     if names.is_of_a_text(content[max(0, match.start() - 12) : match.end("name")]):
         return []
     value = as_text(content[start:end])
     if not names.suggests_a_secret(name, value) or _are_both_names(name, gap, value):
         return []
+    is_assigned = b"=" in gap or (name.islower() and b":" in gap)
+    if name.lower() == "pass" and not is_assigned:
+        return []  # it is the verdict of a test
     if password := values.password_in_login(value):
         start = end - len(password.encode())
     is_vague = not names.clearly_suggests_a_secret(name)

@@ -101,5 +101,5 @@ def _is_random_run(run: str) -> bool:
     letters = sum(map(str.isalpha, run))
     letters_in_words = sum(len(piece) for piece in pieces if _WORD.fullmatch(piece))
     has_few_words = letters_in_words < 0.6 * letters
-    has_many_numbers = sum(map(str.isdigit, pieces)) >= 4
+    has_many_numbers = sum(map(str.isdigit, pieces)) >= (3 if len(run) >= 24 else 4)
     return len(run) >= 10 and len(pieces) >= 4 and (has_few_words or has_many_numbers)

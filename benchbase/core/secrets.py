@@ -133,7 +133,7 @@ class Secrets:
             self._add(unquote(value))
         # In settings, a password is one even if it is short or a number.
         for assignment in _ASSIGNMENT.finditer(text) if "=" in text else ():
-            if names.names_a_password(assignment[1]) and not looks.is_switch(assignment[2]):
+            if _is_password(assignment[1], assignment[2]):
                 self._add(assignment[2] if _is_telling(assignment[2]) else assignment[0])
         words = re.sub(r"['\"]", "", text).replace(";", " ").split()
         if words and words != [text]:  # a line for a shell, in which $NAME only points to a secret
@@ -293,9 +293,11 @@ def _is_secret_datum(name: str, value: str) -> bool:
 def _is_password_option(option: Any, value: Any) -> bool:
     if not (isinstance(option, str) and isinstance(value, str) and option.startswith("-")):
         return False
-    if value.startswith("-") or looks.is_switch(value):
-        return False
-    return names.names_a_password(option)
+    return not value.startswith("-") and _is_password(option, value)
+
+
+def _is_password(name: str, value: str) -> bool:
+    return names.names_a_password(name) and names.is_secret_setting(name, value)
 
 
 def _spellings(value: str) -> set[bytes]:

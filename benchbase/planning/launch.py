@@ -87,7 +87,8 @@ class Launch(Struct, frozen=True):
     def prepare_command(self) -> list[str]:
         return [self.python, "prepare.py", *self.arguments()]
 
-    def _require_secrets(self) -> None:
+    def require_secrets(self) -> None:
+        """Raise if the entry comes from a bundle and lacks a secret that its jobs read."""
         for name, value in self.benchmark.env.items():
             if value == NOT_EXPORTED:
                 raise PhaseError(
@@ -96,7 +97,7 @@ class Launch(Struct, frozen=True):
                 )
 
     def run_command(self) -> list[str]:
-        self._require_secrets()
+        self.require_secrets()
         if not self.benchmark.command:
             return [*self.voir(), self.benchmark.main, *self.arguments()]
         return [*self.words_of(self.benchmark.command), *self.arguments()]

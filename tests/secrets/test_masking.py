@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchbase.core import ownership
 from benchbase.core.credential_files import fit_to_share, is_credential, mask_in_place
 from benchbase.core.masked_stream import MaskedStream
 from benchbase.core.secrets import Secrets
@@ -201,6 +202,7 @@ def test_a_private_key_stays_behind_under_any_name():
 
 
 def test_masking_a_file_keeps_its_time_and_leaves_a_clean_one_alone(tmp_path):
+    ownership.claim(tmp_path)
     clean, tainted = tmp_path / "clean", tmp_path / "tainted"
     clean.write_text("rate 12.5 token")
     tainted.write_text(f"rate 12.5 token={VALUE}")

@@ -22,6 +22,11 @@ def secret(place):
     return f"{SIGN}{place}2718"
 
 
+def drawn(place):
+    """Return a secret that looks random, as one must whose name says little."""
+    return f"{SIGN}{place}7q1Zx8k2V"
+
+
 def contents(name, content):
     """Yield a file's bytes, and those of every file inside it."""
     yield name, content
@@ -71,21 +76,41 @@ def plant_in_files(project, folder):
         ".aws/credentials": f"aws_secret_access_key = {secret('AwsFile')}\n",
         "id_ed25519": "\n".join([KEY.format("BEGIN"), secret("KeyFile"), KEY.format("END")]),
         "settings.yaml": f"api_key: {secret('Settings')}\n",
+        "settings.py": f"""
+            API_KEY: str = "{secret("Typed")}"
+            TOKEN = os.environ.get("MY_TOKEN", "{secret("Fallback")}")
+            parser.add_argument("--api-key", type=str, default="{secret("Default")}")
+            wandb.login(key="{drawn("Call")}")
+            """,
+        "notes.ipynb": json.dumps({"source": [f'password = "{secret("Notebook")}"\n']}),
+        "pod.yaml": f"- name: API_TOKEN\n  value: {secret('Pair')}\n",
+        "block.yaml": f"password: >-\n  {secret('Block')}\n",
+        "settings.xml": f"<password>{secret('Element')}</password>",
+        "Dockerfile": f"ENV API_TOKEN {secret('Image')}\n",
+        "me_accessKeys.csv": f"Access key ID,Secret access key\nme,{secret('AwsTable')}\n",
+        "users.csv": f"user,password\nme,{secret('Column')}\n",
     }
     for name, text in files.items():
         project.write(f"{folder}/{name}", text)
+    with tarfile.open(project.root / folder / "backup.tgz", "w:gz") as archive:
+        archive.add(project.root / folder / "token", "token")
 
 
 def plant_everywhere(project):
     """`good` passes and `bad` fails. Both print and write all the secrets that they can reach."""
     plant_in_files(project, ".")
     project.env["EXPORTED_TOKEN"] = secret("Exported")
+    project.env["SECRET_KEY_BASE"] = secret("Base")
     pieces = f"a={SIGN[:4]}; b={SIGN[4:]}"  # so that only its output gives these away
     script = f"""
         {pieces}
         . ./.env.local; API_KEY={secret("Script")}
         tell() {{
             echo "$@" $EXPORTED_TOKEN $HUB_TOKEN $OPENAI_API_KEY $API_KEY "$(cat token)"
+            echo $API_TOKEN_2 $AZURE_STORAGE_KEY $SECRET_KEY_BASE
+            echo "api_key ...... $a${{b}}Dotted2718"; echo "| password | $a${{b}}Cell2718 |"
+            (set -x; : mysql -u me -p$a${{b}}Mysql2718; : docker login -p $a${{b}}Docker2718)
+            (set -x; : wandb login $a${{b}}Traced7q1Zx8k2V; : sshpass -p $a${{b}}Ssh2718 ssh)
             cat id_ed25519; echo; cat settings.yaml .aws/credentials
             echo "> Authorization: Bearer $a${{b}}Header2718, and hf_$a$b$a$b$a$b$a$b$a$b$a$b"
             echo "fetching https://me:$a${{b}}Login2718@localhost/x?token=$a${{b}}Query2718"
@@ -99,10 +124,14 @@ def plant_everywhere(project):
     project.write("job.sh", script)
     argv = ["--api-key", secret("Option"), f"--backend=kind=http,api_key={secret('Inside')}"]
     argv += [json.dumps({"token": secret("Json")}), "-H", f"X-Api-Key: {secret('Sent')}"]
+    argv += ["--api-keys", secret("Keys"), "--pwd", secret("Pwd"), "--auth", f"me:{secret('Auth')}"]
+    argv += ["curl", "-u", f"me:{secret('Curl')}"]
+    env = {"HUB_TOKEN": secret("Entry"), "API_TOKEN_2": secret("Second")}
+    env["AZURE_STORAGE_KEY"] = drawn("Storage")
     for name, status in (("good", "0"), ("bad", "1")):
         project.set(name, definition=".", command=["bash", "job.sh"], argv=argv)
         project.set(name, metrics={**RATE, "w": {"file": "result.json", "units": "items"}})
-        project.set(name, env={"HUB_TOKEN": secret("Entry"), "STATUS": status})
+        project.set(name, env={**env, "STATUS": status})
 
 
 def test_no_secret_leaves_a_run_or_a_night(project, tmp_path_factory):
@@ -217,6 +246,9 @@ def test_no_secret_leaves_in_a_bundle_which_still_works(project):
     )
     project.add("a", main, files, command=["python", "main.py"], metrics=RATE)
     project.set("a", env={"HUB_TOKEN": secret("Entry")})
+    script = "echo v=$(printf %s $STREAM_TOKEN$API_TOKEN_2 | wc -c)"
+    env = {"STREAM_TOKEN": "true", "API_TOKEN_2": secret("Needed")}
+    project.set("b", command=["sh", "-c", script], env=env, metrics=RATE)
     plant_in_files(project, "a")
     plant_in_files(project, "a/bbfixturelib")
     run_all(project, [(["run"], 0), (["bundle", "--output", "out/a.tar"], 0)])
@@ -225,4 +257,8 @@ def test_no_secret_leaves_in_a_bundle_which_still_works(project):
     project.env |= {"BENCHBASE_BASE": str(there), "BENCHBASE_CONFIG": "", "PIP_NO_INDEX": "1"}
     del project.env["PIP_FIND_LINKS"]
     project.bench("install", "--from", "out/a.tar")
-    assert project.json("run")["benchmarks"]["a"]["value"] == 7
+    assert project.json("run", "--select", "a")["benchmarks"]["a"]["value"] == 7
+    assert "b reads API_TOKEN_2" in project.bench("run", "--select", "b", expect=1).err
+    project.env["API_TOKEN_2"] = secret("There")
+    assert project.json("run")["benchmarks"]["b"]["value"] == len("true" + secret("There"))
+    assert leaks(there / "runs") == {}
