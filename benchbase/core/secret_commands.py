@@ -15,7 +15,9 @@ from benchbase.core.secret_search import (
 
 # A command may be a line of a shell or a list of words.
 _SPACE = rf"(?:{QUOTE}? +(?:\\\n *)?|{NEXT_ITEM}){QUOTE}?"
-_ARGUMENTS = r"""(?:[^\n;|&\]]|[,\\]\n)*?[\s"',]"""
+_ARGUMENTS_IN_A_LINE = r"""(?:[^\n;|&\]]|[,\\]\n)*?[\s"',]"""
+_ARGUMENTS_IN_YAML = r"""(?:\r?\n *- +\S+)*?\r?\n *- +["']?"""
+_ARGUMENTS = rf"(?:{_ARGUMENTS_IN_A_LINE}|{_ARGUMENTS_IN_YAML})"
 _ATTACHED = rf"{QUOTE}?"
 _EITHER_WAY = rf"(?:{_SPACE}|=?{QUOTE}?)"
 _FROM_INPUT = "--(?:password-stdin|with-token)"

@@ -12,6 +12,7 @@ from benchbase.core.secret_search import (
     COLOUR,
     ENDS_A_VALUE,
     IN_A_VALUE,
+    NEXT_ITEM,
     QUOTE,
     Form,
     Secret,
@@ -55,11 +56,13 @@ _LINE_BREAK = re.compile(rb"\r?\n|\r|\\+n")
 _GOES_ON_BELOW = re.compile(rb"([:=(\[>\\]|: *[>|]-?|[\"'],)\s*\Z")
 
 
-def _joins(gap: bytes) -> bool:
+def _joins(name: str, gap: bytes) -> bool:
     """Tell whether what stands between a name and a value makes the value that of the name."""
     if len(gap) > _LONGEST_GAP_BYTES or not _SEPARATES.search(gap):
         return False
     if re.search(rb"(?i)default|value", gap):
+        return True
+    if name.startswith("-") and compiled(rf"{NEXT_ITEM}{QUOTE}?").fullmatch(gap):
         return True
     first_line, *later_lines = _LINE_BREAK.split(gap)
     if later_lines and not (_GOES_ON_BELOW.search(first_line) and later_lines[-1][:1].isspace()):
@@ -84,7 +87,7 @@ def _neighbour(match: re.Match[bytes]) -> list[Secret]:
     is_a_call_or_a_key = re.match(rb"""[(\[]|\\*["']:""", content[end : end + 4])
     gap = content[match.end("name") : start]
     is_a_closing_tag = content.endswith(b"</", 0, match.end("name") - len(name)) and b"<" not in gap
-    if is_a_call_or_a_key or is_a_closing_tag or not _joins(gap):
+    if is_a_call_or_a_key or is_a_closing_tag or not _joins(name, gap):
         return []
     if names.is_of_a_text(content[max(0, match.start() - 12) : match.end("name")]):
         return []

@@ -1,5 +1,7 @@
 """Which of the base's data a benchmark needs, and so which a bundle holds."""
 
+import json
+
 import pytest
 
 from benchbase.api.context import open_context
@@ -90,4 +92,5 @@ def test_data_that_an_earlier_release_prepared_is_not_lost(project, code, expect
 def test_a_large_folder_is_recorded_as_one_thing_and_packed_whole(project):
     shards = {f"data/shards/{number}" for number in range(600)}
     assert packed(project, {"a": shards, "other": ["data/x"]}, "pass") == shards
-    assert record_path(project.base / "data", "a").read_text() == '["data/shards"]'
+    record = json.loads(record_path(project.base / "data", "a").read_text())
+    assert record["made"] == ["data/shards"]

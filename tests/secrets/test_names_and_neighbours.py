@@ -88,6 +88,8 @@ IN_FILES = [
     ("a.yaml", "password: >-\n  {}\n"),
     ("a.yaml", "api_keys:\n  - {}\n"),
     ("a.yaml", "key: ${{oc.env:API_TOKEN,{}}}"),
+    ("a.yaml", "argv:\n- --api-keys\n- {}\n"),
+    ("a.yaml", "command:\n  - curl\n  - -s\n  - -u\n  - me:{}\n  - localhost\n"),
     ("a.json", '{{"name": "DB_PASSWORD", "value": "{}"}}'),
     ("a.xml", "<password>{}</password>"),
     ("a.xml", "<name>db.password</name>\n<value>{}</value>"),
@@ -129,6 +131,7 @@ ORDINARY = [
     "MEAN_TOKEN_GAP concurrency16 12.5\nAUTH_LATENCY h100x8nvl72a1 3.5",
     f'PASS {RANDOM}\nfields = ("usable_password", "password1", "password2")',
     '{"input_token": "NextToken"}',
+    "script:\n- docker login\n- mkdir -p build",
     "docker login --password-stdin; mkdir -p build",
 ]
 
