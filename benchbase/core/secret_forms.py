@@ -1,6 +1,5 @@
 """Finding secrets in text by the forms in which programs write them."""
 
-import heapq
 import re
 from collections.abc import Iterator
 
@@ -15,11 +14,11 @@ from benchbase.core.secret_search import (
     NEXT_ITEM,
     QUOTE,
     Form,
+    Search,
     Secret,
     as_text,
     closing_quote,
     for_searching,
-    search,
     word_before,
 )
 
@@ -62,16 +61,7 @@ _LAST_LINE_OF_A_KEY = re.compile(rb"\s.{0,80}?([A-Za-z0-9+/=]{4,40})\r?\n.{0,80}
 
 def find_secrets(content: bytes) -> Iterator[Secret]:
     """Yield the secrets in their order. No two of them overlap."""
-    first = for_searching(_ALL_PATTERNS).search(content)
-    if not first:
-        return
-    # Each family is searched for by itself, so that what one refuses is still seen by the others.
-    searches = (search(family, content, first.start()) for family in _FAMILIES)
-    position = 0
-    for secret in heapq.merge(*searches, key=lambda secret: secret.start):
-        if secret.start >= position:
-            position = secret.end
-            yield secret
+    return _SEARCH.secrets_in(content)
 
 
 def find_named(content: bytes, value: bytes) -> list[Secret]:
@@ -226,8 +216,7 @@ _FORMS = (
     Form(rf"({_KEYWORD})({_ASSIGNS})(b?{QUOTE})?({_VALUE})", _named),
     Form(rf"(--(?:[\w.]+[-_.]){{0,4}}{_KEYWORD})( +|{NEXT_ITEM})({QUOTE})?({_VALUE})", _option),
 )
-_FAMILIES = (_FORMS, commands.FORMS, neighbours.FORMS)
-_ALL_PATTERNS = tuple(form.pattern for family in _FAMILIES for form in family)
+_SEARCH = Search(_FORMS, commands.FORMS, neighbours.FORMS)
 _BEGINNINGS = (
     *_SERVICE_TOKENS,
     _WEBHOOK,

@@ -6,6 +6,7 @@ and they rule out by themselves what logs are full of, such as numbers.
 """
 
 import functools
+import heapq
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ NEXT_ITEM = rf"{QUOTE}?(?:,\s*|\r?\n *- +)"  # of a list in JSON, Python or YAML
 ENDS_A_VALUE = r"""\x00-\x20\x7f"'`\\<>,;&|()\[\]{}"""
 IN_A_VALUE = rf"[^{ENDS_A_VALUE}]"
 
+_STRETCH_BYTES = 2048
 _QUOTED_REST = {
     quote: re.compile(rb"(?:[^\n\\%b]{0,200}[^\s\\%b])?(?=\\*%b(?!\w))" % (quote, quote, quote))
     for quote in (b'"', b"'")
@@ -38,10 +40,37 @@ class Form(NamedTuple):
     judge: Callable[[re.Match[bytes]], list[Secret]]
 
 
-def search(forms: tuple[Form, ...], content: bytes, position: int = 0) -> Iterator[Secret]:
-    """Yield the secrets of these forms in their order, from a position on."""
-    any_form = for_searching(tuple(form.pattern for form in forms))
-    while place := any_form.search(content, position):
+class Search:
+    """A search for several families of forms. What one refuses is still seen by the others."""
+
+    def __init__(self, *families: tuple[Form, ...]) -> None:
+        self._families = [(forms, tuple(form.pattern for form in forms)) for forms in families]
+        self._patterns = tuple(form.pattern for forms in families for form in forms)
+
+    def secrets_in(self, content: bytes) -> Iterator[Secret]:
+        """Yield the secrets in their order. No two of them overlap."""
+        position = end_of_last_secret = 0
+        # Most text has no form at all and is read once. Only the stretch after one is read again.
+        while place := for_searching(self._patterns).search(content, position):
+            position = max(place.end(), place.start() + _STRETCH_BYTES)
+            stretch = range(place.start(), position)
+            searches = [_secrets_of(*family, content, stretch) for family in self._families]
+            for secret in heapq.merge(*searches, key=lambda secret: secret.start):
+                if secret.start >= end_of_last_secret:
+                    end_of_last_secret = secret.end
+                    yield secret
+            position = max(position, end_of_last_secret)
+
+
+def _secrets_of(
+    forms: tuple[Form, ...], patterns: tuple[str, ...], content: bytes, stretch: range
+) -> Iterator[Secret]:
+    """Yield the secrets of the forms that begin in a stretch, though they may end after it."""
+    position, any_form = stretch.start, for_searching(patterns)
+    while position < stretch.stop:
+        place = any_form.search(content, position, stretch.stop + _STRETCH_BYTES)
+        if not place or place.start() >= stretch.stop:
+            return
         start, position = place.span()
         for form in forms:
             if match := compiled(form.pattern).match(content, start):

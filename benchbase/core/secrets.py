@@ -17,7 +17,7 @@ from benchbase.core import secret_forms as forms
 from benchbase.core import secret_names as names
 from benchbase.core import secret_values as looks
 from benchbase.core.records import Struct, asdict
-from benchbase.core.secret_search import Secret, search
+from benchbase.core.secret_search import Search, Secret
 
 MASK = "****"
 # What an entry of a bundle has for a secret variable that it needs and has not been given.
@@ -278,7 +278,7 @@ def _passwords_among(words: Sequence[Any]) -> dict[int, int]:
     plain = [re.sub(r"""[^!-~]|["',;|&]""", "_", word) for word in words]
     line = " ".join(plain).encode()
     starts = {}
-    for secret in search(commands.FORMS, line):
+    for secret in Search(commands.FORMS).secrets_in(line):
         before = line[: secret.start].split(b" ")
         starts[len(before) - 1] = len(before[-1])
     return starts

@@ -12,6 +12,7 @@ import pytest
 
 from benchbase.core.credential_files import fit_to_share, is_credential
 from benchbase.core.masked_stream import MaskedStream
+from benchbase.core.secret_forms import find_secrets
 from benchbase.core.secret_values import looks_random
 from benchbase.core.secrets import Secrets
 
@@ -196,6 +197,17 @@ def test_an_entrys_own_command_loses_its_password_and_so_does_its_output(command
     secrets = Secrets()
     secrets.learn({"command": words})
     assert secrets.hide("refused a b;c'd9") == "refused ****"
+
+
+def test_the_place_of_a_line_in_a_long_text_makes_no_difference():
+    lines = [(form.format(RANDOM), form.format("****")) for form in PRINTED]
+    lines += [(text, text) for text in ORDINARY if RANDOM not in text]
+    lines += [("Invalid password: please try again",) * 2, ("--token-budget-- 12",) * 2]
+    chosen = random.Random(0).choices(lines, k=3000)
+    text, masked = ("\n".join(column) for column in zip(*chosen, strict=True))
+    places = list(find_secrets(text.encode()))
+    assert len(places) == masked.count("****")
+    assert Secrets().hide(text) == masked
 
 
 def test_no_metric_loses_its_name_or_its_value():
