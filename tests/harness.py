@@ -21,7 +21,9 @@ from bs4 import BeautifulSoup
 ROOT = Path(__file__).parent.parent
 BENCH = [sys.executable, "-m", "benchbase"]
 RATES = "from giving import give\nfor _ in range(5):\n    give(task='train', rate=100.0, units='items/s')\n"
-SLEEPS = RATES + "import time\nopen('started', 'w').close()\ntime.sleep(120)\n"
+# What a script writes after these lines outlasts its job, in the base's extra/NAME.
+IN_EXTRA = "import os\nos.chdir(os.environ['BENCHBASE_DIR_EXTRA'])\n"
+SLEEPS = RATES + IN_EXTRA + "import time\nopen('started', 'w').close()\ntime.sleep(120)\n"
 NAME = '=<img src=x onerror="window.hit=1">|[red]'
 LOG = "</script></pre><script>window.hit=1</script>]]>"
 
@@ -97,7 +99,7 @@ class Project:
         return [json.loads(line) for line in self.file(f"{job}.data", run).read_text().splitlines()]
 
     def await_job(self, name):
-        wait_until((self.base / "code" / name / "started").exists)
+        wait_until((self.base / "extra" / name / "started").exists)
 
     def processes(self):
         """Those that descend from this project's commands, wherever they have been re-parented."""

@@ -21,9 +21,9 @@ def needed_data(workspace: Workspace, benchmark: Benchmark) -> set[Path]:
     """Return files and whole folders."""
     dirs, needed = workspace.dirs(benchmark), set[Path]()
     mentions, makers = Mentions(workspace, benchmark), prepared.makers(dirs)
-    record, stamp = prepared.record_path(dirs.data, benchmark.name), f"{benchmark.name}.json"
-    was_prepared = (dirs.data / prepared.FOLDER / stamp).exists()
-    is_unrecorded = was_prepared and not record.exists()  # an earlier release prepared it
+    record = prepared.record_path(dirs.data, benchmark.name)
+    stamp = prepared.stamp_path(dirs.data, benchmark.name)
+    is_unrecorded = stamp.exists() and not record.exists()  # an earlier release prepared it
     for kind, folder in prepared.shared_folders(dirs).items():
         choice = _Choice(workspace, benchmark, mentions, makers, folder)
         chosen = choice.made_or_named()
@@ -34,9 +34,7 @@ def needed_data(workspace: Workspace, benchmark: Benchmark) -> set[Path]:
         elif not chosen and not _made_any(makers, benchmark):
             chosen = choice.of_relatives()
         needed |= chosen
-    return needed | {
-        path for path in (record, dirs.data / prepared.FOLDER / stamp) if path.exists()
-    }
+    return needed | {path for path in (record, stamp) if path.exists()}
 
 
 def _made_any(makers: dict[Path, set[str]], benchmark: Benchmark) -> bool:

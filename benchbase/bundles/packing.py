@@ -102,7 +102,7 @@ def _add_checkout(
     if not (definition and code and base / "git" in definition.parents):
         return
     (tree / definition.relative_to(base)).mkdir(parents=True, exist_ok=True)
-    for name, source in code.sources().items():
+    for name, source in code.sources_and_data().items():
         if definition in source.parents and (is_selected or is_for_installers(source)):
             target = tree / source.relative_to(base)
             if not os.path.lexists(target):

@@ -11,7 +11,7 @@ from benchbase.core.files import read_head
 from benchbase.core.ownership import MARK
 from benchbase.core.text import counted, listed
 from benchbase.engine.workspace import Workspace
-from benchbase.envs.code import STAMP
+from benchbase.envs.code import MADE_STAMP, STAMP
 from benchbase.store import archive, prepared
 from benchbase.store.scratch import NAME
 from benchbase.suite.model import Benchmark
@@ -27,7 +27,8 @@ def prepared_files(
         dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
         folders |= dict.fromkeys([dirs.data, dirs.extra, dirs.cache, dirs.code])
         needed |= needed_data(workspace, benchmark) | {dirs.code}
-        skipped |= {dirs.code / name for name in (*(code.sources() if code else ()), STAMP)}
+        installed = [*code.sources(), *code.data_links()] if code else []
+        skipped |= {dirs.code / name for name in (*installed, STAMP, MADE_STAMP)}
     roots = [folder for folder in folders if base.root in folder.parents and folder.exists()]
     waiting = [path for path in needed if any(map(path.is_relative_to, roots))]
     chosen: set[Path] = set()

@@ -100,7 +100,7 @@ class PortableSuite:
         if not code:
             return
         requirements = self._requirement_files(benchmark)
-        for name, path in code.sources().items():
+        for name, path in code.sources_and_data().items():
             self._files[self._name(path)] = name, path
             if re.fullmatch(r"requirements.*\.(in|txt)", path.name):
                 requirements.append(path)

@@ -5,6 +5,7 @@ A path is ours if it lies in a folder that carries our mark or that is one of ou
 is a file whose first bytes show that we wrote it. A link is never followed out of such a folder.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -160,6 +161,16 @@ def move(source: Path, target: Path) -> None:
     require_ours(source)
     require_ours(target)
     source.replace(target)
+
+
+def move_anywhere(source: Path, target: Path) -> None:
+    """Move something of ours to a free name, which may be on another file system."""
+    require_ours(source)
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+    if source.is_dir() and not source.is_symlink():
+        _make_writable(source)
+    shutil.move(source, target)
 
 
 def move_as_asked(source: Path, target: Path) -> None:

@@ -15,7 +15,6 @@ from benchbase.engine import allocation
 from benchbase.engine.containers import contained
 from benchbase.engine.workspace import Workspace
 from benchbase.execution import across
-from benchbase.metrics.sources import result_files
 from benchbase.planning import wrappers
 from benchbase.planning.launch import Launch, job_entry
 from benchbase.planning.mpi import Family, MpiCall, family_of_launcher
@@ -24,11 +23,16 @@ from benchbase.planning.wrappers import Ranks
 
 
 def make_job(
-    workspace: Workspace, trial: Trial, slot: Slot, run: Path, port: int | None = None
+    workspace: Workspace,
+    trial: Trial,
+    slot: Slot,
+    run: Path,
+    port: int | None = None,
+    folder: Path | None = None,
 ) -> Job:
-    """Touches nothing, so that --dry-run shows the very same job."""
+    """Touches nothing, so that --dry-run shows the same job, apart from its own `folder`."""
     benchmark = trial.benchmark
-    launch = workspace.launch(benchmark, port)
+    launch = workspace.launch(benchmark, port, folder)
     spool = run / f".{slot.id}.spool"
     entry = job_entry(trial, slot)
     own: dict[str, str | None] = {
@@ -47,6 +51,8 @@ def make_job(
         benchmark.mpi or benchmark.torchrun or benchmark.num_machines > 1
     ):
         nodes = 1  # it reaches its peer by itself
+    if over_ssh and nodes > 1 and folder:
+        own[across.INSTALLED] = str(workspace.dirs(benchmark).code) if benchmark.definition else ""
     if nodes > 1:  # each node has its own devices
         ranks = Ranks(len(slot.devices) or 1, nodes, allocation.address(0), free_port())
         own |= {} if slot.devices or benchmark.plan.gpus else workspace.hardware.selection(())
@@ -71,13 +77,11 @@ def make_job(
             processes = workspace.hardware.machine.cpu_count
         elif benchmark.torchrun or nodes > 1:
             argv, processes = wrappers.torchrun(argv, launch.python, ranks), ranks.per_node
-    # Files can be traced to a job only in a folder that no other job writes to.
-    writes_files = bool(result_files(benchmark))
     job = Job(
         id=slot.id,
         argv=tuple(argv),
         env=launch.environment(own, len(trial.slots) * processes),
-        cwd=run / "work" / slot.id if writes_files else cwd,
+        cwd=cwd,
         stdout=run / f"{slot.id}.stdout",
         stderr=run / f"{slot.id}.stderr",
         spool=spool,

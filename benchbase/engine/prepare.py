@@ -3,19 +3,25 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchbase.compat.benchfile import FILE, Benchfile, Planned
 from benchbase.core import ownership
 from benchbase.core.credential_files import is_credential
+from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, read_head
 from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.steps import Step
+from benchbase.engine.strays import note_what_was_made
 from benchbase.engine.workspace import Workspace
+from benchbase.envs.code import HOOK_STAMP
 from benchbase.envs.stamps import read_stamp, write_stamp
 from benchbase.metrics.causes import Known
-from benchbase.store.prepared import noting_what_it_makes
+from benchbase.store.overwrites import Overwrite, PreparedData
+from benchbase.store.prepared import noting_contents, noting_what_it_makes, stamp_path
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import render_argv
 
@@ -24,6 +30,33 @@ _PAPERS = re.compile(r"(?i)(readme|licen[cs]e|changelog)(\.\w+)?|\.gitignore")
 
 def own_causes(benchmark: Benchmark) -> tuple[Known, ...]:
     return tuple(Known(known.match, known.cause, known.remedy) for known in benchmark.known_errors)
+
+
+def prepared_data(workspace: Workspace, benchmark: Benchmark) -> PreparedData:
+    return PreparedData(workspace.dirs(benchmark), benchmark.name, workspace.data_folders)
+
+
+def overwritten_data(workspace: Workspace, benchmark: Benchmark) -> str | None:
+    """Return why a job cannot be trusted, if another preparation replaced its data under it."""
+    if benchmark.definition and (overwrite := prepared_data(workspace, benchmark).overwrite()):
+        return f"may have read another entry's data, since {_with_remedy(overwrite)}"
+    return None
+
+
+def _with_remedy(overwrite: Overwrite) -> str:
+    return (
+        f"the preparation of {overwrite.by} replaced {overwrite.path}. Name the file after the "
+        "arguments that shape it, or keep the entries apart with dirs: {data: 'data/{name}'}"
+    )
+
+
+@contextmanager
+def _adding_files(workspace: Workspace, benchmark: Benchmark) -> Iterator[None]:
+    try:
+        with noting_what_it_makes(workspace.dirs(benchmark), benchmark.name):
+            yield
+    finally:
+        note_what_was_made(workspace, benchmark)
 
 
 class Preparation:
@@ -49,8 +82,8 @@ class Preparation:
             self._planned = self._benchfile.planned("prepare")
         self._has_hook = bool(self._benchfile and "prepare" in self._benchfile.hooks)
         self.has_script = bool(self._planned or self._has_hook)
-        # Inside the data folder, so that deleting the data also forgets it was prepared.
-        self._stamp = self._launch.dirs.data / ".prepared" / f"{benchmark.name}.json"
+        self._stamp = stamp_path(self._launch.dirs.data, benchmark.name)
+        self.data = prepared_data(workspace, benchmark)
         helpers = self._files_it_may_use(code) if self.has_script else {}
         # A token changes no data, and another machine may have another. The first release counted it.
         hidden = workspace.secrets.hide(benchmark.env)
@@ -82,19 +115,27 @@ class Preparation:
 
     def is_done(self) -> bool:
         """An experiment's `@data` says how much of the stamp has to match."""
+        if not self.has_script:
+            return True
         matched = (self._benchmark.model_extra or {}).get("@data", self._inputs)
         stamp = read_stamp(self._stamp)
         if stamp.get("method") == self._with_secrets:
             stamp["method"] = self.method
         is_stamped = bool(stamp) and all(stamp.get(key) == self._inputs[key] for key in matched)
-        return is_stamped or not self.has_script
+        data = self.data
+        return is_stamped and not (
+            data.overwrite() or data.lacks_files_in_code() or data.may_be_lost()
+        )
 
     def run(self) -> None:
-        launch = self._launch
+        launch, name = self._launch, self._benchmark.name
+        if overwrite := self.data.overwrite():
+            self._workspace.progress.note(f"Preparing {name} again: {_with_remedy(overwrite)}.")
         ownership.remove(self._stamp, also_ours=[self._stamp])  # even if it is damaged
         with (
-            Step(self._workspace, "prepare", self._benchmark.name) as step,
-            noting_what_it_makes(launch.dirs, self._benchmark.name),
+            Step(self._workspace, "prepare", name) as step,
+            _adding_files(self._workspace, self._benchmark),
+            noting_contents(launch.dirs, name, self.method),
         ):
             planned = self._planned or Planned([], launch.dirs.code, {})
             job = step.job(planned.argv, launch.environment(planned.env), planned.cwd)
@@ -106,7 +147,12 @@ class Preparation:
             with tempfile.TemporaryDirectory() as unread:  # its plan may use voir
                 job = replace(job, env={**job.env, "BENCHBASE_SPOOL": unread})
                 step.run(job, own_causes(self._benchmark))
-            write_stamp(self._stamp, self._inputs)
+        if overwrite := self.data.overwrite():
+            raise PhaseError(
+                f"The preparation of {name} did not make its data again after "
+                f"{_with_remedy(overwrite)}."
+            )
+        write_stamp(self._stamp, self._inputs)
 
     def adopt(self) -> None:
         """Take data that was prepared on another machine, with secrets that may be absent here."""
@@ -122,7 +168,7 @@ class InstallHook:
     ) -> None:
         self._workspace, self._hook = workspace, benchfile.hook("install")
         self._launch, self._inputs = workspace.launch(benchmark), code[FILE]
-        self._stamp = self._launch.dirs.code / ".benchbase-hook.json"
+        self._stamp = self._launch.dirs.code / HOOK_STAMP
 
     def is_done(self) -> bool:
         return read_stamp(self._stamp).get("inputs") == self._inputs
@@ -131,7 +177,7 @@ class InstallHook:
         hook = self._hook
         with (
             Step(self._workspace, "install", self._launch.benchmark.name) as step,
-            noting_what_it_makes(self._launch.dirs, self._launch.benchmark.name),
+            _adding_files(self._workspace, self._launch.benchmark),
         ):
             step.run(step.job(hook.argv, self._launch.environment(hook.env), hook.cwd))
             write_stamp(self._stamp, {"inputs": self._inputs})

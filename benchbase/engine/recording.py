@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -17,7 +18,6 @@ from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.prepare import own_causes
 from benchbase.engine.service import Server
 from benchbase.engine.workers import WorkerCount
-from benchbase.envs.code import clean_job_folder
 from benchbase.hardware.inventory import Hardware
 from benchbase.metrics import rules, sources
 from benchbase.metrics.causes import with_cause
@@ -56,8 +56,9 @@ class Recording:
         hardware: Hardware,
         server: Server | None = None,
         fit: MpiFit = MpiFit.UNKNOWN,
+        changed_input: Callable[[], str | None] = lambda: None,
     ) -> None:
-        """`context` goes into the start event."""
+        """`context` goes into the start event. `changed_input` is asked when the job has ended."""
         writer.begin_attempt(slot.id)
         self.label, self.slot, self.job = trial.label, slot, job
         self._benchmark, self._secrets = trial.benchmark, writer.secrets
@@ -77,7 +78,7 @@ class Recording:
             ranks, cpus = per_node * len(trial.slots), writer.manifest.machine.cpu_count
             self._notes += [f"{ranks} ranks shared {counted(cpus, 'CPU')}"] if ranks > cpus else []
         self._path = writer.file(slot.id, "data")
-        self._has_its_own_folder = writer.path in job.cwd.parents
+        self._changed_input = changed_input
         self._files_before = sources.snapshot(job.cwd, sources.result_files(trial.benchmark))
         # Now, while no job runs: asking takes a moment.
         self._before = hardware.conditions(slot.devices) if "busy" in context else {}
@@ -165,6 +166,8 @@ class Recording:
             )
         if verdict.status is Status.OK:
             verdict = corrupted(self._before, after) or verdict
+        if verdict.status is Status.OK and (problem := self._changed_input()):
+            verdict = failed(Reason.NOT_SET_UP, problem)
         if self._server and verdict.status is not Status.INTERRUPTED:
             verdict = self._server.failure(0.1 if verdict.status is Status.OK else 1) or verdict
         if verdict.status is Status.OK:
@@ -178,8 +181,6 @@ class Recording:
                 logs = []
             verdict = with_cause(verdict, logs, own_causes(self._benchmark), self.tally.error)
         self._close(verdict, usage)
-        if self._has_its_own_folder:  # only now, so that the rules have read what the job wrote
-            clean_job_folder(self.job.cwd, self._secrets)
 
     def _apply_rules(self) -> JobVerdict | None:
         """Record what the reader and the rules find. Returns the failure, if they make one."""

@@ -15,7 +15,7 @@ from benchbase.engine.resume import finished_trials, refuse_changes
 from benchbase.engine.runner import Runner
 from benchbase.engine.stored_plan import add_to_manifest
 from benchbase.engine.workspace import Candidate, Workspace
-from benchbase.planning.trials import Trial, plan_trial, plan_trials
+from benchbase.planning.trials import Trial, plan_trial, plan_trials, reuses_its_server
 from benchbase.stats.intervals import relative_half_width
 from benchbase.store.locks import Lock
 from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State, load_manifest, new_manifest
@@ -100,7 +100,7 @@ def _repeat_until_precise(
     manifest, target = runner.writer.manifest, request.precision or 0
     repeats = Counter(name for name, _ in {(j.benchmark, j.repeat) for j in manifest.jobs.values()})
     queue = [one for one in candidates if runner.values[one.benchmark.name]]
-    # It grows. Each takes one turn at a time, but one with a service keeps it while it goes on.
+    # It grows. Each takes one turn at a time, but one that reuses its server keeps its turn.
     for position, one in enumerate(queue):
         name = one.benchmark.name
         notes = manifest.benchmarks[name].notes = []
@@ -117,4 +117,4 @@ def _repeat_until_precise(
         runner.writer.save()
         recordings = runner.run([trial], f"repeat {repeats[name]} of {name}")
         if all(recording.record.status is Status.OK for recording in recordings):
-            queue.insert(position + 1 if one.benchmark.service else len(queue), one)
+            queue.insert(position + 1 if reuses_its_server(one.benchmark) else len(queue), one)

@@ -5,35 +5,39 @@ import os
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from benchbase.core import interrupts
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, read_tail
+from benchbase.core.folder_copy import FolderCopy
 from benchbase.core.records import asdict, replace
 from benchbase.core.text import counted, last_lines, number
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.allocation import with_features
 from benchbase.engine.dataset import measure_dataset
+from benchbase.engine.job_folders import JobFolders
 from benchbase.engine.jobs import make_job
 from benchbase.engine.kept_projects import keep_projects
 from benchbase.engine.mpi_libraries import mpi_fit
+from benchbase.engine.prepare import overwritten_data
 from benchbase.engine.recording import Recording
 from benchbase.engine.service import Server
 from benchbase.engine.setup import Ready, Setup
 from benchbase.engine.stored_plan import add_to_manifest
 from benchbase.engine.workspace import Candidate, Workspace
-from benchbase.envs.code import copy_for_one_job
 from benchbase.envs.repository import commit_of
 from benchbase.envs.venv import builds, direct_sources
 from benchbase.execution.supervisor import supervise
 from benchbase.hardware.noise import disturbances
 from benchbase.hardware.sampler import Sampler
+from benchbase.metrics.sources import result_files
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.verdict import MpiFit
-from benchbase.planning.trials import Trial
+from benchbase.planning.trials import Trial, reuses_its_server
 from benchbase.store.bundle import kept_in_place
 from benchbase.store.code import keep_code
 from benchbase.store.manifest import Code, State
@@ -42,6 +46,7 @@ from benchbase.store.writer import RunWriter
 
 _NEARLY_FULL_BYTES = 256 * 1024
 StopWhen = Callable[[Tally], bool] | None
+Folders = Mapping[str, FolderCopy]  # by job
 
 
 class Runner:
@@ -61,10 +66,12 @@ class Runner:
         self._setups: dict[str, Setup] = {}  # by label
         self._reported: set[PhaseError] = set()
         self._servers: dict[str, Server] = {}  # by label
+        self._folders = JobFolders(writer.path)
         self._held = ExitStack()
 
     def __enter__(self) -> "Runner":
         self._held.enter_context(kept_in_place(self.home))  # also between its trials
+        self._held.callback(self._folders.close)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -76,6 +83,7 @@ class Runner:
     def beside(self, writer: RunWriter) -> "Runner":
         """For another run, with what this one has set up."""
         self._stop_servers()
+        self._folders.close()
         other = Runner(self.home, writer, failed_setups=self._failed_setups)
         other._setups = dict(self._setups)
         return other
@@ -137,14 +145,38 @@ class Runner:
             if kept.get(label) != server.benchmark:
                 self._servers.pop(label).stop()
 
-    def _start_servers(self, trials: Sequence[Trial], busy: list[str]) -> JobVerdict | None:
-        """One that has failed stays so for the entry's other trials, unless they may retry."""
+    def _stop_used_servers(self) -> None:
+        """One that has never worked stays failed, so that no repeat waits for it in vain."""
+        for label, server in list(self._servers.items()):
+            if reuses_its_server(server.benchmark):
+                continue
+            server.stop()
+            if server.was_ready or self.values[label]:
+                del self._servers[label]
+
+    def _start_servers(
+        self, trials: Sequence[Trial], busy: list[str], folders: Folders
+    ) -> JobVerdict | None:
         for trial in trials:
-            if trial.benchmark.service and trial.label not in self._servers:
+            if not trial.benchmark.service:
+                continue
+            of_its_jobs = [folders[slot.id] for slot in trial.slots if slot.id in folders]
+            if trial.label not in self._servers:
+                # Result files can be traced to a job only where nothing else writes.
+                is_apart = reuses_its_server(trial.benchmark) or result_files(trial.benchmark)
+                shared = of_its_jobs[0] if len(of_its_jobs) == 1 and not is_apart else None
                 workspace = self._setups[trial.label].workspace
-                self._servers[trial.label] = Server(workspace, trial, self.writer.path, busy)
+                self._servers[trial.label] = Server(
+                    workspace, trial, self.writer.path, busy, self._folders, shared
+                )
                 self._servers[trial.label].start()
-        return next(filter(None, (server.failure() for server in self._servers.values())), None)
+            server = self._servers[trial.label]
+            if failure := server.failure():
+                return failure
+            for folder in of_its_jobs:
+                if server.folder and server.folder is not folder:
+                    folder.show_files_of(server.folder)
+        return None
 
     def _report(self, error: PhaseError) -> None:
         if error not in self._reported:
@@ -169,7 +201,8 @@ class Runner:
             )
         definition, dirs = trial.benchmark.definition, workspace.dirs(trial.benchmark)
         if definition:
-            keep_code(self.writer.path, code, dirs.code, ready.code, workspace.secrets)
+            copied = [name for name in ready.code if not (dirs.code / name).is_symlink()]
+            keep_code(self.writer.path, code, dirs.code, copied, workspace.secrets)
         if wanted:
             record.index_options = wanted.options
             record.sources, record.builds = direct_sources(dirs.venv), builds(dirs.venv)
@@ -181,32 +214,48 @@ class Runner:
         )
         self.writer.changed()
 
-    def _recordings(self, trials: Sequence[Trial], context: dict[str, Any]) -> list[Recording]:
+    def _recordings(
+        self, trials: Sequence[Trial], context: dict[str, Any], folders: Folders
+    ) -> list[Recording]:
         meta = meta_event_data(self.home.hardware.machine, time.time())
         if mode := self.writer.manifest.request.mode:
             context = {**context, "mode": mode}
         recordings = []
         for trial in trials:
             workspace = self._setups[trial.label].workspace
-            code = workspace.dirs(trial.benchmark).code
+            changed_input = partial(self._changed_input, trial)
             server = self._servers.get(trial.label)
             for slot in trial.slots:
-                job = make_job(
-                    workspace, trial, slot, self.writer.path, server.port if server else None
-                )
-                if self.writer.path in job.cwd.parents and "busy" in context:
-                    copy_for_one_job(code, job.cwd, workspace.secrets)
+                port = server.port if server else None
+                folder = folders[slot.id].path if slot.id in folders else None
+                job = make_job(workspace, trial, slot, self.writer.path, port, folder)
                 fit = MpiFit.UNKNOWN
                 if "busy" in context:  # it is about to run
                     fit = mpi_fit(workspace, trial.benchmark, job.cwd, job.env)
                 hardware = self.home.hardware
                 recordings.append(
-                    Recording(self.writer, trial, slot, job, meta, context, hardware, server, fit)
+                    Recording(
+                        self.writer,
+                        trial,
+                        slot,
+                        job,
+                        meta,
+                        context,
+                        hardware,
+                        server,
+                        fit,
+                        changed_input,
+                    )
                 )
         return recordings
 
+    def _changed_input(self, trial: Trial) -> str | None:
+        workspace = self._setups[trial.label].workspace
+        problem = self._folders.changed_data_set(workspace, trial.benchmark)
+        return problem or overwritten_data(workspace, trial.benchmark)
+
     def _not_started(self, trials: Sequence[Trial], verdict: JobVerdict) -> list[Recording]:
-        recordings, message = self._recordings(trials, {}), verdict.message or ""
+        recordings, message = self._recordings(trials, {}, {}), verdict.message or ""
         for recording in recordings:
             recording.job.stderr.write_text(self.home.secrets.hide(f"{message}\n"))
             summary = [line for line in message.splitlines() if not line.startswith("  |")]
@@ -215,16 +264,40 @@ class Runner:
         return recordings
 
     def _attempt(self, trials: Sequence[Trial], title: str, stop_when: StopWhen) -> list[Recording]:
+        """Run the jobs once, each in a clean folder."""
+        folders: dict[str, FolderCopy] = {}
+        with ExitStack() as lent:
+            for trial in trials:
+                workspace = self._setups[trial.label].workspace
+                for slot in trial.slots:
+                    beside = list(folders.values())
+                    loan = self._folders.lent(workspace, trial.benchmark, slot.id, beside)
+                    if folder := lent.enter_context(loan):
+                        folders[slot.id] = folder
+            lent.callback(self._stop_used_servers)  # before their files are collected
+            recordings = self._run_jobs(trials, title, stop_when, folders)
+            mixed_up = [folder for folder in folders.values() if folder.has_a_changed_shared_file()]
+        if not mixed_up:
+            return recordings
+        self.home.progress.note(
+            "The jobs wrote to a large file that they shared. Each now gets one."
+        )
+        self._folders.stop_sharing(mixed_up)
+        return self._attempt(trials, title, stop_when)
+
+    def _run_jobs(
+        self, trials: Sequence[Trial], title: str, stop_when: StopWhen, folders: Folders
+    ) -> list[Recording]:
         workspace, progress = self.home, self.home.progress
         devices = list(
             dict.fromkeys(d for trial in trials for slot in trial.slots for d in slot.devices)
         )
         servers = list(self._servers.values())  # they would pass for a disturbance
         busy = servers[0].busy if servers else disturbances(workspace.hardware, devices)
-        if no_service := self._start_servers(trials, busy):
+        if no_service := self._start_servers(trials, busy, folders):
             progress.note(f"{title}: {no_service.message}")
             return self._not_started(trials, no_service)
-        recordings = self._recordings(trials, {"busy": busy})
+        recordings = self._recordings(trials, {"busy": busy}, folders)
         sampler = Sampler(workspace.hardware.vendor, devices)
 
         def tick() -> None:

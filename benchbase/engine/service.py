@@ -5,15 +5,17 @@ import re
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from benchbase.core import interrupts
 from benchbase.core.files import read_tail
+from benchbase.core.folder_copy import FolderCopy
 from benchbase.core.jobs import Ending, Job, describe_exit
 from benchbase.core.text import duration, last_lines
 from benchbase.core.verdicts import JobVerdict, Reason, failed
 from benchbase.engine.containers import contained
+from benchbase.engine.job_folders import JobFolders
 from benchbase.engine.jobs import free_port
 from benchbase.engine.prepare import own_causes
 from benchbase.engine.workspace import Workspace
@@ -30,16 +32,29 @@ _PROBE_TIMEOUT_S = 2
 class Server:
     """It is also the supervisor's listener, in a thread that keeps the log moving."""
 
-    def __init__(self, workspace: Workspace, trial: Trial, run: Path, busy: list[str]) -> None:
-        """`busy` is what used the machine before it did."""
+    def __init__(
+        self,
+        workspace: Workspace,
+        trial: Trial,
+        run: Path,
+        busy: list[str],
+        folders: JobFolders,
+        shared_folder: FolderCopy | None,
+    ) -> None:
+        """`busy` is what used the machine before it did. `shared_folder` is that of its job."""
         assert trial.benchmark.service
         self.benchmark, self.busy, self.port = trial.benchmark, busy, free_port()
-        self.wants_stop = False
+        self.wants_stop = self.was_ready = False
         self._workspace, self._settings = workspace, trial.benchmark.service
-        self._launch = launch = workspace.launch(trial.benchmark, self.port)
         self._problem: str | None = None
         name = f"{trial.slots[0].id.rpartition('.')[0]}.service"
         self.log = next(p for n in itertools.count() if not (p := run / f"{name}.{n}.log").exists())
+        self._held = ExitStack()
+        self.folder = shared_folder or self._held.enter_context(
+            folders.lent(workspace, trial.benchmark, self.log.stem)
+        )
+        path = self.folder.path if self.folder else None
+        self._launch = launch = workspace.launch(trial.benchmark, self.port, path)
         devices = tuple(dict.fromkeys(device for slot in trial.slots for device in slot.devices))
         argv = tuple(launch.words_of(self._settings.command))
         env = launch.environment(workspace.hardware.selection(devices))
@@ -84,6 +99,7 @@ class Server:
         except BaseException:
             progress.end("interrupted")
             raise
+        self.was_ready = not self._problem
         progress.end("failed" if self._problem else "ready")
 
     def _is_ready(self) -> bool:
@@ -111,7 +127,7 @@ class Server:
 
     def stop(self) -> None:
         self.wants_stop = True
-        with interrupts.deferred():
+        with interrupts.deferred(), self._held:
             if self._thread.is_alive():
                 self._thread.join()
 

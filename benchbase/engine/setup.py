@@ -13,6 +13,7 @@ from benchbase.engine.build import Build
 from benchbase.engine.code_folder import claim_code_folder
 from benchbase.engine.install import add_to_current_env, build_environment
 from benchbase.engine.prepare import InstallHook, Preparation
+from benchbase.engine.strays import without_strays
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import venv
 from benchbase.envs.code import InstalledCode, install_guest
@@ -91,6 +92,7 @@ class Setup:
                 held.enter_context(self._copied(benchmark, code))
                 if environment and environment.projects and not environment.image:
                     code.add_built(venv.installed_files(dirs.venv, environment.projects))
+            held.enter_context(without_strays(workspace, benchmark))
             self._add_site_software(benchmark, software)
             ready = Ready(code.digests() if code else {}, software, built_from, doubts)
             learn_from_credentials(workspace.secrets, dirs.code, ready.code)
@@ -229,7 +231,10 @@ class Setup:
                 finally:
                     share(workspace.base.root, data, dirs.code, dirs.extra, dirs.cache)
 
-        return self._built(key, f"the data of {benchmark.name}", is_current, build)
+        # Entries that overwrite each other's files take turns, also from other nodes.
+        lock = self._lock_path((data, None) if preparation.data.is_contested() else key)
+        what, progress = f"the data of {benchmark.name}", workspace.progress
+        return built(lock, what, is_current, lambda: self._once(key, build), progress)
 
 
 def set_up_all(

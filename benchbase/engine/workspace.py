@@ -82,6 +82,11 @@ class Workspace(Context, dict=True):
         unbuilt = Launch(benchmark, dirs, machine, Path(), {}, True, has_python)
         return replace(dirs, code=build_folder(unbuilt, self.build_scripts(benchmark)))
 
+    @cached_property
+    def data_folders(self) -> set[Path]:
+        benchmarks = self.suite.benchmarks.values()
+        return {dirs_of(benchmark, self.base.root).data for benchmark in benchmarks}
+
     def load_modules(self, benchmark: Benchmark) -> None:
         """From now on its `launch` has their variables."""
         if benchmark.modules and (key := ("modules", benchmark.modules)) not in self._remembered:
@@ -106,8 +111,12 @@ class Workspace(Context, dict=True):
             if one.definition and (not one.command or needs_python(one, self._sources(one)))
         }
 
-    def launch(self, benchmark: Benchmark, port: int | None = None) -> Launch:
+    def launch(
+        self, benchmark: Benchmark, port: int | None = None, folder: Path | None = None
+    ) -> Launch:
+        """`folder` is a job's own copy of the code, which then stands for the installed one."""
         dirs = self.dirs(benchmark)
+        dirs = replace(dirs, code=folder) if folder else dirs
         loaded = self._remembered.get(("modules", benchmark.modules))
         python_path = () if not loaded or benchmark.container else loaded.python_path
         if python_path:  # behind the pinned packages, which are those that the run records

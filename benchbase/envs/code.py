@@ -5,20 +5,20 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchbase.core import credential_files, embedded, limits, ownership
+from benchbase.core import embedded, limits, ownership
 from benchbase.core.errors import PhaseError
-from benchbase.core.files import digest, is_compiled, replace_file
-from benchbase.core.secrets import Secrets
-from benchbase.envs import projects
+from benchbase.core.files import digest, replace_file
+from benchbase.envs import linked_data, projects
 from benchbase.envs.stamps import file_digest, read_stamp, write_stamp
 
 STAMP = ".benchbase-code.json"
 BUILD_STAMP = ".benchbase-build.json"
+HOOK_STAMP = ".benchbase-hook.json"
+MADE_STAMP = ".benchbase-made.json"
 _SKIPPED = re.compile(
     r"\.git|\.hg|__pycache__|\.\w+_cache|.*\.egg-info|\.benchbase-code\.json|\.made-by-benchbase"
 )
@@ -37,29 +37,62 @@ class InstalledCode:
         self._roots = {Path(): definition, **{Path(folder.name): folder for folder in libraries}}
         self._outside = {base.resolve(), path.resolve()}
         self._base = definition if definition.resolve() == base.resolve() else None
+        self._base_root = base
         self._in_place = path.resolve() == definition.resolve()
 
     def sources(self) -> dict[str, Path]:
-        found = {}
+        """Return the files that are copied, by their relative paths."""
+        return self._listed()[0]
+
+    def data_links(self) -> dict[str, Path]:
+        """Return the files and folders that stay where they are, and that the copy links to."""
+        return self._listed()[1]
+
+    def sources_and_data(self) -> dict[str, Path]:
+        """Return every file that a machine needs if it sees none of the user's."""
+        files, links = self._listed()
+        for name, link in links.items():
+            for file in linked_data.files_in(link, tuple(self._outside)):
+                files[str(name / file.relative_to(link))] = file
+        return files
+
+    def _listed(self) -> tuple[dict[str, Path], dict[str, Path]]:
+        files: dict[str, Path] = {}
+        links: dict[str, Path] = {}
         for prefix, root in self._roots.items():
-            for file in self._walk(root, set(self._outside)):
-                found[str(prefix / file.relative_to(root))] = file
-                if len(found) > limits.CODE_FILES:
+            for path, is_data in self._walk(root, set(self._outside), root.resolve()):
+                (links if is_data else files)[str(prefix / path.relative_to(root))] = path
+                if len(files) > limits.CODE_FILES:
                     raise PhaseError(
                         f"{root} is over the limit of {limits.CODE_FILES:,} files. "
-                        "Keep data under the base's data/, not beside the code."
+                        "Move its data elsewhere, and leave a symbolic link to it."
                     )
-        return found
+        return files, links
 
-    def _walk(self, folder: Path, excluded: set[Path]) -> Iterator[Path]:
+    def _walk(self, folder: Path, excluded: set[Path], root: Path) -> Iterator[tuple[Path, bool]]:
+        """Yield each path with whether it is data that a link leads to, outside the root."""
+        is_behind_a_link, linked_files = not folder.resolve().is_relative_to(root), []
         for entry in folder.iterdir():
             if _SKIPPED.fullmatch(entry.name) or self._is_of_the_base(entry):
                 continue
+            is_linked = is_behind_a_link or (
+                entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(root)
+            )
             if entry.is_file():
-                yield entry
+                if is_linked:
+                    linked_files.append(entry)
+                else:
+                    yield entry, False
             elif entry.is_dir() and not any((entry / sign).exists() for sign in self._signs):
                 above = excluded | {folder.resolve()}  # a link may lead back up
-                yield from () if entry.resolve() in above else self._walk(entry, above)
+                if entry.resolve() in above:
+                    continue
+                if is_linked and linked_data.is_data_set(entry.resolve(), self._base_root):
+                    yield entry, True
+                else:
+                    yield from self._walk(entry, above, root)
+        data = set(linked_data.data_files_among(linked_files))
+        yield from ((file, file in data) for file in linked_files)
 
     def _is_of_the_base(self, entry: Path) -> bool:
         """A definition may be the base itself, and what benchbase keeps there is not its code."""
@@ -74,10 +107,33 @@ class InstalledCode:
         files: dict[str, Any] = read_stamp(self.path / STAMP).get("files", {})
         return files
 
+    def _stamped_links(self) -> dict[str, Any]:
+        links: dict[str, Any] = read_stamp(self.path / STAMP).get("links", {})
+        return links
+
+    def _described(self, links: dict[str, Path]) -> dict[str, Any]:
+        return {
+            name: {
+                "target": str(link.resolve()),
+                "digest": linked_data.data_digest(link, self._base_root),
+            }
+            for name, link in links.items()
+        }
+
+    def link_targets(self) -> list[Path]:
+        return [Path(link["target"]) for link in self._stamped_links().values()]
+
+    def installed_names(self) -> set[str]:
+        """Return the files and links that `update` and `add_built` have put into the copy."""
+        stamp = read_stamp(self.path / STAMP)
+        return {*stamp.get("files", ()), *stamp.get("links", ()), *stamp.get("built", ())}
+
     def is_current(self) -> bool:
-        stamped, sources = self._stamped(), self.sources()
+        stamped, (sources, links) = self._stamped(), self._listed()
         return (
             (self.path / STAMP).exists()
+            and self._stamped_links() == self._described(links)
+            and all((self.path / name).exists() for name in links)
             and stamped.keys() == sources.keys()
             and all(self._is_fresh(name, sources[name], stamped[name]) for name in sources)
         )
@@ -88,8 +144,11 @@ class InstalledCode:
 
     def update(self) -> None:
         """Copy what changed. Only files that an earlier update put there are ever removed."""
-        stamped, sources = self._stamped(), self.sources()
-        files = {}
+        stamped, (sources, links) = self._stamped(), self._listed()
+        files, described = {}, self._described(links)
+        # The links go first, so that nothing is ever written or removed through one.
+        for name in () if self._in_place else self._stamped_links():
+            ownership.remove(self.path / name)
         for name in () if self._in_place else stamped.keys() - sources.keys():
             ownership.remove(self.path / name)
         for name, source in sources.items():
@@ -107,23 +166,33 @@ class InstalledCode:
                 # Python trusts a .pyc whose source has the same size and second.
                 ownership.discard(copy.parent / "__pycache__")
             files[name] = {"signatures": [before, _signature(copy)], "digest": file_digest(copy)}
-        write_stamp(self.path / STAMP, {"files": files})
+        # Stamped before they exist, so that an update which is cut off leaves no unknown link.
+        write_stamp(self.path / STAMP, {"files": files, "links": described})
+        for name, link in () if self._in_place else described.items():
+            ownership.remove(self.path / name)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).symlink_to(link["target"])
 
     def add_built(self, installed: Mapping[str, Path]) -> None:
         """A package at the top of the copy hides the installed one, so it gets what the build made."""
-        own = self._stamped()
+        stamp, built = read_stamp(self.path / STAMP), []
+        own = stamp.get("files", {})
         packages = {name.partition("/")[0] for name in own if name.endswith(".py")}
         for name, file in () if self._in_place else installed.items():
             is_built = file.suffix != ".pyc" and (name not in own or file.suffix == ".so")
             if is_built and name.partition("/")[0] in packages and file.is_file():
+                built.append(name)
                 (copy := self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 if not copy.exists() or not filecmp.cmp(copy, file):
                     ownership.remove(copy)
                     shutil.copy2(file, copy)
+        if sorted(built) != stamp.get("built", []):
+            write_stamp(self.path / STAMP, {**stamp, "built": sorted(built)})
 
     def digests(self) -> dict[str, str]:
-        """Of each installed file, by its relative path."""
-        files = self._stamped().items()
+        """Of each installed file and each linked data set, by its relative path."""
+        stamp = read_stamp(self.path / STAMP)
+        files = {**stamp.get("files", {}), **stamp.get("links", {})}.items()
         return {name: known["digest"] for name, known in files if not _REQUIREMENTS.fullmatch(name)}
 
     def copy_sources(self, folder: Path) -> None:
@@ -131,61 +200,17 @@ class InstalledCode:
             if not _REQUIREMENTS.fullmatch(name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, folder / name)
+        for name, link in self.data_links().items():
+            if not os.path.lexists(folder / name):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).symlink_to(link.resolve())
 
     def source_digests(self) -> dict[str, str]:
         """What `digests` will give after the next update."""
-        sources = self.sources().items()
-        return {n: file_digest(path) or "" for n, path in sources if not _REQUIREMENTS.fullmatch(n)}
-
-
-def copy_for_one_job(code: Path, folder: Path, secrets: Secrets) -> None:
-    """The copy lies in a run, so what may hold a secret is linked, and so are programs."""
-
-    def copy(source: str, target: str) -> None:
-        path = Path(source)
-        is_linked = (
-            path.name.startswith(".")
-            or _REQUIREMENTS.fullmatch(path.name)
-            or is_compiled(path)
-            or _stays_behind(str(path.relative_to(code)), path, secrets)
-        )
-        (os.symlink if is_linked else shutil.copy2)(source, target)
-
-    ownership.discard(folder)
-    shutil.copytree(
-        code,
-        folder,
-        True,
-        shutil.ignore_patterns(STAMP, BUILD_STAMP, ownership.MARK, "__pycache__"),
-        copy,
-    )
-
-
-def _stays_behind(name: str, path: Path, secrets: Secrets) -> bool:
-    """A script is always copied: through a link it would look for its neighbours elsewhere."""
-    is_a_script = path.suffix in (".py", ".sh") or os.access(path, os.X_OK)
-    if is_a_script:
-        return credential_files.is_credential(name)
-    return credential_files.holds_a_secret(name, path, secrets)
-
-
-def clean_job_folder(folder: Path, secrets: Secrets) -> None:
-    """Once its job has ended, mask the folder's texts and drop its links to secrets."""
-    names = [
-        os.path.relpath(os.path.join(parent, file), folder)
-        for parent, _, files in os.walk(folder)
-        for file in files
-    ]
-    credential_files.learn_from_credentials(secrets, folder, names)
-    for name in names:
-        path = folder / name
-        with suppress(OSError):  # a container's root may own it
-            if not path.is_file():
-                continue
-            if not path.is_symlink():
-                credential_files.mask_in_place(path, secrets)
-            elif credential_files.holds_a_secret(name, path, secrets):
-                ownership.remove(path)
+        sources, links = self._listed()
+        digests = {name: file_digest(path) or "" for name, path in sources.items()}
+        digests |= {name: link["digest"] for name, link in self._described(links).items()}
+        return {name: known for name, known in digests.items() if not _REQUIREMENTS.fullmatch(name)}
 
 
 def _signature(path: Path) -> list[str | int] | None:

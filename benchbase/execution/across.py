@@ -3,21 +3,23 @@
 It runs as a program inside the job, on the first host, and starts itself on each of the others.
 """
 
+import fcntl
 import os
-import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from benchbase.core import embedded, interrupts, ownership
 from benchbase.core.files import digest, replace_file
+from benchbase.core.folder_copy import FolderCopy
 from benchbase.core.hosts import Host, hosts_of_this_part
 from benchbase.core.jobs import Ending, Job
 from benchbase.core.secrets import Secrets
@@ -28,6 +30,7 @@ from benchbase.execution.supervisor import supervise
 ALIAS = "bench-node-"
 _MARK = b"\x1ebench "  # a login script may print too
 PASSED = "BENCHBASE_PASSED"  # names the variables that are not each host's own
+INSTALLED = "BENCHBASE_INSTALLED"  # the folder that the job's own is a copy of, if there is one
 
 
 def changed_variables(env: Mapping[str, str]) -> list[str]:
@@ -61,7 +64,12 @@ def install_agent(base: Path) -> None:
 def main() -> None:
     role, *words = sys.argv[1:]
     if role == "worker":
-        sys.exit(_work(words))
+        interrupts.catch_signals()
+        with _job_folder():
+            for folder in (os.environ["BENCHBASE_DIR_CODE"], words[0]):
+                with suppress(OSError):
+                    os.chdir(folder)
+            sys.exit(_work(words[1:]))
     hosts = hosts_of_this_part()
     if role == "every":
         sys.exit(_on_every(hosts[: int(words[0])], words[1:]))
@@ -90,8 +98,7 @@ def _on_one(
         name: os.environ[name] for name in os.environ[PASSED].split() if name in os.environ
     }
     variables |= {"BENCHBASE_NODE": hosts[number].name, "BENCHBASE_NODE_RANK": str(number)}
-    script = f'cd {shlex.quote(os.getcwd())} 2>/dev/null || cd "$BENCHBASE_DIR_CODE" 2>/dev/null\n'
-    script = ssh.exporting(variables) + script + ssh.executing([*command("worker"), *argv])
+    script = ssh.exporting(variables) + ssh.executing([*command("worker"), os.getcwd(), *argv])
     session = ssh.Session(
         hosts[number] if number else None, script, subprocess.PIPE, subprocess.STDOUT
     )
@@ -145,8 +152,41 @@ class _Relay:
         sys.stdout.buffer.flush()
 
 
+@contextmanager
+def _job_folder() -> Iterator[None]:
+    """A host that does not see the first one's folder makes its own, at the same path."""
+    folder, installed = Path(os.environ["BENCHBASE_DIR_CODE"]), os.environ.get(INSTALLED)
+    if installed is None or _is_the_first_hosts(folder):
+        yield
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Several hosts may share this folder, so the first to come makes it and the last removes it.
+    turns, users = (folder.with_name(f".{folder.name}.{role}") for role in ("turns", "users"))
+    with turns.open("a") as turn, users.open("a+") as use:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        with suppress(BlockingIOError):
+            fcntl.flock(use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            ownership.remove(folder)  # a worker that was killed may have left one
+            ownership.claim(folder)
+            FolderCopy(Path(installed) if installed else None, folder).refresh()
+        fcntl.flock(use, fcntl.LOCK_SH)
+        fcntl.flock(turn, fcntl.LOCK_UN)
+        try:
+            yield
+        finally:
+            with interrupts.deferred(), suppress(OSError):
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                fcntl.flock(use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                ownership.remove(folder, also_ours=[folder])
+
+
+def _is_the_first_hosts(folder: Path) -> bool:
+    """The mark of such a folder names its owner, and that of a worker's is empty."""
+    mark = folder / ownership.MARK
+    return mark.exists() and mark.stat().st_size > 0
+
+
 def _work(argv: list[str]) -> int:
-    interrupts.catch_signals()
     wanted = Path(os.environ["BENCHBASE_SPOOL"])
     made_for_the_spool = [folder for folder in wanted.parents if not folder.exists()]
     spool: Path | None = wanted

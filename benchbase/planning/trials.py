@@ -93,12 +93,16 @@ def holds(condition: str, benchmark: Benchmark, machine: Machine) -> bool:
     return bool(Expression(condition, facts)(facts))
 
 
+def reuses_its_server(benchmark: Benchmark) -> bool:
+    return bool(benchmark.service and benchmark.service.reuse)
+
+
 def plan_trials(
     benchmarks: Sequence[Benchmark], machine: Machine, repeats: int, node: str | None = None
 ) -> list[Trial]:
     """Whole passes over the selection, so that a drifting machine affects every benchmark alike.
 
-    One with a service has all its trials in the first pass, since its server would disturb others.
+    One that reuses its server has all its trials in the first pass, as the server would disturb others.
     """
     jobs = repeats * sum(len(plan_trial(benchmark, machine, 0).slots) for benchmark in benchmarks)
     if jobs > limits.RUN_JOBS:
@@ -110,6 +114,6 @@ def plan_trials(
         plan_trial(benchmark, machine, repeat, node=node)
         for turn in range(repeats)
         for benchmark in benchmarks
-        if not (benchmark.service and turn)
-        for repeat in (range(repeats) if benchmark.service else [turn])
+        if not (reuses_its_server(benchmark) and turn)
+        for repeat in (range(repeats) if reuses_its_server(benchmark) else [turn])
     ]

@@ -1,23 +1,66 @@
 """Which files each benchmark's preparation made, in folders that all benchmarks share."""
 
+import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from benchbase.core.files import replace_file
+import msgspec
+
+from benchbase.core.credential_files import is_credential
+from benchbase.core.files import digest, replace_file
+from benchbase.core.records import Struct, replace
 from benchbase.suite.words import Dirs
 
 FOLDER = ".prepared"
 _PREFIX = "made@"
 # A data set may have millions of files, so a folder past these limits counts as one thing.
 _MOST_ENTRIES, _DEEPEST = 500, 6
+_MOST_CONTENTS = 5_000
+_BLOCK_BYTES, _MOST_BLOCKS = 2**20, 256  # a larger file is known by blocks from all over it
+_GONE = "gone"
+# What tools note for themselves, anew each time. No benchmark measures on it.
+_NOT_DATA = re.compile(r"logs?|__pycache__|\.(locks?|git|benchbase-.*)|.*\.(log|lock|metadata)")
+
+Version = tuple[int, int] | None  # a file's time and size
+
+
+class Content(Struct, frozen=True):
+    digest: str
+    version: Version  # while the file has this one, it need not be read
+
+
+class Record(Struct):
+    format: int = 1
+    made: list[str] = []  # each under the kind of its folder, as in `data/corpus`
+    contents: dict[str, Content] = {}  # by path from the base, of files that it wrote or removed
+    in_code: list[str] = []  # what it wrote beside the code
+    method: str | None = None
+    is_unfinished: bool = False
 
 
 def record_path(data: Path, benchmark: str) -> Path:
     return data / FOLDER / f"{_PREFIX}{benchmark}.json"
+
+
+def records_in(data: Path) -> dict[str, Path]:
+    paths = (data / FOLDER).glob(f"{_PREFIX}*.json")
+    return {path.stem.removeprefix(_PREFIX): path for path in paths}
+
+
+def stamp_path(data: Path, benchmark: str) -> Path:
+    """It is inside the data folder, so that deleting the data also forgets it was prepared."""
+    return data / FOLDER / f"{benchmark}.json"
+
+
+def stamps_in(data: Path) -> list[Path]:
+    return [path for path in (data / FOLDER).glob("*.json") if not path.name.startswith(_PREFIX)]
 
 
 def shared_folders(dirs: Dirs) -> dict[str, Path]:
@@ -53,10 +96,64 @@ def _versions(dirs: Dirs) -> dict[str, tuple[int, int]]:
     return versions
 
 
-def _read(path: Path) -> list[str]:
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        return [str(name) for name in json.loads(path.read_bytes())["made"]]
-    return []
+def data_files(dirs: Dirs) -> Iterator[Path]:
+    """Yield the files that a preparation may make. Of a very large folder, that is the first ones."""
+    for folder in (*shared_folders(dirs).values(), dirs.code):
+        for item in items_in(folder):
+            is_a_folder = item.is_dir() and not item.is_symlink()
+            for path in islice(_files_in(item), _MOST_ENTRIES) if is_a_folder else [item]:
+                if not any(map(_NOT_DATA.fullmatch, path.parts[len(folder.parts) :])):
+                    yield path
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _files_in(Path(entry.path))
+            else:
+                yield Path(entry.path)
+
+
+def version_of(path: str | Path) -> Version:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def content_of(path: str | Path) -> Content:
+    version, hashed = version_of(path), hashlib.sha256()
+    if version is None:
+        return Content(_GONE, None)
+    if os.path.islink(path):
+        return Content(digest(os.readlink(path)), version)
+    size_bytes = version[1]
+    step_bytes = max(_BLOCK_BYTES, (size_bytes - _BLOCK_BYTES) // _MOST_BLOCKS)
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            for offset in range(0, size_bytes, step_bytes):
+                hashed.update(os.pread(file.fileno(), _BLOCK_BYTES, offset))
+    return Content(digest([size_bytes, hashed.hexdigest()]), version)
+
+
+def read_record(path: Path) -> Record:
+    """Return an empty one if it is missing or damaged."""
+    try:
+        return _decoded(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return Record()
+
+
+@lru_cache(maxsize=256)
+def _decoded(content: bytes) -> Record:
+    # The json module, unlike msgspec's, takes file names that are not UTF-8.
+    return msgspec.convert(json.loads(content), Record)
+
+
+def _update(path: Path, **changes: Any) -> None:
+    replace_file(path, json.dumps(msgspec.to_builtins(replace(read_record(path), **changes))))
 
 
 @contextmanager
@@ -68,17 +165,52 @@ def noting_what_it_makes(dirs: Dirs, benchmark: str) -> Iterator[None]:
     finally:
         path, after = record_path(dirs.data, benchmark), _versions(dirs)
         made = {name for name, version in after.items() if before.get(name) != version}
-        replace_file(path, json.dumps({"format": 1, "made": sorted(made.union(_read(path)))}))
+        _update(path, made=sorted(made.union(read_record(path).made)))
+
+
+@contextmanager
+def noting_contents(dirs: Dirs, benchmark: str, method: str) -> Iterator[None]:
+    """Record what its files hold, so that it can be told when another preparation replaces one."""
+    path = record_path(dirs.data, benchmark)
+    earlier = read_record(path)
+    known = [*data_files(dirs), *(dirs.base / name for name in earlier.contents)]
+    before = {file: version_of(file) for file in known}
+    _update(path, is_unfinished=True)
+    try:
+        yield
+    finally:
+        # With other code or arguments it may no longer need a file that has since been replaced.
+        contents = {
+            name: content
+            for name, content in earlier.contents.items()
+            if earlier.method == method or version_of(dirs.base / name) == content.version
+        }
+        files = {*before, *data_files(dirs)}
+        changed = sorted(file for file in files if version_of(file) != before.get(file))
+        for file in changed[:_MOST_CONTENTS]:
+            name = file.relative_to(dirs.base) if file.is_relative_to(dirs.base) else file
+            contents[str(name)] = content_of(file)
+        in_code = {str(f.relative_to(dirs.code)) for f in changed if f.is_relative_to(dirs.code)}
+        in_code = {
+            name
+            for name in in_code.union(earlier.in_code)
+            if os.path.lexists(dirs.code / name) and not is_credential(name)  # no bundle has those
+        }
+        _update(
+            path,
+            contents=contents,
+            in_code=sorted(in_code)[:_MOST_CONTENTS],
+            method=method,
+            is_unfinished=False,
+        )
 
 
 def makers(dirs: Dirs) -> dict[Path, set[str]]:
     """Return the benchmarks that made each item, as far as that was recorded."""
     folders, by_path = shared_folders(dirs), dict[Path, set[str]]()
-    for record in (dirs.data / FOLDER).glob(f"{_PREFIX}*.json"):
-        for name in _read(record):
+    for benchmark, path in records_in(dirs.data).items():
+        for name in read_record(path).made:
             kind, _, inside = name.partition("/")
             if kind in folders:
-                by_path.setdefault(folders[kind] / inside, set()).add(
-                    record.stem.removeprefix(_PREFIX)
-                )
+                by_path.setdefault(folders[kind] / inside, set()).add(benchmark)
     return by_path

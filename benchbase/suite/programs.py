@@ -113,6 +113,7 @@ class Service(Settings):
     command: Annotated[Words, Field(min_length=1)]
     ready: Readiness = Field(default_factory=lambda: Readiness(port=True))
     timeout: float = Field(600, gt=0, le=1e8, description="Seconds that it may take to get ready.")
+    reuse: bool = Field(False, description="All repeats meet one start of the server.")
 
 
 Build = Word | tuple[Word, ...]

@@ -80,7 +80,7 @@ def test_code_runs_from_its_copy_and_follows_edits(project):
     main = "import helper, os\nfrom giving import give\ngive(rate=helper.RATE)\nprint(os.getcwd())"
     project.add("a", main, {"helper.py": "RATE = 1", "old.txt": ""})
     assert project.results()["a"]["value"] == 1
-    assert project.file("a.0.stdout").read_text() == f"{project.base}/code/a\n"
+    assert project.file("a.0.stdout").read_text() == f"{project.base}/code/a.job0\n"
     project.write("a/helper.py", "RATE = 2")
     (project.root / "a" / "old.txt").unlink()
     assert project.json("run")["benchmarks"]["a"]["value"] == 2

@@ -8,14 +8,15 @@ import signal
 import subprocess
 
 import pytest
-from harness import RATES, SLEEPS, wait_until
+from harness import IN_EXTRA, RATES, SLEEPS, wait_until
 
 pytestmark = pytest.mark.xdist_group("heavy")
 ON = ("--on", "slurm")
-COUNTED = RATES + "open('launches', 'a').write('x')\n"
+COUNTED = RATES + IN_EXTRA + "open('launches', 'a').write('x')\n"
 SLEEPS_ONCE = (
     RATES
-    + "import os, time\nif not os.path.exists('started'):\n    open('started', 'w')\n    time.sleep(300)"
+    + IN_EXTRA
+    + "import time\nif not os.path.exists('started'):\n    open('started', 'w')\n    time.sleep(300)"
 )
 
 
@@ -115,7 +116,7 @@ def test_detach_status_cancel_and_resume(cluster):
     assert not report["complete"] and report["benchmarks"]["slow"]["status"] == "interrupted"
     cluster.config.write_text(written)
     assert cluster.json("run", "--resume")["complete"]
-    assert (cluster.base / "code" / "first" / "launches").read_text() == "x"
+    assert (cluster.base / "extra" / "first" / "launches").read_text() == "x"
 
 
 def test_a_preempted_job_resumes(cluster):
@@ -126,7 +127,7 @@ def test_a_preempted_job_resumes(cluster):
     code, results = outcome(command)
     assert "DUE TO PREEMPTION" in cluster.file("slurm/a0.log").read_text()
     assert (code, results["slow"]["samples"]) == (0, 5)
-    assert (cluster.base / "code" / "first" / "launches").read_text() == "x"
+    assert (cluster.base / "extra" / "first" / "launches").read_text() == "x"
 
 
 def test_scancel_and_ctrl_c_interrupt(cluster):
@@ -135,7 +136,7 @@ def test_scancel_and_ctrl_c_interrupt(cluster):
     cluster.slurm("scancel", job_id(cluster))
     code, results = outcome(command)
     assert (code, results["a"]["status"]) == (1, "interrupted")
-    (cluster.base / "code" / "a" / "started").unlink()
+    (cluster.base / "extra" / "a" / "started").unlink()
     command = waiting_on(cluster, "a", "--resume")
     command.send_signal(signal.SIGINT)
     assert command.wait() == 130
@@ -143,7 +144,7 @@ def test_scancel_and_ctrl_c_interrupt(cluster):
 
 
 def test_the_time_limit_is_a_timeout_even_without_accounting(cluster):
-    cluster.add("a", RATES + "import time\nopen('started', 'w')\ntime.sleep(600)")
+    cluster.add("a", RATES + IN_EXTRA + "import time\nopen('started', 'w')\ntime.sleep(600)")
     cluster.add("b")
     cluster.bench("run", "--run", "r", *ON, "--time", 1, "--detach")
     cluster.await_job("a")
@@ -262,7 +263,8 @@ def test_a_controller_that_is_briefly_down_is_waited_for(cluster, sandbox):
     cluster.add(
         "a",
         RATES
-        + "import os, time\nopen('started', 'w')\nwhile os.path.exists('started'):\n    time.sleep(0.1)",
+        + IN_EXTRA
+        + "import time\nopen('started', 'w')\nwhile os.path.exists('started'):\n    time.sleep(0.1)",
     )
     command = waiting_on(cluster, "a")
     controller = int((sandbox / "slurmctld.pid").read_text())
@@ -271,7 +273,7 @@ def test_a_controller_that_is_briefly_down_is_waited_for(cluster, sandbox):
         assert any("does not answer" in line for line in command.stderr)
     finally:
         os.kill(controller, signal.SIGCONT)
-    (cluster.base / "code" / "a" / "started").unlink()
+    (cluster.base / "extra" / "a" / "started").unlink()
     assert outcome(command)[0] == 0
 
 

@@ -7,17 +7,18 @@ import subprocess
 import time
 
 import pytest
-from harness import RATES, SLEEPS, wait_until
+from harness import IN_EXTRA, RATES, SLEEPS, wait_until
 
-COUNTED = RATES + "open('launches', 'a').write('x')\n"
+COUNTED = RATES + IN_EXTRA + "open('launches', 'a').write('x')\n"
 SLEEPS_ONCE = (
     RATES
-    + "import os, time\nif not os.path.exists('started'):\n    open('started', 'w')\n    time.sleep(120)"
+    + IN_EXTRA
+    + "import time\nif not os.path.exists('started'):\n    open('started', 'w')\n    time.sleep(120)"
 )
 
 
 def launches(project, name):
-    return len((project.base / "code" / name / "launches").read_text())
+    return len((project.base / "extra" / name / "launches").read_text())
 
 
 def statuses(report):

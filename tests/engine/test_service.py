@@ -30,7 +30,7 @@ CLIENT = """
         print(opener.open(f"http://127.0.0.1:{os.environ['BENCHBASE_PORT']}/{sys.argv[1]}").read())
     except OSError:
         print("pid 1")  # as a load generator that reports its failures and exits 0
-    open("started", "w").close()
+    open(os.environ["BENCHBASE_DIR_EXTRA"] + "/started", "w").close()
     time.sleep(float(sys.argv[2]))
     """
 HEALTH = {"http": "http://127.0.0.1:{port}/health"}
@@ -50,8 +50,8 @@ def serve(project, path="", loading_s=0, job_s=0, **service):
 @pytest.mark.parametrize(
     ("ready", "loading_s"), [(HEALTH, 0.5), ({"log": "^listening"}, 0), ({"port": True}, 0)]
 )
-def test_one_server_is_kept_for_all_jobs_and_then_stopped(project, ready, loading_s):
-    serve(project, loading_s=loading_s, ready=ready)
+def test_a_reused_server_is_kept_for_all_jobs_and_then_stopped(project, ready, loading_s):
+    serve(project, loading_s=loading_s, ready=ready, reuse=True)
     project.set("a", env={"API_TOKEN": "hush-hush-hush"})
     project.set("b", command=["true"])
     jobs = project.results("--repeat", 3)["a"]["job_results"]
@@ -59,6 +59,36 @@ def test_one_server_is_kept_for_all_jobs_and_then_stopped(project, ready, loadin
     assert len(jobs) == 3 and pid > 1 and not project.processes()
     log = project.file("a.service.0.log").read_text()
     assert "listening with" in log and "hush" not in log
+
+
+def test_each_repeat_meets_its_own_server_in_its_turn(project):
+    serve(project)
+    project.set("b", command=["true"])
+    results = project.results("--repeat", 3)
+    assert len({job["value"] for job in results["a"]["job_results"]}) == 3
+    assert project.file("a.service.2.log").exists() and not project.processes()
+    assert project.events("b.0")[-1]["data"]["time"] < project.events("a.1")[-1]["data"]["time"]
+
+
+@pytest.mark.parametrize(("jobs", "reuse"), [(1, False), (2, False), (1, True)])
+def test_a_job_finds_its_server_s_files_and_a_server_finds_no_earlier_ones(project, jobs, reuse):
+    server = "test ! -e address && test ! -e visited && echo 7 >address && echo up && exec sleep 60"
+    project.set(
+        "a",
+        service={"command": ["sh", "-c", server], "ready": {"log": "up"}, "reuse": reuse},
+        command=["sh", "-c", "test ! -e visited && touch visited && cat address"],
+        metrics={"address": {"stdout": r"(\d+)"}},
+        plan={"method": "njobs", "n": jobs},
+    )
+    result = project.results("--repeat", 2)["a"]
+    assert [job["value"] for job in result["job_results"]] == [7] * 2 * jobs
+
+
+def test_no_repeat_waits_for_a_server_that_has_never_started(project):
+    serve(project, command=["false"])
+    jobs = project.results("--repeat", 3, expect=1)["a"]["job_results"]
+    assert [job["reason_code"] for job in jobs] == ["service"] * 3
+    assert not project.file("a.service.1.log").exists()
 
 
 def test_a_server_that_dies_fails_a_job_that_exits_zero(project):

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import reference_data
+from harness import IN_EXTRA, reference_data
 
 from benchbase.models.data import Measurements
 from benchbase.models.diagnoses import diagnose
@@ -138,12 +138,12 @@ def test_bad_tables(project, rows, message):
 @pytest.mark.slow
 def test_calibration_shuffles_repeats_and_can_be_used_again(project):
     main = (
-        "import sys\nfrom giving import give\nopen('order', "
+        IN_EXTRA + "import sys\nfrom giving import give\nopen('order', "
         "'a').write(sys.argv[2] + ' ')\ngive(rate=1 / int(sys.argv[2]) ** 3)"
     )
     project.add("a", main, argv={"--n": 1})
     document = project.json("model", "calibrate", "a", "--sizes", "n=2,4,8,16,32")
-    order = list(map(int, (project.base / "code" / "a" / "order").read_text().split()))
+    order = list(map(int, (project.base / "extra" / "a" / "order").read_text().split()))
     assert sorted(order[:5]) == sorted(order[5:]) == [2, 4, 8, 16, 32] != order[:5]
     assert document["terms"][0]["exponents"]["n"] == pytest.approx(3)
     assert project.json("model", "predict", "--at", "n=10")["value"] == pytest.approx(1000)

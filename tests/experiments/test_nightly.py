@@ -175,7 +175,7 @@ def test_a_night_that_is_not_judged_says_so_everywhere(project):
     assert list(folder.glob("pages/logs-*.html"))
     project.bench("nightly", *tell, "--output", "x.json", "--select", "none", expect=2)
     said("could not run", "error")
-    (project.base / "code" / "a" / "started").unlink()
+    (project.base / "extra" / "a" / "started").unlink()
     night = project.start("nightly")
     project.await_job("a")
     assert project.json("status")["nights"]["last"]["outcome"] == "running"

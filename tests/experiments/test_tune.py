@@ -29,7 +29,7 @@ APP = """
     parser.add_argument("--amp", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    open("launches", "a").write(" ".join(sys.argv[1:]) + "\\n")
+    open(os.environ["BENCHBASE_DIR_EXTRA"] + "/launches", "a").write(" ".join(sys.argv[1:]) + "\\n")
     if args.batch_size == 64:
         raise MemoryError
     time.sleep(300 * (args.batch_size == 32))
@@ -103,13 +103,14 @@ def test_a_default_that_fails_once_must_still_be_beaten(project):
     main = """
         import os, sys
         from giving import give
+        os.chdir(os.environ["BENCHBASE_DIR_EXTRA"])
         if "confirm-default" in os.environ["BENCHBASE_JOB"] and not os.path.exists("failed"):
             sys.exit(open("failed", "w"))
         give(rate=10)
         """
     project.add("a", main, sweep={"parameters": {"--n": [1, 2]}})
     assert not project.json("tune", "--confirm", "3")["stored"]
-    assert (project.base / "code" / "a" / "failed").exists()
+    assert (project.base / "extra" / "a" / "failed").exists()
 
 
 @pytest.mark.slow
@@ -125,7 +126,7 @@ def test_an_interrupted_search_resumes_and_concurrent_ones_keep_the_best(project
         project.start("tune", "a", "--run", "r", *QUICK),
         project.start("tune", "b", *QUICK),
     )
-    launches = project.base / "code" / "a" / "launches"
+    launches = project.base / "extra" / "a" / "launches"
     wait_until(lambda: launches.exists() and "32" in launches.read_text())
     command.send_signal(signal.SIGINT)
     assert command.wait() == 130

@@ -13,7 +13,7 @@ from benchbase.metrics.reading import Quantity, Reading
 WANTS = "the file of --benchmark-json or --benchmark-autosave"
 FILES = ("**/*.json",)
 # A full name starts at pytest's root, which may lie above the folder that each job has to itself.
-_FOLDER_OF_A_JOB = re.compile(r"^[^\[]*?\bwork/[^/]+\.\d+/")
+_FOLDER_OF_A_JOB = re.compile(r"^[^\[]*?(\bwork/[^/]+\.\d+|\.job\d+)/")
 
 split = split_json
 

@@ -1,0 +1,101 @@
+"""Whether one benchmark's preparation has replaced what another's made."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from benchbase.store import prepared
+from benchbase.store.prepared import Content, Record
+from benchbase.suite.words import Dirs
+
+
+class Overwrite(NamedTuple):
+    path: Path
+    by: str  # the other benchmark
+
+
+class PreparedData:
+    """One benchmark's files, set against the records of all that share a folder with it."""
+
+    def __init__(self, dirs: Dirs, benchmark: str, data_folders: Iterable[Path] = ()) -> None:
+        """Benchmarks with other `data_folders` may still share its cache or its build."""
+        self._dirs, self._benchmark, self._data_folders = dirs, benchmark, data_folders
+        self._path = prepared.record_path(dirs.data, benchmark)
+
+    def _other_records(self) -> Iterator[tuple[str, Record]]:
+        data = self._dirs.data
+        siblings = [folder.parent for folder in data.parent.glob(f"*/{prepared.FOLDER}")]
+        for folder in {data, self._dirs.base / "data", *siblings, *self._data_folders}:
+            for benchmark, path in prepared.records_in(folder).items():
+                if path != self._path:
+                    yield benchmark, prepared.read_record(path)
+
+    def is_contested(self) -> bool:
+        """Say whether another preparation has ever given one of its files other content."""
+        contents = prepared.read_record(self._path).contents
+        for _, other in self._other_records() if contents else ():
+            for name in contents.keys() & other.contents.keys():
+                if contents[name].digest != other.contents[name].digest:
+                    return True
+        return False
+
+    def overwrite(self) -> Overwrite | None:
+        """Return a file of its own that now holds another's data. Equal content is shared."""
+        others: list[tuple[str, Record]] | None = None
+        for name, content in prepared.read_record(self._path).contents.items():
+            path = os.path.join(self._dirs.base, name)
+            if prepared.version_of(path) == content.version:
+                continue
+            others = list(self._other_records()) if others is None else others
+            if other := _overwriter(name, path, content, others):
+                return Overwrite(Path(path), other)
+        return None
+
+    def lacks_files_in_code(self) -> bool:
+        """Say whether what it made beside the code has gone, as it has after a new build."""
+        names = prepared.read_record(self._path).in_code
+        return not all(os.path.lexists(self._dirs.code / name) for name in names)
+
+    def may_be_lost(self) -> bool:
+        """Say whether data that version 0.1.0 prepared, without a record, has been written over.
+
+        The sign is that no file dates from its preparation, while some date from a later one.
+        """
+        stamp = prepared.stamp_path(self._dirs.data, self._benchmark)
+        if self._path.exists() or not stamp.exists():
+            return False
+        ended_ns = stamp.stat().st_mtime_ns
+        ends_ns = [path.stat().st_mtime_ns for path in prepared.stamps_in(self._dirs.data)]
+        began_ns = max((end for end in ends_ns if end < ended_ns), default=0)
+        last_ns, has_later_files = max(ends_ns), False
+        for path in prepared.data_files(self._dirs) if last_ns > ended_ns else ():
+            with suppress(OSError):
+                status = path.lstat()
+                if any(
+                    began_ns < ns <= ended_ns for ns in (status.st_mtime_ns, status.st_ctime_ns)
+                ):
+                    return False
+                has_later_files |= ended_ns < status.st_mtime_ns <= last_ns
+        return has_later_files
+
+
+def _overwriter(
+    name: str, path: str, content: Content, others: list[tuple[str, Record]]
+) -> str | None:
+    rivals = {
+        benchmark: record.contents[name]
+        for benchmark, record in others
+        if name in record.contents and record.contents[name].digest != content.digest
+    }
+    unfinished = [benchmark for benchmark, record in others if record.is_unfinished]
+    if not rivals and not unfinished:
+        return None
+    version = prepared.version_of(path)
+    digests = (rival.digest for rival in rivals.values() if rival.version == version)
+    now = next(digests, None) or prepared.content_of(path).digest
+    if now == content.digest:
+        return None
+    writers = [benchmark for benchmark, rival in rivals.items() if rival.digest == now]
+    return next(iter(writers or unfinished), None)
