@@ -3,14 +3,12 @@
 import itertools
 import os
 import re
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from benchbase.core import credential_files, interrupts, ownership
+from benchbase.core import credential_files, interrupts, job_marks, ownership
 from benchbase.core.errors import PhaseError
-from benchbase.core.files import read_head
 from benchbase.core.folder_copy import FolderCopy
 from benchbase.core.records import asdict
 from benchbase.core.secrets import Secrets
@@ -164,7 +162,7 @@ def _new_folder(parent: Path, name: str) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
     taken = set(filter(_NAME.fullmatch, os.listdir(parent)))
     for other in taken.copy():
-        if _is_abandoned(parent / other):
+        if job_marks.is_abandoned(parent / other):
             ownership.discard(parent / other)
             taken.remove(other)
     for number in itertools.count():
@@ -172,32 +170,8 @@ def _new_folder(parent: Path, name: str) -> Path:
             with suppress(FileExistsError):  # another node was quicker
                 folder.mkdir()
                 break
-    _mark(folder)
+    job_marks.mark(folder)
     return folder
-
-
-def _processes_here() -> str:
-    """Name the set of processes in which our numbers mean something."""
-    with suppress(OSError):
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    return socket.gethostname()
-
-
-def _mark(folder: Path) -> None:
-    """The mark names its owner. A lock would not do, as some file systems keep them to one node."""
-    if not (folder / ownership.MARK).exists():
-        (folder / ownership.MARK).write_text(f"{_processes_here()} {os.getpid()}")
-
-
-def _is_abandoned(folder: Path) -> bool:
-    with suppress(OSError):
-        place, _, process = read_head(folder / ownership.MARK).rpartition(" ")
-        if place == _processes_here() and process.isdigit() and not folder.is_symlink():
-            try:
-                os.kill(int(process), 0)
-            except ProcessLookupError:
-                return True
-    return False
 
 
 def _discard(copy: FolderCopy) -> None:
@@ -210,7 +184,7 @@ def _keep_what_was_written(workspace: Workspace, copy: FolderCopy, kept: Path) -
     if not copy.path.is_dir():
         return False
     try:
-        _mark(copy.path)
+        job_marks.mark(copy.path)
         copy.move_out(kept)
     except OSError as error:
         workspace.progress.warn(f"Not all that {kept.name} wrote could be kept: {error}.")

@@ -18,7 +18,16 @@ _SMALL_BYTES, _FEW_FILES = 2**20, 200
 # A data set may have millions of files, so only its upper levels are looked at.
 _MOST_LISTED = 5_000
 _MOST_HASHED_BYTES = 64 * 2**20
-_SIGNS_OF_A_PROJECT = ("__init__.py", "pyproject.toml", "setup.py", "CMakeLists.txt")
+_SIGNS_OF_A_PROJECT = (
+    "__init__.py",
+    "pyproject.toml",
+    "setup.py",
+    "Cargo.toml",
+    "CMakeLists.txt",
+    "Makefile",
+    "meson.build",
+    "configure",
+)
 _SCRIPTS = (".sh", ".jl", ".R", ".lua", ".js", ".java")
 
 Listing = tuple[tuple[str, int, int], ...]  # each name with its size and its time

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchbase.core import embedded, interrupts, ownership
+from benchbase.core import embedded, interrupts, job_marks, ownership
 from benchbase.core.files import digest, replace_file
 from benchbase.core.folder_copy import FolderCopy
 from benchbase.core.hosts import Host, hosts_of_this_part
@@ -156,7 +156,7 @@ class _Relay:
 def _job_folder() -> Iterator[None]:
     """A host that does not see the first one's folder makes its own, at the same path."""
     folder, installed = Path(os.environ["BENCHBASE_DIR_CODE"]), os.environ.get(INSTALLED)
-    if installed is None or _is_the_first_hosts(folder):
+    if installed is None or job_marks.is_taken(folder):
         yield
         return
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -178,12 +178,6 @@ def _job_folder() -> Iterator[None]:
                 fcntl.flock(turn, fcntl.LOCK_EX)
                 fcntl.flock(use, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 ownership.remove(folder, also_ours=[folder])
-
-
-def _is_the_first_hosts(folder: Path) -> bool:
-    """The mark of such a folder names its owner, and that of a worker's is empty."""
-    mark = folder / ownership.MARK
-    return mark.exists() and mark.stat().st_size > 0
 
 
 def _work(argv: list[str]) -> int:

@@ -70,7 +70,8 @@ class PreparedData:
         ends_ns = [path.stat().st_mtime_ns for path in prepared.stamps_in(self._dirs.data)]
         began_ns = max((end for end in ends_ns if end < ended_ns), default=0)
         last_ns, has_later_files = max(ends_ns), False
-        for path in prepared.data_files(self._dirs) if last_ns > ended_ns else ():
+        files = prepared.data_files(self._dirs.data, self._dirs.extra)
+        for path in files if last_ns > ended_ns else ():
             with suppress(OSError):
                 status = path.lstat()
                 if any(

@@ -96,9 +96,9 @@ def _versions(dirs: Dirs) -> dict[str, tuple[int, int]]:
     return versions
 
 
-def data_files(dirs: Dirs) -> Iterator[Path]:
+def data_files(*folders: Path) -> Iterator[Path]:
     """Yield the files that a preparation may make. Of a very large folder, that is the first ones."""
-    for folder in (*shared_folders(dirs).values(), dirs.code):
+    for folder in folders:
         for item in items_in(folder):
             is_a_folder = item.is_dir() and not item.is_symlink()
             for path in islice(_files_in(item), _MOST_ENTRIES) if is_a_folder else [item]:
@@ -173,7 +173,8 @@ def noting_contents(dirs: Dirs, benchmark: str, method: str) -> Iterator[None]:
     """Record what its files hold, so that it can be told when another preparation replaces one."""
     path = record_path(dirs.data, benchmark)
     earlier = read_record(path)
-    known = [*data_files(dirs), *(dirs.base / name for name in earlier.contents)]
+    folders = (*shared_folders(dirs).values(), dirs.code)
+    known = [*data_files(*folders), *(dirs.base / name for name in earlier.contents)]
     before = {file: version_of(file) for file in known}
     _update(path, is_unfinished=True)
     try:
@@ -185,7 +186,7 @@ def noting_contents(dirs: Dirs, benchmark: str, method: str) -> Iterator[None]:
             for name, content in earlier.contents.items()
             if earlier.method == method or version_of(dirs.base / name) == content.version
         }
-        files = {*before, *data_files(dirs)}
+        files = {*before, *data_files(*folders)}
         changed = sorted(file for file in files if version_of(file) != before.get(file))
         for file in changed[:_MOST_CONTENTS]:
             name = file.relative_to(dirs.base) if file.is_relative_to(dirs.base) else file

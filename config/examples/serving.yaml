@@ -7,7 +7,7 @@ serving:
   indexes: {cpu: https://download.pytorch.org/whl/cpu}
   pip: {constraints: [torch==2.13.0]}  # as the standard suite, so that one download serves both
   service:
-    # Repeats send the same prompts, which must not come from a cache.
+    # Each concurrency may send the same prompts, which must not come from a cache.
     command: [llama-server, -m, "${oc.env:MODEL}", --port, "{port}", -np, 4, --no-cache-prompt]
     ready: {http: "http://127.0.0.1:{port}/health"}
   command: [guidellm, run, --disable-progress, --override, profile.streams, "1,2,4"]

@@ -308,7 +308,7 @@ def test_failures_count_unless_the_benchmark_passes_on_no_such_node():
 
 
 def test_a_failure_that_a_retry_replaced_is_not_forgotten(project):
-    once = "test -e tried || { touch tried; exit 3; }"
+    once = "cd {extra}; test -e tried || { touch tried; exit 3; }"
     project.set("a", command=["sh", "-c", once], retries=1, expect={"value": {"max": 60}})
     project.bench("run")
     [node] = project.json("nodes")["nodes"].values()

@@ -36,6 +36,7 @@ def test_a_run_stores_its_jobs_and_report_prints_it_again(project):
 def test_the_jobs_of_a_plan_run_at_the_same_time(project):
     meet = """
         import glob, os, time
+        os.chdir(os.environ["BENCHBASE_DIR_EXTRA"])
         open(f"here{os.environ['BENCHBASE_JOB_NUMBER']}", "w").close()
         while len(glob.glob("here*")) < 4:
             time.sleep(0.01)

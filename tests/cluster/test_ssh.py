@@ -165,6 +165,19 @@ def test_torchrun_spans_hosts(llm, rack):
     assert (result["sizes"]["ranks"], result["samples"]) == (2, 5)
 
 
+def test_every_host_of_a_job_starts_clean_although_they_share_nothing(project, rack):
+    needs("mpirun")
+    project.current_env = False
+    for name in ("n1", "n2"):
+        rack.add(name, shares=False)
+    project.write("a/run.sh", "test -e input && test ! -e ckpt && touch ckpt && echo bw: 7")
+    project.write("a/input", "")
+    project.set("a", definition="./a", command=["sh", "{code}/run.sh"], metrics=BW_OF_EACH_RANK)
+    project.set("a", mpi={"nodes": 2, "bind": "none"})
+    assert project.results(*ON, "--nodes", "n[1-2]", "--repeat", 2)["a"]["jobs"] == 2
+    assert not list(rack.folder.glob("n*/.cache/benchbase/copies/*/code/a.job*"))
+
+
 def test_hosts_that_share_nothing_get_a_bundle_and_send_their_results_back(project, rack):
     needs("mpirun")
     project.current_env = False

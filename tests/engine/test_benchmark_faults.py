@@ -211,6 +211,7 @@ def test_retries_keep_every_attempt_and_count_only_the_last(project):
     main = """
         import os
         from giving import give
+        os.chdir(os.environ["BENCHBASE_DIR_EXTRA"])
         open("tries", "a").write("x")
         tries = os.path.getsize("tries")
         print("attempt", tries)

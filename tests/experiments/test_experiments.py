@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import SLEEPS, build_wheel, wait_until
+from harness import IN_EXTRA, SLEEPS, build_wheel, wait_until
 
 from benchbase.envs.venv import installed_packages
 
@@ -217,7 +217,7 @@ def test_a_password_in_a_pinned_file_stays_out_of_the_run(lab):
 
 
 def test_ab_takes_an_entry_that_an_override_made_and_clears_a_killed_ones_scratch(project):
-    project.add("a", SLEEPS)
+    project.add("a", SLEEPS.replace(IN_EXTRA, ""))
     scratch = project.base / "experiments"
     killed = project.start("ab", "a.env.X=1")
     wait_until(lambda: any(scratch.glob("**/started")))

@@ -168,7 +168,7 @@ def test_an_expectation_on_a_metric_that_is_not_there_fails(project):
 def test_until_precision_repeats_only_the_imprecise_within_the_budget(project):
     rule = {"m": {"stdout": r"(\d+)"}}
     project.set("steady", command=["echo", "100"], metrics=rule)
-    project.set("wild", command=["sh", "-c", "echo x >> n; wc -l < n"], metrics=rule)
+    project.set("wild", command=["sh", "-c", "cd {extra}; echo x >> n; wc -l < n"], metrics=rule)
     results = project.results("--until-precision", "2%", "--max-repeats", 8)
     assert (results["steady"]["jobs"], results["wild"]["jobs"]) == (5, 8)
     assert "budget ended" in results["wild"]["warnings"][0]

@@ -1,0 +1,99 @@
+"""Each entry measures on the data that its own preparation made."""
+
+import os
+
+import pytest
+from harness import wait_until
+
+from benchbase.store import prepared
+from benchbase.store.overwrites import PreparedData
+from benchbase.suite.words import Dirs
+
+PATH = "import os, sys\npath = os.environ['BENCHBASE_DIR_DATA'] + '/input'\n"
+WRITES = PATH + "open(path, 'w').write(sys.argv[1])\n"
+READS = PATH + "print('size', open(path).read())\n"
+
+
+def add(project, name, size, prepare=WRITES, main=READS, **entry):
+    rule = {"size": {"stdout": r"size (\d+)"}}
+    files = {"prepare.py": prepare}
+    project.add(name, main, files, command=["main.py"], argv=[size], metrics=rule, **entry)
+
+
+def values(project, *words):
+    results = project.json("run", *words)["benchmarks"]
+    return {
+        name: [job["value"] for job in result["job_results"]] for name, result in results.items()
+    }
+
+
+@pytest.mark.parametrize("folder", ["DATA", "EXTRA"])
+def test_entries_that_prepare_one_file_each_measure_their_own(project, folder):
+    for name, size in (("a", 10), ("b", 20)):
+        scripts = (script.replace("DATA", folder) for script in (WRITES, READS))
+        dirs = {"data": f"data/{name}"} if folder == "EXTRA" else {}
+        add(project, name, size, *scripts, group="one", dirs=dirs)
+    assert values(project, "--repeat", 2) == {"a": [10, 10], "b": [20, 20]}
+    assert values(project, "--select", "a") == {"a": [10]}
+
+
+def test_a_script_that_does_not_make_its_data_again_fails_with_a_remedy(project):
+    add(project, "a", 10, PATH + "os.path.exists(path) or open(path, 'w').write('10')")
+    add(project, "b", 20)
+    results = project.results(expect=1)
+    assert "replaced" in results["a"]["job_results"][0]["message"] and results["b"]["value"] == 20
+    project.set("a", dirs={"data": "data/{name}"})
+    assert values(project) == {"a": [10], "b": [20]}
+
+
+def test_equal_data_is_shared_and_not_prepared_again(project):
+    add(project, "a", 10)
+    add(project, "b", 10, WRITES + "open(path + '.log', 'a').write('b')")
+    add(project, "c", 30, PATH + "os.path.exists(path) or sys.exit('a download')")
+    project.bench("prepare")
+    assert "prepare" not in project.bench("run").err
+
+
+def test_a_job_whose_data_is_replaced_under_it_does_not_pass(project):
+    waits = "import time\nwhile open(path).read() != '20':\n    open(path + '.lock', 'w')\n"
+    add(project, "a", 10, main=PATH + waits + "    time.sleep(0.05)\n" + READS)
+    add(project, "b", 20)
+    command = project.start("run", "--select", "a")
+    wait_until((project.base / "data" / "input.lock").exists)
+    project.bench("prepare", "--select", "b")
+    assert "another entry's data" in command.communicate()[1] and command.returncode == 1
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_data_of_the_first_release_is_prepared_again_only_if_it_was_replaced(project, is_shared):
+    add(project, "a", 10)
+    add(project, "b", 20, "" if is_shared else WRITES)
+    project.bench("prepare")
+    for record in prepared.records_in(project.base / "data").values():
+        record.unlink()
+    command = project.bench("run", "--format", "json")
+    results = project.parsed(command.out)["benchmarks"]
+    assert [results[name]["value"] for name in "ab"] == [10, 10 if is_shared else 20]
+    assert ("prepare" in command.err) != is_shared
+
+
+@pytest.mark.parametrize("change", ["rewritten", "removed", "relinked", "added to"])
+def test_what_counts_as_overwritten_in_a_large_folder(tmp_path, change):
+    dirs = Dirs(tmp_path, *(tmp_path / name for name in Dirs.__struct_fields__[1:]))
+    (shards := dirs.data / "shards").mkdir(parents=True)
+    with prepared.noting_contents(dirs, "a", "one way"):
+        (dirs.data / "current").symlink_to("shards")
+        for number in range(600):
+            (shards / str(number)).write_text("a")
+    with prepared.noting_contents(dirs, "b", "another"):
+        for name in os.listdir(shards):
+            if change == "removed":
+                (shards / name).unlink()
+            elif change != "relinked":
+                (shards / (name if change == "rewritten" else f"b{name}")).write_text("bb")
+        if change == "relinked":
+            (dirs.data / "current").unlink()
+            (dirs.data / "current").symlink_to("elsewhere")
+    overwrite = PreparedData(dirs, "a").overwrite()
+    assert (overwrite and overwrite.by) == (None if change == "added to" else "b")
+    assert not PreparedData(dirs, "b").overwrite()
