@@ -9,6 +9,7 @@ from benchbase.core.jobs import Job
 from benchbase.core.machine import Machine
 from benchbase.core.records import asdict, replace
 from benchbase.engine.workspace import Workspace
+from benchbase.envs import linked_data
 from benchbase.envs.images import packages_for_image, runtime_of
 from benchbase.planning.variables import for_a_container
 from benchbase.planning.wrappers import ContainerCall
@@ -16,10 +17,13 @@ from benchbase.suite.model import Benchmark
 from benchbase.suite.words import fill
 
 
-def contained(workspace: Workspace, benchmark: Benchmark, job: Job) -> Job:
+def contained(
+    workspace: Workspace, benchmark: Benchmark, job: Job, folder: Path | None = None
+) -> Job:
+    """`folder` is the job's own copy of the code."""
     if benchmark.container is None:
         return job
-    launch = workspace.launch(benchmark)
+    launch = workspace.launch(benchmark, folder=folder)
     dirs, runtime = launch.dirs, runtime_of(benchmark.container)
     needed = [dirs.base, *asdict(dirs).values(), job.stdout.parent]
     if launch.has_python and not packages_for_image(dirs.venv):
@@ -29,6 +33,9 @@ def contained(workspace: Workspace, benchmark: Benchmark, job: Job) -> Job:
     binds = [
         str(path) for path in dict.fromkeys([dirs.base, *outside]) if str(path) != "/usr/local"
     ]
+    code = workspace.code(benchmark)
+    for data_set in code.link_targets() if code else ():
+        binds += [str(path) for path in linked_data.places_of(data_set) if str(path) not in binds]
     machine = workspace.hardware.machine
     if runtime == "docker" and machine.arch == "cuda" and "SLURM_JOB_ID" in job.env:
         job = _with_uuids(job, machine)

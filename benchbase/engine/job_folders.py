@@ -117,6 +117,11 @@ class JobFolders:
                 self._drop(installed)
 
 
+def as_installed(text: str, folder: str) -> str:
+    """Put the installed folder's path for a job's, which must not get into a metric's name."""
+    return text.replace(folder, folder.rpartition(".")[0]) if _NAME.fullmatch(folder) else text
+
+
 def _data_sets(workspace: Workspace, benchmark: Benchmark) -> list[Path]:
     """Return the linked ones, apart from links to the folders in which jobs may keep things."""
     code, dirs = workspace.code(benchmark), workspace.dirs(benchmark)

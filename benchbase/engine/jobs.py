@@ -87,7 +87,7 @@ def make_job(
         spool=spool,
         timeout_s=benchmark.max_duration,
     )
-    job = contained(workspace, benchmark, job)
+    job = contained(workspace, benchmark, job, folder)
     if benchmark.mpi:
         job = _under_mpi(workspace, trial, slot, job, nodes)
     elif nodes > 1:

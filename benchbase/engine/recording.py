@@ -15,6 +15,7 @@ from benchbase.core.progress import JobProgress
 from benchbase.core.records import asdict
 from benchbase.core.text import counted
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
+from benchbase.engine.job_folders import as_installed
 from benchbase.engine.prepare import own_causes
 from benchbase.engine.service import Server
 from benchbase.engine.workers import WorkerCount
@@ -185,6 +186,7 @@ class Recording:
     def _apply_rules(self) -> JobVerdict | None:
         """Record what the reader and the rules find. Returns the failure, if they make one."""
         benchmark, job, mode = self._benchmark, self.job, self._context.get("mode")
+        folder = job.env.get("BENCHBASE_DIR_CODE", "")
         output = rules.Output(
             self.tally,
             job.stdout,
@@ -192,7 +194,7 @@ class Recording:
             job.cwd,
             self._files_before,
             lambda: events.read_events(self._path, warn=lambda _: None),
-            self._secrets.hide,
+            lambda text: self._secrets.hide(as_installed(text, folder)),
         )
         if forbidden := rules.forbidden_text(benchmark.fail_on, output):
             return failed(Reason.FORBIDDEN_TEXT, forbidden)

@@ -59,7 +59,7 @@ class Server:
         argv = tuple(launch.words_of(self._settings.command))
         env = launch.environment(workspace.hardware.selection(devices))
         job = Job(name, argv, env, launch.dirs.code, self.log, self.log)
-        self._job = contained(workspace, trial.benchmark, job)
+        self._job = contained(workspace, trial.benchmark, job, path)
         self._thread = threading.Thread(target=self._supervise, daemon=True)
 
     def _supervise(self) -> None:

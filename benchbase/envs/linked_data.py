@@ -107,6 +107,16 @@ def _digest_of(path: Path, listed: Listing) -> str:
     return digest(listed)
 
 
+def places_of(data_set: Path) -> list[Path]:
+    """Return what a container must see, also of a folder of links such as Hugging Face's."""
+    if not data_set.is_dir():
+        return [data_set] if data_set.exists() else []
+    links = (entry for entry in islice(data_set.iterdir(), _FEW_FILES) if entry.is_symlink())
+    targets = (link.resolve() for link in links if link.exists())
+    folders = {target if target.is_dir() else target.parent for target in targets}
+    return [data_set, *sorted(f for f in folders if not f.is_relative_to(data_set) and f.name)]
+
+
 def first_difference(before: Listing, after: Listing) -> str | None:
     """Return the name of something that was added, changed or removed."""
     return min((name for name, _, _ in set(before) ^ set(after)), default=None)

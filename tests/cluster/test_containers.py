@@ -53,6 +53,19 @@ def add_contained(project, image):
     project.add("a", INSIDE, {"prepare.py": prepare}, container=container, env={"TEXT": TEXT})
 
 
+def test_a_job_in_an_image_has_a_clean_folder_and_its_linked_data(project, root_folder):
+    project.current_env = False
+    project.env.update({"APPTAINER_NO_PRIVS": "1"} if os.geteuid() == 0 else {})
+    project.env["APPTAINER_CONTAIN"] = "1"  # or it would see all of /tmp
+    project.write("dataset/shard", bytes(2 * 2**20))
+    project.write("a/run.sh", "test -s data/shard && test ! -e /bound/ckpt && : >/bound/ckpt")
+    (project.root / "a" / "data").symlink_to("../dataset")
+    container = {"image": str(root_folder), "bind": ["{code}:/bound"]}
+    project.set("a", definition="./a", command=["sh", "run.sh"], container=container)
+    project.results("--repeat", 2)
+    assert project.file("work/a.1/ckpt").exists()
+
+
 def test_an_image_runs_locally_and_under_slurm_with_its_own_python(cluster, root_folder):
     image = cluster.root / "env.sif"
     subprocess.run(["apptainer", "build", image, root_folder], check=True, capture_output=True)

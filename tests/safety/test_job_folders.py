@@ -99,6 +99,16 @@ def test_a_program_that_knows_its_builds_path_finds_nothing_there(shell):
     shell.results("--repeat", 3)
 
 
+def test_a_metric_that_is_named_after_a_path_has_one_name_in_all_jobs(shell):
+    test = (
+        '{"command": "%s/%s", "mean": 1, "stddev": 0, "median": 1, "times": [1], "exit_codes": [0]}'
+    )
+    shell.write("a/run.sh", f"""printf '{{"results": [{test}, {test}]}}' $PWD x $PWD y >out.json""")
+    shell.set("a", reader="hyperfine", plan={"method": "njobs", "n": 2})
+    names = list(shell.results()["a"]["metrics"])
+    assert any("code/a/x" in name for name in names) and not any(".job" in name for name in names)
+
+
 def test_a_large_input_is_not_kept_and_cannot_be_damaged(shell):
     shell.write("a/large", bytes(4 * MIB))
     shell.write("a/run.sh", f'test "$(wc -c <large)" = {4 * MIB} && chmod +x large && touch large')
