@@ -16,6 +16,7 @@ from benchbase.engine.workspace import Workspace
 from benchbase.envs import linked_data
 from benchbase.metrics.sources import result_files
 from benchbase.store.locks import Lock
+from benchbase.store.sharing import share
 from benchbase.suite.model import Benchmark, DirSettings
 
 _NAME = re.compile(r".+\.job\d+")
@@ -196,6 +197,7 @@ def _keep_what_was_written(workspace: Workspace, copy: FolderCopy, kept: Path) -
         return False
     finally:
         _mask(kept, workspace.secrets)
+        share(workspace.base.root, kept)
     return True
 
 
