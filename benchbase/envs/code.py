@@ -237,4 +237,5 @@ def install_guest(base: Path) -> None:
     root = guest_path(base)
     for name, text in _guest_files().items():
         if not (root / name).exists():
+            ownership.claim(root, is_known=True)  # another command may be writing the same file
             replace_file(root / name, text)
