@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
-from benchbase.envs import projects
+from benchbase.envs import linked_data, projects
 from benchbase.envs.checkout import check_out
 from benchbase.envs.repository import repository_of
 from benchbase.envs.stamps import file_digest
@@ -42,6 +42,14 @@ def restored_code(run: StoredRun, name: str, scratch: Path) -> tuple[Path, list[
             shutil.copy(place / file, folder / file)
             missing.remove(file)
 
+    for file in list(missing):
+        target = (definition / file).resolve()
+        is_linked = target.exists() and not target.is_relative_to(definition.resolve())
+        if is_linked and linked_data.data_digest(target, run.path) == code.files[file]:
+            if not (folder / file).exists():
+                (folder / file).parent.mkdir(parents=True, exist_ok=True)
+                (folder / file).symlink_to(target)
+            missing.remove(file)
     take_from(definition)
     if missing and code.commit:
         take_from(_as_committed(definition, code, scratch))

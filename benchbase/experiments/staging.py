@@ -84,7 +84,8 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
     entry |= {"slurm": recipe.slurm} if recipe.slurm else {}
     if recipe.code:
         entry["definition"] = folder = scratch / "definition" / recipe.key
-        shutil.copytree(recipe.code, folder, dirs_exist_ok=True)
+        if not folder.exists():
+            shutil.copytree(recipe.code, folder, symlinks=True)  # its links are to data sets
         entry["pip"] = {"project": False}  # the recipe says what is installed
         entry |= {"@listed": True} if recipe.is_listed else {}
         if recipe.projects and not entry.get("container"):

@@ -55,7 +55,7 @@ def add_uncommitted(
     is_new = not moved(definition).is_dir()
     untracked, ignored = repository.untracked(), repository.ignored()
     additions = Additions()
-    for name, source in code.sources().items():
+    for name, source in code.sources_and_data().items():
         if link := _linked_folder(source, name, untracked, ignored):
             _link(moved(link.parent) / link.name, moved(link), tree)
         place = source.parent.resolve() / source.name

@@ -97,7 +97,6 @@ class Launch(Struct, frozen=True):
                 )
 
     def run_command(self) -> list[str]:
-        self.require_secrets()
         if not self.benchmark.command:
             return [*self.voir(), self.benchmark.main, *self.arguments()]
         return [*self.words_of(self.benchmark.command), *self.arguments()]

@@ -21,6 +21,8 @@ WRITE_ONLY_NEW_FILES = {
     "bundles/wheels.py",
     "core/credential_files.py",
     "core/files.py",
+    "core/folder_copy.py",
+    "core/job_marks.py",
     "engine/install.py",
     "engine/profiling.py",
     "engine/runner.py",
