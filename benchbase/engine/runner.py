@@ -220,7 +220,10 @@ class Runner:
         record.code = Code(
             code, ready.code, **(commit_of(definition, dirs.base) if definition else {})
         )
-        self.writer.changed()
+        if trial.label == trial.benchmark.name:
+            self.writer.save()  # after a kill, --resume must know what the finished jobs ran
+        else:
+            self.writer.changed()  # a search has too many variants to save the run for each
 
     def _recordings(
         self, trials: Sequence[Trial], context: dict[str, Any], folders: Folders
