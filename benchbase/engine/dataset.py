@@ -4,8 +4,10 @@ import hashlib
 import os
 from pathlib import Path
 
+from benchbase.core.files import digest
 from benchbase.engine.workspace import Workspace
 from benchbase.store.manifest import Dataset
+from benchbase.store.prepared import content_of, read_record, record_path, version_of
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import fill
 
@@ -40,3 +42,17 @@ def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> Dataset | Non
                     with file.open("rb") as stream:
                         fingerprint.update(stream.read(_SAMPLED_BYTES))
     return Dataset(str(path), files, size_bytes, fingerprint.hexdigest()[:16])
+
+
+def prepared_fingerprint(workspace: Workspace, benchmark: Benchmark) -> str | None:
+    """Return a fingerprint of what its preparation made, unless its `dataset` says what counts."""
+    if benchmark.dataset or not benchmark.definition:
+        return None
+    dirs = workspace.dirs(benchmark)
+    files = []
+    for name, recorded in read_record(record_path(dirs.data, benchmark.name)).contents.items():
+        path = dirs.base / name
+        content = recorded if version_of(path) == recorded.version else content_of(path)
+        if content.version:  # an experiment prepares in other folders, so only the name counts
+            files.append((path.name, content.digest))
+    return digest(sorted(files)) if files else None

@@ -13,6 +13,8 @@ from benchbase.engine.build import Build
 from benchbase.engine.code_folder import claim_code_folder
 from benchbase.engine.install import add_to_current_env, build_environment
 from benchbase.engine.prepare import InstallHook, Preparation
+from benchbase.engine.programs import program_versions
+from benchbase.engine.strays import without_strays
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs import venv
 from benchbase.envs.code import InstalledCode, install_guest
@@ -24,6 +26,7 @@ from benchbase.envs.projects import local_path
 from benchbase.envs.replacing import recover
 from benchbase.store.bundle import kept_in_place
 from benchbase.store.locks import Lock, built
+from benchbase.store.manifest import Outside
 from benchbase.store.sharing import share
 from benchbase.suite.model import Benchmark
 
@@ -33,6 +36,7 @@ class Ready(NamedTuple):
     software: Software
     build: str | None = None  # a digest of all that it was built from
     doubts: Sequence[str] = ()
+    outside: Outside | None = None
 
 
 class Setup:
@@ -91,6 +95,7 @@ class Setup:
                 held.enter_context(self._copied(benchmark, code))
                 if environment and environment.projects and not environment.image:
                     code.add_built(venv.installed_files(dirs.venv, environment.projects))
+            held.enter_context(without_strays(workspace, benchmark))
             self._add_site_software(benchmark, software)
             ready = Ready(code.digests() if code else {}, software, built_from, doubts)
             learn_from_credentials(workspace.secrets, dirs.code, ready.code)
@@ -100,7 +105,17 @@ class Setup:
                 held.enter_context(self._built((dirs.code, "hook"), what, hook.is_done, hook.run))
             if prepare and code:
                 held.enter_context(self._data(benchmark, ready))
-            yield ready
+            yield ready._replace(outside=self._outside(benchmark, software))
+
+    def _outside(self, benchmark: Benchmark, software: Software) -> Outside:
+        def without_secrets(digests: dict[str, str]) -> dict[str, str]:
+            return {self.workspace.secrets.hide(name): value for name, value in digests.items()}
+
+        programs = without_secrets(program_versions(self.workspace.launch(benchmark)))
+        if not benchmark.build:
+            return Outside(programs)
+        build = self._build_of(benchmark, software)
+        return Outside(programs, without_secrets(build.outside_files()), build.made())
 
     @contextmanager
     def _copied(self, benchmark: Benchmark, code: InstalledCode) -> Iterator[None]:
@@ -229,7 +244,10 @@ class Setup:
                 finally:
                     share(workspace.base.root, data, dirs.code, dirs.extra, dirs.cache)
 
-        return self._built(key, f"the data of {benchmark.name}", is_current, build)
+        # Entries that overwrite each other's files take turns, also from other nodes.
+        lock = self._lock_path((data, None) if preparation.data.is_contested() else key)
+        what, progress = f"the data of {benchmark.name}", workspace.progress
+        return built(lock, what, is_current, lambda: self._once(key, build), progress)
 
 
 def set_up_all(

@@ -23,6 +23,7 @@ from benchbase.envs.python_use import needs_python, taken_from_voir
 from benchbase.envs.venv import stamped_folders
 from benchbase.hardware.inventory import Hardware
 from benchbase.planning.launch import Launch
+from benchbase.planning.variables import as_restored
 from benchbase.store.base import Context
 from benchbase.store.bundle import bundled_environments
 from benchbase.suite.model import Benchmark, Suite
@@ -36,6 +37,8 @@ class Workspace(Context, dict=True):
     hardware: Hardware
     current_env: Path | None = None
     selected: Collection[str] | None = None
+    # On a node, a build that began after this time is not held to the node's files and variables.
+    builds_trusted_since: float | None = None
 
     @cached_property
     def _environments(self) -> dict[Path, Environment]:
@@ -45,10 +48,10 @@ class Workspace(Context, dict=True):
     def _remembered(self) -> dict[Hashable, Any]:
         return {}
 
-    @property
-    def _inherited(self) -> dict[str, str]:
+    def _inherited(self, benchmark: Benchmark) -> dict[str, str]:
         """Started from a git hook, a benchmark's own git would change the user's repository."""
-        return self._once("inherited", lambda: outside_any_repository(os.environ))
+        variables = self._once("inherited", lambda: outside_any_repository(os.environ))
+        return as_restored(variables, benchmark)
 
     def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
         if key not in self._remembered:
@@ -82,10 +85,15 @@ class Workspace(Context, dict=True):
         unbuilt = Launch(benchmark, dirs, machine, Path(), {}, True, has_python)
         return replace(dirs, code=build_folder(unbuilt, self.build_scripts(benchmark)))
 
+    @cached_property
+    def data_folders(self) -> set[Path]:
+        benchmarks = self.suite.benchmarks.values()
+        return {dirs_of(benchmark, self.base.root).data for benchmark in benchmarks}
+
     def load_modules(self, benchmark: Benchmark) -> None:
         """From now on its `launch` has their variables."""
         if benchmark.modules and (key := ("modules", benchmark.modules)) not in self._remembered:
-            self._remembered[key] = with_modules(benchmark.modules, self._inherited)
+            self._remembered[key] = with_modules(benchmark.modules, self._inherited(benchmark))
             self.secrets.learn(self._remembered[key].variables)
 
     def tool(self, name: str, variables: Mapping[str, str]) -> toolchain.Tool | None:
@@ -106,8 +114,12 @@ class Workspace(Context, dict=True):
             if one.definition and (not one.command or needs_python(one, self._sources(one)))
         }
 
-    def launch(self, benchmark: Benchmark, port: int | None = None) -> Launch:
+    def launch(
+        self, benchmark: Benchmark, port: int | None = None, folder: Path | None = None
+    ) -> Launch:
+        """`folder` is a job's own copy of the code, which then stands for the installed one."""
         dirs = self.dirs(benchmark)
+        dirs = replace(dirs, code=folder) if folder else dirs
         loaded = self._remembered.get(("modules", benchmark.modules))
         python_path = () if not loaded or benchmark.container else loaded.python_path
         if python_path:  # behind the pinned packages, which are those that the run records
@@ -117,7 +129,7 @@ class Workspace(Context, dict=True):
             dirs,
             self.hardware.machine,
             guest_path(self.base.root),
-            loaded.variables if loaded else self._inherited,
+            loaded.variables if loaded else self._inherited(benchmark),
             own_environment=self.current_env is None,
             has_python=bool(benchmark.definition and self.current_env)
             or self.has_python(benchmark),
@@ -162,7 +174,8 @@ class Workspace(Context, dict=True):
         if benchmark.definition is None:
             return None
         folders = path, benchmark.definition, benchmark.libraries, self.base.root
-        return InstalledCode(*folders, is_built=bool(benchmark.build))
+        groups = self._once("groups", lambda: {b.group for b in self.suite.benchmarks.values()})
+        return InstalledCode(*folders, is_built=bool(benchmark.build), groups=groups)
 
     def check_code_folders(self) -> None:
         owners: dict[Path, Benchmark] = {}

@@ -27,8 +27,9 @@ def batches(
     if is_listed:
         settled = {*named, *direct}
     else:
-        settled = {*_locked_named(environment), *locked_direct(environment)}
-        named = [*_locked_named(environment), *named]
+        locked = [*_locked_named(environment), *_compiled_with_hashes(environment)]
+        settled = {*locked, *locked_direct(environment)}
+        named = [*locked, *named]
     lines = list(dict.fromkeys([*named, *direct]))
     if not settled:
         return [Batch(lines, limits, is_complete=False, afresh=afresh)]
@@ -53,9 +54,24 @@ def _locked_named(environment: Environment) -> list[str]:
     return [line for lock in locks for line in lock.content.named]
 
 
+def _compiled_with_hashes(environment: Environment) -> list[str]:
+    locks = [member.versions for member in environment.members if member.versions]
+    return [line for lock in locks for line in lock.named if " --hash" in line]
+
+
 def locked_versions(environment: Environment) -> list[str]:
     """Return the locks' pins without their hashes, to hold other requirements to them."""
     return [line.partition(" --hash")[0] for line in _locked_named(environment)]
+
+
+def locked_addresses(environment: Environment) -> list[str]:
+    """Return the commits that other tools' locks give, to override the branches that projects name."""
+    return [
+        line
+        for member in environment.members
+        if member.versions
+        for line in member.versions.addresses_among(member.requirements)
+    ]
 
 
 def locked_direct(environment: Environment) -> set[str]:

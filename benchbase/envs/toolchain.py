@@ -32,6 +32,13 @@ _FOR_BUILDS = re.compile(
 _OF_THE_SESSION = re.compile(
     r"(BENCHBASE|MILABENCH|SLURM|SSH)_\w+|OMP_NUM_THREADS|HOME|PWD|USER|PATH|SHELL|TMPDIR|HOSTNAME|LANG|TERM|_"
 )
+# These differ between two terminals, nights or nodes, and no build has reason to read them.
+_OF_THE_MOMENT = re.compile(
+    r"(BENCHBASE|MILABENCH|SLURMD?|SBATCH|SRUN|SSH|XDG|DBUS|TMUX|TERM|VSCODE|PMIX?)(_\w+)?"
+    r"|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|OMP_NUM_THREADS|ENVIRONMENT|HOSTNAME|TMPDIR|_"
+    r"|(OLD)?PWD|SHLVL|USER|LOGNAME|MAIL|DISPLAY|WINDOWID?|STY|COLUMNS|LINES|LS_COLORS|PS1"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|KRB5CCNAME"
+)
 _LARGEST_HASHED_BYTES = 4 * 2**20
 _VERSION_TIMEOUT_S = 60
 Value = TypeVar("Value")
@@ -65,6 +72,11 @@ def build_variables(scripts: str, variables: Mapping[str, Value]) -> dict[str, V
         for name, value in sorted(variables.items())
         if _FOR_BUILDS.fullmatch(name) or (name in named and not _OF_THE_SESSION.fullmatch(name))
     }
+
+
+def lasting_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return all that a build could read, since no trace shows which of them it did."""
+    return {name: value for name, value in variables.items() if not _OF_THE_MOMENT.fullmatch(name)}
 
 
 def entry_variables(scripts: str, env: Mapping[str, str | None]) -> dict[str, str | None]:

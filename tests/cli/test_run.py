@@ -36,6 +36,7 @@ def test_a_run_stores_its_jobs_and_report_prints_it_again(project):
 def test_the_jobs_of_a_plan_run_at_the_same_time(project):
     meet = """
         import glob, os, time
+        os.chdir(os.environ["BENCHBASE_DIR_EXTRA"])
         open(f"here{os.environ['BENCHBASE_JOB_NUMBER']}", "w").close()
         while len(glob.glob("here*")) < 4:
             time.sleep(0.01)
@@ -80,7 +81,7 @@ def test_code_runs_from_its_copy_and_follows_edits(project):
     main = "import helper, os\nfrom giving import give\ngive(rate=helper.RATE)\nprint(os.getcwd())"
     project.add("a", main, {"helper.py": "RATE = 1", "old.txt": ""})
     assert project.results()["a"]["value"] == 1
-    assert project.file("a.0.stdout").read_text() == f"{project.base}/code/a\n"
+    assert project.file("a.0.stdout").read_text() == f"{project.base}/code/a.job0\n"
     project.write("a/helper.py", "RATE = 2")
     (project.root / "a" / "old.txt").unlink()
     assert project.json("run")["benchmarks"]["a"]["value"] == 2
