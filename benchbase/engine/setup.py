@@ -21,6 +21,7 @@ from benchbase.envs.code import InstalledCode, install_guest
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import image_digest
 from benchbase.envs.modules import module_versions
+from benchbase.envs.own_package import refuse_shadowed_package
 from benchbase.envs.pins import LAUNCHER
 from benchbase.envs.projects import local_path
 from benchbase.envs.replacing import recover
@@ -83,6 +84,8 @@ class Setup:
                     if environment.shared:
                         held.enter_context(self._environment(environment.without_projects))
                     held.enter_context(self._environment(environment))
+                needs = environment.needs[benchmark.definition]
+                refuse_shadowed_package(benchmark, needs, venv.packages_from_an_index(dirs.venv))
                 packages = venv.installed_packages(dirs.venv)
                 software = Software(venv.python_version(dirs.venv), packages, image)
             built_from, doubts = None, []

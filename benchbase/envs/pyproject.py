@@ -35,6 +35,16 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
     return content if {"project", "build-system", "dependency-groups"} & content.keys() else {}
 
 
+def declared_name(folder: Path) -> str | None:
+    """Return the name that a folder's pyproject.toml gives its project, if it can be read."""
+    try:
+        content = parse_toml(read_text(folder / FILE), folder / FILE)
+    except (BenchError, OSError):
+        return None
+    name = _table(content, "project").get("name") or _table(content, "tool", "poetry").get("name")
+    return name if isinstance(name, str) else None
+
+
 def _table(content: Any, *keys: str) -> dict[str, Any]:
     for key in keys:
         content = content.get(key) if isinstance(content, dict) else None

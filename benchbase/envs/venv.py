@@ -106,6 +106,11 @@ def direct_sources(prefix: Path) -> dict[str, str]:
     return found
 
 
+def packages_from_an_index(prefix: Path) -> set[str]:
+    infos = _infos(prefix)
+    return set(infos) - set(_origins(infos))
+
+
 def builds(prefix: Path) -> dict[str, str]:
     """A digest of the files of each package that can be built again under the same version."""
     local = {package_of(Path(file)) for file in read_stamp(prefix / STAMP).get("wheels", ())}

@@ -17,6 +17,7 @@ from benchbase.envs import projects, venv
 from benchbase.envs.batches import locked_addresses, locked_versions
 from benchbase.envs.checkout import check_out
 from benchbase.envs.environment import Environment
+from benchbase.envs.own_package import shadowed_package
 from benchbase.envs.pins import hashes_by_pin
 from benchbase.envs.repository import Repository, repository_of
 from benchbase.envs.unused_locks import not_installed, unused_locks
@@ -260,6 +261,14 @@ class Commits:
         preferred = (requirement(*item) for item in (self._preferred | pins).items())
         settled = [*locked_versions(environment), *locked_addresses(environment)]
         found = resolved(workspace, recipe, lines, limits, preferred, environment.uv_flags, settled)
+        benchmark = workspace.suite.benchmarks[recipe.name]
+        from_an_index = [name for name, package in found.items() if "@" not in package]
+        if own := shadowed_package(
+            benchmark, environment.needs[benchmark.definition], from_an_index
+        ):
+            preferred = (requirement(*item) for item in found.items())
+            flags = environment.uv_flags
+            found = resolved(workspace, recipe, lines, limits, preferred, flags, own.among(settled))
         # So that what no commit pins is the same for all of them.
         self._preferred = found | self._preferred
         recipe = replace(recipe, is_listed=True, hashes=hashes_by_pin(lines))
