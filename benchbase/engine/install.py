@@ -34,7 +34,7 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
     """From nothing, so that no removed package and no trace of a cut-off install remains."""
     path = environment.path
     with (
-        Step(workspace, "install", environment.name) as step,
+        Step(workspace, "install", environment.name, environment) as step,
         tempfile.TemporaryDirectory() as work,
         replacing(path),
     ):
@@ -44,6 +44,9 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
         for index in indexes_among(environment.options):
             require_index(index)
         lines, direct, options = _wanted_lines(workspace, environment, step, work)
+        direct = [environment.as_installed(line) for line in direct]
+        # uv would reuse its build of a source archive, whatever the variables are.
+        afresh = afresh or any(map(Path.is_file, environment.compiled_projects))
         # uv would reuse its build of an editable project whose source has been edited.
         afresh = afresh or any(line.startswith("-") and "file://" in line for line in direct)
         install = partial(tools.install, environment.installer, path)
@@ -195,7 +198,7 @@ def add_to_current_env(workspace: Workspace, environment: Environment, lines: li
     assert prefix is not None
     workspace.progress.note(f"Installing {', '.join(lines)} into {prefix}")
     with (
-        Step(workspace, "install", environment.name) as step,
+        Step(workspace, "install", environment.name, environment) as step,
         tempfile.TemporaryDirectory() as work,
     ):
         files = ["-r", staged(work, "requirements.txt", [*environment.options, *lines])]

@@ -25,6 +25,7 @@ from benchbase.envs.own_package import refuse_shadowed_package
 from benchbase.envs.pins import LAUNCHER
 from benchbase.envs.projects import local_path
 from benchbase.envs.replacing import recover
+from benchbase.planning.variables import to_store
 from benchbase.store.bundle import kept_in_place
 from benchbase.store.locks import Lock, built
 from benchbase.store.manifest import Outside
@@ -78,6 +79,9 @@ class Setup:
                 folder.mkdir(parents=True, exist_ok=True)
             if environment:
                 install_guest(workspace.base.root)
+                if environment.compiled_projects:
+                    entry = workspace.entry_variables(benchmark)
+                    environment.refuse_another_build(benchmark.label, entry)
                 if workspace.current_env:
                     self._complete_current_env(benchmark, environment)
                 else:
@@ -100,6 +104,9 @@ class Setup:
                     code.add_built(venv.installed_files(dirs.venv, environment.projects))
             held.enter_context(without_strays(workspace, benchmark))
             self._add_site_software(benchmark, software)
+            for name, value in environment.build_variables.items() if environment else ():
+                if name not in benchmark.env:
+                    software.tools[f"${name}"] = to_store(name, value)
             ready = Ready(code.digests() if code else {}, software, built_from, doubts)
             learn_from_credentials(workspace.secrets, dirs.code, ready.code)
             if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:

@@ -10,6 +10,7 @@ from benchbase.core.files import read_tail
 from benchbase.core.jobs import Job, describe_exit
 from benchbase.core.text import last_lines, printable
 from benchbase.engine.workspace import Workspace
+from benchbase.envs.environment import Environment
 from benchbase.envs.indexes import Index, without_login
 from benchbase.envs.tools import Command, pip_settings, tool_variables, trouble_with_index
 from benchbase.execution.supervisor import supervise
@@ -26,8 +27,12 @@ class StepError(PhaseError):
 class Step:
     """One activity of one or more processes, which share a log under the base."""
 
-    def __init__(self, workspace: Workspace, phase: str, name: str) -> None:
+    def __init__(
+        self, workspace: Workspace, phase: str, name: str, environment: Environment | None = None
+    ) -> None:
+        """Its tools get the build variables of `environment`."""
         self._workspace = workspace
+        self._environment = environment
         self._title = f"{phase} {name}"
         self.log = workspace.base.logs / f"{phase}.{name}.{time.strftime('%Y-%m-%d_%H-%M-%S')}.log"
 
@@ -67,6 +72,8 @@ class Step:
         # A link into one user's cache would keep that user's group and mode.
         own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
         variables = {**tool_variables(), **own, **command.env}
+        if self._environment:
+            variables = self._environment.for_the_installer(variables)
         self.run(self.job(command.argv, variables, Path.cwd()), is_installer=True)
 
     def with_index(self, command: Callable[[str | None], Command], index: Index | None) -> None:

@@ -15,7 +15,7 @@ from benchbase.engine import allocation
 from benchbase.engine.build_folder import build_folder
 from benchbase.envs import toolchain
 from benchbase.envs.code import InstalledCode, guest_path
-from benchbase.envs.environment import Environment, describe_environment
+from benchbase.envs.environment import EntryVariables, Environment, describe_environment
 from benchbase.envs.git import outside_any_repository
 from benchbase.envs.modules import with_modules
 from benchbase.envs.projects import sources_digest
@@ -27,7 +27,7 @@ from benchbase.planning.variables import as_restored
 from benchbase.store.base import Context
 from benchbase.store.bundle import bundled_environments
 from benchbase.suite.model import Benchmark, Suite
-from benchbase.suite.words import Dirs, build_line, dirs_of
+from benchbase.suite.words import Dirs, build_line, dirs_of, fill
 
 Found = TypeVar("Found")
 
@@ -165,7 +165,15 @@ class Workspace(Context, dict=True):
             is_plain = member.command and not has_benchfile(member)
             taken = taken_from_voir(member, self._sources(member)) if is_plain else {"voir"}
             from_voir[member.definition] |= taken
-        return describe_environment(self.suite, members, path, files, extras[:1], from_voir)
+        described = describe_environment(self.suite, members, path, files, extras[:1], from_voir)
+        if not described.projects:
+            return described
+        return replace(described, entries=tuple(map(self.entry_variables, members)))
+
+    def entry_variables(self, benchmark: Benchmark) -> EntryVariables:
+        values = self.launch(benchmark).placeholders() if benchmark.env else {}
+        filled = {name: value and fill(value, values) for name, value in benchmark.env.items()}
+        return EntryVariables(benchmark.definition, self._inherited(benchmark), filled)
 
     def code(self, benchmark: Benchmark) -> InstalledCode | None:
         return self._code_in(self.dirs(benchmark).code, benchmark)

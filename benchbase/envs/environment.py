@@ -6,8 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest
 from benchbase.core.records import Struct, replace
+from benchbase.envs import extensions
+from benchbase.envs.extensions import Value
 from benchbase.envs.indexes import Index, variant_index, without_login
 from benchbase.envs.needs import Needs, read_needs
 from benchbase.envs.projects import digest_of_other_inputs, local_path, sources_digest
@@ -16,6 +19,19 @@ from benchbase.envs.tools import full_version
 from benchbase.suite.model import Benchmark, PipSettings, Suite
 
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
+
+
+class EntryVariables(Struct, frozen=True):
+    """The variables of one entry. It may set one to None, which unsets it."""
+
+    definition: Path | None
+    inherited: Mapping[str, str]
+    set_by_entry: Mapping[str, str | None]
+
+    @property
+    def merged(self) -> dict[str, str]:
+        variables = {**self.inherited, **self.set_by_entry}
+        return {name: value for name, value in variables.items() if value is not None}
 
 
 class Environment(Struct, frozen=True, dict=True):
@@ -32,6 +48,60 @@ class Environment(Struct, frozen=True, dict=True):
     bundled: tuple[str, ...] = ()  # all that it is to hold, if the bundle was made for just this
     shared: Path | None = None  # an environment that holds all but its local projects
     is_listed: bool = False  # its pins are all that it is to hold
+    entries: tuple[EntryVariables, ...] = ()
+
+    @cached_property
+    def compiled_projects(self) -> list[Path]:
+        """Return the local projects that a compiler builds. A bundle's are built already."""
+        return [] if self.bundled else list(filter(extensions.is_compiled, self.projects))
+
+    @cached_property
+    def build_variables(self) -> dict[str, str]:
+        """Return the variables with which its compiled projects are built."""
+        builder = self._builder
+        return self._read_by_builds(builder.merged) if builder else {}
+
+    def for_the_installer(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Return an installer's variables, with its build variables in place of the shell's."""
+        of_the_shell = self._read_by_builds(variables) if self._builder else {}
+        kept = {name: value for name, value in variables.items() if name not in of_the_shell}
+        return kept | self.build_variables
+
+    def as_installed(self, line: str) -> str:
+        """Return a direct requirement, without its -e if the entry chooses how it is compiled.
+
+        An editable project is built in its own folder, where two builds would replace each other.
+        """
+        is_chosen = self._builder and self._read_by_builds(self._builder.set_by_entry)
+        if is_chosen and local_path(line) in self.compiled_projects:
+            return line.removeprefix("-e ").removeprefix("--editable ")
+        return line
+
+    @cached_property
+    def _builder(self) -> EntryVariables | None:
+        """Return the variables of the first entry that requires a compiled project."""
+        return next((entry for entry in self.entries if self._compiles(entry.definition)), None)
+
+    def _compiles(self, definition: Path | None) -> bool:
+        members = [member for member in self.members if member.folder == definition]
+        paths = {local_path(line) for member in members for line in member.requirements.direct}
+        return not paths.isdisjoint(self.compiled_projects)
+
+    def _read_by_builds(self, variables: Mapping[str, Value]) -> dict[str, Value]:
+        return extensions.read_by_builds(self.compiled_projects, variables)
+
+    def refuse_another_build(self, name: str, entry: EntryVariables) -> None:
+        """Fail if an entry asks for another build of its projects than the one that is installed."""
+        if not self._compiles(entry.definition):
+            return
+        wanted, built = self._read_by_builds(entry.merged), self.build_variables
+        if differing := sorted(
+            key for key in {*wanted, *built} if wanted.get(key) != built.get(key)
+        ):
+            raise PhaseError(
+                f"{name} has another {' and '.join(differing)} than the project in its environment "
+                f"{self.name} is built with. Give it an entry with its own install_group."
+            )
 
     @cached_property
     def local_digests(self) -> dict[str, str | int]:
@@ -86,6 +156,7 @@ class Environment(Struct, frozen=True, dict=True):
                 ]
             ),
             "use of voir": None if self.launcher else "none",
+            "build variables": digest(self.build_variables) if self.compiled_projects else None,
             "variant": self.variant,
             "Python version": self.python or sys.version.split()[0],
             "installer": self.installer,
@@ -222,3 +293,10 @@ def _variant_constraints(suite: Suite, benchmark: Benchmark, variant: str) -> Re
                 found.constraints += read_constraints(extra).constraints if extra.is_file() else []
                 return found
     return Requirements()
+
+
+def unvaried_builds(first: Environment | None, second: Environment | None) -> list[str]:
+    """Name the build variables that differ between two sides which have to share one environment."""
+    before, after = (side.build_variables if side else {} for side in (first, second))
+    names = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+    return [f"{name} differs, but the current environment holds only one build" for name in names]

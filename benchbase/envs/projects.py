@@ -120,13 +120,13 @@ def _is_build_tree(entry: Path) -> bool:
         return False
     if any((entry / sign).exists() for sign in _SIGNS_OF_A_BUILD):
         return not any((entry / name).exists() for name in (*_SETTINGS, "CMakeLists.txt"))
-    settings = _settings_of(entry.parent)
+    settings = settings_of(entry.parent)
     names = {"build", "_skbuild", *_BUILD_BASE.findall(settings)} if settings else set()
     is_setuptools = any(_IN_A_BUILD_BASE.fullmatch(inner.name) for inner in entry.glob("*"))
     return entry.name in names and is_setuptools
 
 
-def _settings_of(folder: Path) -> str:
+def settings_of(folder: Path) -> str:
     files = (folder / name for name in _SETTINGS)
     return "\n".join(read_head(file) for file in files if file.is_file())
 
@@ -137,7 +137,7 @@ def digest_of_other_inputs(folder: Path) -> str:
     That is a file which the build's settings name, data beside modules that have no `__init__.py`,
     and a package's hidden, compiled and very large files.
     """
-    settings = _settings_of(folder)
+    settings = settings_of(folder)
     if (folder / "MANIFEST.in").is_file():
         settings += read_head(folder / "MANIFEST.in")
     words = set(re.findall(r"[\w.*/-]+", settings))

@@ -60,18 +60,23 @@ def build_scripts(command: str, sources: Mapping[str, Path]) -> str:
 
 
 @cache  # scripts can be megabytes long, and every look-up of a build's folder comes here
-def _named_variables(scripts: str) -> frozenset[str]:
+def named_variables(scripts: str) -> frozenset[str]:
     return frozenset(re.findall(r"(?:\$[({]?|ENV\{|ifn?def +|environ\W+(?:get\W+)?)(\w+)", scripts))
 
 
 def build_variables(scripts: str, variables: Mapping[str, Value]) -> dict[str, Value]:
     """Those that compilers and build tools read, and those that the scripts name."""
-    named = _named_variables(scripts)
+    named = named_variables(scripts)
     return {
         name: value
         for name, value in sorted(variables.items())
         if _FOR_BUILDS.fullmatch(name) or (name in named and not _OF_THE_SESSION.fullmatch(name))
     }
+
+
+def is_of_the_session(name: str) -> bool:
+    """Say whether a variable tells only who runs a command, and where."""
+    return bool(_OF_THE_SESSION.fullmatch(name) or _OF_THE_MOMENT.fullmatch(name))
 
 
 def lasting_variables(variables: Mapping[str, str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from benchbase.core.records import Struct, replace
 from benchbase.core.secrets import MASK
 from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.workspace import Workspace
+from benchbase.envs import extensions
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.indexes import Index, variant_index
 from benchbase.envs.projects import digest_of, digest_of_every_file, local_path
@@ -20,6 +21,7 @@ from benchbase.envs.requirements import ARCHIVES
 from benchbase.envs.unused_locks import Unused
 from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
+from benchbase.planning.variables import RESTORED
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredRun
 from benchbase.suite.model import Benchmark
@@ -52,10 +54,11 @@ class Project(NamedTuple):
 
     folder: Path
     key: str
+    is_compiled: bool = False
 
     @classmethod
     def at(cls, folder: Path) -> "Project":
-        return cls(folder, digest_of_every_file(folder))
+        return cls(folder, digest_of_every_file(folder), extensions.is_compiled(folder))
 
 
 class Recipe(Struct, frozen=True):
@@ -92,7 +95,15 @@ class Recipe(Struct, frozen=True):
 
     @property
     def software_key(self) -> str:
-        return digest([self.packages_key, self.code_key[1]]) if self.projects else self.packages_key
+        if not self.projects:
+            return self.packages_key
+        chosen = {**self.settings.get(RESTORED, {}), **self.settings.get("env", {})}
+        variables = self.read_by_its_builds(chosen)
+        return digest([self.packages_key, self.code_key[1], *variables.items()])
+
+    def read_by_its_builds(self, variables: Mapping[str, str]) -> dict[str, str]:
+        folders = [project.folder for project in self.projects.values() if project.is_compiled]
+        return extensions.read_by_builds(folders, variables)
 
     @property
     def packages_key(self) -> str:

@@ -16,6 +16,7 @@ from benchbase.core.records import Struct, replace
 from benchbase.engine.dataset import measure_dataset, prepared_fingerprint
 from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.workspace import Candidate
+from benchbase.envs.environment import unvaried_builds
 from benchbase.envs.projects import local_path
 from benchbase.envs.requirements import ARCHIVES
 from benchbase.envs.unused_locks import unmeasured_changes
@@ -34,7 +35,7 @@ _OPTIONS_OF_NO_EFFECT = ("on", "array", "device", "mode", "use_current_env")
 # Like the arguments, these say what is done and read, which is meant to be alike on both sides.
 _OF_THE_WORK = {"main", "metrics", "reader", "voir", "dataset", "dirs", "slurm", "@git"}
 # A compiler is named before the hundreds of files that changed with it, and those before its work.
-_LATER = {"build_inputs": 1, "built": 2}
+_LATER = {"build_inputs": 1, "built": 2, "builds": 2}
 _MOST_NAMED = 8
 _WORDING = {
     "image": "the container image",
@@ -77,6 +78,8 @@ def unvaried(bench: Bench, sides: Sequence[Side], results: Sequence[BenchmarkRes
     locks = unmeasured_changes(
         *(side.recipe.not_installed if side.recipe else None for side in sides)
     )
+    if all(side.candidate.workspace.current_env for side in sides):
+        gaps += unvaried_builds(*(w.environment(b) for w, b in (side.candidate for side in sides)))
     return list(dict.fromkeys([*recorded, *gaps, *of_the_repository, *locks]))
 
 
@@ -141,6 +144,8 @@ def _recorded_differences(
         if values == [before, after]:
             is_build_varied |= key[0] in ("tools", "build_inputs")
             continue
+        if key[0] == "builds" and is_build_varied and ("projects", key[1]) in old:
+            continue  # its sources were built again, with each side's variables
         # A program may differ with its folder or with each build, so its digest need not recur.
         if key[0] != "built" or not (is_build_varied or len(set(values)) == 2):
             yield _described(key, before, after)

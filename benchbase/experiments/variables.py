@@ -46,6 +46,7 @@ def _recorded(context: Context, run: StoredRun, name: str) -> dict[str, str] | N
 def _todays(recipe: Recipe) -> dict[str, str]:
     set_by_entry = recipe.settings.get("env", {})
     variables = inherited_variables(os.environ, os.environ, ())
+    variables |= recipe.read_by_its_builds(os.environ)
     if recipe.settings.get("build"):
         variables |= toolchain.build_variables("", os.environ)
     return {name: value for name, value in variables.items() if name not in set_by_entry}

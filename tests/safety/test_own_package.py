@@ -4,6 +4,8 @@ import pytest
 from harness import build_wheel, commit_all
 from tinylib import BACKEND, PYPROJECT
 
+from benchbase.envs.extensions import is_compiled
+
 SCRIPT = "import tinylib; print('rate', tinylib.RATE)"
 METRICS = {"r": {"stdout": r"rate ([0-9.]+)", "units": "items/s"}}
 
@@ -57,3 +59,59 @@ def test_sources_that_are_imported_in_place_need_no_install(shadowed):
     shadowed.write("lib/bench/speed.py", SCRIPT)
     shadowed.set("lib", command=["python", "bench/speed.py"])
     assert "would measure an index's tinylib" in shadowed.bench("run", expect=1).err
+
+
+# Like a compiler, this backend puts what CFLAGS says into the package.
+COMPILING_BACKEND = "import os\n" + BACKEND.replace(
+    'wheel.write("src/tinylib/__init__.py", "tinylib/__init__.py")',
+    'wheel.writestr("tinylib/__init__.py", "RATE = " + os.environ.get("CFLAGS", "100"))',
+)
+
+
+@pytest.fixture
+def compiled(shadowed):
+    shadowed.env.pop("CFLAGS", None)
+    shadowed.write("lib/requirements.txt", ".\n")
+    shadowed.write("lib/backend.py", COMPILING_BACKEND)
+    shadowed.write("lib/fast.c", "")
+    return shadowed
+
+
+def test_an_inherited_build_variable_builds_again_and_is_varied_between_runs(compiled):
+    compiled.bench("run", "--run", "a")
+    compiled.env["CFLAGS"] = "50"
+    assert compiled.results()["lib"]["value"] == 50
+    del compiled.env["CFLAGS"]
+    assert "-50" in compiled.bench("ab", "a", "r", "--fail-on-regression", expect=1).out
+    assert rate(compiled) == 100
+
+
+def test_an_entrys_build_variable_is_varied_by_ab(compiled):
+    assert "-50" in compiled.bench("ab", "lib.env.CFLAGS=50", "--fail-on-regression", expect=1).out
+
+
+def test_an_entry_does_not_get_the_build_of_its_neighbour(compiled):
+    compiled.set("lib", install_group="both")
+    compiled.set("other", **compiled.entries["lib"], env={"CFLAGS": "50"})
+    assert "other has another CFLAGS" in compiled.bench("run", expect=1).err
+    compiled.set("other", install_group="other")
+    assert [result["value"] for result in compiled.results().values()] == [100, 50]
+
+
+def test_other_variables_and_pure_projects_are_not_installed_again(compiled):
+    compiled.bench("install")
+    compiled.env["XLA_FLAGS"] = "--fast"
+    assert "Updating" not in compiled.bench("install").err
+    (compiled.root / "lib/fast.c").unlink()
+    assert "Updating" in compiled.bench("install").err
+    compiled.env["CFLAGS"] = "50"
+    assert "Updating" not in compiled.bench("install").err
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [("setup(ext_modules=found)", True), ("setup(cmdclass=own)", True), ("setup()", False)],
+)
+def test_a_c_file_counts_only_if_the_project_may_compile_it(project, settings, expected):
+    project.write("lib/kernel.c", "")
+    assert is_compiled(project.write("lib/setup.py", settings).parent) is expected
