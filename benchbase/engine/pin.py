@@ -73,7 +73,7 @@ def resolve_group(
     for position, member in enumerate(group.members):
         assert member.pinned_path is not None
         share = share_of(pins, f"{position}.in")
-        source = member.source.name if member.is_project else "requirements.in"
+        source = member.source.name if member.is_from_a_project else "requirements.in"
         text = render_pinned(share, version, source, member.inputs)
         texts.append(PinnedText(member, member.pinned_path, text, _changes(member, share, version)))
     return texts

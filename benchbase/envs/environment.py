@@ -13,6 +13,7 @@ from benchbase.envs import extensions
 from benchbase.envs.extensions import Value
 from benchbase.envs.indexes import Index, variant_index, without_login
 from benchbase.envs.needs import Needs, read_needs
+from benchbase.envs.own_package import needs_its_setup_file
 from benchbase.envs.projects import digest_of_other_inputs, local_path, sources_digest
 from benchbase.envs.requirements import Requirements, read_constraints
 from benchbase.envs.tools import full_version
@@ -263,8 +264,12 @@ def describe_environment(
 def _pip_of(folder: Path, members: Sequence[Benchmark]) -> PipSettings:
     """What all the entries of one folder ask of its project."""
     own = [member.pip for member in members if member.definition == folder]
+    is_project = next((pip.project for pip in own if pip.project is not None), None)
+    entries = (member for member in members if member.definition == folder)
+    if is_project is None and any(map(needs_its_setup_file, entries)):
+        is_project = True
     return PipSettings(
-        project=next((pip.project for pip in own if pip.project is not None), None),
+        project=is_project,
         extras=tuple(sorted({extra for pip in own for extra in pip.extras})),
         groups=tuple(sorted({group for pip in own for group in pip.groups})),
     )

@@ -18,12 +18,20 @@ from benchbase.envs.pins import LAUNCHER, Pin, PinnedFile, read_pinned
 from benchbase.envs.projects import local_path
 from benchbase.envs.pyproject import (
     FILE,
+    SETUP_FILES,
     project_requirements,
     read_pyproject,
+    setup_file_in,
     with_own_sources,
     workspace_root,
 )
-from benchbase.envs.requirements import Requirements, parsed, read_constraints, read_requirements
+from benchbase.envs.requirements import (
+    Requirements,
+    add_requirement,
+    parsed,
+    read_constraints,
+    read_requirements,
+)
 from benchbase.envs.version_locks import VersionLock, read_compiled, read_version_lock
 from benchbase.suite.model import PipSettings
 
@@ -42,7 +50,7 @@ class Needs(Struct, frozen=True):
     @property
     def compiled_path(self) -> Path:
         """Where pip-compile and uv would write the versions of its requirements."""
-        if self.is_project:
+        if self.is_from_a_project:
             return self.source.with_name("requirements.txt")
         return self.source.with_suffix(".txt")
 
@@ -54,6 +62,11 @@ class Needs(Struct, frozen=True):
     @property
     def is_project(self) -> bool:
         return self.source.name == FILE
+
+    @property
+    def is_from_a_project(self) -> bool:
+        """Say whether a project's settings, of any kind, take the place of a requirements file."""
+        return self.source.name in (FILE, *SETUP_FILES)
 
     @property
     def has_its_own_lock(self) -> bool:
@@ -135,10 +148,20 @@ def read_needs(
     could_be_a_project = not source.exists() if pip.project is None else pip.project
     if is_project := bool(could_be_a_project and read_pyproject(folder)):
         source, requirements = folder / FILE, project_requirements(folder, pip.extras, pip.groups)
+    elif pip.project and (setup_file := setup_file_in(folder)):
+        if pip.groups:
+            raise BenchError(f"{name} has pip.groups, which only a {FILE} can define.")
+        # Its dependencies are known only to its build, which may well read the requirements file.
+        requirements = read_requirements(source) if source.exists() else Requirements()
+        source = source if source.exists() else setup_file
+        if folder.resolve() not in map(local_path, requirements.direct) or pip.extras:
+            extras = f"[{','.join(pip.extras)}]" if pip.extras else ""
+            add_requirement(requirements, f".{extras}", folder, str(setup_file))
     elif pip.project or pip.extras or pip.groups:
         raise BenchError(
             f"{name} has pip settings for a project, but {folder} is not installed as one. "
-            f"It needs a {FILE}, and pip.project: true if it also has a requirements file."
+            f"It needs a {FILE} or a setup.py, and pip.project: true if it has a requirements file "
+            "too."
         )
     else:
         requirements = read_requirements(source) if source.exists() else Requirements()

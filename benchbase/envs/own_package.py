@@ -13,7 +13,7 @@ from benchbase.core.files import read_head
 from benchbase.core.records import Struct
 from benchbase.envs.needs import Needs
 from benchbase.envs.projects import local_path
-from benchbase.envs.pyproject import declared_name
+from benchbase.envs.pyproject import declared_name, read_pyproject, setup_file_in
 from benchbase.envs.requirements import parsed
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import command_lines
@@ -57,6 +57,13 @@ class OwnPackage(Struct, frozen=True):
             *self.modules,
         )
         return self.source_folder == definition and not is_its_own_program
+
+    def is_named_by(self, benchmark: Benchmark) -> bool:
+        """Say whether the benchmark's command or its script imports or starts this package."""
+        names = "|".join(map(re.escape, (self.name, *self.modules)))
+        texts = [*command_lines(benchmark), *map(read_head, _scripts_of(benchmark))]
+        use = re.compile(rf"(?m)(^|-m +|\bfrom +|\bimport +([\w.]+, *)*)({names})(?![\w/-])")
+        return any(map(use.search, texts))
 
     def _is_put_on_the_import_path(self, benchmark: Benchmark, scripts: list[Path]) -> bool:
         texts = [*command_lines(benchmark), *map(read_head, scripts)]
@@ -114,6 +121,25 @@ def _name_in_setup_py(project: Path) -> str | None:
         return None
     match = _NAME_IN_SETUP.search(arguments) or _NAME_AS_CONSTANT.search(text)
     return match[1] if match else None
+
+
+def needs_its_setup_file(benchmark: Benchmark) -> bool:
+    """Say whether a benchmark can only work if the setup.py or setup.cfg beside it is installed.
+
+    Installing one that is not needed could fail, or bring dependencies that change a measurement.
+    """
+    folder = benchmark.definition
+    if not folder or not setup_file_in(folder) or read_pyproject(folder):
+        return False
+    has_requirements = any((folder / f"requirements.{end}").exists() for end in ("in", "txt"))
+    if has_requirements or benchmark.build or (folder / "benchfile.py").exists():
+        return False
+    if benchmark.pip.extras:
+        return True
+    package = package_in(folder.resolve())
+    return bool(
+        package and package.is_named_by(benchmark) and not package.is_imported_in_place(benchmark)
+    )
 
 
 def _up_to_the_repository(folder: Path) -> Iterator[Path]:

@@ -172,7 +172,11 @@ def from_a_copy(line: str, work: Path) -> str:
     # git takes a link for a change.
     _copy(above[top] if is_inside and asks_git(source) else source, work)
     _own_index(above[top] if is_inside else source, work)
-    return with_path(line, _place(source, work))
+    copy = _place(source, work)
+    if [name for name in _SETTINGS if os.path.lexists(copy / name)] == ["setup.cfg"]:
+        # No installer takes a folder that has only this file.
+        (copy / "setup.py").write_text("import setuptools\n\nsetuptools.setup()\n")
+    return with_path(line, copy)
 
 
 def _own_index(checkout: Path, work: Path) -> None:

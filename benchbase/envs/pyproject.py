@@ -1,6 +1,7 @@
 """What a pyproject.toml asks for, with the extras and groups that an entry names."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from benchbase.core.errors import BenchError, suggest
-from benchbase.core.files import read_text
+from benchbase.core.files import read_head, read_text
 from benchbase.envs.requirements import Requirements, add_requirement
 
 FILE = "pyproject.toml"
+SETUP_FILES = ("setup.py", "setup.cfg")
 
 
 def parse_toml(text: str, origin: Path) -> dict[str, Any]:
@@ -33,6 +35,17 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
         return {}
     content = parse_toml(read_text(path), path)
     return content if {"project", "build-system", "dependency-groups"} & content.keys() else {}
+
+
+def setup_file_in(folder: Path) -> Path | None:
+    """Return the setup.py or setup.cfg that describes a project, if the folder has one.
+
+    A benchmark may have a setup.py that only fetches data, and a setup.cfg that only linters read.
+    """
+    script, settings = (folder / name for name in SETUP_FILES)
+    if os.path.isfile(script) and re.search(r"setuptools|distutils|skbuild", read_head(script)):
+        return script
+    return settings if os.path.isfile(settings) and "[metadata]" in read_head(settings) else None
 
 
 def declared_name(folder: Path) -> str | None:

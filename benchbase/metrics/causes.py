@@ -95,7 +95,8 @@ KNOWN = (
     Known(
         r"No module named '?([\w.]+)",
         r"the module \1 is missing",
-        "Add its package to the benchmark's requirements.in, and run `bench pin`.",
+        "Add its package to the benchmark's requirements.in, and run `bench pin`. If it is your "
+        "own project, add its path, such as `.`, and not its name.",
         Cause.SOFTWARE,
     ),
     Known(

@@ -115,3 +115,35 @@ def test_other_variables_and_pure_projects_are_not_installed_again(compiled):
 def test_a_c_file_counts_only_if_the_project_may_compile_it(project, settings, expected):
     project.write("lib/kernel.c", "")
     assert is_compiled(project.write("lib/setup.py", settings).parent) is expected
+
+
+SETUP = "from setuptools import setup\nsetup(name='bbown', version='1')\n"
+OWN_SCRIPT = "import bbown; print('rate', bbown.RATE)"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"setup.py": SETUP}, {"setup.cfg": "[metadata]\nname = bbown\nversion = 1\n"}],
+    ids=["setup.py", "setup.cfg"],
+)
+def test_a_project_without_a_pyproject_is_installed(project, files):
+    add_entry(project, {**files, "speed.py": OWN_SCRIPT, "src/bbown/__init__.py": "RATE = 100"})
+    assert rate(project) == 100
+    project.write("lib/requirements.in", "")
+    assert "add its path, such as `.`" in project.bench("run", expect=1).err
+    project.set("lib", pip={"project": True})
+    assert rate(project) == 100
+    assert (project.root / "lib/setup.py").exists() == ("setup.py" in files)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"bbown/__init__.py": "RATE = 100", "speed.py": OWN_SCRIPT},
+        {"src/bbown/__init__.py": "", "speed.py": "print('rate 100')"},
+    ],
+    ids=["imported in place", "not imported"],
+)
+def test_a_setup_py_that_the_benchmark_does_not_need_is_not_run(project, files):
+    add_entry(project, {**files, "setup.py": SETUP + "raise SystemExit(1)"})
+    assert rate(project) == 100
