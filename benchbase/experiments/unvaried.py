@@ -144,7 +144,7 @@ def _recorded_differences(
         if values == [before, after]:
             is_build_varied |= key[0] in ("tools", "build_inputs")
             continue
-        if key[0] == "builds" and is_build_varied and ("projects", key[1]) in old:
+        if key[0] == "builds" and is_build_varied and key[1] in meant[0].get("projects", ()):
             continue  # its sources were built again, with each side's variables
         # A program may differ with its folder or with each build, so its digest need not recur.
         if key[0] != "built" or not (is_build_varied or len(set(values)) == 2):

@@ -82,7 +82,8 @@ def test_an_inherited_build_variable_builds_again_and_is_varied_between_runs(com
     compiled.env["CFLAGS"] = "50"
     assert compiled.results()["lib"]["value"] == 50
     del compiled.env["CFLAGS"]
-    assert "-50" in compiled.bench("ab", "a", "r", "--fail-on-regression", expect=1).out
+    answer = compiled.bench("ab", "a", "r", "--fail-on-regression", expect=1).out
+    assert "-50" in answer and "not varied" not in answer
     assert rate(compiled) == 100
 
 
