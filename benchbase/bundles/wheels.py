@@ -75,8 +75,8 @@ def _rewrite(step: Step, wheel: Path, changes: dict[str, bytes | None], work: Pa
     shutil.copyfile(rewritten, wheel)
 
 
-def _wheel_tool(action: str, source: Path, folder: Path) -> tools.Command:
-    return tools.Command(
+def _wheel_tool(action: str, source: Path, folder: Path) -> tools.ToolCommand:
+    return tools.ToolCommand(
         [sys.executable, "-m", "wheel", action, str(source), "-d", str(folder)], {}
     )
 

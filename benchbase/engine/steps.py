@@ -12,7 +12,7 @@ from benchbase.core.text import last_lines, printable
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import Environment
 from benchbase.envs.indexes import Index, without_login
-from benchbase.envs.tools import Command, pip_settings, tool_variables, trouble_with_index
+from benchbase.envs.tools import ToolCommand, pip_settings, tool_variables, trouble_with_index
 from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, cause_of_ending, find_cause
 from benchbase.store.sharing import is_shared
@@ -68,7 +68,7 @@ class Step:
             ]
             raise StepError("\n".join(lines), output)
 
-    def tool(self, command: Command) -> None:
+    def tool(self, command: ToolCommand) -> None:
         # A link into one user's cache would keep that user's group and mode.
         own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
         variables = {**tool_variables(), **own, **command.env}
@@ -76,7 +76,7 @@ class Step:
             variables = self._environment.for_the_installer(variables)
         self.run(self.job(command.argv, variables, Path.cwd()), is_installer=True)
 
-    def with_index(self, command: Callable[[str | None], Command], index: Index | None) -> None:
+    def with_index(self, command: Callable[[str | None], ToolCommand], index: Index | None) -> None:
         """Run a tool that reads package indexes, and give it this one if it is to be used."""
         self._workspace.secrets.learn(pip_settings())
         if index and index.is_optional and (trouble := trouble_with_index(index.address)):

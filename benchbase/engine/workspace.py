@@ -165,7 +165,9 @@ class Workspace(Context, dict=True):
             is_plain = member.command and not has_benchfile(member)
             taken = taken_from_voir(member, self._sources(member)) if is_plain else {"voir"}
             from_voir[member.definition] |= taken
-        described = describe_environment(self.suite, members, path, files, extras[:1], from_voir)
+        described = describe_environment(
+            self.suite, members, path, files=files, projects=extras[:1], from_voir=from_voir
+        )
         if not described.projects:
             return described
         return replace(described, entries=tuple(map(self.entry_variables, members)))

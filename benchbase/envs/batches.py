@@ -11,7 +11,9 @@ from benchbase.envs.environment import Environment
 from benchbase.envs.projects import local_path
 
 
-class Batch(Struct, frozen=True):
+class InstallBatch(Struct, frozen=True):
+    """The requirements of one call of an installer."""
+
     lines: list[str]
     constraints: list[str]
     is_complete: bool  # so that nothing is resolved
@@ -20,9 +22,9 @@ class Batch(Struct, frozen=True):
 
 def batches(
     environment: Environment, named: Sequence[str], direct: Sequence[str], afresh: bool
-) -> list[Batch]:
+) -> list[InstallBatch]:
     """Split the requirements by name and by address into what the locks settle, and the rest."""
-    limits = environment.constraint_lines
+    constraints = environment.constraint_lines
     is_listed = bool(environment.bundled or environment.shared or environment.is_listed)
     if is_listed:
         settled = {*named, *direct}
@@ -32,19 +34,22 @@ def batches(
         named = [*locked, *named]
     lines = list(dict.fromkeys([*named, *direct]))
     if not settled:
-        return [Batch(lines, limits, is_complete=False, afresh=afresh)]
+        return [InstallBatch(lines, constraints, is_complete=False, afresh=afresh)]
 
     hashed = [line for line in lines if line in settled and " --hash" in line]
     # An editable project is built here, since the last batch may take it from the cache.
+    editable = {line for line in lines if line.startswith("-")}
     unhashed = [
-        line for line in lines if (line in settled and " --hash" not in line) or line[0] == "-"
+        line for line in lines if line in editable or (line in settled and " --hash" not in line)
     ]
     others = [line for line in lines if line not in settled]
     planned = [
-        Batch(hashed, limits, is_complete=True, afresh=afresh),
-        Batch(unhashed, limits, is_complete=True, afresh=afresh),
+        InstallBatch(hashed, constraints, is_complete=True, afresh=afresh),
+        InstallBatch(unhashed, constraints, is_complete=True, afresh=afresh),
         # Afresh, it would install some of the locked packages again, without their hashes.
-        Batch(others, [*limits, *locked_versions(environment)], is_complete=False, afresh=False),
+        InstallBatch(
+            others, [*constraints, *locked_versions(environment)], is_complete=False, afresh=False
+        ),
     ]
     return [batch for batch in planned if batch.lines]
 
@@ -66,12 +71,11 @@ def locked_versions(environment: Environment) -> list[str]:
 
 def locked_addresses(environment: Environment) -> list[str]:
     """Return the commits that other tools' locks give, to override the branches that projects name."""
-    return [
-        line
-        for member in environment.members
-        if member.versions
-        for line in member.versions.addresses_among(member.requirements)
-    ]
+    lines = []
+    for member in environment.members:
+        if member.versions:
+            lines += member.versions.addresses_among(member.requirements)
+    return lines
 
 
 def locked_direct(environment: Environment) -> set[str]:

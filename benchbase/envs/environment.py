@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from benchbase.core.errors import PhaseError
@@ -14,9 +14,10 @@ from benchbase.envs.extensions import Value
 from benchbase.envs.indexes import Index, variant_index, without_login
 from benchbase.envs.needs import Needs, read_needs
 from benchbase.envs.own_package import needs_its_setup_file
+from benchbase.envs.pins import PinnedFile
 from benchbase.envs.projects import digest_of_other_inputs, local_path, sources_digest
 from benchbase.envs.requirements import Requirements, read_constraints
-from benchbase.envs.tools import full_version
+from benchbase.envs.tools import full_version, minor_of
 from benchbase.suite.model import Benchmark, PipSettings, Suite
 
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
@@ -36,12 +37,14 @@ class EntryVariables(Struct, frozen=True):
 
 
 class Environment(Struct, frozen=True, dict=True):
+    """A virtual environment as the suite asks for it, whether or not it is installed."""
+
     path: Path
     name: str
     variant: str
     python: str | None
     installer: str
-    own_index: Index | None
+    entry_index: Index | None  # which its entries name for the variant
     members: tuple[Needs, ...]
     constraints: Requirements  # and whatever else the suite adds to the benchmarks' own files
     image: str | None
@@ -49,7 +52,7 @@ class Environment(Struct, frozen=True, dict=True):
     bundled: tuple[str, ...] = ()  # all that it is to hold, if the bundle was made for just this
     shared: Path | None = None  # an environment that holds all but its local projects
     is_listed: bool = False  # its pins are all that it is to hold
-    entries: tuple[EntryVariables, ...] = ()
+    entries: tuple[EntryVariables, ...] = ()  # only if it has local projects
 
     @cached_property
     def compiled_projects(self) -> list[Path]:
@@ -95,10 +98,7 @@ class Environment(Struct, frozen=True, dict=True):
         """Fail if an entry asks for another build of its projects than the one that is installed."""
         if not self._compiles(entry.definition):
             return
-        wanted, built = self._read_by_builds(entry.merged), self.build_variables
-        if differing := sorted(
-            key for key in {*wanted, *built} if wanted.get(key) != built.get(key)
-        ):
+        if differing := _differing(self._read_by_builds(entry.merged), self.build_variables):
             raise PhaseError(
                 f"{name} has another {' and '.join(differing)} than the project in its environment "
                 f"{self.name} is built with. Give it an entry with its own install_group."
@@ -106,87 +106,94 @@ class Environment(Struct, frozen=True, dict=True):
 
     @cached_property
     def local_digests(self) -> dict[str, str | int]:
-        """Of each direct requirement's sources, as they were when the command began."""
+        """Return a digest of each direct requirement's sources, as of the command's start."""
         return {line: sources_digest(line) for line in sorted(set(self.direct))}
 
     @cached_property
     def other_project_files(self) -> str:
-        """A digest of what else may end up in its local projects. A bundle's are built already."""
+        """Return a digest of what else may end up in its local projects, unless they are bundled."""
         folders = [] if self.bundled else sorted(filter(Path.is_dir, set(self.projects)))
         return digest(sorted(map(digest_of_other_inputs, folders)))
 
     @property
     def without_projects(self) -> "Environment":
-        """The one that it shares."""
+        """Return the shared environment, which holds all but its local projects."""
         assert self.shared
-        members = tuple(replace(one, requirements=Requirements()) for one in self.members)
+        members = tuple(replace(member, requirements=Requirements()) for member in self.members)
         return replace(self, path=self.shared, shared=None, members=members, is_listed=True)
 
     @property
     def minor_version(self) -> str:
-        """Of the Python that it is to have, unless an image brings its own."""
-        return ".".join(full_version(self.python).split(".")[:2])
+        """Return the version of Python that it is to have, unless an image brings its own."""
+        return minor_of(full_version(self.python))
 
     @property
     def uv_flags(self) -> list[str]:
-        """A project's lock has followed its sources. uv would install them again, from a build's copy."""
+        """Return the flags that keep uv from following [tool.uv.sources] a second time.
+
+        A project's lock has followed them, and uv would install them again from a build's copy.
+        """
         is_settled = self.shared or any(member.is_project for member in self.members)
         return ["--no-sources"] if is_settled else []
 
     @property
     def pinned_versions(self) -> dict[str, str]:
-        files = (member.pinned for member in self.members if member.pinned)
-        return {name: pin.version for file in files for name, pin in file.pins.items()}
+        return {name: pin.version for file in self._pinned_files for name, pin in file.pins.items()}
+
+    @property
+    def _pinned_files(self) -> list[PinnedFile]:
+        return [member.pinned for member in self.members if member.pinned]
+
+    @property
+    def _all_requirements(self) -> list[Requirements]:
+        return [*(member.requirements for member in self.members), self.constraints]
 
     @property
     def projects(self) -> list[Path]:
+        """Return the local folders and files that it installs."""
         return [path for path in map(local_path, self.direct) if path]
 
     @cached_property
     def inputs(self) -> dict[str, str | None]:
-        """A digest of each thing that the environment is built from, by a name users know."""
-        wanted = [*(member.requirements for member in self.members), self.constraints]
-        lines = {(*r.portable, *(() if self.bundle else r.options)) for r in wanted}
+        """Return a digest of each thing that it is built from, by a name that users know."""
+        lines_by_file = set()
+        for requirements in self._all_requirements:
+            options = [] if self.bundle else requirements.options
+            lines_by_file.add((*requirements.portable, *options))
+        constraints = sorted(set(self.constraint_lines))
+        image_time = self.image and os.path.exists(self.image) and os.path.getmtime(self.image)
         return {
-            "requirements": digest([sorted(lines), list(self.local_digests.values())]),
-            "pins": digest(self._pins()),
-            "constraints": digest(
-                [
-                    sorted({line for r in wanted for line in r.constraints}),
-                    os.environ.get("PIP_CONSTRAINT"),
-                ]
-            ),
+            "requirements": digest([sorted(lines_by_file), list(self.local_digests.values())]),
+            "pins": digest(self._pinned_lines()),
+            "constraints": digest([constraints, os.environ.get("PIP_CONSTRAINT")]),
             "use of voir": None if self.launcher else "none",
             "build variables": digest(self.build_variables) if self.compiled_projects else None,
             "variant": self.variant,
             "Python version": self.python or sys.version.split()[0],
             "installer": self.installer,
-            "container image": digest(
-                [
-                    self.image,
-                    self.image and os.path.exists(self.image) and os.path.getmtime(self.image),
-                ]
-            ),
-            "index": digest(without_login(self.own_index.address) if self.own_index else ""),
+            "container image": digest([self.image, image_time]),
+            "index": digest(without_login(self.entry_index.address) if self.entry_index else ""),
         }
 
     @cached_property
     def needs(self) -> dict[Path | None, Needs]:
-        """By benchmark folder."""
+        """Return its members by their benchmark folders."""
         return {member.folder: member for member in self.members}
 
     @property
     def launcher(self) -> list[str]:
+        """Return voir's line, if any member needs it."""
         return next((member.launcher for member in self.members if member.launcher), [])
 
     @property
     def options(self) -> list[str]:
-        """Such as --find-links, from every file that it is built from."""
+        """Return the options, such as --find-links, of every file that it is built from."""
         if self.bundle:
             return ["--no-index", f"--find-links {self.bundle.as_uri()}"]
         files = [member.requirements for member in self.members]
-        files += [member.pinned.content for member in self.members if member.pinned]
-        return list(dict.fromkeys(line for f in (*files, self.constraints) for line in f.options))
+        files += [pinned.content for pinned in self._pinned_files]
+        files.append(self.constraints)
+        return list(dict.fromkeys(line for file in files for line in file.options))
 
     @property
     def constraint_lines(self) -> list[str]:
@@ -195,17 +202,16 @@ class Environment(Struct, frozen=True, dict=True):
 
     @property
     def index(self) -> Index | None:
-        """Its variant's index, unless it is to be installed without any."""
-        return None if "--no-index" in self.options else self.own_index
+        """Return its variant's index, unless it is to be installed without any."""
+        return None if "--no-index" in self.options else self.entry_index
 
     @property
     def direct(self) -> list[str]:
-        """The requirements that are given by a path or an address."""
-        wanted = [*(member.requirements for member in self.members), self.constraints]
-        return [line for requirements in wanted for line in requirements.direct]
+        """Return the requirements that are given by a path or an address."""
+        return [line for requirements in self._all_requirements for line in requirements.direct]
 
-    def _pins(self) -> list[str]:
-        files = [member.pinned.content for member in self.members if member.pinned]
+    def _pinned_lines(self) -> list[str]:
+        files = [pinned.content for pinned in self._pinned_files]
         return sorted({line for file in files for line in file.named + file.direct})
 
 
@@ -213,32 +219,38 @@ def describe_environment(
     suite: Suite,
     members: Sequence[Benchmark],
     path: Path,
+    *,
     files: Mapping[Path, Sequence[str]],
     projects: Sequence[Path],
     from_voir: Mapping[Path, frozenset[str]],
 ) -> Environment:
-    """`files` has the folders whose requirements go by other names; `projects` are installed too."""
+    """Return the environment at `path` that these benchmarks share.
+
+    `files` has the folders whose requirements go by other names. `projects` are installed too.
+    """
+    agreed = partial(_agreed, suite, members)
     first = members[0]
-    variant = _agreed(suite, members, "install_variant", lambda b: b.install_variant) or ""
-    index = _agreed(suite, members, "indexes", lambda b: b.indexes.get(variant))
-    installer = _agreed(
-        suite,
-        members,
-        "installer",
-        lambda b: b.installer if "installer" in b.model_fields_set else None,
-    )
-    folders = {member.definition: member.name for member in reversed(members) if member.definition}
+    variant = agreed("install_variant", lambda member: member.install_variant) or ""
+    index = agreed("indexes", lambda member: member.indexes.get(variant))
+    is_index_optional = all(variant in member.optional_indexes for member in members)
+    installer = agreed("installer", _stated_installer)
     constraints = _variant_constraints(suite, first, variant)
     constraints.constraints += [line for member in members for line in member.pip.constraints]
     # The file's own options are for milabench's pin; pinned files repeat those that they need.
     constraints.options = [line for member in members for line in member.pip.args]
     constraints.direct = [project.as_uri() for project in projects]
-    python = _agreed(suite, members, "python", lambda b: b.python)
-    needs = (
-        read_needs(name, folder, variant, file, _pip_of(folder, members), python)
-        for folder, name in reversed(folders.items())
-        for file in files.get(folder) or ["requirements.in"]
-    )
+    python = agreed("python", lambda member: member.python)
+    # Each folder goes by the name of its first entry.
+    names = {member.definition: member.name for member in reversed(members) if member.definition}
+    all_needs = []
+    for folder, name in reversed(names.items()):
+        pip = _pip_of(folder, members)
+        for file in files.get(folder) or ["requirements.in"]:
+            needs = read_needs(name, folder, variant, file, pip=pip, python=python)
+            all_needs.append(replace(needs, from_voir=from_voir[folder]))
+    image = None
+    if any(member.container for member in members):
+        image = agreed("container", _image_or_none)
     shared = (first.model_extra or {}).get("@shared")
     return Environment(
         path=path,
@@ -246,62 +258,82 @@ def describe_environment(
         variant=variant,
         python=python,
         installer=installer or "uv",
-        own_index=variant_index(
-            variant, index, all(variant in member.optional_indexes for member in members)
-        ),
-        members=tuple(replace(one, from_voir=from_voir[one.folder]) for one in needs),
-        image=_agreed(
-            suite, members, "container", lambda b: b.container.image if b.container else "none"
-        )
-        if any(b.container for b in members)
-        else None,
+        entry_index=variant_index(variant, index, is_optional=is_index_optional),
+        members=tuple(all_needs),
+        image=image,
         constraints=constraints,
         shared=Path(shared) if shared else None,
         is_listed="@listed" in (first.model_extra or {}),
     )
 
 
+def _stated_installer(benchmark: Benchmark) -> str | None:
+    return benchmark.installer if "installer" in benchmark.model_fields_set else None
+
+
+def _image_or_none(benchmark: Benchmark) -> str:
+    return benchmark.container.image if benchmark.container else "none"
+
+
 def _pip_of(folder: Path, members: Sequence[Benchmark]) -> PipSettings:
-    """What all the entries of one folder ask of its project."""
-    own = [member.pip for member in members if member.definition == folder]
-    is_project = next((pip.project for pip in own if pip.project is not None), None)
-    entries = (member for member in members if member.definition == folder)
+    """Return what all the entries of one folder ask of its project."""
+    entries = [member for member in members if member.definition == folder]
+    settings = [entry.pip for entry in entries]
+    is_project = next((pip.project for pip in settings if pip.project is not None), None)
     if is_project is None and any(map(needs_its_setup_file, entries)):
         is_project = True
     return PipSettings(
         project=is_project,
-        extras=tuple(sorted({extra for pip in own for extra in pip.extras})),
-        groups=tuple(sorted({group for pip in own for group in pip.groups})),
+        extras=tuple(sorted({extra for pip in settings for extra in pip.extras})),
+        groups=tuple(sorted({group for pip in settings for group in pip.groups})),
     )
 
 
 def _agreed(
-    suite: Suite, members: Sequence[Benchmark], key: str, value: Callable[[Benchmark], str | None]
+    suite: Suite,
+    members: Sequence[Benchmark],
+    key: str,
+    value_of: Callable[[Benchmark], str | None],
 ) -> str | None:
-    by_value = {value(member): member.name for member in members if value(member) is not None}
-    if len(by_value) > 1:
-        (one, first), (other, second) = list(by_value.items())[:2]
+    """Return the one value that the members give to a key, if any. Raise if they give several."""
+    name_by_value = {}
+    for member in members:
+        if (value := value_of(member)) is not None:
+            name_by_value[value] = member.name
+    if len(name_by_value) > 1:
+        first_value, second_value, *_ = name_by_value
+        first, second = name_by_value[first_value], name_by_value[second_value]
         raise suite.place(second, key).error(
-            f"{first} and {second} share an environment but differ in {key}: {one} and {other}. "
-            "Make them agree, or give one its own install_group."
+            f"{first} and {second} share an environment but differ in {key}: {first_value} and "
+            f"{second_value}. Make them agree, or give one its own install_group."
         )
-    return next(iter(by_value), None)
+    return next(iter(name_by_value), None)
 
 
 def _variant_constraints(suite: Suite, benchmark: Benchmark, variant: str) -> Requirements:
-    """constraints/VARIANT.txt, beside the suite's file or beside the folder that holds it."""
+    """Read constraints/VARIANT.txt, beside the suite's file or beside the folder that holds it."""
     for folder in (suite.path.parent, suite.place(benchmark.name, "definition").folder):
         for root in (folder, folder.parent):
-            if (path := root / "constraints" / f"{variant}.txt").is_file():
-                found = read_constraints(path)
-                extra = path.parent / "extra" / f"{benchmark.install_group}.{variant}.txt"
-                found.constraints += read_constraints(extra).constraints if extra.is_file() else []
-                return found
+            path = root / "constraints" / f"{variant}.txt"
+            if not path.is_file():
+                continue
+            requirements = read_constraints(path)
+            of_the_group = path.parent / "extra" / f"{benchmark.install_group}.{variant}.txt"
+            if of_the_group.is_file():
+                requirements.constraints += read_constraints(of_the_group).constraints
+            return requirements
     return Requirements()
 
 
 def unvaried_builds(first: Environment | None, second: Environment | None) -> list[str]:
     """Name the build variables that differ between two sides which have to share one environment."""
-    before, after = (side.build_variables if side else {} for side in (first, second))
-    names = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
-    return [f"{name} differs, but the current environment holds only one build" for name in names]
+    before = first.build_variables if first else {}
+    after = second.build_variables if second else {}
+    return [
+        f"{name} differs, but the current environment holds only one build"
+        for name in _differing(before, after)
+    ]
+
+
+def _differing(first: Mapping[str, str], second: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in {*first, *second} if first.get(name) != second.get(name))

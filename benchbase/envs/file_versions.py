@@ -28,8 +28,8 @@ def content_version(path: Path) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _version(path: Path, signed: tuple[int, int, int, int]) -> str | None:
-    size, modified_ns = signed[:2]
+def _version(path: Path, file_signature: tuple[int, int, int, int]) -> str | None:
+    size, modified_ns, _, _ = file_signature
     if size > _LARGEST_READ_BYTES or not os.access(path, os.R_OK):
         return f"{size}@{modified_ns // 10**9}"
     return file_digest(path)

@@ -27,7 +27,9 @@ def variant_index(variant: str, address: str | None, is_optional: bool) -> Index
     """Return an entry's index for a variant, or the one that the site has put in its place."""
     variable = f"BENCHBASE_INDEX_{variant.upper()}"
     chosen = os.environ.get(variable, address)
-    return Index(chosen, variable, is_optional and chosen == address) if chosen else None
+    if not chosen:
+        return None
+    return Index(chosen, variable, is_optional=is_optional and chosen == address)
 
 
 def indexes_among(options: Collection[str]) -> list[Index]:
@@ -57,9 +59,9 @@ def options_for_named_indexes(folders: Iterable[Path]) -> dict[str, str]:
     places = [("--extra-index-url", url) for text in stated for url in _ADDRESS.findall(text)]
     for path, text in texts.items():
         settings = parse_toml(text, path)
-        places += _uv_places(
-            settings.get("tool", {}).get("uv", {}) if path.name == FILE else settings
-        )
+        if path.name == FILE:
+            settings = settings.get("tool", {}).get("uv", {})
+        places += _uv_places(settings)
 
     # Of two spellings of one address, the one with a login wins.
     places.sort(key=lambda place: place[1] != without_login(place[1]))
@@ -67,6 +69,7 @@ def options_for_named_indexes(folders: Iterable[Path]) -> dict[str, str]:
 
 
 def _uv_places(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield an installer's flag and the address of each index in uv's settings."""
     for address in settings.get("find-links", ()):
         yield "--find-links", address
     for index in settings.get("index", ()):
@@ -77,7 +80,8 @@ def _uv_places(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _with_login(address: str, name: str) -> str:
     """Add the login that uv takes from the variables of a named index."""
     prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', name.upper())}"
-    user, password = (os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
+    user = os.environ.get(f"{prefix}_USERNAME", "")
+    password = os.environ.get(f"{prefix}_PASSWORD", "")
     if not (user or password):
         return address
     login = f"{quote(user, safe='')}:{quote(password, safe='')}"

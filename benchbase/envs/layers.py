@@ -5,11 +5,15 @@ from pathlib import Path
 
 
 def inherit(layer: Path, shared: Path) -> None:
-    [own], [theirs] = (prefix.glob("lib/python*/site-packages") for prefix in (layer, shared))
+    """Give the environment `layer` the packages and the programs of the environment `shared`."""
+    [layer_packages] = layer.glob("lib/python*/site-packages")
+    [shared_packages] = shared.glob("lib/python*/site-packages")
     # Unlike a bare path, this also follows the .pth files there.
-    (own / "shared.pth").write_text(f"import site; site.addsitedir({str(theirs)!a})\n")
+    line = f"import site; site.addsitedir({str(shared_packages)!a})\n"
+    (layer_packages / "shared.pth").write_text(line)
     for program in (shared / "bin").iterdir():
-        if os.path.lexists(copy := layer / "bin" / program.name) or not program.is_file():
+        copy = layer / "bin" / program.name
+        if os.path.lexists(copy) or not program.is_file():
             continue
         with program.open("rb") as file:
             is_script = file.read(2) == b"#!"

@@ -28,84 +28,95 @@ _OF_A_LOCK = re.compile(r"\b(extras|dependency_groups)\b")
 
 
 def own_header(variant: str) -> str:
+    """Return the first line of a pylock.toml that `bench pin` writes."""
     return f"# Written by `bench pin` for the variant {variant}.\n"
 
 
 def variant_written_for(pylock: Path) -> str | None:
-    """None unless `bench pin` wrote it."""
-    found = _OWN_HEADER.search(read_head(pylock, 200)) if pylock.is_file() else None
-    return found and found[1]
+    """Return the variant that `bench pin` wrote a lock for, or None if it did not write it."""
+    header = _OWN_HEADER.search(read_head(pylock, 200)) if pylock.is_file() else None
+    return header[1] if header else None
 
 
 def pylock_path(folder: Path, variant: str) -> Path:
-    own = folder / f"pylock.{variant}.toml"
-    is_anothers = variant_written_for(folder / PYLOCK) not in (None, variant)
-    return own if own.exists() or is_anothers else folder / PYLOCK
+    """Return where a variant's lock is, or is to be written."""
+    of_the_variant = folder / f"pylock.{variant}.toml"
+    is_plain_name_taken = variant_written_for(folder / PYLOCK) not in (None, variant)
+    return of_the_variant if of_the_variant.exists() or is_plain_name_taken else folder / PYLOCK
 
 
 @once_a_command
 def read_lock(
     path: Path, project: Path, extras: tuple[str, ...], groups: tuple[str, ...], python: str | None
 ) -> PinnedFile:
-    from packaging.pylock import Pylock, PylockValidationError
-
-    is_uvs = path.name == UV_LOCK
-    text = (
-        _exported(path, project, extras, groups, python)
-        if is_uvs
-        else read_text(path, limits.LOCK_FILE_BYTES)
-    )
-    try:
-        lock = Pylock.from_dict(parse_toml(text, path))
-    except PylockValidationError as error:
-        raise BenchError(f"{path} is not a valid lock file: {error}. Write it again.") from None
-    version = tools.full_version(python)
-    facts = {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
+    """Return what a lock pins for these extras and groups, and for an entry's `python`."""
+    if path.name == UV_LOCK:
+        text = _exported(path, project, extras, groups, python)
+    else:
+        text = read_text(path, limits.LOCK_FILE_BYTES)
+    lock = _parse_lock(text, path)
+    facts = tools.python_markers(python)
     chosen = {"extras": {*extras}, "dependency_groups": {*groups, *(lock.default_groups or ())}}
     named_indexes = options_for_named_indexes([path.parent, project])
-    pins, content = {}, Requirements()
     misfit = _misfit(lock, facts, is_ours=variant_written_for(path) is not None)
+    pins = {}
+    content = Requirements()
     for package in lock.packages:
         marker = package.marker
         applies = not marker or marker.evaluate({**facts, **chosen}, context="lock_file")
         if address := _address(package, path):
-            is_itself = address == project.resolve().as_uri()
-            content.direct += [f"{package.name} @ {address}"] if applies and not is_itself else []
+            if applies and address != project.resolve().as_uri():
+                content.direct.append(f"{package.name} @ {address}")
             continue
-        files: list[PackageWheel | PackageSdist] = [
-            *(package.wheels or ()),
-            *filter(None, [package.sdist]),
-        ]
-        line = f"{package.name}=={package.version}"
         if applies:
+            line = f"{package.name}=={package.version}"
             pins[str(package.name)] = Pin(package.name, str(package.version), line)
             content.portable.append(line)
         # The installer has the last word on a marker, since only it knows a container's Python.
-        is_open = marker and not _OF_A_LOCK.search(str(marker))
-        if applies or is_open:
-            hashes = sorted(
-                {f" --hash={kind}:{value}" for f in files for kind, value in _best_hash(f.hashes)}
-            )
-            if not hashes and any(file.hashes for file in files):
-                raise _cannot_check(path, package)
-            exact = line.replace("==", "===")  # == would also take 2.1+cpu for 2.1
-            content.named.append(f"{exact}{f' ; {marker}' if is_open else ''}{''.join(hashes)}")
-            # The site's own indexes stand in for any that the project does not name itself.
-            option = named_indexes.get(without_login(package.index or "").rstrip("/"))
-            content.options += _where(option, [f.url or str(f.path) for f in files], path.parent)
+        is_left_to_the_installer = bool(marker and not _OF_A_LOCK.search(str(marker)))
+        if applies or is_left_to_the_installer:
+            content.named.append(_line_for(package, path, with_marker=is_left_to_the_installer))
+            content.options += _options_for(package, path.parent, named_indexes)
     content.options = list(dict.fromkeys(content.options))
-    return PinnedFile(pins, None, None, content, misfit)
+    return PinnedFile(pins, python=None, inputs=None, content=content, misfit=misfit)
 
 
-def _misfit(lock: "Pylock", facts: Mapping[str, str], is_ours: bool) -> str | None:
+def _parse_lock(text: str, path: Path) -> "Pylock":
+    from packaging.pylock import Pylock, PylockValidationError
+
+    try:
+        return Pylock.from_dict(parse_toml(text, path))
+    except PylockValidationError as error:
+        raise BenchError(f"{path} is not a valid lock file: {error}. Write it again.") from None
+
+
+def _files_of(package: "Package") -> "list[PackageWheel | PackageSdist]":
+    wheels = package.wheels or ()
+    return [*wheels, package.sdist] if package.sdist else [*wheels]
+
+
+def _line_for(package: "Package", lock: Path, *, with_marker: bool) -> str:
+    """Return the requirement that installs just the locked files of a package."""
+    files = _files_of(package)
+    hashes = set()
+    for file in files:
+        if kind := _best_hash_kind(file.hashes):
+            hashes.add(f" --hash={kind}:{file.hashes[kind]}")
+    if not hashes and any(file.hashes for file in files):
+        raise _cannot_check(lock, package)
+    marker = f" ; {package.marker}" if with_marker else ""
+    # With ==, an installer would also take 2.1+cpu for 2.1.
+    return f"{package.name}==={package.version}{marker}{''.join(sorted(hashes))}"
+
+
+def _misfit(lock: "Pylock", facts: Mapping[str, str], *, is_ours: bool) -> str | None:
     """Return why a lock is not for this Python or this machine, with the remedy."""
     version = facts["python_full_version"]
+    candidates = [version]
     # The patch release may be unknown. `bench pin` writes its own, but pins for the minor version.
-    is_any_patch = is_ours or version.count(".") < 2
-    versions = [f"{facts['python_version']}.{patch}" for patch in range(99)]
-    if lock.requires_python and not any(
-        lock.requires_python.filter(versions if is_any_patch else [version], prereleases=True)
-    ):
+    if is_ours or version.count(".") < 2:
+        candidates = [f"{facts['python_version']}.{patch}" for patch in range(99)]
+    if lock.requires_python and not any(lock.requires_python.filter(candidates, prereleases=True)):
         return (
             f"it is for Python {lock.requires_python}, not {version}. "
             "Set the entry's `python`, or write it again for this one"
@@ -121,6 +132,7 @@ def _misfit(lock: "Pylock", facts: Mapping[str, str], is_ours: bool) -> str | No
 def _exported(
     path: Path, project: Path, extras: Sequence[str], groups: Sequence[str], python: str | None
 ) -> str:
+    """Return a uv.lock as the text of a pylock.toml."""
     argv = tools.export_lock(project, extras, groups, python)
     done = subprocess.run(
         argv,
@@ -132,20 +144,23 @@ def _exported(
     )
     if not done.returncode:
         return done.stdout
-    said = shorten(" ".join(printable(done.stderr).split()), 600).removeprefix("error: ")
-    if "needs to be updated" in said:
+    complaint = shorten(" ".join(printable(done.stderr).split()), 600).removeprefix("error: ")
+    if "needs to be updated" in complaint:
         raise BenchError(f"{path} is stale: pyproject.toml has changed since. Run `uv lock` there.")
-    remedy = "Set the entry's `python`" if "Python requirement" in said else "Try `uv lock` there"
-    raise BenchError(f"{path} may be stale or damaged, for uv says: {said.rstrip('.')}. {remedy}.")
+    remedy = (
+        "Set the entry's `python`" if "Python requirement" in complaint else "Try `uv lock` there"
+    )
+    raise BenchError(
+        f"{path} may be stale or damaged, for uv says: {complaint.rstrip('.')}. {remedy}."
+    )
 
 
 def _location(path_or_url: str, folder: Path) -> str:
     return path_or_url if "://" in path_or_url else (folder / path_or_url).resolve().as_uri()
 
 
-def _best_hash(hashes: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Return the kind and value of at most one hash of a file."""
-    return [(kind, hashes[kind]) for kind in _HASHES if kind in hashes][:1]
+def _best_hash_kind(hashes: Mapping[str, str]) -> str | None:
+    return next((kind for kind in _HASHES if kind in hashes), None)
 
 
 def _cannot_check(lock: Path, package: "Package") -> BenchError:
@@ -164,18 +179,24 @@ def _address(package: "Package", lock: Path) -> str | None:
     if directory := package.directory:
         return _location(os.path.join(directory.path, directory.subdirectory or ""), folder)
     if archive := package.archive:
-        parts = [f"{kind}={value}" for kind, value in _best_hash(archive.hashes)]
-        if archive.hashes and not parts:
+        parts = []
+        if kind := _best_hash_kind(archive.hashes):
+            parts.append(f"{kind}={archive.hashes[kind]}")
+        elif archive.hashes:
             raise _cannot_check(lock, package)
-        parts += [f"subdirectory={archive.subdirectory}"] if archive.subdirectory else []
+        if archive.subdirectory:
+            parts.append(f"subdirectory={archive.subdirectory}")
         address = _location(archive.url or str(archive.path), folder)
         return f"{address}#{'&'.join(parts)}" if parts else address
     return None
 
 
-def _where(index_option: str | None, files: Sequence[str], folder: Path) -> list[str]:
-    """The options that let an installer find a package's files."""
-    places = {_location(file, folder).rpartition("/")[0] for file in files}
-    if local := sorted(place for place in places if place.startswith("file:")):
-        return [f"--find-links {place}" for place in local]
-    return [index_option] if index_option else []
+def _options_for(package: "Package", folder: Path, named_indexes: Mapping[str, str]) -> list[str]:
+    """Return the options that let an installer find a package's files."""
+    locations = (_location(file.url or str(file.path), folder) for file in _files_of(package))
+    places = {location.rpartition("/")[0] for location in locations}
+    if local_places := sorted(place for place in places if place.startswith("file:")):
+        return [f"--find-links {place}" for place in local_places]
+    # The site's own indexes stand in for any that the project does not name itself.
+    option = named_indexes.get(without_login(package.index or "").rstrip("/"))
+    return [option] if option else []

@@ -19,15 +19,17 @@ from benchbase.envs.projects import local_path
 from benchbase.envs.pyproject import (
     FILE,
     SETUP_FILES,
+    extras_suffix,
+    packages_with_uv_sources,
     project_requirements,
     read_pyproject,
     setup_file_in,
-    with_own_sources,
     workspace_root,
 )
 from benchbase.envs.requirements import (
     Requirements,
     add_requirement,
+    name_of,
     parsed,
     read_constraints,
     read_requirements,
@@ -37,6 +39,8 @@ from benchbase.suite.model import PipSettings
 
 
 class Needs(Struct, frozen=True):
+    """The requirements of one benchmark folder, with the pins and locks that are in force."""
+
     name: str  # of a benchmark that uses the folder
     folder: Path
     source: Path  # of its requirements
@@ -49,18 +53,19 @@ class Needs(Struct, frozen=True):
 
     @property
     def compiled_path(self) -> Path:
-        """Where pip-compile and uv would write the versions of its requirements."""
+        """Return where pip-compile and uv would write the versions of its requirements."""
         if self.is_from_a_project:
             return self.source.with_name("requirements.txt")
         return self.source.with_suffix(".txt")
 
     @property
     def named(self) -> list[str]:
-        """The requirements by name, with those that another tool's lock lists."""
+        """Return the requirements by name, with those that another tool's lock lists."""
         return [*self.requirements.named, *(self.versions.named if self.versions else ())]
 
     @property
     def is_project(self) -> bool:
+        """Say whether its requirements are those of a pyproject.toml."""
         return self.source.name == FILE
 
     @property
@@ -70,22 +75,25 @@ class Needs(Struct, frozen=True):
 
     @property
     def has_its_own_lock(self) -> bool:
-        """One that another tool keeps."""
+        """Say whether its pins are from a lock that another tool keeps."""
         return self.lock is not None and variant_written_for(self.lock) is None
 
     @property
     def launcher(self) -> list[str]:
-        """voir's line, unless it needs nothing of voir that it does not ask for itself."""
-        named = {canonicalize_name(parsed(line).name) for line in self.requirements.named}
-        return [LAUNCHER] if "voir" in self.from_voir or self.from_voir - named else []
+        """Return voir's line, unless it needs nothing of voir that it does not ask for itself."""
+        asked_for = set(map(name_of, self.requirements.named))
+        if "voir" in self.from_voir or not self.from_voir <= asked_for:
+            return [LAUNCHER]
+        return []
 
     @property
     def inputs(self) -> str:
+        """Return a digest of its requirements, which `bench pin` writes into the pinned file."""
         return digest(sorted(set(self.requirements.portable)))
 
     @property
     def fingerprint(self) -> str:
-        """Of the requirements and the pins, alike on any machine."""
+        """Return a digest of its requirements and its pins, which is alike on any machine."""
         parts = [self.inputs, self.pinned.content.portable if self.pinned else None]
         if self.versions:
             addresses = map(without_login, self.versions.addresses.values())
@@ -94,26 +102,30 @@ class Needs(Struct, frozen=True):
 
     @property
     def is_stamped(self) -> bool:
-        """Whether `bench pin` wrote the pinned file, from these requirements."""
+        """Say whether `bench pin` wrote the pinned file, from these requirements."""
         return self.pinned is not None and self.pinned.inputs == self.inputs
 
     def stale_lock(self, python: str) -> str | None:
-        """What is wrong with its lock, and the remedy."""
+        """Return what is wrong with its lock, if anything, and the remedy."""
         if self.versions:
             conflict = self.versions.conflict_with(self.requirements.named, python)
-            return conflict and (
+            if not conflict:
+                return None
+            return (
                 f"{self.versions.path} is stale: {conflict} in {self.source.name}. "
                 "Write it again with the tool that wrote it."
             )
-        if self.lock and self.pinned and self.pinned.misfit:
-            return f"{self.lock} does not fit here: {self.pinned.misfit}."
-        if not (reason := self.lock and self.stale_because((), python)):
+        if not self.lock:
             return None
-        tool = "the tool that wrote it" if self.has_its_own_lock else "`bench pin`"
-        return f"{self.lock} is stale: {reason}. Write it again with {tool}."
+        if self.pinned and self.pinned.misfit:
+            return f"{self.lock} does not fit here: {self.pinned.misfit}."
+        if reason := self.stale_because((), python):
+            tool = "the tool that wrote it" if self.has_its_own_lock else "`bench pin`"
+            return f"{self.lock} is stale: {reason}. Write it again with {tool}."
+        return None
 
     def stale_because(self, constraints: Iterable[str], python: str) -> str | None:
-        """Why the pinned file no longer follows from its inputs, as far as can be told offline."""
+        """Return why the pinned file no longer follows from its inputs, as far as it shows offline."""
         if self.pinned is None:
             return "it has no pinned file"
         if self.lock and self.lock.name == UV_LOCK:  # uv has checked it
@@ -132,62 +144,81 @@ class Needs(Struct, frozen=True):
                 return f"its pin {pin.name}=={pin.version} does not satisfy {wanted}"
             if not pin and self.pinned.inputs is None and line in self.requirements.named:
                 return f"its pinned file lacks {wanted.name}"
-        for pin in excluded_by_the_site(self, python):
+        if excluded := excluded_by_the_site(self, python):
+            pin = excluded[0]
             return f"the site's constraints exclude its pin {pin.name}=={pin.version}"
         return None
 
 
 def read_needs(
-    name: str, folder: Path, variant: str, file: str, pip: PipSettings, python: str | None
+    name: str, folder: Path, variant: str, file: str, *, pip: PipSettings, python: str | None
 ) -> Needs:
+    """Read what the benchmark `name` needs. `file` is the name that its requirements go by."""
     source = folder / file
     pinned_path = source.with_name(".".join(filter(None, [source.stem, variant, "txt"])))
-    if not source.exists() and pinned_path.name != "requirements.txt":
-        plain = folder / "requirements.txt"
-        source = plain if plain.exists() else source
-    could_be_a_project = not source.exists() if pip.project is None else pip.project
-    if is_project := bool(could_be_a_project and read_pyproject(folder)):
-        source, requirements = folder / FILE, project_requirements(folder, pip.extras, pip.groups)
-    elif pip.project and (setup_file := setup_file_in(folder)):
-        if pip.groups:
-            raise BenchError(f"{name} has pip.groups, which only a {FILE} can define.")
-        # Its dependencies are known only to its build, which may well read the requirements file.
-        requirements = read_requirements(source) if source.exists() else Requirements()
-        source = source if source.exists() else setup_file
-        if folder.resolve() not in map(local_path, requirements.direct) or pip.extras:
-            extras = f"[{','.join(pip.extras)}]" if pip.extras else ""
-            add_requirement(requirements, f".{extras}", folder, str(setup_file))
-    elif pip.project or pip.extras or pip.groups:
+    plain_file = folder / "requirements.txt"
+    if not source.exists() and pinned_path.name != plain_file.name and plain_file.exists():
+        source = plain_file
+    source, requirements = _read_source(name, folder, source, pip)
+    needs = Needs(name, folder, source, requirements, pinned_path=None, pinned=None)
+    if variant == "unpinned":
+        _refuse_unlocked_sources(needs)
+        return needs
+
+    needs = replace(needs, pinned_path=pinned_path, pinned=read_pinned(pinned_path))
+    if pip.project is not False and (lock := _lock_of(needs, variant)):
+        return _with_lock(needs, lock, read_lock(lock, folder, pip.extras, pip.groups, python))
+    _refuse_unlocked_sources(needs)
+    if versions := _version_lock_of(needs, pip, python):
+        return replace(needs, requirements=versions.applied_to(requirements), versions=versions)
+    return needs
+
+
+def _read_source(
+    name: str, folder: Path, requirements_file: Path, pip: PipSettings
+) -> tuple[Path, Requirements]:
+    """Return the file that says what a folder requires, and what it says."""
+    has_file = requirements_file.exists()
+    may_be_a_project = not has_file if pip.project is None else pip.project
+    if may_be_a_project and read_pyproject(folder):
+        return folder / FILE, project_requirements(folder, pip.extras, pip.groups)
+
+    setup_file = setup_file_in(folder) if pip.project else None
+    if not setup_file and (pip.project or pip.extras or pip.groups):
         raise BenchError(
             f"{name} has pip settings for a project, but {folder} is not installed as one. "
             f"It needs a {FILE} or a setup.py, and pip.project: true if it has a requirements file "
             "too."
         )
-    else:
-        requirements = read_requirements(source) if source.exists() else Requirements()
-    needs = Needs(name, folder, source, requirements, None, None)
-    if variant != "unpinned":
-        needs = replace(needs, pinned_path=pinned_path, pinned=read_pinned(pinned_path))
-    if not needs.pinned_path or pip.project is False or not (lock := _lock_of(needs, variant)):
-        _refuse_unlocked_sources(needs)
-        if needs.pinned_path and (versions := _version_lock_of(needs, pip, python)):
-            return replace(needs, requirements=versions.applied_to(requirements), versions=versions)
-        return needs
-    pinned = read_lock(lock, folder, pip.extras, pip.groups, python)
-    if is_project:  # its lock says where each of the others is, and at which commit
-        own = [line for line in requirements.direct if local_path(line) == folder.resolve()]
-        requirements = replace(requirements, direct=[*own, *pinned.content.direct])
-    placed = {line.partition(" @ ")[0] for line in pinned.content.direct}
-    named = [n for n in requirements.named if canonicalize_name(parsed(n).name) not in placed]
-    return replace(needs, requirements=replace(requirements, named=named), pinned=pinned, lock=lock)
+    if pip.groups:
+        raise BenchError(f"{name} has pip.groups, which only a {FILE} can define.")
+    requirements = read_requirements(requirements_file) if has_file else Requirements()
+    if not setup_file:
+        return requirements_file, requirements
+
+    # Its dependencies are known only to its build, which may well read the requirements file.
+    if pip.extras or folder.resolve() not in map(local_path, requirements.direct):
+        add_requirement(requirements, f".{extras_suffix(pip.extras)}", folder, str(setup_file))
+    return (requirements_file if has_file else setup_file), requirements
+
+
+def _with_lock(needs: Needs, lock: Path, pinned: PinnedFile) -> Needs:
+    """Return the needs with the pins of a uv.lock or a pylock.toml."""
+    direct = needs.requirements.direct
+    if needs.is_project:  # its lock says where each of the others is, and at which commit
+        itself = [line for line in direct if local_path(line) == needs.folder.resolve()]
+        direct = [*itself, *pinned.content.direct]
+    with_an_address = {line.partition(" @ ")[0] for line in pinned.content.direct}
+    named = [line for line in needs.requirements.named if name_of(line) not in with_an_address]
+    requirements = replace(needs.requirements, named=named, direct=direct)
+    return replace(needs, requirements=requirements, pinned=pinned, lock=lock)
 
 
 def _version_lock_of(needs: Needs, pip: PipSettings, python: str | None) -> VersionLock | None:
     if needs.pinned and needs.pinned.inputs is None:
         return None  # another tool compiled a file for this very variant, as milabench does
-    if needs.compiled_path not in (needs.source, needs.pinned_path) and (
-        compiled := read_compiled(needs.compiled_path)
-    ):
+    is_another_file = needs.compiled_path not in (needs.source, needs.pinned_path)
+    if is_another_file and (compiled := read_compiled(needs.compiled_path)):
         return compiled
     if pip.project is False:
         return None
@@ -195,29 +226,36 @@ def _version_lock_of(needs: Needs, pip: PipSettings, python: str | None) -> Vers
 
 
 def _refuse_unlocked_sources(needs: Needs) -> None:
-    """Or a stranger's package of the same name would come from the index."""
-    named = {canonicalize_name(parsed(line).name) for line in needs.requirements.named}
-    if needs.is_project and (own := sorted(named & with_own_sources(needs.folder))):
+    """Fail if a stranger's package could come from the index in place of a uv source."""
+    if not needs.is_project:
+        return
+    named = set(map(name_of, needs.requirements.named))
+    if packages := sorted(named & packages_with_uv_sources(needs.folder)):
         raise BenchError(
-            f"{needs.source} takes {', '.join(own)} from [tool.uv.sources], which benchbase follows "
-            "only through a lock. Run `uv lock`, commit its file, and use a variant that is pinned."
+            f"{needs.source} takes {', '.join(packages)} from [tool.uv.sources], which benchbase "
+            "follows only through a lock. Run `uv lock`, commit its file, and use a variant that "
+            "is pinned."
         )
 
 
 def _lock_of(needs: Needs, variant: str) -> Path | None:
-    """A project's own lock comes before a pinned file, and any other after it."""
+    """Return the lock in force. A project's comes before a pinned file, and any other after it."""
     pylock = pylock_path(needs.folder, variant)
     if needs.is_project and (uv_lock := workspace_root(needs.folder) / UV_LOCK).is_file():
         return uv_lock
     comes_first = needs.is_project and variant_written_for(pylock) is None
-    return pylock if pylock.is_file() and (comes_first or not needs.pinned) else None
+    if pylock.is_file() and (comes_first or not needs.pinned):
+        return pylock
+    return None
 
 
 def excluded_by_the_site(needs: Needs, python: str | None = None) -> list[Pin]:
     """Return the pins of its pinned file that the site's pip constraints do not allow."""
     if needs.lock or needs.pinned is None:
         return []
-    markers = {"extra": "", **({"python_version": python} if python else {})}
+    markers = {"extra": ""}
+    if python:
+        markers["python_version"] = python
     excluded = []
     # One that is given by an address is left to the installer.
     for file in filter(os.path.isfile, tools.site_constraints()):

@@ -3,7 +3,7 @@
 import configparser
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -14,7 +14,7 @@ from benchbase.core.records import Struct
 from benchbase.envs.needs import Needs
 from benchbase.envs.projects import local_path
 from benchbase.envs.pyproject import declared_name, read_pyproject, setup_file_in
-from benchbase.envs.requirements import parsed
+from benchbase.envs.requirements import name_of
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import command_lines
 
@@ -33,7 +33,7 @@ class OwnPackage(Struct, frozen=True):
 
     def among(self, overrides: Iterable[str]) -> list[str]:
         """Return a resolver's overrides, with this package taken from its folder."""
-        others = [line for line in overrides if canonicalize_name(parsed(line).name) != self.name]
+        others = [line for line in overrides if name_of(line) != self.name]
         return [*others, f"{self.name} @ {self.project.as_uri()}"]
 
     def is_imported_in_place(self, benchmark: Benchmark) -> bool:
@@ -142,11 +142,13 @@ def needs_its_setup_file(benchmark: Benchmark) -> bool:
     )
 
 
-def _up_to_the_repository(folder: Path) -> Iterator[Path]:
-    """Yield the folder and, if it is in a repository, those above it there."""
+def _up_to_the_repository(folder: Path) -> list[Path]:
+    """Return the folder and, if it is in a repository, those above it there."""
     folders = [folder, *folder.parents]
-    depth = next((n for n, above in enumerate(folders) if os.path.exists(above / ".git")), 0)
-    yield from folders[: depth + 1]
+    for depth, above in enumerate(folders):
+        if os.path.exists(above / ".git"):
+            return folders[: depth + 1]
+    return [folder]
 
 
 def shadowed_package(
@@ -162,7 +164,7 @@ def shadowed_package(
     if package.project in map(local_path, needs.requirements.direct):
         return None  # a bundle installs it by name
     # A folder of benchmarks beside a project may well ask for one of that project's releases.
-    asked_for = {canonicalize_name(parsed(line).name) for line in needs.requirements.named}
+    asked_for = set(map(name_of, needs.requirements.named))
     if package.project != folder and package.name in asked_for:
         return None
     return None if package.is_imported_in_place(benchmark) else package

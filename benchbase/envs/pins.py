@@ -14,6 +14,8 @@ LAUNCHER = "voir>=0.2.24,<0.3"
 
 
 class Pin(Struct, frozen=True):
+    """The exact version of one package."""
+
     name: str
     version: str
     line: str  # with its marker and hashes
@@ -21,9 +23,11 @@ class Pin(Struct, frozen=True):
 
 
 class PinnedFile(Struct, frozen=True):
+    """The pins of a pinned file or of a lock."""
+
     pins: dict[str, Pin]
-    python: str | None
-    inputs: str | None
+    python: str | None  # the minor version that they were made for
+    inputs: str | None  # a digest of the requirements, if `bench pin` wrote the file
     content: Requirements
     misfit: str | None = None  # why a lock is not for this machine, and the remedy
 
@@ -35,19 +39,25 @@ class PinnedFile(Struct, frozen=True):
 def read_pinned(path: Path) -> PinnedFile | None:
     if not path.exists():
         return None
-    text, content = read_text(path), read_requirements(path)
+    text = read_text(path)
+    content = read_requirements(path)
     python = re.search(r"^#.* (?:for|with) Python (\d+\.\d+)", text, re.MULTILINE)
     inputs = re.search(r"^# Inputs: (\w+)", text, re.MULTILINE)
-    pins = {pin.name: pin for pin in map(_pin, content.named) if pin}
-    return PinnedFile(pins, python and python[1], inputs and inputs[1], content)
+    return PinnedFile(
+        pins={pin.name: pin for pin in map(_pin, content.named) if pin},
+        python=python[1] if python else None,
+        inputs=inputs[1] if inputs else None,
+        content=content,
+    )
 
 
 def _pin(line: str) -> Pin | None:
+    """Return None unless the line gives an exact version."""
     requirement = parsed(line)
-    exact = [
-        s.version for s in requirement.specifier if s.operator == "==" and "*" not in s.version
-    ]
-    return Pin(canonicalize_name(requirement.name), exact[0], line) if exact else None
+    for specifier in requirement.specifier:
+        if specifier.operator == "==" and "*" not in specifier.version:
+            return Pin(canonicalize_name(requirement.name), specifier.version, line)
+    return None
 
 
 def hashes_by_pin(lines: Iterable[str]) -> dict[str, str]:
@@ -61,37 +71,54 @@ def hashes_by_pin(lines: Iterable[str]) -> dict[str, str]:
 
 
 def parse_compiled(text: str) -> list[Pin]:
-    """A resolver's output. An address or path has an empty line: requirements.in keeps those."""
+    """Read a resolver's output.
+
+    The pin of an address or a path has an empty line, since requirements.in keeps those.
+    """
     pins = []
     for block in re.split(r"\n(?=\S)", text.replace("\\\n", " ")):
         head, _, notes = block.partition("\n")
         line = " ".join(head.split())
         if not line or line.startswith("#"):
             continue
-        via = [note.strip("# \t").removeprefix("via").strip() for note in notes.splitlines()]
-        needed_by = tuple(
-            Path(v).name if v.startswith("-r") else v for v in via if v and v[:2] != "-c"
-        )
+        needed_by = _needed_by(notes)
+        without_local_version = re.sub(r"(==[^\s;+]+)\+[^\s;]+", r"\1", line)  # such as +cpu
         if "/" in line.partition(";")[0]:
-            pins.append(Pin(canonicalize_name(line.partition(" @")[0]), "", "", needed_by))
-        elif pin := _pin(re.sub(r"(==[^\s;+]+)\+[^\s;]+", r"\1", line)):  # without +cpu
+            name = canonicalize_name(line.partition(" @")[0])
+            pins.append(Pin(name, version="", line="", needed_by=needed_by))
+        elif pin := _pin(without_local_version):
             pins.append(Pin(pin.name, pin.version, pin.line, needed_by))
     return pins
 
 
+def _needed_by(notes: str) -> tuple[str, ...]:
+    """Return the packages and the requirements files that a pin's `# via` comments name."""
+    names = []
+    for note in notes.splitlines():
+        cited = note.strip("# \t").removeprefix("via").strip()
+        if cited.startswith("-r"):
+            names.append(Path(cited).name)
+        elif cited and not cited.startswith("-c"):
+            names.append(cited)
+    return tuple(names)
+
+
 def share_of(pins: list[Pin], source: str) -> list[Pin]:
-    """The part of a joint resolution that the input file `source` leads to."""
-    known = {pin.name for pin in pins}
+    """Return the part of a joint resolution that the input file `source` leads to."""
     reached = {source}
     # A local project is listed by path but cited by name, so what it needs cannot be traced.
     if any(not pin.line and source in pin.needed_by for pin in pins):
-        reached |= {v for pin in pins for v in pin.needed_by if v not in known and v[-3:] != ".in"}
-    while more := {pin.name for pin in pins if reached & set(pin.needed_by)} - reached:
-        reached |= more
-    return [pin for pin in pins if pin.name in reached and pin.line]
+        cited = {name for pin in pins for name in pin.needed_by if not name.endswith(".in")}
+        reached |= cited - {pin.name for pin in pins}
+    while True:
+        needed = {pin.name for pin in pins if not reached.isdisjoint(pin.needed_by)}
+        if needed <= reached:
+            return [pin for pin in pins if pin.name in reached and pin.line]
+        reached |= needed
 
 
 def render_pinned(pins: list[Pin], python: str, source: str, inputs: str) -> str:
+    """Return the text of a pinned file."""
     lines = [
         f"# Pinned by `bench pin` for Python {python}. To change it, edit {source}.",
         f"# Inputs: {inputs}",

@@ -30,7 +30,10 @@ def parse_toml(text: str, origin: Path) -> dict[str, Any]:
 
 
 def read_pyproject(folder: Path) -> dict[str, Any]:
-    """Empty unless it describes a project: many hold only the settings of tools."""
+    """Return the content of a folder's pyproject.toml, if that describes a project.
+
+    Many hold only the settings of tools, and the result is then empty.
+    """
     if not (path := folder / FILE).is_file():
         return {}
     content = parse_toml(read_text(path), path)
@@ -59,6 +62,7 @@ def declared_name(folder: Path) -> str | None:
 
 
 def _table(content: Any, *keys: str) -> dict[str, Any]:
+    """Return the table that these keys lead to, or an empty one."""
     for key in keys:
         content = content.get(key) if isinstance(content, dict) else None
     return content if isinstance(content, dict) else {}
@@ -71,8 +75,10 @@ def _listed(lines: Any) -> list[str]:
 
 
 def workspace_root(folder: Path) -> Path:
-    """Where uv keeps its lock: above it, if it is a member of a workspace."""
-    for root in (above for above in folder.parents if os.path.isfile(above / FILE)):
+    """Return where uv keeps a project's lock, which is above it for a member of a workspace."""
+    for root in folder.parents:
+        if not os.path.isfile(root / FILE):
+            continue
         members = _uv_settings(root, "workspace").get("members", ())
         if any(folder in root.glob(pattern) for pattern in members if pattern.strip("./")):
             return root
@@ -83,8 +89,8 @@ def _uv_settings(folder: Path, key: str) -> dict[str, Any]:
     return _table(parse_toml(read_text(folder / FILE), folder / FILE), "tool", "uv", key)
 
 
-def with_own_sources(folder: Path) -> set[str]:
-    """The packages that it tells uv to take from elsewhere than the index."""
+def packages_with_uv_sources(folder: Path) -> set[str]:
+    """Return the packages that a project tells uv to take from elsewhere than the index."""
     sources = {**_uv_settings(workspace_root(folder), "sources"), **_uv_settings(folder, "sources")}
     return set(map(canonicalize_name, sources))
 
@@ -92,53 +98,65 @@ def with_own_sources(folder: Path) -> set[str]:
 def project_requirements(
     folder: Path, extras: Sequence[str], groups: Sequence[str]
 ) -> Requirements:
-    content, found, path = read_pyproject(folder), Requirements(), folder / FILE
+    """Return a project's dependencies, and the project itself if it is to be built."""
+    path = folder / FILE
+    content = read_pyproject(folder)
+    requirements = Requirements()
     try:
-        wanted = [
-            *_listed(_table(content, "project").get("dependencies", [])),
-            *_of_groups(content, groups, path),
-        ]
-        for one in _with_extras(content, wanted, extras, path, set()):
-            add_requirement(found, str(one), folder, str(path))
+        dependencies = _listed(_table(content, "project").get("dependencies", []))
+        lines = [*dependencies, *_of_groups(content, groups, path)]
+        for requirement in _with_extras(content, lines, extras, path, seen=set()):
+            add_requirement(requirements, str(requirement), folder, str(path))
     except (ValueError, TypeError) as error:
         problem = str(error).splitlines()[0]
         raise BenchError(
             f"{path}: {problem}. List dependencies as texts, such as 'numpy>=2'."
         ) from None
-    # As for uv, one that does not say how it is built is only a list of dependencies.
-    is_built = "build-system" in content or any(
-        map(Path.exists, (folder / "setup.py", folder / "src"))
-    )
-    if _table(content, "tool", "uv").get("package", is_built):
+    if _is_built(content, folder):
         name = _table(content, "project").get("name")
-        chosen = f"[{','.join(extras)}]" if extras else ""
-        add_requirement(found, f"{name}{chosen} @ ./" if name else f".{chosen}", folder, str(path))
-    return found
+        suffix = extras_suffix(extras)
+        line = f"{name}{suffix} @ ./" if name else f".{suffix}"
+        add_requirement(requirements, line, folder, str(path))
+    return requirements
+
+
+def extras_suffix(extras: Sequence[str]) -> str:
+    """Return what follows a package's name to ask for these extras, such as `[fast,gpu]`."""
+    return f"[{','.join(extras)}]" if extras else ""
+
+
+def _is_built(content: dict[str, Any], folder: Path) -> bool:
+    """Say whether a project is a package. As for uv, any other is only a list of dependencies."""
+    has_a_build = (
+        "build-system" in content or (folder / "setup.py").exists() or (folder / "src").exists()
+    )
+    return bool(_table(content, "tool", "uv").get("package", has_a_build))
 
 
 def _with_extras(
     content: dict[str, Any], lines: Sequence[str], extras: Sequence[str], path: Path, seen: set[str]
 ) -> Iterator[Requirement]:
-    """A project may require itself, to make one extra of others."""
+    """Yield the requirements of the extras that are not yet `seen`, and then those of `lines`."""
     project = _table(content, "project")
-    known = {
-        canonicalize_name(n): own for n, own in _table(project, "optional-dependencies").items()
-    }
-    is_declared = project and "optional-dependencies" not in project.get("dynamic", ())
+    optional = _table(project, "optional-dependencies")
+    lines_by_extra = {canonicalize_name(name): listed for name, listed in optional.items()}
+    are_all_declared = project and "optional-dependencies" not in project.get("dynamic", ())
     for extra in map(canonicalize_name, extras):
-        if extra not in known and is_declared:
-            raise BenchError(f"{path} has no extra '{extra}'.{suggest(extra, known)}")
+        if extra not in lines_by_extra and are_all_declared:
+            raise BenchError(f"{path} has no extra '{extra}'.{suggest(extra, lines_by_extra)}")
         if extra not in seen:
             seen.add(extra)
-            yield from _with_extras(content, _listed(known.get(extra, [])), (), path, seen)
-    for one in map(Requirement, lines):
-        if canonicalize_name(one.name) == canonicalize_name(project.get("name", "")):
-            yield from _with_extras(content, (), sorted(one.extras), path, seen)
+            yield from _with_extras(content, _listed(lines_by_extra.get(extra, [])), (), path, seen)
+    for requirement in map(Requirement, lines):
+        # A project may require itself, to make one extra of others.
+        if canonicalize_name(requirement.name) == canonicalize_name(project.get("name", "")):
+            yield from _with_extras(content, (), sorted(requirement.extras), path, seen)
         else:
-            yield one
+            yield requirement
 
 
 def _of_groups(content: dict[str, Any], groups: Sequence[str], path: Path) -> Sequence[str]:
+    """Return the requirements of these dependency groups."""
     from packaging.dependency_groups import resolve_dependency_groups
 
     known = _table(content, "dependency-groups")

@@ -11,7 +11,10 @@ _FORMAT = 1
 
 
 def read_stamp(path: Path) -> dict[str, Any]:
-    """Empty if there is none that this release understands, so the step is done again."""
+    """Return a stamp's content.
+
+    It is empty if there is none that this release understands, so that the step is done again.
+    """
     try:
         stamp: dict[str, Any] = json.loads(path.read_bytes())
         return stamp if stamp["format"] == _FORMAT else {}
@@ -24,6 +27,7 @@ def write_stamp(path: Path, content: dict[str, Any]) -> None:
 
 
 def file_digest(path: Path, length: int = 16) -> str | None:
+    """Return the first `length` digits of a file's SHA-256, or None if it is no file."""
     if not path.is_file():
         return None
     hashed = hashlib.sha256()

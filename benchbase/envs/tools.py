@@ -33,7 +33,8 @@ _SYSTEM_AUTHORITIES = (  # of Debian, Red Hat and SUSE
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
 )
-_WHERE = ("index-url", "find-links", "no-index", "trusted-host")
+_WHERE_TO_LOOK = ("index-url", "find-links", "no-index", "trusted-host")
+_PIP = (sys.executable, "-m", "pip")
 _UV_LISTS = {
     "find-links": "--find-links",
     "trusted-host": "--allow-insecure-host",
@@ -42,7 +43,9 @@ _UV_LISTS = {
 }
 
 
-class Command(Struct, frozen=True):
+class ToolCommand(Struct, frozen=True):
+    """A command line, and the variables that it gets on top of `tool_variables`."""
+
     argv: list[str]
     env: dict[str, str]  # addresses go here: anyone can read a command line
 
@@ -71,28 +74,25 @@ def _can_write_in(folder: Path | None) -> bool:
 
 @functools.cache
 def _stand_in_home() -> "tempfile.TemporaryDirectory[str]":
-    """Python removes it when the process ends."""
+    """Return a temporary home, which Python removes when the process ends."""
     return tempfile.TemporaryDirectory(prefix="bench-home-")
 
 
 @once_a_command
 def pip_settings() -> dict[str, str]:
-    """What `pip install` would use here, from all of pip's files and variables."""
-    asked = subprocess.run(
-        [sys.executable, "-m", "pip", "config", "list"],
-        env=tool_variables(),
-        capture_output=True,
-        text=True,
+    """Return what `pip install` would use here, from all of pip's files and variables."""
+    answer = subprocess.run(
+        [*_PIP, "config", "list"], env=tool_variables(), capture_output=True, text=True
     )
-    if asked.returncode:
+    if answer.returncode:
         raise PhaseError("pip cannot read its settings. `pip config list` shows why.")
-    listed = dict(line.split("=", 1) for line in asked.stdout.splitlines() if "=" in line)
-    return {
-        key.removeprefix(section): value
-        for section in ("global.", "install.", ":env:.")
-        for key, quoted in listed.items()
-        if key.startswith(section) and (value := ast.literal_eval(quoted))
-    }
+    listed = dict(line.split("=", 1) for line in answer.stdout.splitlines() if "=" in line)
+    settings = {}
+    for section in ("global.", "install.", ":env:."):  # each overrides those before it
+        for key, quoted in listed.items():
+            if key.startswith(section) and (value := ast.literal_eval(quoted)):
+                settings[key.removeprefix(section)] = value
+    return settings
 
 
 def site_constraints() -> list[str]:
@@ -100,18 +100,25 @@ def site_constraints() -> list[str]:
 
 
 def _extra_indexes(index: str | None) -> str:
-    return " ".join([*pip_settings().get("extra-index-url", "").split(), *filter(None, [index])])
+    """Return the site's extra indexes and this one, as the value of a variable."""
+    addresses = pip_settings().get("extra-index-url", "").split()
+    if index:
+        addresses.append(index)
+    return " ".join(addresses)
 
 
 def _in_pyenv(python: str | None) -> list[str]:
-    """Neither virtualenv nor uv looks at pyenv's inactive versions."""
+    """Return pyenv's interpreters of a version. Neither virtualenv nor uv finds inactive ones."""
     root = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
-    found = sorted(glob.glob(f"{glob.escape(root)}/versions/*/bin/python"), reverse=True)
-    return [path for path in found if f"{Path(path).parts[-3]}.".startswith(f"{python}.")]
+    interpreters = sorted(glob.glob(f"{glob.escape(root)}/versions/*/bin/python"), reverse=True)
+    return [path for path in interpreters if f"{Path(path).parts[-3]}.".startswith(f"{python}.")]
 
 
 def full_version(python: str | None) -> str:
-    """Of an entry's `python`, which may name an interpreter. It may lack the patch release."""
+    """Return the version of an entry's `python`, which may name an interpreter.
+
+    It may lack the patch release.
+    """
     if not python or re.fullmatch(r"[\d.]+", python):
         return _with_patch(python or "{}.{}".format(*sys.version_info))
     script = "import sys; print('%d.%d.%d' % sys.version_info[:3])"
@@ -121,107 +128,126 @@ def full_version(python: str | None) -> str:
         raise PhaseError(f"Cannot run {python}. Check the entry's `python`.") from None
 
 
+def minor_of(version: str) -> str:
+    """Return 3.11 for 3.11.7."""
+    return ".".join(version.split(".")[:2])
+
+
+def python_markers(python: str | None) -> dict[str, str]:
+    """Return the values that environment markers have for an entry's `python`."""
+    version = full_version(python)
+    return {"python_version": minor_of(version), "python_full_version": version}
+
+
 def export_lock(
     project: Path, extras: Sequence[str], groups: Sequence[str], python: str | None
 ) -> list[str]:
-    """Under the project's own settings: with the site's index, uv would call the lock stale."""
+    """Return the command line that prints a uv.lock as a pylock.toml.
+
+    It runs under the project's own settings. With the site's index, uv would call the lock stale.
+    """
     import uv
 
+    interpreter = next(iter(_in_pyenv(python)), python or sys.executable)
     argv = [uv.find_uv_bin(), "export", "--locked", "--format=pylock.toml", f"--project={project}"]
     argv += ["--no-default-groups", "--no-python-downloads", "--no-progress", "--color=never"]
-    argv += [f"--python={next(iter(_in_pyenv(python)), python or sys.executable)}"]
-    return argv + [f"--extra={one}" for one in extras] + [f"--group={one}" for one in groups]
+    argv.append(f"--python={interpreter}")
+    argv += [f"--extra={extra}" for extra in extras]
+    argv += [f"--group={group}" for group in groups]
+    return argv
 
 
-def make_venv(path: Path, python: str | None) -> Command:
-    chosen = [f"--python={one}" for one in (python or sys.executable, *_in_pyenv(python))]
-    return Command([sys.executable, "-m", "virtualenv", "--no-seed", *chosen, str(path)], {})
+def make_venv(path: Path, python: str | None) -> ToolCommand:
+    interpreters = [python or sys.executable, *_in_pyenv(python)]
+    choices = [f"--python={interpreter}" for interpreter in interpreters]
+    return ToolCommand([sys.executable, "-m", "virtualenv", "--no-seed", *choices, str(path)], {})
 
 
 def install(
     installer: str, prefix: Path, files: list[str], index: str | None, afresh: bool = False
-) -> Command:
-    """`afresh` takes nothing from a cache."""
-    python, refresh = str(prefix / "bin" / "python"), ["--reinstall"] if afresh else []
+) -> ToolCommand:
+    """Return the command that installs into `prefix`. With `afresh`, it trusts no cache."""
+    python = str(prefix / "bin" / "python")
+    reinstall = ["--reinstall"] if afresh else []
     if target := packages_for_image(prefix):  # its Python runs only inside the image
-        return _uv(
-            ["install", *_interpreter(prefix), f"--target={target}", *refresh, *files], index
-        )
+        words = ["install", *_interpreter(prefix), f"--target={target}"]
+        return _uv([*words, *reinstall, *files], index)
     if installer == "uv":
-        return _uv(["install", "--compile-bytecode", "--python", python, *refresh, *files], index)
-    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-input"]
-    pip += ["--no-cache-dir", "--force-reinstall"] if afresh else []
-    return Command([*pip, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
+        return _uv(["install", "--compile-bytecode", "--python", python, *reinstall, *files], index)
+    argv = [*_PIP, "--python", python, "install", "--no-input"]
+    if afresh:
+        argv += ["--no-cache-dir", "--force-reinstall"]
+    return ToolCommand([*argv, *files], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
 
 
-def make_wheels(prefix: Path | None, wanted: str, folder: Path, index: str | None) -> Command:
-    """For that environment's Python, or else for ours."""
-    if prefix and (target := packages_for_image(prefix)):
-        version = target.parent.name.removeprefix("python")
-        words = [
-            "download",
-            f"--python-version={version}",
-            "--only-binary=:all:",
-            f"--dest={folder}",
-        ]
+def make_wheels(prefix: Path | None, wanted: str, folder: Path, index: str | None) -> ToolCommand:
+    """Return the command that puts a wheel of each package in the file `wanted` into `folder`.
+
+    They are for the Python of the environment `prefix`, or else for ours.
+    """
+    argv = list(_PIP)
+    if prefix and (version := _image_python(prefix)):
+        argv += ["download", f"--python-version={version}", "--only-binary=:all:"]
+        argv.append(f"--dest={folder}")
     else:
-        words = [f"--python={prefix / 'bin' / 'python'}"] if prefix else []
-        words += ["wheel", f"--wheel-dir={folder}"]
-    argv = [sys.executable, "-m", "pip", *words, "--no-input", "--no-deps", "-r", wanted]
-    argv += ["--no-cache-dir"] if prefix else []  # its build of a source archive may be stale
-    argv += ["--retries=1"] if index else []  # it would wait anew for each package if that is down
+        if prefix:
+            argv.append(f"--python={prefix / 'bin' / 'python'}")
+        argv += ["wheel", f"--wheel-dir={folder}"]
+    argv += ["--no-input", "--no-deps", "-r", wanted]
+    if prefix:
+        argv.append("--no-cache-dir")  # its build of a source archive may be stale
+    if index:
+        argv.append("--retries=1")  # it would wait anew for each package if that is down
     # pip reads the settings under [install] for that command alone.
     env = {
-        f"PIP_{key.upper().replace('-', '_')}": v
-        for key, v in pip_settings().items()
-        if key in _WHERE
+        f"PIP_{key.upper().replace('-', '_')}": value
+        for key, value in pip_settings().items()
+        if key in _WHERE_TO_LOOK
     }
-    return Command(argv, env | {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
+    return ToolCommand(argv, env | {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
+
+
+def _image_python(prefix: Path) -> str | None:
+    """Return the minor version of the image's Python that an environment was made for, if any."""
+    packages = packages_for_image(prefix)
+    return packages.parent.name.removeprefix("python") if packages else None
 
 
 def _interpreter(prefix: Path) -> list[str]:
-    if target := packages_for_image(prefix):
-        return [
-            "--python",
-            sys.executable,
-            "--python-version",
-            target.parent.name.removeprefix("python"),
-        ]
+    """Return uv's options that choose an environment's Python."""
+    if version := _image_python(prefix):
+        return ["--python", sys.executable, "--python-version", version]
     return ["--python", str(prefix / "bin" / "python")]
 
 
-def resolve_with_uv(prefix: Path, files: list[str], index: str | None) -> Command:
+def resolve_with_uv(prefix: Path, files: list[str], index: str | None) -> ToolCommand:
     return _uv(["compile", *_interpreter(prefix), "--quiet", *files], index)
 
 
 def _with_patch(python: str) -> str:
-    """Resolvers take 3.11 for 3.11.0, which a package that runs here may not support."""
+    """Add our own patch release to a version, if it is our minor version.
+
+    Resolvers take 3.11 for 3.11.0, which a package that runs here may not support.
+    """
     host = "{}.{}.{}".format(*sys.version_info)
     return host if host.startswith(f"{python}.") else python
 
 
-def resolve_for(python: str, files: list[str], index: str | None) -> Command:
-    """For a version of Python that need not be installed."""
+def resolve_for(python: str, files: list[str], index: str | None) -> ToolCommand:
+    """Return the command that resolves for a version of Python that need not be installed."""
     target = ["--python", sys.executable, "--python-version", _with_patch(python)]
     return _uv(["compile", *target, "--quiet", "--no-header", "--no-annotate", *files], index)
 
 
-def list_releases(name: str, python: str, options: list[str], index: str | None) -> Command:
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "index",
-        "versions",
-        "--no-input",
-        "--disable-pip-version-check",
-    ]
-    words = [word for line in options for word in shlex.split(line)]
-    env = {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)}
-    return Command([*pip, f"--python-version={_with_patch(python)}", *words, "--", name], env)
+def list_releases(name: str, python: str, options: list[str], index: str | None) -> ToolCommand:
+    argv = [*_PIP, "index", "versions", "--no-input", "--disable-pip-version-check"]
+    argv.append(f"--python-version={_with_patch(python)}")
+    for line in options:
+        argv += shlex.split(line)
+    return ToolCommand([*argv, "--", name], {"PIP_EXTRA_INDEX_URL": _extra_indexes(index)})
 
 
-def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> Command:
+def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> ToolCommand:
     options = [
         "--no-config",
         "--no-header",
@@ -231,7 +257,9 @@ def resolve_with_pip_tools(python: str, files: list[str], index: str | None) -> 
     ]
     site = [f"--constraint={path}" for path in site_constraints()]
     env = {"PIP_EXTRA_INDEX_URL": _extra_indexes(index), "PIP_NO_INPUT": "1"}
-    return Command([python, "-m", "piptools", "compile", "--quiet", *options, *site, *files], env)
+    return ToolCommand(
+        [python, "-m", "piptools", "compile", "--quiet", *options, *site, *files], env
+    )
 
 
 @once_a_command
@@ -262,33 +290,46 @@ def trouble_with_index(address: str) -> str | None:
 
 
 def _authorities() -> str | None:
-    """The certificates that pip trusts. uv by itself trusts only those that it was built with."""
+    """Return the file of certificates that pip trusts. uv trusts only those it was built with."""
     named = map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"))
-    return next(
-        (path for path in (*named, *_SYSTEM_AUTHORITIES) if path and os.path.isfile(path)), None
-    )
+    for path in (*named, *_SYSTEM_AUTHORITIES):
+        if path and os.path.isfile(path):
+            return path
+    return None
 
 
-def _uv(words: list[str], index: str | None, strategy: str = "unsafe-best-match") -> Command:
-    """The usual strategy takes the best release on any index, as pip does."""
+def _uv(words: list[str], index: str | None, strategy: str = "unsafe-best-match") -> ToolCommand:
+    """Return a `uv pip` command under the site's pip settings.
+
+    The usual strategy takes the best release on any index, as pip does.
+    """
     import uv
 
-    settings = pip_settings()
     argv = [uv.find_uv_bin(), "pip", *words, "--no-config", f"--index-strategy={strategy}"]
-    argv += [f"--constraint={path}" for path in site_constraints()]
+    return ToolCommand([*argv, *_site_options_for_uv()], _site_variables_for_uv(index))
+
+
+def _site_options_for_uv() -> list[str]:
+    settings = pip_settings()
+    options = [f"--constraint={path}" for path in site_constraints()]
     for key, flag in _UV_LISTS.items():
-        values = settings.get(key, "").split()
-        # pip passes over a folder that is not there, where uv would stop.
-        argv += [
-            f"{flag}={v}" for v in values if key != "find-links" or "://" in v or os.path.exists(v)
-        ]
+        for value in settings.get(key, "").split():
+            # pip passes over a folder that is not there, where uv would stop.
+            is_a_folder = key == "find-links" and "://" not in value
+            if not is_a_folder or os.path.exists(value):
+                options.append(f"{flag}={value}")
     if settings.get("no-index", "").lower() in _TRUE:
-        argv.append("--no-index")
+        options.append("--no-index")
+    return options
+
+
+def _site_variables_for_uv(index: str | None) -> dict[str, str]:
+    settings = pip_settings()
     env = {variable: settings[key] for key, variable in _UV_VARIABLES.items() if key in settings}
     if (authorities := _authorities()) and "cert" not in settings:
         env["SSL_CERT_FILE"] = authorities
-    if extra := _extra_indexes(index):
-        env["UV_INDEX"] = extra
+    if extra_indexes := _extra_indexes(index):
+        env["UV_INDEX"] = extra_indexes
     if timeout := settings.get("timeout") or settings.get("default-timeout"):
         env["UV_HTTP_TIMEOUT"] = str(max(1, round(float(timeout))))
-    return Command(argv, env)
+    return env

@@ -43,27 +43,41 @@ def _lists_other_packages(file: Path, needs: Needs) -> bool:
 
 
 def _unused(needs: Needs, in_current_env: bool, command: Sequence[str]) -> Iterator[Path]:
-    home = needs.folder.resolve()
-    in_force = (
-        [] if in_current_env else [needs.lock, needs.versions.path if needs.versions else None]
-    )
-    used = {path.parent.resolve() / path.name for path in in_force if path}
-    locks = _locks_in(home)
-    # Beside a lock or a variant's own compiled file, it is an export, or is for another variant.
-    is_an_export = needs.lock or (needs.pinned and needs.pinned.inputs is None)
-    if not is_an_export and _lists_other_packages(needs.compiled_path, needs):
-        locks.append(needs.compiled_path.parent.resolve() / needs.compiled_path.name)
-    if not needs.lock:  # which would overrule the locks of the projects that it lists
-        for project in dict.fromkeys(map(local_path, needs.requirements.direct)):
-            locks += _locks_in(project) if project and project != home else []
+    in_force = set() if in_current_env else _locks_in_force(needs)
     installed_by_the_command = _TOOLS.get(Path(command[0]).name) if command else None
-    for lock in locks:
-        if not (lock in used or lock.name == installed_by_the_command or variant_written_for(lock)):
+    for lock in _locks_in_sight(needs):
+        is_used = lock in in_force or lock.name == installed_by_the_command
+        if not is_used and not variant_written_for(lock):
             yield lock
 
 
+def _locks_in_force(needs: Needs) -> set[Path]:
+    paths = [needs.lock, needs.versions.path if needs.versions else None]
+    return {_in_its_real_folder(path) for path in paths if path}
+
+
+def _locks_in_sight(needs: Needs) -> list[Path]:
+    """Return the locks in a benchmark's folder, and in the local projects that it requires."""
+    folder = needs.folder.resolve()
+    locks = _locks_in(folder)
+    # Beside a lock or a variant's own compiled file, it is an export, or is for another variant.
+    is_an_export = needs.lock or (needs.pinned and needs.pinned.inputs is None)
+    if not is_an_export and _lists_other_packages(needs.compiled_path, needs):
+        locks.append(_in_its_real_folder(needs.compiled_path))
+    if not needs.lock:  # which would overrule the locks of the projects that it lists
+        for project in dict.fromkeys(map(local_path, needs.requirements.direct)):
+            if project and project != folder:
+                locks += _locks_in(project)
+    return locks
+
+
+def _in_its_real_folder(file: Path) -> Path:
+    """Follow the links to a file's folder, but not the file itself if it is one."""
+    return file.parent.resolve() / file.name
+
+
 def unused_locks(needs: Needs, in_current_env: bool, command: Sequence[str]) -> list[str]:
-    """Return a warning for each."""
+    """Return a warning for each lock that is present but not used."""
     return [
         f"{needs.name}: {lock} is not used, {_why(needs, lock, in_current_env)}."
         for lock in _unused(needs, in_current_env, command)
@@ -73,6 +87,7 @@ def unused_locks(needs: Needs, in_current_env: bool, command: Sequence[str]) -> 
 
 
 def _why(needs: Needs, lock: Path, in_current_env: bool) -> str:
+    """Return the clause that says why a lock is not used, with any remedy."""
     if in_current_env:
         return "since --use-current-env ignores pins"
     if _OF_CONDA.fullmatch(lock.name):
@@ -115,10 +130,10 @@ def not_installed(needs: Needs, in_current_env: bool, command: Sequence[str]) ->
         is_exported = is_beside_it and not _OF_CONDA.fullmatch(lock.name)
         name = os.path.relpath(lock, needs.folder.resolve())
         unused[name] = Unused(file_digest(lock) or "", needs.fingerprint if is_exported else None)
-    for pin in () if in_current_env else excluded_by_the_site(needs):
-        unused[f"the pin of {pin.name}, which the site's constraints exclude,"] = Unused(
-            pin.version
-        )
+    if not in_current_env:
+        for pin in excluded_by_the_site(needs):
+            name = f"the pin of {pin.name}, which the site's constraints exclude,"
+            unused[name] = Unused(pin.version)
     return unused
 
 
@@ -130,7 +145,8 @@ def unmeasured_changes(
         return []
     changes = []
     for name in sorted(old.keys() | new.keys()):
-        before, after = old.get(name, Unused("")), new.get(name, Unused(""))
+        before = old.get(name, Unused(""))
+        after = new.get(name, Unused(""))
         # A requirements.txt that is exported from the lock has changed with it, and was measured.
         is_followed = before.export and after.export and before.export != after.export
         if before.content != after.content and not is_followed:

@@ -20,8 +20,8 @@ from benchbase.core.records import Struct, replace
 from benchbase.envs import tools
 from benchbase.envs.pins import read_pinned
 from benchbase.envs.projects import local_path
-from benchbase.envs.pyproject import parse_toml
-from benchbase.envs.requirements import Requirements, parsed
+from benchbase.envs.pyproject import extras_suffix, parse_toml
+from benchbase.envs.requirements import Requirements, name_of, parsed
 from benchbase.suite.model import PipSettings
 
 POETRY, PDM, PIPENV, RYE = "poetry.lock", "pdm.lock", "Pipfile.lock", "requirements.lock"
@@ -29,6 +29,8 @@ NAMES = (POETRY, PDM, PIPENV, RYE)  # in our order of choice
 
 
 class VersionLock(Struct, frozen=True):
+    """The versions and the addresses that another tool's lock gives to packages."""
+
     path: Path
     versions: list[str] = []  # constraints, such as a==1.0
     addresses: dict[str, str] = {}  # of the packages that come from no index, by name
@@ -37,15 +39,17 @@ class VersionLock(Struct, frozen=True):
 
     def applied_to(self, requirements: Requirements) -> Requirements:
         """Return the requirements with the lock's limits, and its commits in place of branches."""
-        named = [line for line in requirements.named if _name(line) not in self.addresses]
-        direct = [line for line in requirements.direct if _name(line) not in self.addresses]
+        named = [line for line in requirements.named if _name_or_egg(line) not in self.addresses]
+        direct = [line for line in requirements.direct if _name_or_egg(line) not in self.addresses]
         asked_for = [*requirements.named, *requirements.direct, *self.listed]
         placed = set()
         for line in asked_for:
-            if (name := _name(line)) in self.addresses and name not in placed:
+            if (name := _name_or_egg(line)) in self.addresses and name not in placed:
                 placed.add(name)
                 direct.append(_at_address(line, self.addresses[name]))
-        others = [f"{name} @ {at}" for name, at in self.addresses.items() if name not in placed]
+        others = [
+            f"{name} @ {address}" for name, address in self.addresses.items() if name not in placed
+        ]
         return replace(
             requirements,
             named=named,
@@ -57,12 +61,12 @@ class VersionLock(Struct, frozen=True):
     def addresses_among(self, requirements: Requirements) -> list[str]:
         """Return the lines by which `applied_to` gave packages their addresses."""
         lines = [*requirements.direct, *requirements.constraints]
-        return [line for line in lines if _name(line) in self.addresses]
+        return [line for line in lines if _name_or_egg(line) in self.addresses]
 
     @property
     def named(self) -> list[str]:
         """Return the requirements that it adds and that come from an index."""
-        return [line for line in self.listed if _name(line) not in self.addresses]
+        return [line for line in self.listed if _name_or_egg(line) not in self.addresses]
 
     def conflict_with(self, requirements: Sequence[str], python: str) -> str | None:
         """Return which of the requirements it no longer satisfies, if any."""
@@ -79,10 +83,10 @@ class VersionLock(Struct, frozen=True):
         return None
 
 
-def _name(line: str) -> str:
+def _name_or_egg(line: str) -> str:
     """Return the package of a requirement, or nothing if it is a bare address."""
     try:
-        return canonicalize_name(parsed(line).name)
+        return name_of(line)
     except ValueError:
         return canonicalize_name(line.partition("#egg=")[2].partition("&")[0])
 
@@ -92,8 +96,8 @@ def _at_address(line: str, address: str) -> str:
     try:
         requirement = parsed(line)
     except ValueError:
-        return f"{_name(line)} @ {address}"
-    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+        return f"{_name_or_egg(line)} @ {address}"
+    extras = extras_suffix(sorted(requirement.extras))
     marker = f" ; {requirement.marker}" if requirement.marker else ""
     return f"{requirement.name}{extras} @ {address}{marker}"
 
@@ -103,19 +107,25 @@ def read_compiled(path: Path) -> VersionLock | None:
     pinned = read_pinned(path) if path.is_file() else None
     if pinned is None:
         return None
-    content, versions = pinned.content, []
+    content = pinned.content
+    versions = []
     for requirement in map(parsed, content.named):
-        exact = [s for s in requirement.specifier if s.operator[:2] == "==" and "*" not in str(s)]
+        exact = [
+            specifier
+            for specifier in requirement.specifier
+            if specifier.operator in ("==", "===") and "*" not in specifier.version
+        ]
         if not exact:
             return None
         marker = f" ; {requirement.marker}" if requirement.marker else ""
         versions.append(f"{requirement.name}{exact[0]}{marker}")
     # Its paths are those of the machine that compiled it, so the requirements' own are kept.
-    remote = [line for line in content.direct if not local_path(line) and _name(line)]
-    addresses = {_name(line): _address_in(line) for line in remote}
+    remote = [line for line in content.direct if not local_path(line) and _name_or_egg(line)]
+    addresses = {_name_or_egg(line): _address_in(line) for line in remote}
     if not versions and not addresses:
         return None
-    return VersionLock(path, versions, addresses, content.options, [*content.named, *remote])
+    listed = [*content.named, *remote]
+    return VersionLock(path, versions, addresses, options=content.options, listed=listed)
 
 
 def _address_in(line: str) -> str:
@@ -125,7 +135,7 @@ def _address_in(line: str) -> str:
         return line.removeprefix("-e ").removeprefix("--editable ").partition(" --")[0]
 
 
-class _Locked(NamedTuple):
+class _LockedPackage(NamedTuple):
     """One package of a lock. A local folder has neither a version nor an address."""
 
     name: str
@@ -147,18 +157,18 @@ def read_version_lock(
     text = read_text(path, limits.LOCK_FILE_BYTES)
     try:
         if path.name == PIPENV:
-            content = json.loads(text)
-            packages = list(_of_pipenv(content))
+            packages = list(_of_pipenv(json.loads(text)))
             # Nothing else that benchbase reads lists what a Pipfile asks for.
             listed = [
                 " ; ".join([package.name, *package.markers])
                 for package in packages
-                if package.name in content["default"] and (package.version or package.address)
+                if package.version or package.address
             ]
         else:
-            read = _of_poetry if path.name == POETRY else _of_pdm
+            read_entry = _of_poetry if path.name == POETRY else _of_pdm
             entries = _in_wanted_groups(_entries_in(parse_toml(text, path)), requirements, pip)
-            packages, listed = list(map(read, entries)), []
+            packages = list(map(read_entry, entries))
+            listed = []
         lock = _lock_of(path, packages, pip.extras, python)
         for line in (*lock.versions, *listed):
             parsed(line)
@@ -169,8 +179,10 @@ def read_version_lock(
 
 
 def _entries_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """PDM writes no list for a project without dependencies, but an empty file is no lock."""
-    return list(content.get("package", []) if "metadata" in content else content["package"])
+    """Return the packages of a poetry.lock or a pdm.lock. Raise `KeyError` if it is no lock."""
+    if "metadata" in content:  # PDM writes no list for a project without dependencies
+        return list(content.get("package", []))
+    return list(content["package"])
 
 
 def _in_wanted_groups(
@@ -182,7 +194,7 @@ def _in_wanted_groups(
         return set(map(canonicalize_name, entry.get("groups", [entry.get("category", "main")])))
 
     usual = {"main", "default", *map(canonicalize_name, (*pip.extras, *pip.groups))}
-    asked_for = set(map(_name, (*requirements.named, *requirements.direct)))
+    asked_for = set(map(_name_or_egg, (*requirements.named, *requirements.direct)))
     wanted = set(usual)
     for entry in entries:
         if canonicalize_name(entry["name"]) in asked_for and usual.isdisjoint(groups_of(entry)):
@@ -197,10 +209,12 @@ def _git_address(url: str, commit: str, subdirectory: str | None) -> str:
     return f"git+{url}@{commit}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
 
 
-def _of_poetry(entry: Mapping[str, Any]) -> _Locked:
-    source, given = entry.get("source", {}), entry.get("markers", {})
-    markers = list(given.values()) if isinstance(given, dict) else [given]
-    package, kind = _Locked(entry["name"], markers=markers), source.get("type")
+def _of_poetry(entry: Mapping[str, Any]) -> _LockedPackage:
+    stated = entry.get("markers", {})  # one text, or one for each group
+    markers = list(stated.values()) if isinstance(stated, dict) else [stated]
+    package = _LockedPackage(entry["name"], markers=markers)
+    source = entry.get("source", {})
+    kind = source.get("type")
     if kind == "git":
         commit = source["resolved_reference"]
         address = _git_address(source["url"], commit, source.get("subdirectory"))
@@ -214,8 +228,8 @@ def _of_poetry(entry: Mapping[str, Any]) -> _Locked:
     return package._replace(version=entry["version"], index_url=source.get("url"))
 
 
-def _of_pdm(entry: Mapping[str, Any]) -> _Locked:
-    package = _Locked(entry["name"], markers=[entry["marker"]] if "marker" in entry else [])
+def _of_pdm(entry: Mapping[str, Any]) -> _LockedPackage:
+    package = _LockedPackage(entry["name"], markers=[entry["marker"]] if "marker" in entry else [])
     if "git" in entry:
         if "revision" not in entry:  # PDM locks no commit of an editable package
             return package
@@ -228,11 +242,11 @@ def _of_pdm(entry: Mapping[str, Any]) -> _Locked:
     return package._replace(version=entry["version"])
 
 
-def _of_pipenv(content: Mapping[str, Any]) -> Iterator[_Locked]:
+def _of_pipenv(content: Mapping[str, Any]) -> Iterator[_LockedPackage]:
     sources = content.get("_meta", {}).get("sources", [])
     indexes = {source["name"]: source["url"] for source in sources}
     for name, entry in content["default"].items():
-        package = _Locked(name, markers=[entry["markers"]] if "markers" in entry else [])
+        package = _LockedPackage(name, markers=[entry["markers"]] if "markers" in entry else [])
         if "git" in entry:
             address = _git_address(entry["git"], entry["ref"], entry.get("subdirectory"))
             yield package._replace(address=address)
@@ -244,39 +258,48 @@ def _of_pipenv(content: Mapping[str, Any]) -> Iterator[_Locked]:
 
 
 def _lock_of(
-    path: Path, packages: Sequence[_Locked], extras: Sequence[str], python: str | None
+    path: Path, packages: Sequence[_LockedPackage], extras: Sequence[str], python: str | None
 ) -> VersionLock:
-    by_name: dict[str, list[_Locked]] = defaultdict(list)
+    by_name: dict[str, list[_LockedPackage]] = defaultdict(list)
     for package in packages:
         by_name[canonicalize_name(package.name)].append(package)
     lock = VersionLock(path)
     for name, choices in by_name.items():
-        if len(_releases(choices)) > 1:
-            choices = [choice for choice in choices if _applies(choice, extras, python)]
-        if len(releases := _releases(choices)) > 1:
-            raise BenchError(
-                f"{path} has {name} as {' and '.join(sorted(releases))}, and does not say which is "
-                "for this machine. Lock again with a current release of its tool, or export it "
-                "to a requirements.txt or a pylock.toml."
-            )
-        for chosen in choices[:1]:
-            if chosen.address:
-                lock.addresses[name] = chosen.address
-            elif chosen.version:
-                lock.versions.append(f"{name}=={chosen.version}")
-            option = f"--extra-index-url {chosen.index_url}"
-            if chosen.index_url and option not in lock.options:
-                lock.options.append(option)
+        chosen = _for_this_machine(path, choices, extras, python)
+        if chosen is None:
+            continue
+        if chosen.address:
+            lock.addresses[name] = chosen.address
+        elif chosen.version:
+            lock.versions.append(f"{name}=={chosen.version}")
+        option = f"--extra-index-url {chosen.index_url}"
+        if chosen.index_url and option not in lock.options:
+            lock.options.append(option)
     return lock
 
 
-def _releases(choices: Sequence[_Locked]) -> set[str]:
+def _for_this_machine(
+    lock: Path, choices: Sequence[_LockedPackage], extras: Sequence[str], python: str | None
+) -> _LockedPackage | None:
+    """Choose among a lock's entries for one package, by their markers if their releases differ."""
+    name = canonicalize_name(choices[0].name)
+    if len(_releases(choices)) > 1:
+        choices = [choice for choice in choices if _applies(choice, extras, python)]
+    if len(releases := _releases(choices)) > 1:
+        raise BenchError(
+            f"{lock} has {name} as {' and '.join(sorted(releases))}, and does not say which is "
+            "for this machine. Lock again with a current release of its tool, or export it "
+            "to a requirements.txt or a pylock.toml."
+        )
+    return choices[0] if choices else None
+
+
+def _releases(choices: Sequence[_LockedPackage]) -> set[str]:
     return {choice.address or choice.version or "a folder" for choice in choices}
 
 
-def _applies(package: _Locked, extras: Sequence[str], python: str | None) -> bool:
-    version = tools.full_version(python)
-    facts = {"python_version": ".".join(version.split(".")[:2]), "python_full_version": version}
+def _applies(package: _LockedPackage, extras: Sequence[str], python: str | None) -> bool:
+    facts = tools.python_markers(python)
     return not package.markers or any(
         Marker(marker).evaluate({**facts, "extra": extra})
         for marker in package.markers

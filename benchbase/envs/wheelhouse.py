@@ -8,46 +8,62 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from packaging.utils import canonicalize_name
-
-from benchbase.envs.requirements import parsed
+from benchbase.envs.requirements import name_of
 from benchbase.envs.tools import pip_settings
 from benchbase.envs.venv import direct_sources, installed_packages, package_of
 
 
 def files_in_use(prefix: Path, options: Iterable[str]) -> dict[str, list[Path]]:
-    """By package, those with the installed version: in the site's folders and the options'."""
-    own = [line.partition(" ")[2] for line in options if line.startswith("--find-links ")]
-    direct, found = direct_sources(prefix), defaultdict(list)
-    installed = {n: version for n, version in installed_packages(prefix).items() if n not in direct}
-    for place in (*pip_settings().get("find-links", "").split(), *own):
-        folder = Path(unquote(place.removeprefix("file://"))).absolute()
-        for file in folder.glob("*-*") if os.path.isdir(folder) else ():
-            version = installed.get(name := package_of(file))
-            if version and any(f"-{version}{end}" in file.name for end in ("-", ".tar", ".zip")):
-                found[name].append(file)
-    return found
+    """Return, by package, the files in --find-links folders that have the installed version."""
+    from_addresses = direct_sources(prefix)
+    versions = installed_packages(prefix)
+    files = defaultdict(list)
+    for folder in _link_folders(options):
+        for file in folder.glob("*-*"):
+            name = package_of(file)
+            if name in from_addresses or not versions.get(name):
+                continue
+            if any(f"-{versions[name]}{end}" in file.name for end in ("-", ".tar", ".zip")):
+                files[name].append(file)
+    return files
+
+
+def _link_folders(options: Iterable[str]) -> list[Path]:
+    """Return the local folders that the site's settings and these options name."""
+    places = pip_settings().get("find-links", "").split()
+    places += [line.partition(" ")[2] for line in options if line.startswith("--find-links ")]
+    folders = (Path(unquote(place.removeprefix("file://"))).absolute() for place in places)
+    return [folder for folder in folders if os.path.isdir(folder)]
 
 
 def stale(prefix: Path, files: dict[str, list[Path]], lines: Iterable[str]) -> list[str]:
-    """Installers cache such a file by its name. These requirements came from no wheel that is there."""
-    site, versions = next(prefix.glob("lib/python*/site-packages")), installed_packages(prefix)
-    hashed = {str(canonicalize_name(parsed(line).name)): line for line in lines if "--hash" in line}
-    names = (name for name, own in files.items() if not any(_is_in(site, file) for file in own))
-    return [hashed.get(name, f"{name}=={versions[name]}") for name in names]
+    """Return a requirement for each package that is installed from none of its `files`.
+
+    That happens because installers cache such a file by its name.
+    """
+    site_packages = next(prefix.glob("lib/python*/site-packages"))
+    versions = installed_packages(prefix)
+    hashed_lines = {name_of(line): line for line in lines if "--hash" in line}
+    return [
+        hashed_lines.get(name, f"{name}=={versions[name]}")
+        for name, wheels in files.items()
+        if not any(_is_installed(wheel, site_packages) for wheel in wheels)
+    ]
 
 
-def _is_in(site: Path, file: Path) -> bool:
+def _is_installed(file: Path, site_packages: Path) -> bool:
+    """Say whether site-packages holds the very files of a wheel, apart from its metadata."""
     try:
         with zipfile.ZipFile(file) as wheel:
-            own = (
-                m
-                for m in wheel.infolist()
-                if not m.is_dir() and "-" not in m.filename.split("/")[0]
-            )
-            return all(_crc(site / member.filename) == member.CRC for member in own)
+            for member in wheel.infolist():
+                is_metadata = "-" in member.filename.split("/")[0]
+                if member.is_dir() or is_metadata:
+                    continue
+                if _crc(site_packages / member.filename) != member.CRC:
+                    return False
     except (OSError, zipfile.BadZipFile):
         return False
+    return True
 
 
 def _crc(path: Path) -> int:

@@ -28,7 +28,9 @@ def needs_of(project, files, variant="cpu", **pip):
     caches.forget()
     for name, text in files.items():
         project.write(f"b/{name}", text)
-    return read_needs("b", project.root / "b", variant, "requirements.in", PipSettings(**pip), None)
+    return read_needs(
+        "b", project.root / "b", variant, "requirements.in", pip=PipSettings(**pip), python=None
+    )
 
 
 @pytest.fixture
