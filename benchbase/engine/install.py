@@ -13,7 +13,7 @@ from benchbase.core.errors import PhaseError
 from benchbase.engine.containers import contained
 from benchbase.engine.steps import Step, require_index
 from benchbase.engine.workspace import Workspace
-from benchbase.envs import images, layers, projects, tools, venv, wheelhouse
+from benchbase.envs import images, layers, project_copies, projects, tools, venv, wheelhouse
 from benchbase.envs.batches import batches, locked_addresses, locked_direct, locked_versions
 from benchbase.envs.environment import HOST_PYTHON, Environment
 from benchbase.envs.indexes import indexes_among
@@ -25,7 +25,7 @@ from benchbase.envs.requirements import parsed
 def staged(folder: str, name: str, lines: Iterable[str]) -> str:
     """Write a file for a tool. It may hold a password, so it lives only as long as the step."""
     path = Path(folder, name)
-    own = (projects.from_a_copy(line, Path(folder)) for line in dict.fromkeys(lines))
+    own = (project_copies.from_a_copy(line, Path(folder)) for line in dict.fromkeys(lines))
     path.write_text("".join(f"{line}\n" for line in own), encoding="utf-8")
     return str(path)
 
@@ -61,7 +61,7 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
         if stale := [] if afresh else wheelhouse.stale(path, local, lines):
             files = ["--no-deps", "-r", staged(work, "stale.txt", [*options, *stale])]
             step.with_index(partial(install, files, afresh=True), environment.index)
-        projects.name_the_originals(path, Path(work))
+        project_copies.name_the_originals(path, Path(work))
         site_files = [Path(file) for file in tools.site_constraints()]
         venv.stamp(environment, site_files, [file for own in local.values() for file in own])
     named = {canonicalize_name(parsed(line).name) for line in lines}
@@ -207,4 +207,4 @@ def add_to_current_env(workspace: Workspace, environment: Environment, lines: li
             lambda index: tools.install(environment.installer, prefix, files, index),
             environment.index,
         )
-        projects.name_the_originals(prefix, Path(work))
+        project_copies.name_the_originals(prefix, Path(work))

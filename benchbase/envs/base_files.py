@@ -28,6 +28,8 @@ _BY_GROUP = ("venv", "code")
 
 
 class BaseAmongSources(Struct, frozen=True):
+    """A base that is a definition's folder, or that lies in it and holds files that git tracks."""
+
     root: Path  # as a walk of the definition reaches it
     is_the_definition: bool
     groups: Collection[str]  # of the suite
@@ -42,13 +44,12 @@ class BaseAmongSources(Struct, frozen=True):
         is_near_the_top = len(path.parts) <= 2 and entry.is_dir()
         if is_near_the_top and ((entry / ownership.MARK).exists() or ownership.is_our_run(entry)):
             return True
-        if self.is_the_definition and (path.parts[0] not in _SCRATCH or len(path.parts) == 1):
+        if not self.is_the_definition:
+            return path not in _tracked(self.root)
+        is_in_scratch_space = path.parts[0] in _SCRATCH and len(path.parts) > 1
+        if not is_in_scratch_space or path in _tracked(self.root):
             return False
-        if path in _tracked(self.root):
-            return False
-        return not (
-            self.is_the_definition and self._is_the_users(self.root.joinpath(*path.parts[:2]))
-        )
+        return not self._is_the_users(self.root.joinpath(*path.parts[:2]))
 
     def _is_the_users(self, child: Path) -> bool:
         """Say whether something directly in cache/ or extra/ is the user's, though not in git."""

@@ -15,7 +15,7 @@ from benchbase.core.errors import PhaseError
 from benchbase.core.records import replace
 from benchbase.envs import lfs
 from benchbase.envs.git import Git, GitError, new_repository
-from benchbase.envs.trees import Entry, write_tree
+from benchbase.envs.trees import TreeEntry, write_tree
 
 # How the user's clone reaches its servers and converts its files.
 _BORROWED_SETTINGS = re.compile(
@@ -30,7 +30,7 @@ class _Origin(NamedTuple):
     git: Git | None
     working_tree: Path | None
     addresses: list[str]
-    is_of_a_definition: bool = False  # of which the user has no clone to mend
+    is_of_a_definition: bool = False  # of which the user has no clone to remedy
 
 
 def check_out(root: Path, commit: str, folder: Path) -> None:
@@ -59,12 +59,13 @@ def clone(address: str, branch: str, folder: Path) -> None:
 def borrowing(source: Git, folder: Path) -> Git:
     """Make a repository in `folder` that has all the objects and the tags of `source`."""
     common = _common_folder(source)
-    local = source.read_settings("--local", "--includes")
-    settings = [(key, value) for key, value in local if _BORROWED_SETTINGS.fullmatch(key)]
-    extensions = dict(local)
-    if promisor := extensions.get("extensions.partialclone"):
+    all_settings = source.read_settings("--local", "--includes")
+    settings = [(key, value) for key, value in all_settings if _BORROWED_SETTINGS.fullmatch(key)]
+    by_key = dict(all_settings)
+    if promisor := by_key.get("extensions.partialclone"):
         settings.append((f"remote.{promisor}.promisor", "true"))
-    git = new_repository(folder, settings, extensions.get("extensions.objectformat") == "sha256")
+    is_sha256 = by_key.get("extensions.objectformat") == "sha256"
+    git = new_repository(folder, settings, is_sha256=is_sha256)
     ours = folder / ".git"
     (ours / "objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
     for name in ("shallow", "info/attributes"):
@@ -94,6 +95,7 @@ def _addresses(git: Git) -> list[str]:
 
 
 def _fill(git: Git, commit: str, origin: _Origin) -> None:
+    """Write a commit's files, its large files and its submodules into a repository of ours."""
     try:
         entries = write_tree(git, commit)
     except GitError as error:
@@ -107,10 +109,10 @@ def _fill(git: Git, commit: str, origin: _Origin) -> None:
 def _with_remedy(error: GitError, git: Git, origin: _Origin) -> PhaseError:
     for key, _ in git.settings:
         if origin.git and (match := re.fullmatch(r"remote\.(.*)\.promisor", key)):
-            mend = _command(origin.git.folder, "fetch", "--refetch", "--no-filter", match[1])
+            remedy = _command(origin.git.folder, "fetch", "--refetch", "--no-filter", match[1])
             return PhaseError(
                 "The clone is partial, and this commit's files cannot be fetched: "
-                f"{error.reason}. Run `{mend}`."
+                f"{error.reason}. Run `{remedy}`."
             )
     return PhaseError(
         f"It cannot be checked out: {error.reason}. Check the repository with `git fsck`, and the "
@@ -118,7 +120,7 @@ def _with_remedy(error: GitError, git: Git, origin: _Origin) -> PhaseError:
     )
 
 
-def _fill_large_files(git: Git, commit: str, entries: list[Entry], origin: _Origin) -> None:
+def _fill_large_files(git: Git, commit: str, entries: list[TreeEntry], origin: _Origin) -> None:
     pointers = lfs.pointers_among(git, entries)
     tree = origin.working_tree
     for name in list(pointers):
@@ -141,11 +143,11 @@ def _fill_large_files(git: Git, commit: str, entries: list[Entry], origin: _Orig
     except lfs.Unavailable as error:
         if not origin.git:
             raise
-        mend = _command(origin.git.folder, "lfs", "fetch", remote, commit)
-        raise PhaseError(f"{error} With git-lfs installed, run `{mend}`.") from None
+        remedy = _command(origin.git.folder, "lfs", "fetch", remote, commit)
+        raise PhaseError(f"{error} With git-lfs installed, run `{remedy}`.") from None
 
 
-class _Declared(NamedTuple):
+class _Submodule(NamedTuple):
     """A submodule in a .gitmodules."""
 
     name: str
@@ -154,18 +156,19 @@ class _Declared(NamedTuple):
     is_optional: bool  # so that even a recursive clone leaves it out
 
 
-def _declared(git: Git, tree: Path) -> list[_Declared]:
+def _submodules_in(git: Git, tree: Path) -> list[_Submodule]:
     settings = dict(git.read_settings("--file", str(tree / ".gitmodules")))
     declared = []
     for key, path in settings.items():
         if match := re.fullmatch(r"submodule\.(.*)\.path", key):
             address = settings.get(f"submodule.{match[1]}.url")
             is_optional = settings.get(f"submodule.{match[1]}.update") == "none"
-            declared.append(_Declared(match[1], path, address, is_optional))
+            declared.append(_Submodule(match[1], path, address, is_optional))
     return declared
 
 
-def _fill_submodule(parent: Git, parent_commit: str, entry: Entry, above: _Origin) -> None:
+def _fill_submodule(parent: Git, parent_commit: str, entry: TreeEntry, above: _Origin) -> None:
+    """Check out a submodule of `parent`, whose own origin is `above`."""
     origin = _origin_of_submodule(parent, entry, above)
     if origin is None:
         return
@@ -173,58 +176,77 @@ def _fill_submodule(parent: Git, parent_commit: str, entry: Entry, above: _Origi
     if origin.git:
         git = borrowing(origin.git, folder)
     else:  # a CI service puts its credentials into the settings of the main repository
-        reaching = [setting for setting in parent.settings if not setting[0].startswith("remote.")]
-        git = new_repository(folder, reaching, is_sha256=len(entry.object) > 40)
+        settings = [(key, value) for key, value in parent.settings if not key.startswith("remote.")]
+        git = new_repository(folder, settings, is_sha256=len(entry.object) > 40)
     origin = origin._replace(addresses=[*_addresses(git), *origin.addresses])
     if not git.ask("rev-parse", "--verify", "--quiet", f"{entry.object}^{{commit}}"):
         try:
             _fetch(git, entry.object, origin.addresses)
         except GitError as error:
-            if above.is_of_a_definition:
-                raise PhaseError(
-                    f"The commit {entry.object[:10]} of the submodule {entry.name} cannot be "
-                    f"fetched: {error.reason}. Check its address in .gitmodules and that the commit "
-                    "was pushed, or clone the repository yourself and make that the definition."
-                ) from None
-            if origin.working_tree:
-                mend = _command(origin.working_tree, "fetch", "origin", entry.object)
-            else:
-                mend = f"git checkout {parent_commit} && git submodule update --init --recursive"
-                mend += " && git checkout -"
-            raise PhaseError(
-                f"The submodule {entry.name} lacks the commit {entry.object[:10]}, which cannot be "
-                f"fetched: {error.reason}. Run `{mend}`."
-            ) from None
+            raise _unfetched_submodule(error, entry, parent_commit, origin, above) from None
     _fill(git, entry.object, origin)
 
 
-def _origin_of_submodule(parent: Git, entry: Entry, above: _Origin) -> _Origin | None:
-    """Return None for one that the user has chosen not to check out, or that has no address."""
-    then = next((m for m in _declared(parent, parent.folder) if m.path == entry.name), None)
+def _unfetched_submodule(
+    error: GitError, entry: TreeEntry, parent_commit: str, origin: _Origin, above: _Origin
+) -> PhaseError:
+    if above.is_of_a_definition:
+        return PhaseError(
+            f"The commit {entry.object[:10]} of the submodule {entry.name} cannot be "
+            f"fetched: {error.reason}. Check its address in .gitmodules and that the commit "
+            "was pushed, or clone the repository yourself and make that the definition."
+        )
+    if origin.working_tree:
+        remedy = _command(origin.working_tree, "fetch", "origin", entry.object)
+    else:
+        remedy = f"git checkout {parent_commit} && git submodule update --init --recursive"
+        remedy += " && git checkout -"
+    return PhaseError(
+        f"The submodule {entry.name} lacks the commit {entry.object[:10]}, which cannot be "
+        f"fetched: {error.reason}. Run `{remedy}`."
+    )
+
+
+def _origin_of_submodule(parent: Git, entry: TreeEntry, above: _Origin) -> _Origin | None:
+    """Return what the user has of a submodule.
+
+    That is None if the user has chosen not to check it out, or if it has no address.
+    """
+    in_the_commit = _submodules_in(parent, parent.folder)
+    declared = next((module for module in in_the_commit if module.path == entry.name), None)
     addresses = []
-    if then and then.address:
-        addresses.append(_absolute(then.address, above))
-    if above.is_of_a_definition and then and then.is_optional:
+    if declared and declared.address:
+        addresses.append(_absolute(declared.address, above))
+    if above.is_of_a_definition and declared and declared.is_optional:
         return None
     if above.git and above.working_tree:
-        today = _declared(above.git, above.working_tree)
+        todays = _submodules_in(above.git, above.working_tree)
         # It may have moved since, and keeps its name if it has.
-        paths = [module.path for module in today if then and module.name == then.name]
+        paths = [module.path for module in todays if declared and module.name == declared.name]
         for path in (*paths, entry.name):
-            if (tree := above.working_tree / path).joinpath(".git").exists():
+            tree = above.working_tree / path
+            if (tree / ".git").exists():
                 return _Origin(Git(tree), tree, addresses)
-        if paths or any(module.path == entry.name for module in today):
+        if paths or any(module.path == entry.name for module in todays):
             return None
-    if then and above.git and ".." not in Path(then.name).parts:
-        # Git keeps the repository of one that was removed, with a setting for its vanished files.
-        kept = above.git.folder / above.git.run("rev-parse", "--git-path", f"modules/{then.name}")
-        if (kept / "objects").is_dir():
-            return _Origin(Git(kept, options=["--git-dir=.", "--work-tree=."]), None, addresses)
+    if declared and above.git and (kept := _repository_of_removed(above.git, declared.name)):
+        return _Origin(kept, None, addresses)
     return _Origin(None, None, addresses, above.is_of_a_definition) if addresses else None
 
 
+def _repository_of_removed(parent: Git, submodule: str) -> Git | None:
+    """Return the repository that git keeps of a submodule that was removed."""
+    if ".." in Path(submodule).parts:
+        return None
+    folder = parent.folder / parent.run("rev-parse", "--git-path", f"modules/{submodule}")
+    if not (folder / "objects").is_dir():
+        return None
+    # Its settings still name the working tree that has vanished.
+    return Git(folder, options=["--git-dir=.", "--work-tree=."])
+
+
 def _absolute(address: str, above: _Origin) -> str:
-    """An address such as ../lib starts from that of the repository above."""
+    """Return a submodule's address. One such as ../lib starts from that of its parent."""
     if not address.startswith(("./", "../")):
         return address
     start = above.addresses[0].rstrip("/") if above.addresses else str(above.working_tree)
@@ -250,7 +272,7 @@ def lacks_submodules(folder: Path) -> bool:
     """Say whether a fetched definition has an empty folder where `clone` would fetch a submodule."""
     if not (folder / ".gitmodules").is_file():
         return False
-    for module in _declared(Git(folder), folder):
+    for module in _submodules_in(Git(folder), folder):
         place = folder / module.path
         is_empty = place.is_dir() and not any(place.iterdir())
         if is_empty and module.address and not module.is_optional:

@@ -28,46 +28,61 @@ _REQUIREMENTS = re.compile(r"requirements(\..+)?\.(in|txt)")
 
 
 class InstalledCode:
+    """The copy at `path` of a definition and its libraries."""
+
     def __init__(
         self,
         path: Path,
         definition: Path,
         libraries: Sequence[Path],
         base: Path,
+        *,
         is_built: bool,
         groups: Collection[str] = (),
     ) -> None:
         self.path = path
-        # Signs of a folder that was made for its own place: an environment, or CMake's build tree.
-        self._signs = ("pyvenv.cfg", "CMakeCache.txt") if is_built else ("pyvenv.cfg",)
-        self._roots = {Path(): definition, **{Path(folder.name): folder for folder in libraries}}
-        self._base = base_among_sources(base, definition, groups)
-        self._outside = {path.resolve()} if self._base else {base.resolve(), path.resolve()}
-        self._base_root = base
-        self._in_place = path.resolve() == definition.resolve()
+        # A folder with such a file, an environment or CMake's build tree, works only where it is.
+        self._signs_of_a_fixed_folder = ["pyvenv.cfg"]
+        if is_built:
+            self._signs_of_a_fixed_folder.append("CMakeCache.txt")
+        # These are keyed by their places in the copy.
+        self._roots = {Path(): definition}
+        self._roots |= {Path(library.name): library for library in libraries}
+        self._base = base
+        self._base_among_sources = base_among_sources(base, definition, groups)
+        self._excluded = {path.resolve()}
+        if not self._base_among_sources:
+            self._excluded.add(base.resolve())
+        self._is_in_place = path.resolve() == definition.resolve()
 
     def sources(self) -> dict[str, Path]:
         """Return the files that are copied, by their relative paths."""
-        return self._listed()[0]
+        files, _ = self._files_and_links()
+        return files
 
     def data_links(self) -> dict[str, Path]:
         """Return the files and folders that stay where they are, and that the copy links to."""
-        return self._listed()[1]
+        _, links = self._files_and_links()
+        return links
 
     def sources_and_data(self) -> dict[str, Path]:
         """Return every file that a machine needs if it sees none of the user's."""
-        files, links = self._listed()
+        files, links = self._files_and_links()
         for name, link in links.items():
-            for file in linked_data.files_in(link, tuple(self._outside)):
+            for file in linked_data.files_in(link, tuple(self._excluded)):
                 files[str(name / file.relative_to(link))] = file
         return files
 
-    def _listed(self) -> tuple[dict[str, Path], dict[str, Path]]:
+    def _files_and_links(self) -> tuple[dict[str, Path], dict[str, Path]]:
         files: dict[str, Path] = {}
         links: dict[str, Path] = {}
         for prefix, root in self._roots.items():
-            for path, is_data in self._walk(root, set(self._outside), root.resolve()):
-                (links if is_data else files)[str(prefix / path.relative_to(root))] = path
+            for path, is_data in self._walk(root, self._excluded, root.resolve()):
+                name = str(prefix / path.relative_to(root))
+                if is_data:
+                    links[name] = path
+                else:
+                    files[name] = path
                 if len(files) > limits.CODE_FILES:
                     raise PhaseError(
                         f"{root} is over the limit of {limits.CODE_FILES:,} files. "
@@ -77,30 +92,38 @@ class InstalledCode:
 
     def _walk(self, folder: Path, excluded: set[Path], root: Path) -> Iterator[tuple[Path, bool]]:
         """Yield each path with whether it is data that a link leads to, outside the root."""
-        is_behind_a_link, linked_files = not folder.resolve().is_relative_to(root), []
+        real_folder = folder.resolve()
+        is_behind_a_link = not real_folder.is_relative_to(root)
+        excluded = excluded | {real_folder}  # a link may lead back up
+        linked_files = []
         for entry in folder.iterdir():
-            if _SKIPPED.fullmatch(entry.name) or (self._base and self._base.has_made(entry)):
+            if self._is_skipped(entry):
                 continue
-            is_linked = is_behind_a_link or (
-                entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(root)
-            )
+            is_linked = is_behind_a_link or _is_a_link_out_of(entry, root)
             if entry.is_file():
                 if is_linked:
                     linked_files.append(entry)
                 else:
                     yield entry, False
-            elif entry.is_dir() and not any((entry / sign).exists() for sign in self._signs):
-                above = excluded | {folder.resolve()}  # a link may lead back up
-                if entry.resolve() in above:
-                    continue
-                if is_linked and linked_data.is_data_set(entry.resolve(), self._base_root):
+            elif self._is_a_movable_folder(entry) and entry.resolve() not in excluded:
+                if is_linked and linked_data.is_data_set(entry.resolve(), self._base):
                     yield entry, True
                 else:
-                    yield from self._walk(entry, above, root)
-        data = set(linked_data.data_files_among(linked_files))
-        yield from ((file, file in data) for file in linked_files)
+                    yield from self._walk(entry, excluded, root)
+        data_files = set(linked_data.data_files_among(linked_files))
+        for file in linked_files:
+            yield file, file in data_files
 
-    def _stamped(self) -> dict[str, Any]:
+    def _is_skipped(self, entry: Path) -> bool:
+        if _SKIPPED.fullmatch(entry.name):
+            return True
+        return self._base_among_sources is not None and self._base_among_sources.has_made(entry)
+
+    def _is_a_movable_folder(self, entry: Path) -> bool:
+        signs = self._signs_of_a_fixed_folder
+        return entry.is_dir() and not any((entry / sign).exists() for sign in signs)
+
+    def _stamped_files(self) -> dict[str, Any]:
         files: dict[str, Any] = read_stamp(self.path / STAMP).get("files", {})
         return files
 
@@ -109,10 +132,11 @@ class InstalledCode:
         return links
 
     def _described(self, links: dict[str, Path]) -> dict[str, Any]:
+        """Return what a stamp records of each link to data."""
         return {
             name: {
                 "target": str(link.resolve()),
-                "digest": linked_data.data_digest(link, self._base_root),
+                "digest": linked_data.data_digest(link, self._base),
             }
             for name, link in links.items()
         }
@@ -126,7 +150,9 @@ class InstalledCode:
         return {*stamp.get("files", ()), *stamp.get("links", ()), *stamp.get("built", ())}
 
     def is_current(self) -> bool:
-        stamped, (sources, links) = self._stamped(), self._listed()
+        """Say whether the copy has the definition's files and links, and both are unchanged."""
+        stamped = self._stamped_files()
+        sources, links = self._files_and_links()
         return (
             (self.path / STAMP).exists()
             and self._stamped_links() == self._described(links)
@@ -135,64 +161,74 @@ class InstalledCode:
             and all(self._is_fresh(name, sources[name], stamped[name]) for name in sources)
         )
 
-    def _is_fresh(self, name: str, source: Path, known: dict[str, Any] | None) -> bool:
-        both = [_signature(source), _signature(self.path / name)]
-        return known is not None and known["signatures"] == both
+    def _is_fresh(self, name: str, source: Path, stamped: dict[str, Any] | None) -> bool:
+        """Say whether neither a source nor its copy has changed since it was stamped."""
+        signatures = [_signature(source), _signature(self.path / name)]
+        return stamped is not None and stamped["signatures"] == signatures
 
     def update(self) -> None:
         """Copy what changed. Only files that an earlier update put there are ever removed."""
-        stamped, (sources, links) = self._stamped(), self._listed()
-        files, described = {}, self._described(links)
-        # The links go first, so that nothing is ever written or removed through one.
-        for name in () if self._in_place else self._stamped_links():
-            ownership.remove(self.path / name)
-        for name in () if self._in_place else stamped.keys() - sources.keys():
-            ownership.remove(self.path / name)
+        stamped = self._stamped_files()
+        sources, links = self._files_and_links()
+        described_links = self._described(links)
+        if not self._is_in_place:
+            removed_files = stamped.keys() - sources.keys()
+            # The links go first, so that nothing is ever written or removed through one.
+            for name in (*self._stamped_links(), *removed_files):
+                ownership.remove(self.path / name)
+        files = {}
         for name, source in sources.items():
-            if self._is_fresh(name, source, stamped.get(name)):
-                files[name] = stamped[name]
-                continue
-            copy, before = self.path / name, _signature(source)
-            if not self._in_place:
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                ownership.remove(copy)
-                shutil.copyfile(source, copy)
-                with copy.open("rb") as file:
-                    runs = file.read(2) == b"#!" or os.access(source, os.X_OK)
-                copy.chmod(copy.stat().st_mode | (0o111 if runs else 0))
-                # Python trusts a .pyc whose source has the same size and second.
-                ownership.discard(copy.parent / "__pycache__")
-            files[name] = {"signatures": [before, _signature(copy)], "digest": file_digest(copy)}
+            is_fresh = self._is_fresh(name, source, stamped.get(name))
+            files[name] = stamped[name] if is_fresh else self._install_file(name, source)
         # Stamped before they exist, so that an update which is cut off leaves no unknown link.
-        write_stamp(self.path / STAMP, {"files": files, "links": described})
-        for name, link in () if self._in_place else described.items():
-            ownership.remove(self.path / name)
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).symlink_to(link["target"])
+        write_stamp(self.path / STAMP, {"files": files, "links": described_links})
+        if self._is_in_place:
+            return
+        for name, described in described_links.items():
+            link = self.path / name
+            ownership.remove(link)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(described["target"])
+
+    def _install_file(self, name: str, source: Path) -> dict[str, Any]:
+        """Copy one file, and return what the stamp records of it."""
+        copy = self.path / name
+        source_signature = _signature(source)  # first, so that an edit during the copy shows later
+        if not self._is_in_place:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            ownership.remove(copy)
+            shutil.copyfile(source, copy)
+            with copy.open("rb") as file:
+                is_a_program = file.read(2) == b"#!" or os.access(source, os.X_OK)
+            copy.chmod(copy.stat().st_mode | (0o111 if is_a_program else 0))
+            # Python trusts a .pyc whose source has the same size and second.
+            ownership.discard(copy.parent / "__pycache__")
+        return {"signatures": [source_signature, _signature(copy)], "digest": file_digest(copy)}
 
     def add_built(self, installed: Mapping[str, Path]) -> None:
-        """A package at the top of the copy hides the installed one, so it gets what the build made."""
-        stamp, built = read_stamp(self.path / STAMP), []
-        own = stamp.get("files", {})
-        packages = {name.partition("/")[0] for name in own if name.endswith(".py")}
-        for name, file in () if self._in_place else installed.items():
-            is_built = file.suffix != ".pyc" and (name not in own or file.suffix == ".so")
-            if is_built and name.partition("/")[0] in packages and file.is_file():
-                built.append(name)
-                (copy := self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                if not copy.exists() or not filecmp.cmp(copy, file):
-                    ownership.remove(copy)
-                    shutil.copy2(file, copy)
+        """Give the packages at the top of the copy the files that their build made.
+
+        Such a package hides the installed one, whose files are `installed`.
+        """
+        stamp = read_stamp(self.path / STAMP)
+        built = {} if self._is_in_place else _made_by_the_build(installed, stamp.get("files", {}))
+        for name, file in built.items():
+            copy = self.path / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if not copy.exists() or not filecmp.cmp(copy, file):
+                ownership.remove(copy)
+                shutil.copy2(file, copy)
         if sorted(built) != stamp.get("built", []):
             write_stamp(self.path / STAMP, {**stamp, "built": sorted(built)})
 
     def digests(self) -> dict[str, str]:
-        """Of each installed file and each linked data set, by its relative path."""
+        """Return a digest of each installed file and each linked data set, by its relative path."""
         stamp = read_stamp(self.path / STAMP)
         files = {**stamp.get("files", {}), **stamp.get("links", {})}.items()
         return {name: known["digest"] for name, known in files if not _REQUIREMENTS.fullmatch(name)}
 
     def copy_sources(self, folder: Path) -> None:
+        """Put today's code, without its requirements files, into another folder."""
         folder.mkdir(parents=True, exist_ok=True)  # it may have nothing but requirements
         for name, source in self.sources().items():
             if not _REQUIREMENTS.fullmatch(name):
@@ -204,11 +240,26 @@ class InstalledCode:
                 (folder / name).symlink_to(link.resolve())
 
     def source_digests(self) -> dict[str, str]:
-        """What `digests` will give after the next update."""
-        sources, links = self._listed()
+        """Return what `digests` will give after the next update."""
+        sources, links = self._files_and_links()
         digests = {name: file_digest(path) or "" for name, path in sources.items()}
         digests |= {name: link["digest"] for name, link in self._described(links).items()}
         return {name: known for name, known in digests.items() if not _REQUIREMENTS.fullmatch(name)}
+
+
+def _is_a_link_out_of(entry: Path, root: Path) -> bool:
+    return entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(root)
+
+
+def _made_by_the_build(installed: Mapping[str, Path], sources: Collection[str]) -> dict[str, Path]:
+    """Return the installed files that the packages among the sources lack, and their libraries."""
+    packages = {name.partition("/")[0] for name in sources if name.endswith(".py")}
+    made = {}
+    for name, file in installed.items():
+        is_made = file.suffix != ".pyc" and (name not in sources or file.suffix == ".so")
+        if is_made and name.partition("/")[0] in packages and file.is_file():
+            made[name] = file
+    return made
 
 
 def _signature(path: Path) -> list[str | int] | None:
@@ -227,7 +278,7 @@ def _guest_files() -> dict[str, str]:
 
 
 def guest_path(base: Path) -> Path:
-    """A folder with only the guest packages in it, so that none of ours shadows a benchmark's."""
+    """Return a folder with only the guest packages, so that none of ours shadows a benchmark's."""
     return base / "guest" / digest(_guest_files())
 
 

@@ -51,10 +51,13 @@ _IN_OUR_OWN = (
 
 
 class GitError(PhaseError):
+    """Git failed. `reason` is its first complaint, to quote in another message."""
+
     def __init__(self, command: str, folder: Path, errors: str) -> None:
         super().__init__(f"git {command} failed in {folder}: {' '.join(last_lines(errors, 4))}")
         faults = re.findall(r"(?m)^(?:fatal|error): (.+)", errors) or last_lines(errors, 1)
-        self.reason = "".join(faults[:1]).rstrip(".") or "git failed"
+        first_fault = faults[0].rstrip(".") if faults else ""
+        self.reason = first_fault or "git failed"
 
 
 def outside_any_repository(variables: Mapping[str, str]) -> dict[str, str]:
@@ -82,7 +85,7 @@ class Git(Struct, frozen=True):
         """Return what it prints, without the last newline. Raise `GitError` if it fails."""
         if not is_installed():
             raise GitError(words[0], self.folder, "git is not installed")
-        forced = (*_ALWAYS, *(_IN_OUR_OWN if self.is_ours else ()))
+        forced = _ALWAYS + _IN_OUR_OWN if self.is_ours else _ALWAYS
         argv = ["git", "-C", str(self.folder), *self.options]
         for key, value in forced:
             argv += ["-c", f"{key}={value}"]
@@ -125,8 +128,9 @@ class Git(Struct, frozen=True):
             variables |= {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
         if self.is_address_from_a_commit:
             variables["GIT_PROTOCOL_FROM_USER"] = "0"
-        given = variables.get("GIT_CONFIG_COUNT", "")
-        first = int(given) if given.isdecimal() else 0
+        # Ours come after any settings that the user passes in the same way.
+        users_count = variables.get("GIT_CONFIG_COUNT", "")
+        first = int(users_count) if users_count.isdecimal() else 0
         for number, (key, value) in enumerate(self.settings, start=first):
             variables[f"GIT_CONFIG_KEY_{number}"] = key
             variables[f"GIT_CONFIG_VALUE_{number}"] = value
@@ -134,9 +138,10 @@ class Git(Struct, frozen=True):
         return variables
 
 
-def new_repository(folder: Path, settings: Settings = (), is_sha256: bool = False) -> Git:
+def new_repository(folder: Path, settings: Settings = (), *, is_sha256: bool = False) -> Git:
     """Make an empty repository of our own in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     git = Git(folder, is_ours=True, settings=settings)
-    git.run("init", "--quiet", "--template=", *(["--object-format=sha256"] if is_sha256 else []))
+    options = ["--object-format=sha256"] if is_sha256 else []
+    git.run("init", "--quiet", "--template=", *options)
     return git

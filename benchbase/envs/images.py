@@ -22,6 +22,7 @@ _IMAGE_PACKAGES = "image-packages.pth"
 
 
 def runtime_of(container: Container) -> str:
+    """Return the program that opens a container's image."""
     if container.runtime:
         return container.runtime
     is_file = container.image.startswith("/") or "://" in container.image
@@ -31,37 +32,54 @@ def runtime_of(container: Container) -> str:
 
 @once_a_command
 def image_digest(container: Container, cache_folder: Path) -> str | None:
-    """None for an address, which Apptainer fetches anew."""
-    runtime, image = runtime_of(container), container.image
+    """Return an image's digest, or None for an address, which Apptainer fetches anew."""
+    runtime = runtime_of(container)
     if not shutil.which(runtime):
         raise PhaseError(f"{runtime} is not on PATH. Install it, or load its module.")
     if runtime in ("docker", "podman"):
-        words = [runtime, "image", "inspect", "--format={{.Id}}", image]
-        asked = subprocess.run(words, capture_output=True, text=True)
-        if asked.returncode:
-            raise PhaseError(
-                f"The container image {image} cannot be opened. Run `{runtime} pull` first."
-            )
-        return asked.stdout.strip()
-    if "://" in image:
+        return _image_id(runtime, container.image)
+    if "://" in container.image:
         return None
-    path = Path(image)
+    path = Path(container.image)
     if not os.access(path, os.R_OK):
         raise PhaseError(f"The container image {path} cannot be opened. Check container.image.")
     if path.is_dir():
-        files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-        return "listing:" + digest(
-            sorted((str(f), (s := f.lstat()).st_size, s.st_mtime_ns) for f in files)
+        return _digest_of_sandbox(path)
+    return _digest_of_file(path, stamp=cache_folder / "images" / f"{digest(container.image)}.json")
+
+
+def _image_id(runtime: str, image: str) -> str:
+    argv = [runtime, "image", "inspect", "--format={{.Id}}", image]
+    answer = subprocess.run(argv, capture_output=True, text=True)
+    if answer.returncode:
+        raise PhaseError(
+            f"The container image {image} cannot be opened. Run `{runtime} pull` first."
         )
-    version = [path.stat().st_size, path.stat().st_mtime_ns]
-    stamp = cache_folder / "images" / f"{digest(image)}.json"
+    return answer.stdout.strip()
+
+
+def _digest_of_sandbox(root: Path) -> str:
+    """Return a digest of the names, sizes and times in an image that is a folder."""
+    listing = []
+    for folder, _, names in os.walk(root):
+        for name in names:
+            file = Path(folder, name)
+            status = file.lstat()
+            listing.append((str(file), status.st_size, status.st_mtime_ns))
+    return f"listing:{digest(sorted(listing))}"
+
+
+def _digest_of_file(image: Path, stamp: Path) -> str:
+    """Return an image file's SHA-256, which the stamp keeps because the file may be huge."""
+    version = [image.stat().st_size, image.stat().st_mtime_ns]
     if read_stamp(stamp).get("version") != version:
-        write_stamp(stamp, {"version": version, "digest": f"sha256:{file_digest(path, length=64)}"})
+        sha256 = file_digest(image, length=64)
+        write_stamp(stamp, {"version": version, "digest": f"sha256:{sha256}"})
     return str(read_stamp(stamp)["digest"])
 
 
 def make_venv_for_image(prefix: Path, description: Path) -> None:
-    """An environment that works only inside the image. The image's own packages come after ours."""
+    """Make an environment that works only inside an image, whose packages come after ours."""
     python = json.loads(description.read_text())
     minor = python["version"].rpartition(".")[0]
     packages = prefix / "lib" / f"python{minor}" / "site-packages"
@@ -76,7 +94,6 @@ def make_venv_for_image(prefix: Path, description: Path) -> None:
 
 
 def packages_for_image(prefix: Path) -> Path | None:
-    """The site-packages folder, if this environment was made for an image's Python."""
-    return next(
-        (file.parent for file in prefix.glob(f"lib/*/site-packages/{_IMAGE_PACKAGES}")), None
-    )
+    """Return the site-packages folder, if this environment was made for an image's Python."""
+    marker = next(prefix.glob(f"lib/*/site-packages/{_IMAGE_PACKAGES}"), None)
+    return marker.parent if marker else None

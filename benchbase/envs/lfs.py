@@ -11,7 +11,7 @@ from benchbase.core import ownership
 from benchbase.core.errors import PhaseError
 from benchbase.envs.git import Git, GitError
 from benchbase.envs.stamps import file_digest
-from benchbase.envs.trees import Entry
+from benchbase.envs.trees import TreeEntry
 
 _LARGEST_POINTER_BYTES = 1024
 _POINTER = re.compile(
@@ -20,6 +20,8 @@ _POINTER = re.compile(
 
 
 class Pointer(NamedTuple):
+    """What git holds in place of a large file."""
+
     sha256: str
     size_bytes: int
 
@@ -29,7 +31,7 @@ class Pointer(NamedTuple):
     def stands_for(self, file: Path) -> bool:
         if not os.access(file, os.R_OK) or file.stat().st_size != self.size_bytes:
             return False
-        return file_digest(file, 64) == self.sha256
+        return file_digest(file, length=64) == self.sha256
 
 
 class Unavailable(PhaseError):
@@ -43,7 +45,7 @@ def pointer_in(file: Path) -> Pointer | None:
     return Pointer(match[1].decode(), int(match[2])) if match else None
 
 
-def pointers_among(git: Git, entries: Iterable[Entry]) -> dict[str, Pointer]:
+def pointers_among(git: Git, entries: Iterable[TreeEntry]) -> dict[str, Pointer]:
     """Return the pointers of a fresh checkout by name, without the files that only look like one."""
     pointers = {}
     for entry in entries:
@@ -51,7 +53,8 @@ def pointers_among(git: Git, entries: Iterable[Entry]) -> dict[str, Pointer]:
             pointers[entry.name] = pointer
     if not pointers:
         return {}
-    answers = git.items("check-attr", "-z", "--stdin", "filter", stdin=_listed(pointers))
+    # Each file has three items: its name, the attribute's name and the attribute's value.
+    answers = git.items("check-attr", "-z", "--stdin", "filter", stdin=_null_separated(pointers))
     filters = dict(zip(answers[::3], answers[2::3], strict=True))
     return {name: pointer for name, pointer in pointers.items() if filters[name] == "lfs"}
 
@@ -80,10 +83,13 @@ def fill_in(
                 raise Unavailable(f"{name} is kept in Git LFS, and cannot be fetched: {problem}.")
         ownership.discard(fetched_into)
     if pointers:  # or a build that asks git for its version would find the checkout modified
-        git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=_listed(pointers))
+        git.run(
+            "update-index", "--assume-unchanged", "-z", "--stdin", stdin=_null_separated(pointers)
+        )
 
 
 def _fill(file: Path, pointer: Pointer, sources: Sequence[Path]) -> bool:
+    """Replace a pointer by the first of `sources` that it stands for, and say whether any did."""
     for source in sources:
         if pointer.stands_for(source):
             with ownership.drafted(file) as draft:
@@ -104,5 +110,5 @@ def _fetch(git: Git, remote: str) -> str:
     return "the server did not send it"
 
 
-def _listed(names: Iterable[str]) -> bytes:
+def _null_separated(names: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(name) + b"\0" for name in names)

@@ -14,7 +14,8 @@ from benchbase.envs import projects
 from benchbase.envs.stamps import file_digest
 
 # Less than this is copied, which is cheap and keeps jobs from writing to the user's files.
-_SMALL_BYTES, _FEW_FILES = 2**20, 200
+_SMALL_BYTES = 2**20
+_FEW_FILES = 200
 # A data set may have millions of files, so only its upper levels are looked at.
 _MOST_LISTED = 5_000
 _MOST_HASHED_BYTES = 64 * 2**20
@@ -38,7 +39,7 @@ def _is_program(file: Path) -> bool:
 
 
 def data_files_among(files: Sequence[Path]) -> list[Path]:
-    """Choose among the files of one folder that are links, or that lie behind one."""
+    """Return those that are data, of one folder's files that are links or lie behind one."""
     data = [file for file in files if not _is_program(file) and not _is_a_binary(file)]
     return data if sum(file.stat().st_size for file in data) > _SMALL_BYTES else []
 
@@ -55,10 +56,14 @@ def is_data_set(folder: Path, base: Path) -> bool:
     listed = listing(folder, base)
     if len(listed) == _MOST_LISTED:
         return True
-    files = {Path(name): size for name, size, _ in listed if not name.endswith("/")}
-    data = [size for file, size in files.items() if not _is_program(file)]
-    is_mostly_data = len(data) > 0.75 * len(files)
-    return is_mostly_data and (sum(data) > _SMALL_BYTES or len(data) > _FEW_FILES)
+    sizes = _file_sizes(listed)
+    data_sizes = [size for name, size in sizes.items() if not _is_program(Path(name))]
+    is_mostly_data = len(data_sizes) > 0.75 * len(sizes)
+    return is_mostly_data and (sum(data_sizes) > _SMALL_BYTES or len(data_sizes) > _FEW_FILES)
+
+
+def _file_sizes(listed: Listing) -> dict[str, int]:
+    return {name: size for name, size, _ in listed if not name.endswith("/")}
 
 
 def listing(path: Path, base: Path) -> Listing:
@@ -66,29 +71,31 @@ def listing(path: Path, base: Path) -> Listing:
     if path.is_file():
         return (("", path.stat().st_size, path.stat().st_mtime_ns),)
     listed = list(islice(_upper_levels_first(path.resolve(), base.resolve()), _MOST_LISTED))
-    # A folder's time stands in for files that were not reached.
-    is_whole = len(listed) < _MOST_LISTED
-    return tuple(
-        (name, size, 0 if is_whole and name.endswith("/") else time) for name, size, time in listed
-    )
+    if len(listed) == _MOST_LISTED:
+        return tuple(listed)  # a folder's time stands in for the files that were not reached
+    return tuple((name, size, 0 if name.endswith("/") else time) for name, size, time in listed)
 
 
 def _upper_levels_first(root: Path, base: Path) -> Iterator[tuple[str, int, int]]:
+    """Yield each name with its size and its time. A folder's name ends in a slash."""
     waiting = deque([""])
     while waiting:
-        prefix, entries = waiting.popleft(), []
+        prefix = waiting.popleft()
+        entries = []
         with suppress(OSError), os.scandir(root / prefix) as listed:
             entries = sorted(listed, key=lambda entry: entry.name)
         for entry in entries:
             if entry.name in ("__pycache__", ".git") or entry.path == str(base):
                 continue
+            name = prefix + entry.name
             with suppress(OSError):
-                status, name = entry.stat(), prefix + entry.name
-                if entry.is_dir():
-                    waiting.extend([] if entry.is_symlink() else [f"{name}/"])
-                    yield f"{name}/", 0, status.st_mtime_ns
-                else:
+                status = entry.stat()
+                if not entry.is_dir():
                     yield name, status.st_size, status.st_mtime_ns
+                    continue
+                if not entry.is_symlink():
+                    waiting.append(f"{name}/")
+                yield f"{name}/", 0, status.st_mtime_ns
 
 
 def data_digest(path: Path, base: Path) -> str:
@@ -98,12 +105,12 @@ def data_digest(path: Path, base: Path) -> str:
 
 @lru_cache(maxsize=64)
 def _digest_of(path: Path, listed: Listing) -> str:
-    files = {name: size for name, size, _ in listed if not name.endswith("/")}
-    if len(listed) < _MOST_LISTED and sum(files.values()) <= _MOST_HASHED_BYTES:
+    sizes = _file_sizes(listed)
+    if len(listed) < _MOST_LISTED and sum(sizes.values()) <= _MOST_HASHED_BYTES:
         with suppress(OSError):
             if path.is_file():
                 return file_digest(path) or ""
-            return digest({name: file_digest(path / name) for name in files})
+            return digest({name: file_digest(path / name) for name in sizes})
     return digest(listed)
 
 
@@ -114,7 +121,9 @@ def places_of(data_set: Path) -> list[Path]:
     links = (entry for entry in islice(data_set.iterdir(), _FEW_FILES) if entry.is_symlink())
     targets = (link.resolve() for link in links if link.exists())
     folders = {target if target.is_dir() else target.parent for target in targets}
-    return [data_set, *sorted(f for f in folders if not f.is_relative_to(data_set) and f.name)]
+    # The root folder, which has no name, cannot be mounted.
+    outside = [folder for folder in folders if folder.name and not folder.is_relative_to(data_set)]
+    return [data_set, *sorted(outside)]
 
 
 def first_difference(before: Listing, after: Listing) -> str | None:

@@ -20,15 +20,14 @@ _IMPORT = re.compile(r"\b(?:from|import) +((?:\w+, *)*\w+)")
 
 
 def _scripts(benchmark: Benchmark, sources: Mapping[str, Path]) -> list[str]:
-    """Its command lines, and the shell scripts and makefiles that they may lead to."""
-    files = (
-        read_head(path)
-        for path in sources.values()
-        if path.suffix in (".sh", ".mk")
-        or path.name.lower() == "makefile"
-        or (not path.suffix and read_head(path, 2) == "#!")
-    )
-    return [*command_lines(benchmark), *files]
+    """Return its command lines, and the shell scripts and makefiles that they may lead to."""
+    return [*command_lines(benchmark), *map(read_head, filter(_is_a_script, sources.values()))]
+
+
+def _is_a_script(file: Path) -> bool:
+    if file.suffix in (".sh", ".mk") or file.name.lower() == "makefile":
+        return True
+    return not file.suffix and read_head(file, 2) == "#!"
 
 
 def needs_python(benchmark: Benchmark, sources: Mapping[str, Path]) -> bool:
@@ -39,20 +38,19 @@ def needs_python(benchmark: Benchmark, sources: Mapping[str, Path]) -> bool:
     if benchmark.build:  # a C project has Python for its manual and tests, further down
         named = " ".join(command_lines(benchmark))
         sources = {name: path for name, path in sources.items() if "/" not in name or name in named}
-    return any(map(_PYTHON_FILE.fullmatch, sources)) or any(
-        map(_PYTHON_WORD.search, _scripts(benchmark, sources))
-    )
+    if any(map(_PYTHON_FILE.fullmatch, sources)):
+        return True
+    return any(map(_PYTHON_WORD.search, _scripts(benchmark, sources)))
 
 
 def taken_from_voir(benchmark: Benchmark, sources: Mapping[str, Path]) -> frozenset[str]:
-    """The packages that a `command` uses among voir and those that it brings."""
+    """Return the packages that a `command` uses, among voir and those that it brings."""
     scripts = _scripts(benchmark, sources)
-    modules = {"voir" for text in scripts if re.search(r"\b(voir|benchprobe)\b", text)}
-    scripts += [read_head(path) for path in sources.values() if path.suffix == ".py"]
-    modules |= {
-        name.strip()
-        for text in scripts
-        for names in _IMPORT.findall(text)
-        for name in names.split(",")
-    }
+    modules = set()
+    if any(re.search(r"\b(voir|benchprobe)\b", text) for text in scripts):
+        modules.add("voir")
+    python_texts = [read_head(path) for path in sources.values() if path.suffix == ".py"]
+    for text in (*scripts, *python_texts):
+        for imported in _IMPORT.findall(text):
+            modules.update(name.strip() for name in imported.split(","))
     return frozenset(_PACKAGE_OF_MODULE[name] for name in modules & _PACKAGE_OF_MODULE.keys())

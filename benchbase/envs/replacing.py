@@ -23,7 +23,7 @@ _DISCARDED = ".previous-discarded"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[None]:
-    """The block gets an empty folder. Unless it leaves a stamp, the old contents come back."""
+    """Give the block an empty folder. Unless it leaves a stamp, the old contents come back."""
     real = path.resolve()
     if real == Path(sys.prefix).resolve():
         raise PhaseError(f"{path} holds bench itself, so it is left alone. {_REMEDY}")
@@ -36,6 +36,7 @@ def replacing(path: Path) -> Iterator[None]:
     recover(real)
     try:
         (real / _MOVING).mkdir()
+        # The stamp leaves first and comes back last, so that it never vouches for a part.
         for entry in sorted(_contents(real), key=lambda entry: entry.name != STAMP):
             ownership.move(entry, real / _MOVING / entry.name)
         ownership.move(real / _MOVING, real / PREVIOUS)

@@ -13,7 +13,9 @@ from benchbase.envs.git import Git
 
 
 def repository_of(folder: Path) -> "Repository | None":
-    root = folder.is_dir() and Git(folder).ask("rev-parse", "--show-toplevel")
+    if not folder.is_dir():
+        return None
+    root = Git(folder).ask("rev-parse", "--show-toplevel")
     return Repository(Path(root)) if root else None
 
 
@@ -43,7 +45,10 @@ class Repository(Struct, frozen=True):
         return Git(self.root)
 
     def find(self, ref: str) -> str | None:
-        """A pull request's clone often has `main` only as `origin/main`."""
+        """Return the commit that a ref names, if any.
+
+        A pull request's clone often has `main` only as `origin/main`, so that is tried too.
+        """
         for name in (ref, f"origin/{ref}"):
             verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
             if commit := self._git.ask(*verify, f"{name}^{{commit}}"):
@@ -68,11 +73,11 @@ class Repository(Struct, frozen=True):
         if not start:
             return []
         listing = self._git.run("rev-list", "--ancestry-path", "--parents", f"{start}..{new}")
-        parents = {row[0]: row[1:] for row in map(str.split, listing.splitlines())}
+        parents_of = {row[0]: row[1:] for row in map(str.split, listing.splitlines())}
+        leading_back = {start, *parents_of}
         line = [new]
         while line[-1] != start:
-            leading_back = (p for p in parents[line[-1]] if p in parents or p == start)
-            line.append(next(leading_back))
+            line.append(next(parent for parent in parents_of[line[-1]] if parent in leading_back))
         return line[::-1]
 
     def parents(self, commit: str) -> list[str]:
@@ -83,7 +88,10 @@ class Repository(Struct, frozen=True):
         return os.fsencode(self._git.run("log", *options, commit, "--")).decode(errors="replace")
 
     def changed_files(self, old: str, new: str) -> list[str]:
-        """A partial clone may lack the two trees, which a repository of our own can fetch."""
+        """Return the names of the files that differ between two commits.
+
+        A partial clone may lack the two trees, so a repository of our own fetches them.
+        """
         with tempfile.TemporaryDirectory() as folder:
             git = borrowing(self._git, Path(folder))
             names = git.items("diff-tree", "-r", "-z", "--name-only", old, new)

@@ -45,27 +45,31 @@ Value = TypeVar("Value")
 
 
 class Tool(NamedTuple):
+    """A program that a build calls, such as a compiler."""
+
     version: str
     file: str  # tells apart two programs that give one version
 
 
 def build_scripts(command: str, sources: Mapping[str, Path]) -> str:
-    """The text of everything that says how to build."""
+    """Return the text of everything that says how to build."""
     words = {os.path.normpath(word) for word in command.split()}
-    files = (
-        path for name, path in sources.items() if _SCRIPT.fullmatch(path.name) or name in words
-    )
-    texts = (read_head(path) for path in files if path.suffix not in (".c", ".cc", ".cpp", ".cu"))
-    return "\n".join([command, *texts])
+    texts = [command]
+    for name, path in sources.items():
+        is_a_script = _SCRIPT.fullmatch(path.name) or name in words
+        if is_a_script and path.suffix not in (".c", ".cc", ".cpp", ".cu"):
+            texts.append(read_head(path))
+    return "\n".join(texts)
 
 
 @cache  # scripts can be megabytes long, and every look-up of a build's folder comes here
 def named_variables(scripts: str) -> frozenset[str]:
+    """Return the variables that shell scripts, makefiles, CMake files or Python scripts read."""
     return frozenset(re.findall(r"(?:\$[({]?|ENV\{|ifn?def +|environ\W+(?:get\W+)?)(\w+)", scripts))
 
 
 def build_variables(scripts: str, variables: Mapping[str, Value]) -> dict[str, Value]:
-    """Those that compilers and build tools read, and those that the scripts name."""
+    """Return the variables that compilers and build tools read, and those that the scripts name."""
     named = named_variables(scripts)
     return {
         name: value
@@ -85,41 +89,53 @@ def lasting_variables(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def entry_variables(scripts: str, env: Mapping[str, str | None]) -> dict[str, str | None]:
-    """Those of an entry's own that its build gets."""
+    """Return those of an entry's own variables that its build gets."""
     paths = {name: env[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in env}
     return build_variables(scripts, env) | paths
 
 
 def without_job_count(command: str) -> str:
-    """`-j{cpu_count}` differs between nodes, and changes nothing that is built."""
+    """Remove a count such as `-j{cpu_count}`, which differs between nodes and changes no build."""
     return re.sub(r"(-j|--jobs|--parallel)[\s=',]*\{\w+\}", r"\1", command)
 
 
 @cache
 def is_for_this_cpu(scripts: str) -> bool:
+    """Say whether a build is tuned to the processor that it runs on, as with -march=native."""
     return bool(re.search(r"[= ]native\b|-xHost", scripts))
 
 
 def compilers(scripts: str, variables: Mapping[str, str]) -> dict[str, Tool]:
-    """Those on PATH that the build may call."""
-    chosen = (value for name, value in variables.items() if _NAMES_A_COMPILER.fullmatch(name))
-    names = {word for value in chosen for word in value.split() if not word.startswith("-")}
-    names |= {found[0] for found in _COMPILER.finditer(scripts)}
+    """Return the compilers on PATH that the build may call."""
+    names = {match[0] for match in _COMPILER.finditer(scripts)}
+    for variable, value in variables.items():
+        if _NAMES_A_COMPILER.fullmatch(variable):
+            names.update(word for word in value.split() if not word.startswith("-"))
     if _DRIVERS.search(scripts):
-        names |= {
-            default for name, default in (("CC", "cc"), ("CXX", "c++")) if name not in variables
-        }
-    found = {name: find_tool(name, variables) for name in sorted(names)}
-    return {os.path.basename(name): tool for name, tool in found.items() if tool}
+        for variable, default in (("CC", "cc"), ("CXX", "c++")):
+            if variable not in variables:
+                names.add(default)
+    tools = {name: find_tool(name, variables) for name in sorted(names)}
+    return {os.path.basename(name): tool for name, tool in tools.items() if tool}
 
 
 def find_tool(name: str, variables: Mapping[str, str]) -> Tool | None:
-    if not (found := shutil.which(name, path=variables.get("PATH"))):
+    program = shutil.which(name, path=variables.get("PATH"))
+    if not program:
         return None
-    path, said = Path(found).resolve(), ""
+    path = Path(program).resolve()
+    version = _version_line(program, variables)[:200] or "unknown"
+    size = path.stat().st_size
+    is_hashed = size <= _LARGEST_HASHED_BYTES and os.access(path, os.R_OK)
+    return Tool(version, file=f"{path} {file_digest(path) if is_hashed else size}")
+
+
+def _version_line(program: str, variables: Mapping[str, str]) -> str:
+    """Return the first line of a program's --version that has a number, or else its first."""
+    output = ""
     with suppress(OSError, subprocess.TimeoutExpired):
-        said = subprocess.run(
-            [found, "--version"],
+        output = subprocess.run(
+            [program, "--version"],
             env={**variables, "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -127,8 +143,8 @@ def find_tool(name: str, variables: Mapping[str, str]) -> Tool | None:
             errors="replace",
             timeout=_VERSION_TIMEOUT_S,
         ).stdout
-    lines = [" ".join(line.split()) for line in said.splitlines()]
-    version = next((line for line in lines if re.search(r"\d\.\d", line)), next(iter(lines), ""))
-    size = path.stat().st_size
-    is_hashed = size <= _LARGEST_HASHED_BYTES and os.access(path, os.R_OK)
-    return Tool(version[:200] or "unknown", f"{path} {file_digest(path) if is_hashed else size}")
+    lines = [" ".join(line.split()) for line in output.splitlines()]
+    for line in lines:
+        if re.search(r"\d\.\d", line):
+            return line
+    return lines[0] if lines else ""

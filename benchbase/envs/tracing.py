@@ -30,8 +30,11 @@ _OPENED_TO_WRITE = re.compile(r"O_WRONLY|O_CREAT|O_TRUNC")
 _OPENED_WITHOUT_READING = re.compile(r"O_PATH\b")
 
 
-class Trace(Struct):
-    """Absolute paths, spelled as the command spelled them so that their links are followed anew."""
+class FileTrace(Struct):
+    """The absolute paths that a command used.
+
+    They are spelled as the command spelled them, so that their links are followed anew.
+    """
 
     named: set[str] = set()  # in any way, even if nothing was there
     opened: set[str] = set()  # read, listed or run
@@ -52,12 +55,13 @@ class Trace(Struct):
 
 
 def traced(argv: Iterable[str], log: Path) -> list[str]:
+    """Return the command line that runs `argv` and has strace write to `log`."""
     return [shutil.which("strace") or "strace", *_OPTIONS, "-o", str(log), "--", *argv]
 
 
 @once_a_command
 def can_trace() -> bool:
-    """Try it, since strace may be missing or too old, and a site may forbid tracing."""
+    """Say whether strace works here. It may be missing or too old, and a site may forbid it."""
     with tempfile.TemporaryDirectory() as folder, suppress(OSError, subprocess.SubprocessError):
         log = Path(folder, "trace")
         probe = traced(["/bin/sh", "-c", "true <trace"], log)
@@ -67,20 +71,15 @@ def can_trace() -> bool:
     return False
 
 
-def read_trace(log: Path, first_folder: Path) -> Trace:
+def read_trace(log: Path, first_folder: Path) -> FileTrace:
     """Read the log of a command that started in `first_folder`."""
-    trace = Trace()
+    trace = FileTrace()
     folder_of: dict[str, str] = {}  # by process
     latest_folder = str(first_folder)
     with suppress(FileNotFoundError), log.open(encoding="ascii", errors="replace") as lines:
-        for call in filter(None, map(_CALL.match, lines)):
-            process, name, arguments = call.groups()
-            is_change = bool(_CHANGES.fullmatch(name))
-            mentions = _PATH.findall(arguments)
-            if _LINKS.fullmatch(name):
-                is_change, mentions = True, mentions[-1:]
-            elif not is_change:
-                mentions = mentions[:1]  # the others are a program's arguments, or results
+        for match in filter(None, map(_CALL.match, lines)):
+            process, call, arguments = match.groups()
+            is_change, mentions = _paths_in(call, arguments)
             for descriptor, folder, text in mentions:
                 if descriptor == "AT_FDCWD":
                     latest_folder = folder_of[process] = _unescaped(folder)
@@ -89,20 +88,36 @@ def read_trace(log: Path, first_folder: Path) -> Trace:
                 # A process that has not shown its folder yet was just started by the latest one.
                 start = _unescaped(folder) if folder else folder_of.get(process, latest_folder)
                 path = os.path.join(start, _unescaped(text))
-                if name == "chdir":
+                if call == "chdir":
                     latest_folder = folder_of[process] = path
-                trace.named.add(path)
-                if name.startswith("exec"):
-                    trace.run.add(path)
-                flags = arguments.rpartition('"')[2]
-                if is_change or _OPENED_TO_WRITE.search(flags):
-                    # `mkdir -p` fails on each folder above its own, and has changed none of them.
-                    trace.written.update([] if " = -1 " in flags else [path])
-                elif name.startswith(("open", "exec")) and not _OPENED_WITHOUT_READING.search(
-                    flags
-                ):
-                    trace.opened.add(path)
+                _add_use(trace, path, call, arguments, is_change)
     return trace
+
+
+def _paths_in(call: str, arguments: str) -> tuple[bool, list[tuple[str, str, str]]]:
+    """Return whether a system call changes files, and the paths that it acts on.
+
+    Each path comes after the descriptor and the folder that it starts from, which may be empty.
+    """
+    mentions = _PATH.findall(arguments)
+    if _LINKS.fullmatch(call):
+        return True, mentions[-1:]  # the other is the link's target
+    if _CHANGES.fullmatch(call):
+        return True, mentions
+    return False, mentions[:1]  # the others are a program's arguments, or results
+
+
+def _add_use(trace: FileTrace, path: str, call: str, arguments: str, is_change: bool) -> None:
+    trace.named.add(path)
+    if call.startswith("exec"):
+        trace.run.add(path)
+    flags_and_result = arguments.rpartition('"')[2]
+    if is_change or _OPENED_TO_WRITE.search(flags_and_result):
+        # `mkdir -p` fails on each folder above its own, and has changed none of them.
+        if " = -1 " not in flags_and_result:
+            trace.written.add(path)
+    elif call.startswith(("open", "exec")) and not _OPENED_WITHOUT_READING.search(flags_and_result):
+        trace.opened.add(path)
 
 
 def _unescaped(text: str) -> str:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from benchbase.envs.git import Git, GitError
 
-_LINK, _SUBMODULE = "120000", "160000"
+# These are git's modes for them.
+_LINK = "120000"
+_SUBMODULE = "160000"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """One path of a commit's tree."""
 
     mode: str
@@ -26,21 +28,21 @@ class Entry(NamedTuple):
         return self.mode not in (_LINK, _SUBMODULE)
 
 
-def write_tree(git: Git, commit: str) -> list[Entry]:
+def write_tree(git: Git, commit: str) -> list[TreeEntry]:
     """Check a commit out, and return its paths. Git can leave files out and still exit with 0."""
     git.run("checkout", "--quiet", "--detach", commit)
     entries = []
     for item in git.items("ls-tree", "-r", "-z", commit):
         about, _, name = item.partition("\t")
         mode, _, object_id = about.split()
-        entries.append(Entry(mode, object_id, name))
+        entries.append(TreeEntry(mode, object_id, name))
     for entry in entries:
         if not entry.is_submodule and not _is_as_committed(git, entry):
             raise GitError("checkout", git.folder, f"{entry.name} is not as the commit has it")
     return entries
 
 
-def _is_as_committed(git: Git, entry: Entry) -> bool:
+def _is_as_committed(git: Git, entry: TreeEntry) -> bool:
     path = git.folder / entry.name
     if entry.mode == _LINK:
         return path.is_symlink() and _object_id(path, like=entry.object) == entry.object

@@ -13,7 +13,7 @@ from benchbase.engine.install import pinned_lines
 from benchbase.engine.kept_projects import ITSELF
 from benchbase.engine.opening import refuse_stale_locks
 from benchbase.engine.workspace import Candidate, Workspace
-from benchbase.envs import projects, venv
+from benchbase.envs import project_copies, projects, venv
 from benchbase.envs.batches import locked_addresses, locked_versions
 from benchbase.envs.checkout import check_out
 from benchbase.envs.environment import Environment
@@ -142,7 +142,7 @@ class Commits:
 
     def _checked_out(self, commit: str) -> Path:
         root, work = self.repository.root, self._scratch / "commits" / commit
-        tree = projects.beside_its_neighbours(root, work, _MIRRORED_LEVELS)
+        tree = project_copies.beside_its_neighbours(root, work, _MIRRORED_LEVELS)
         if not (tree / ".git").exists():
             try:
                 check_out(root, commit, tree)

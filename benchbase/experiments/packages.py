@@ -16,7 +16,7 @@ from benchbase.engine.install import staged
 from benchbase.engine.steps import Step, StepError
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import tools
-from benchbase.envs.projects import from_the_original
+from benchbase.envs.project_copies import from_the_original
 from benchbase.experiments.recipes import Gap, Missing, Recipe, requirement
 
 _MOST_WITHDRAWN = 20

@@ -8,7 +8,8 @@ from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.envs.code import InstalledCode
 from benchbase.envs.lockfiles import read_lock
-from benchbase.envs.projects import digest_of, digest_of_every_file, from_a_copy, local_path
+from benchbase.envs.project_copies import from_a_copy
+from benchbase.envs.projects import digest_of, digest_of_every_file, local_path
 from benchbase.envs.pyproject import project_requirements
 from benchbase.envs.venv import installed_packages
 
@@ -123,7 +124,9 @@ def test_a_package_at_the_top_of_the_code_gets_what_its_build_made(project):
         "site/x/a.py",
     ):
         project.write(name, name)
-    code = InstalledCode(project.root / "code", project.root / "lib", (), project.base, False)
+    code = InstalledCode(
+        project.root / "code", project.root / "lib", (), project.base, is_built=False
+    )
     ownership.claim(code.path)
     code.update()
     site = project.root / "site"

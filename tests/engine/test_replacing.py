@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from benchbase.envs import replacing
-from benchbase.envs.projects import from_a_copy, sources_digest
+from benchbase.envs.project_copies import from_a_copy
+from benchbase.envs.projects import sources_digest
 from benchbase.envs.venv import STAMP
 
 FILES = ("bin/python", "lib/package", STAMP)

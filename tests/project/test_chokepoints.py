@@ -31,7 +31,7 @@ WRITE_ONLY_NEW_FILES = {
     "envs/images.py",
     "envs/layers.py",
     "envs/lfs.py",
-    "envs/projects.py",
+    "envs/project_copies.py",
     "experiments/kept_sources.py",
     "experiments/own_code.py",
     "experiments/staging.py",

@@ -8,7 +8,7 @@ import time
 import pytest
 from harness import needs
 
-from benchbase.envs import build_inputs, projects, tracing
+from benchbase.envs import build_inputs, project_copies, projects, tracing
 
 SPEED = {"speed": {"stdout": r"speed (\d+)", "units": "items/s"}}
 MAKES = 'echo >>"$TEST_PROJECT/builds"; echo "#!/bin/sh\necho speed $rate" >a; chmod +x a'
@@ -114,7 +114,7 @@ def test_a_project_is_built_without_what_earlier_builds_left(project, file, is_c
     project.write("lib/setup.cfg", "[build]\nbuild_base = out\n")
     project.write(f"lib/{file}", "")
     (work := project.root / "work").mkdir()
-    copy = projects.local_path(projects.from_a_copy((project.root / "lib").as_uri(), work))
+    copy = projects.local_path(project_copies.from_a_copy((project.root / "lib").as_uri(), work))
     assert (copy / file).exists() == is_copied
 
 

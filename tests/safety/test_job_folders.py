@@ -208,7 +208,7 @@ def test_linked_data_stays_linked_and_linked_code_is_copied(project, files, link
     definition = project.write("a/main.py", "").parent
     (definition / "link").symlink_to("../elsewhere")
     ownership.claim(installed := project.base / "code" / "a")
-    code = InstalledCode(installed, definition, (), project.base, False)
+    code = InstalledCode(installed, definition, (), project.base, is_built=False)
     code.update()
     links = [str(path.relative_to(installed)) for path in installed.rglob("*") if path.is_symlink()]
     assert links == linked and all((installed / "link" / name).is_file() for name in files)

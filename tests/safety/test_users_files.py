@@ -78,7 +78,9 @@ def sources(project, base, own, tracked=()):
         project.write(folder / name, "")
     caches.forget()
     return set(
-        InstalledCode(project.root / "copy", folder, (), folder / base, False, ["group"]).sources()
+        InstalledCode(
+            project.root / "copy", folder, (), folder / base, is_built=False, groups=["group"]
+        ).sources()
     )
 
 
