@@ -22,13 +22,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # What needs root, system packages or PyTorch.
 HEAVY_FIXTURES = {"sandbox", "rack", "root_folder", "browser", "torch_base"}
+# One worker runs all the tests that share a costly fixture, so that it is set up only once.
+GROUPS = {"torch_base": "torch", "sandbox": "slurm", "browser": "browser"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also the heavy and the slow tests")
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in this hook too
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if group := next((GROUPS[name] for name in GROUPS if name in item.fixturenames), None):
+            item.add_marker(pytest.mark.xdist_group(group))
     if not config.getoption("--all"):
         heavy = [
             i for i in items if HEAVY_FIXTURES & {*i.fixturenames} or i.get_closest_marker("slow")
@@ -58,7 +64,7 @@ def torch_base(tmp_path_factory):
 
 @pytest.fixture
 def standard(project, torch_base):
-    """The standard suite, in a base that tests of the group "heavy" share: PyTorch installs once."""
+    """The standard suite, in a base that all its tests share: PyTorch installs once."""
     project.base, project.current_env = torch_base, False
     project.env.update(BENCHBASE_BASE=str(torch_base), BENCHBASE_CONFIG="standard")
     return project

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 import zipfile
 from base64 import urlsafe_b64encode
@@ -17,9 +18,13 @@ import psutil
 import pytest
 import yaml
 from bs4 import BeautifulSoup
+from in_process import call_main
 
 ROOT = Path(__file__).parent.parent
 BENCH = [sys.executable, "-m", "benchbase"]
+ONLY_ON_FILES = ("report", "compare", "history", "nodes", "dashboard", "import")
+# Beside rates that are made up, a job's real time and memory are mere noise.
+REAL_RESOURCES_UNJUDGED = dict.fromkeys(["wall_time", "cpu_time", "peak_memory"], "100000%")
 RATES = "from giving import give\nfor _ in range(5):\n    give(task='train', rate=100.0, units='items/s')\n"
 # What a script writes after these lines outlasts its job, in the base's extra/NAME.
 IN_EXTRA = "import os\nos.chdir(os.environ['BENCHBASE_DIR_EXTRA'])\n"
@@ -73,8 +78,12 @@ class Project:
         return process
 
     def bench(self, *words, expect=0):
-        process = self.start(*words)
-        process.out, process.err = process.communicate(timeout=900)
+        """Run a command to its end. One that only reads and writes files runs in this process."""
+        if words[0] in ONLY_ON_FILES and threading.current_thread() is threading.main_thread():
+            process = call_main(list(map(str, words)), self.root, self.env)
+        else:
+            process = self.start(*words)
+            process.out, process.err = process.communicate(timeout=900)
         assert expect is None or process.returncode == expect, process.out + process.err
         assert "\nTraceback" not in "\n" + process.err, process.err
         return process
@@ -194,9 +203,9 @@ def follow(project, walkthrough, folder=None):
     def plain(text):
         return " ".join(re.sub(r"[\d,]*\d[.:]\d+|\d+%|nightly\.\S+", "N", text).split())
 
-    # Noise can add a clause about another metric to a line.
-    clauses = re.split(r"\n|; ", shown)
-    assert shown and all(plain(one) in plain(done.stdout) for one in clauses), done.stdout
+    # The CPU time of a job that only sleeps is noise, which a walk-through does not show.
+    printed = plain(re.sub(r"; cpu_time [^;\n]*", "", done.stdout))
+    assert shown and all(plain(line) in printed for line in shown.splitlines()), done.stdout
 
 
 def answer_of(page):

@@ -30,6 +30,8 @@ from benchbase.stats.ratios import SIDE_ALPHA
 from benchbase.stats.sequential import anytime_interval, verdict
 
 ALPHA = 0.05
+_BUDGET_ENDED = "the budget ended; raise --max-pairs, --budget or --min-effect"
+_STOPPED_EARLY = "measuring stopped once another metric had settled the answer"
 _FEWEST_PAIRS = 4  # no fewer can decide anything
 
 
@@ -101,7 +103,7 @@ class Paired(Struct):
             converted(metric.value, metric.units, self.units) if metric.units_as_printed else None
         )
 
-    def change(self, alpha: float, min_effect: float) -> Change:
+    def change(self, alpha: float, min_effect: float, why_undecided: str = _BUDGET_ENDED) -> Change:
         decided = (
             Verdict.NOT_COMPARABLE if self.failed else verdict(self._changes, alpha, min_effect)
         )
@@ -113,10 +115,7 @@ class Paired(Struct):
         mean = statistics.geometric_mean if self.ratio else statistics.fmean
         code, reason = Reason.NO_RESULT if self.failed else None, self.reason
         if decided is Verdict.INCONCLUSIVE:
-            code, reason = (
-                Reason.NOISE,
-                "the budget ended; raise --max-pairs, --budget or --min-effect",
-            )
+            code, reason = Reason.NOISE, why_undecided
         return Change(
             decided,
             code,
@@ -156,6 +155,7 @@ class Pairs(Struct):
     misses_of_b: list[str] = []  # one for each pair in which only side B missed a limit
     skips_more_on_b: bool = False  # of the jobs that run at once
     on_b_alone: Metric | None = None  # B's headline, where A could not run
+    stopped_early: bool = False  # the answer was clear before the budget ended
     is_new: bool = False  # A is from before the benchmark, and cannot run it
     latest: list[BenchmarkResult] = []  # of A and of B, which tell what each side really had
 
@@ -184,7 +184,8 @@ class Pairs(Struct):
         for name, paired in {self.name: self.followed, **self.others}.items():
             kind = self.kinds[name]
             share = 1 / gating if kind.gates else SIDE_ALPHA / ALPHA / (len(self.kinds) - gating)
-            change = paired.change(alpha * share, kind.least_change(min_effect))
+            why_undecided = _STOPPED_EARLY if self.stopped_early else _BUDGET_ENDED
+            change = paired.change(alpha * share, kind.least_change(min_effect), why_undecided)
             changes[name] = replace(change, gates=kind.gates)
         headline = changes.pop(self.name)
         changes |= {
@@ -361,6 +362,9 @@ def measure_pairs(
         _add_pair(pairs, results[0], results[1], follow)
         of_a, of_b = (_misses(bench, *side) for side in zip(results, limits, strict=True))
         pairs.misses_of_b += [] if of_a else of_b[:1]
-        if paired.failed or is_settled(pairs):
+        if paired.failed:
+            break
+        if is_settled(pairs):
+            pairs.stopped_early = True
             break
     return pairs

@@ -123,7 +123,6 @@ def test_a_machine_that_forbids_sampling(project):
     )
 
 
-@pytest.mark.xdist_group("heavy")
 def test_ranks_and_operators(llm):
     main = """
         import os, time, torch

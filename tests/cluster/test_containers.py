@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from harness import RATES
 
-pytestmark = pytest.mark.xdist_group("heavy")
 INSIDE = RATES + "import os, sys\n"
 INSIDE += "print(open('/marker').read(), os.environ['TEXT'], os.listdir('/bound'), sys.base_prefix)"
 TEXT = "$(touch pwned) `id` 'a'"

@@ -3,7 +3,6 @@
 import pytest
 from harness import build_wheel, wait_until
 
-pytestmark = pytest.mark.xdist_group("heavy")
 ON = ("--on", "slurm", "--mem", "300M")
 MAIN = """
 import os, random, sys, bbfixture

@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import ROOT, needs, wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("heavy")]
+pytestmark = pytest.mark.slow
 PROGRAM = r"""
     #include <mpi.h>
     #include <stdio.h>

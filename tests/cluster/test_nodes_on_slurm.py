@@ -3,7 +3,6 @@ from harness import answer_of, follow
 
 from benchbase.execution.slurm import NodeState
 
-pytestmark = pytest.mark.xdist_group("heavy")
 EACH = ("--on", "slurm", "--each-node")
 BW = {"bw": {"stdout": r"bw: (\d+)"}}
 

@@ -7,10 +7,8 @@ import shutil
 import signal
 import subprocess
 
-import pytest
 from harness import IN_EXTRA, RATES, SLEEPS, wait_until
 
-pytestmark = pytest.mark.xdist_group("heavy")
 ON = ("--on", "slurm")
 COUNTED = RATES + IN_EXTRA + "open('launches', 'a').write('x')\n"
 SLEEPS_ONCE = (

@@ -155,7 +155,6 @@ def test_mpi_spans_the_nodes_of_a_system_file(project, rack):
     assert {"on n1", "on n2"} <= set(project.file("a.0.stdout").read_text().splitlines())
 
 
-@pytest.mark.xdist_group("heavy")
 def test_torchrun_spans_hosts(llm, rack):
     for name in ("n1", "n2"):
         rack.add(name)

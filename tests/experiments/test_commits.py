@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import commit_all, git
+from harness import REAL_RESOURCES_UNJUDGED, commit_all, git
 from tinylib import Library
 
 from benchbase.experiments.ends import _commits_that_differ
@@ -182,16 +182,16 @@ def test_a_side_that_reaches_into_the_working_tree_is_never_the_same(project):
 def test_the_comment_folds_what_did_not_move_and_old_commits_get_a_new_benchmark(project):
     history(project, [200, 100])
     project.write("a/new/run.sh", "echo speed: 7")
+    project.set("a", thresholds=REAL_RESOURCES_UNJUDGED)
     project.set("<b>", **project.entries["a"] | {"definition": "./a/new", "build": None})
     lines = project.bench("ab", "git:HEAD~", "current", "--format", "markdown").out.splitlines()
-    assert lines[0] == "### Worse in a -50.0%"
+    assert lines[0] == "### Worse in a by 50.0%."
     order = [
         line.split()[1] if line[0] == "|" else line[:9]
         for line in lines
         if line[:3] in ("| a", "| &", "<de")
     ]
-    # Noise may add a row such as "a: cpu_time".
-    assert [one for one in order if not one.endswith(":")] == ["a", "<details>", "&lt;b>"]
+    assert order == ["a", "<details>", "&lt;b>"]
 
 
 def test_skipping_ends_at_its_limit():

@@ -48,3 +48,13 @@ def test_a_summary_counts_only_good_jobs_and_a_failure_spoils_the_score(project)
 def test_a_comparison_gives_a_verdict_and_a_reason_code(night, new, verdict, reason):
     change = compare(night(100), night(**new), [], 0.01).benchmarks["a"]
     assert (change.verdict, change.reason_code) == (verdict, reason)
+
+
+def test_an_early_stop_is_not_blamed_on_the_budget(project):
+    script = "n=$(($(cat {extra}/n || echo 0) + 1)); echo $n > {extra}/n; "
+    script += 'echo "noisy $((80 + n * 37 % 41))"; echo "steady $((COST * 100 + n % 3))"'
+    rules = {name: {"stdout": rf"{name} (\d+)", "units": "ms"} for name in ("noisy", "steady")}
+    project.set("a", command=["bash", "-c", script], env={"COST": 1}, metrics=rules)
+    result = project.json("ab", "a.env.COST=3", "--max-pairs", 40)["benchmarks"]["a"]
+    assert result["pairs"] < 40 and result["verdict"] == "inconclusive"
+    assert "another metric had settled" in result["reason"]

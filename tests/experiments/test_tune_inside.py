@@ -51,7 +51,6 @@ if "RANK" in os.environ:
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()
 """
-heavy = pytest.mark.xdist_group("heavy")
 
 
 @pytest.fixture
@@ -79,7 +78,6 @@ def in_torch(net, code):
     assert done.returncode == 0, done.stderr
 
 
-@heavy
 def test_a_graph_result_is_stored_applied_and_built_on(net):
     net.write("ops.cfg", '{"tune_ops_type": "conv2d, Linear"}')
     net.set("net", aoe={"mode": 1, "work_path": "out"})
@@ -105,7 +103,6 @@ def test_a_graph_result_is_stored_applied_and_built_on(net):
     assert fused and fused[0]["chosen"]
 
 
-@heavy
 def test_operators_are_chosen_by_name_or_type_and_measured_once(net):
     words = ["tune", "--scope", "operator", "--confirm", "2"]
     chosen = ["--tune-ops-name", "1,2", "--tune-ops-type", "ScaledDotProductAttention"]
@@ -120,7 +117,6 @@ def test_operators_are_chosen_by_name_or_type_and_measured_once(net):
     assert "Did you mean 'Conv2d'" in net.bench(*words, "--tune-ops-type", "Conv", expect=2).err
 
 
-@heavy
 def test_every_alternative_matches_and_a_wrong_one_is_dropped(net):
     in_torch(
         net,
@@ -155,7 +151,6 @@ def test_every_alternative_matches_and_a_wrong_one_is_dropped(net):
     )
 
 
-@heavy
 def test_gradients_are_split_between_two_gloo_processes(net):
     assert "torchrun: true" in net.bench("tune", "--scope", "gradient", expect=2).err
     net.set("net", torchrun=True)

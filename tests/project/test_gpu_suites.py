@@ -10,7 +10,6 @@ from harness import ROOT
 
 from benchbase.envs.venv import installed_packages
 
-heavy = pytest.mark.xdist_group("heavy")
 BRIEF = ["--override", "*.argv.--seconds=0.3"]
 
 
@@ -22,7 +21,6 @@ def in_its_environment(llm, folder, *words):
     return done.stdout
 
 
-@heavy
 def test_health_runs_or_says_why_not(llm):
     anywhere = [
         "--override",
@@ -38,7 +36,6 @@ def test_health_runs_or_says_why_not(llm):
     assert results["launch-latency"]["better"] == "lower" and results["burn"]["of_peak"] is None
 
 
-@heavy
 def test_llm_runs(llm):
     results = llm.json("run", "--exclude", "llama-train", *BRIEF)["benchmarks"]
     assert [name for name, one in results.items() if one["status"] != "ok"] == ["llama-fsdp-nodes"]
@@ -48,7 +45,6 @@ def test_llm_runs(llm):
     assert not list((llm.base / "data").glob("checkpoint-*"))
 
 
-@heavy
 def test_gpu_sizes_fit_and_count_their_work_as_pytorch_does(llm):
     names = ["train", "fsdp-8", "lora", "diffusion", "serve", "attention"]
     lines = in_its_environment(llm, "llm", Path(__file__).with_name("llm_accounts.py"), *names)
@@ -59,7 +55,6 @@ def test_gpu_sizes_fit_and_count_their_work_as_pytorch_does(llm):
         assert (0 if one["name"] == "attention" else 0.4) < one["share"] < 0.9, one
 
 
-@heavy
 def test_a_wrong_result_fails_each_benchmark(llm):
     script = Path(__file__).with_name("planted_faults.py")
     caught = in_its_environment(llm, f"llm:{ROOT}/benchmarks/health", script, llm.root)

@@ -1,6 +1,5 @@
 import pytest
 
-pytestmark = pytest.mark.xdist_group("heavy")
 BRIEF = ["--override", "*.argv.--seconds=1"]
 
 

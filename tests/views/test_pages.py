@@ -9,11 +9,9 @@ import threading
 import time
 from pathlib import Path
 
-import pytest
 from harness import LOG, NAME, store_run
 from selenium.webdriver import ActionChains, Keys
 
-pytestmark = pytest.mark.xdist_group("browser")
 GPUS = [("n1", device) for device in range(4)]
 
 
