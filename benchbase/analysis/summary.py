@@ -68,7 +68,8 @@ def summarize_stored(run: StoredRun) -> Summary:
             [(run.machine_of(j.stored), j.tally) for own in jobs.values() for j in own]
         ),
     )
-    return summary if run.is_experiment else _judged(summary)
+    holds_variants = run.is_experiment and not run.request.reproduces
+    return summary if holds_variants else _judged(summary)
 
 
 def _judged(summary: Summary) -> Summary:

@@ -197,7 +197,7 @@ class InstalledCode:
         for name, source in self.sources().items():
             if not _REQUIREMENTS.fullmatch(name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(source, folder / name)
+                shutil.copy2(source, folder / name)  # make goes by the order of their times
         for name, link in self.data_links().items():
             if not os.path.lexists(folder / name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from benchbase.envs import linked_data, projects
 from benchbase.envs.checkout import check_out
 from benchbase.envs.repository import repository_of
 from benchbase.envs.stamps import file_digest
+from benchbase.experiments.stand_ins import copy_stand_in
 from benchbase.store.code import restore_code
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredRun
@@ -38,8 +39,7 @@ def restored_code(run: StoredRun, name: str, scratch: Path) -> tuple[Path, list[
 
     def take_from(place: Path) -> None:
         for file in [n for n in missing if file_digest(place / n) == code.files[n]]:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(place / file, folder / file)
+            copy_stand_in(place / file, folder / file)
             missing.remove(file)
 
     for file in list(missing):

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from benchbase.core.files import digest
+from benchbase.core.files import digest, is_compiled
 from benchbase.core.records import replace
 from benchbase.envs import projects
 from benchbase.envs.stamps import file_digest
@@ -17,6 +17,10 @@ def edited_own_files(benchmark: Benchmark, old: Recipe, new: Recipe) -> list[str
         return []
     before, after = _digests(old.code), _digests(new.code)
     edited = sorted({name for name, _ in before.items() ^ after.items() if not PROSE.search(name)})
+    if benchmark.build:  # it makes its programs itself, whatever a build by hand has left
+        compiled = [name for name in after.keys() - before.keys() if is_compiled(new.code / name)]
+        compiled += [name for name in before.keys() - after.keys() if is_compiled(old.code / name)]
+        edited = [name for name in edited if name not in compiled]
     return [name for name in edited if _is_its_own(name, benchmark, old, new)]
 
 
@@ -37,7 +41,7 @@ def with_the_old_benchmark(
     for name, path in sources.items():
         if not (folder / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, folder / name)
+            shutil.copy2(path, folder / name)
     return replace(new, code=folder, settings=old.settings)
 
 

@@ -6,7 +6,6 @@ git ignores only data is taken.
 
 import os
 import re
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from benchbase.core.records import Struct
 from benchbase.engine.workspace import Candidate
 from benchbase.envs import projects
 from benchbase.envs.repository import Repository
+from benchbase.experiments.stand_ins import copy_stand_in
 
 _LOCK = re.compile(r"(uv|poetry|pdm|Pipfile|requirements)\.lock|pylock\..*toml")
 _DATA_FOLDER = re.compile(r"(?i)(.*[-_])?(data|datasets?|inputs?|corpus|weights|checkpoints)")
@@ -74,8 +74,7 @@ def add_uncommitted(
         if not is_new and (is_ignored or place in untracked) and is_compiled(source):
             additions.withheld.append(name)
         elif is_new or is_a_helper or is_a_script:
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(original, copy)
+            copy_stand_in(original, copy)
             additions.copied.append(name)
         elif is_ignored and not is_library and _is_data(name, source, bool(benchmark.build)):
             _link(copy, original, tree)

@@ -35,7 +35,7 @@ WRITE_ONLY_NEW_FILES = {
     "experiments/kept_sources.py",
     "experiments/own_code.py",
     "experiments/staging.py",
-    "experiments/uncommitted.py",
+    "experiments/stand_ins.py",
     "store/archive.py",
     "store/code.py",
     "store/writer.py",

@@ -1,9 +1,10 @@
 """`ab` and `bisect` pass only if all that differed between the sides was really varied."""
 
 import json
+import os
 
 import pytest
-from harness import commit_all
+from harness import commit_all, needs
 
 SPEED = {"speed": {"stdout": r"speed (\d+)", "units": "items/s"}}
 GATE = ("--max-pairs", 6, "--fail-on-regression")
@@ -136,3 +137,24 @@ def test_a_benchmark_that_one_side_disables_is_missing(shell):
     [reason] = shell.json("ab", "b.enabled=false", *GATE, expect=1)["gate"]["reasons"]
     assert (reason["kind"], reason["benchmark"]) == ("missing", "b")
     assert ab(shell, "b.enabled=false", "--allow-missing", "b", expect=0)["verdict"] == "same"
+
+
+@pytest.mark.parametrize("ignored", ["rate.sh", ""])
+def test_a_file_that_make_generated_by_hand_is_generated_again(project, ignored):
+    needs("make")
+    project.current_env = False
+    project.write("a/Makefile", "rate.sh: rate.txt\n\techo rate=$$(cat rate.txt) > rate.sh\n")
+    project.write("a/run.sh", ". ./rate.sh; echo speed $rate")
+    project.write("a/.gitignore", ignored)
+    project.write("a/rate.txt", "100")
+    commit_all(project.root / "a")
+    # With the ignored file it is stale in the working tree, and without it, at the commit.
+    generated = project.write("a/rate.sh", "rate=100" if ignored else "rate=50")
+    source = project.write("a/rate.txt", "50")
+    os.utime(generated if ignored else source, (1e9, 1e9))
+    project.set("a", definition="./a", build=["make"], command=["sh", "run.sh"], metrics=SPEED)
+    assert ab(project, "git:HEAD", "current", expect=1)["ratio"] == pytest.approx(0.5)
+    project.bench("run", "--run", "r", "--repeat", 2)
+    again = project.json("reproduce", "r")
+    assert again["benchmarks"]["a"]["new"] == 50
+    assert again["gate"]["passed"] and not again["differences"]
