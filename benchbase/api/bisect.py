@@ -32,7 +32,7 @@ from benchbase.experiments.diagnosis import (
 )
 from benchbase.experiments.ends import End, Ends, ends_of
 from benchbase.experiments.own_code import edited_own_files, with_the_old_benchmark
-from benchbase.experiments.shares import comparison_key
+from benchbase.experiments.shares import Search, comparison_key
 from benchbase.experiments.staging import scratch_folder, staged_recipe
 from benchbase.experiments.unvaried import Side, needs_results, unvaried
 from benchbase.store.base import Context
@@ -86,7 +86,9 @@ def bisect(
                     f"Following {_title(name, metric)}, which slowed down most. --select picks another."
                 )
             ends = choices[name]
-            bisection = Bisection(bench, ends.good, ends.bad, budget, scratch, search, metric)
+            bisection = Bisection(
+                Search(bench, budget, scratch, search, metric), ends.good, ends.bad
+            )
             found = _diagnosis(bisection, ends, by_commits=not runs)
             profiler = request.profile or (runs and runs[-1].request.profile) or Profiler.PYTHON
             found = replace(found, profile=bisection.profile_of_the_culprit(profiler))
@@ -176,7 +178,7 @@ def _hidden_by_the_benchmark(
     staged = staged_recipe(home, bad, scratch, budget.same_data).benchmark
     own = edited_own_files(home.suite.benchmarks.get(bad.name, staged), good, bad)
     held = with_the_old_benchmark(good, bad, own, scratch)
-    if not held or bisection.within(good, held).diagnose().cause is Blame.NONE:
+    if not held or Bisection(bisection.search, good, held).diagnose().cause is Blame.NONE:
         return []
     return [f"the benchmark's own code ({some_of(own)}) changed, and may hide a difference"]
 

@@ -64,7 +64,7 @@ def pin(context: Context, asked: Asked, how: Pinning, budget: Budget) -> Iterato
             yield "", False
             continue
         if how.verify and not (how.check or how.dry_run):
-            yield from (outcomes := verified(workspace, selected, resolved, request, budget))
+            yield from (outcomes := list(verified(workspace, selected, resolved, request, budget)))
             if not all(is_good for _, is_good in outcomes):
                 yield f"The pins of {group.name} are unchanged.", False
                 continue

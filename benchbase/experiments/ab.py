@@ -43,7 +43,7 @@ class Budget(Struct, frozen=True):
 
 
 class Paired(Struct):
-    """One metric's values. A bisection stores these."""
+    """The values of one metric on sides A and B, pair by pair. A bisection stores these."""
 
     a: list[float] = []
     b: list[float] = []
@@ -55,7 +55,7 @@ class Paired(Struct):
 
     @property
     def _changes(self) -> list[float]:
-        """Logarithms of B over A. At zero or below, a relative difference stands in."""
+        """Return the logarithms of B over A. At zero or below, a relative difference stands in."""
         return [
             math.log(b / a) if min(a, b) > 0 else 2 * (b - a) / (abs(a) + abs(b) or 1)
             for a, b in zip(self.a, self.b, strict=True)
@@ -63,7 +63,7 @@ class Paired(Struct):
 
     @property
     def gains(self) -> list[float]:
-        """The logarithm of B's speed over A's, in each pair."""
+        """Return the logarithm of B's speed over A's, in each pair."""
         return [change if self.better == "higher" else -change for change in self._changes]
 
     @property
@@ -72,7 +72,7 @@ class Paired(Struct):
 
     @property
     def ratio(self) -> float | None:
-        """B's value over A's."""
+        """Return B's value over A's."""
         if self.failed or min(self.a + self.b, default=0) <= 0:
             return None
         return math.exp(statistics.fmean(self._changes))
@@ -140,7 +140,7 @@ class Paired(Struct):
 
 
 class Pairs(Struct):
-    """Of all of a benchmark's metrics."""
+    """All that the pairs of one benchmark have shown, for each of its metrics."""
 
     followed: Paired = field(default_factory=Paired)
     others: dict[str, Paired] = {}
@@ -174,12 +174,12 @@ class Pairs(Struct):
     def change(self, alpha: float, min_effect: float) -> Change:
         """The metrics that gate share `alpha`, and the rest a smaller chance of their own."""
         if self.is_new:
-            return described(only_in(True), None, self.on_b_alone)
+            return described(only_in(is_new=True), None, self.on_b_alone)
         if self.followed.failed:
             return self.followed.change(alpha, min_effect)
         gating = sum(kind.gates for kind in self.kinds.values())
         changes = {
-            name: described(only_in(True), None, new) for name, new in self.only_in_b.items()
+            name: described(only_in(is_new=True), None, new) for name, new in self.only_in_b.items()
         }
         for name, paired in {self.name: self.followed, **self.others}.items():
             kind = self.kinds[name]
@@ -189,7 +189,8 @@ class Pairs(Struct):
             changes[name] = replace(change, gates=kind.gates)
         headline = changes.pop(self.name)
         changes |= {
-            name: described(only_in(False), old, None) for name, old in self.only_in_a.items()
+            name: described(only_in(is_new=False), old, None)
+            for name, old in self.only_in_a.items()
         }
         return replace(headline, metrics=changes, metric=self.name)
 
@@ -226,16 +227,14 @@ class Pairs(Struct):
     def is_settled(self, alpha: float, min_effect: float) -> bool:
         """A regression settles it, but not while another metric has moved in every pair."""
         change = self.change(alpha, min_effect)
-        undecided = {
-            n: one for n, one in change.metrics.items() if one.verdict is Verdict.INCONCLUSIVE
-        }
-        for name, one in undecided.items():
-            gains, least = self.others[name].gains, math.log1p(one.min_effect or 0)
+        is_open = change.verdict is Verdict.INCONCLUSIVE
+        for name, metric in change.metrics.items():
+            if metric.verdict is not Verdict.INCONCLUSIVE:
+                continue
+            gains, least = self.others[name].gains, math.log1p(metric.min_effect or 0)
             if min(gains) > least or max(gains) < -least:
                 return False
-        is_open = change.verdict is Verdict.INCONCLUSIVE or any(
-            one.gates for one in undecided.values()
-        )
+            is_open |= metric.gates
         return change.is_regression or not is_open
 
 
@@ -302,8 +301,9 @@ def _misses(bench: Bench, result: BenchmarkResult, limits: object) -> list[str]:
 def _launches(
     bench: Bench, sides: Sequence[Candidate], budget: Budget, paired: Paired
 ) -> Iterator[list[BenchmarkResult]]:
-    """The results of A and B, pair after pair. Each pair runs in a random order on one machine."""
-    chance, deadline = random.Random(), math.inf
+    """Yield the results of A and B, pair after pair. Each pair runs in a random order on one machine."""
+    chance = random.Random()
+    deadline = math.inf
     while (left := budget.pairs - len(paired.a)) > 0 and time.monotonic() < deadline:
         orders = [
             chance.sample((0, 1), 2) for _ in range(min(left, bench.backend.pairs_in_a_batch))
@@ -323,48 +323,60 @@ def measure_pairs(
     labels: Sequence[str],
     budget: Budget,
     is_settled: Callable[[Pairs], bool],
+    *,
     follow: str | None = None,
 ) -> Pairs:
-    """`follow` names a metric to take for the headline."""
+    """Measure until it is settled or the budget ends. `follow` names a metric to take for the headline."""
     # A side that misses a limit still has a value to compare, so its limits are checked apart.
     limits = [stored_entry(side.benchmark).get("expect") for side in sides]
     sides = [
         Candidate(workspace, benchmark.model_copy(update={"expect": {}}).as_variant(label))
         for (workspace, benchmark), label in zip(sides, labels, strict=True)
     ]
-    pairs, failing = Pairs(), set[int]()
-    paired = pairs.followed
-    for results in _launches(bench, sides, budget, paired):
+    pairs = Pairs()
+    failed_last_time: list[int] = []
+    for results in _launches(bench, sides, budget, pairs.followed):
         pairs.latest = results
-        bad = [
-            n for n, one in enumerate(results) if one.status is not Status.OK or not one.estimate
+        without_a_value = [
+            side
+            for side, result in enumerate(results)
+            if result.status is not Status.OK or not result.estimate
         ]
-        for side in bad:
+        for side in without_a_value:
             pairs.failed_launches[side] = pairs.failed_launches.get(side, 0) + 1
-            if side in failing or not results[side].status.is_failure:  # once may be chance
-                result = results[side]
-                problems = [job.verdict.message for job in result.jobs] + [*result.missed]
-                problem = next(filter(None, problems), "gave no value")
-                paired.failed = "both" if result.status is Status.SKIPPED else "b" if side else "a"
-                paired.reason = f"{sides[side].benchmark.label} {problem}"
-                paired.never_started = not result.was_set_up
-                if bad == [0] and not paired.a:
+            # A single failure may be chance.
+            if side in failed_last_time or not results[side].status.is_failure:
+                _give_up(pairs, side, sides[side].benchmark.label, NodeType.of(bench.machine))
+                if without_a_value == [0] and not pairs.followed.a:
                     pairs.on_b_alone = _metrics(results[1])[results[1].headline]
-                node = NodeType.of(bench.machine)
-                pairs.is_skipped_as_meant = all(
-                    result.status is Status.SKIPPED and may_be_skipped(result.stored.entry, node)
-                    for result in results
-                )
                 return pairs
-        failing = set(bad)
-        if bad:
+        failed_last_time = without_a_value
+        if without_a_value:
             continue
         _add_pair(pairs, results[0], results[1], follow)
-        of_a, of_b = (_misses(bench, *side) for side in zip(results, limits, strict=True))
-        pairs.misses_of_b += [] if of_a else of_b[:1]
-        if paired.failed:
+        missed_by_a = _misses(bench, results[0], limits[0])
+        missed_by_b = _misses(bench, results[1], limits[1])
+        if missed_by_b and not missed_by_a:
+            pairs.misses_of_b.append(missed_by_b[0])
+        if pairs.followed.failed:
             break
         if is_settled(pairs):
             pairs.stopped_early = True
             break
     return pairs
+
+
+def _give_up(pairs: Pairs, side: int, label: str, node: NodeType) -> None:
+    """Note why the latest pair shows that one side cannot be measured."""
+    result, paired = pairs.latest[side], pairs.followed
+    problems = [*(job.verdict.message for job in result.jobs), *result.missed]
+    if result.status is Status.SKIPPED:
+        paired.failed = "both"
+    else:
+        paired.failed = "b" if side else "a"
+    paired.reason = f"{label} {next(filter(None, problems), 'gave no value')}"
+    paired.never_started = not result.was_set_up
+    pairs.is_skipped_as_meant = all(
+        result.status is Status.SKIPPED and may_be_skipped(result.stored.entry, node)
+        for result in pairs.latest
+    )

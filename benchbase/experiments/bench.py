@@ -29,9 +29,14 @@ class OutOfTime(PhaseError):
 
 
 class Bench:
+    """The place where an experiment measures."""
+
     def __init__(self, runner: Runner, request: Request) -> None:
-        self._runner, self.request, self.backend = runner, request, backend_of(request)
-        self.workspace, self.path = runner.home, runner.writer.path
+        self._runner = runner
+        self.request = request
+        self.backend = backend_of(request)
+        self.workspace = runner.home
+        self.path = runner.writer.path
         self.machine = runner.home.hardware.machine  # where the latest batch ran
         self.first_device = 0
         self.deadline = math.inf  # after which it starts no batch, by time.monotonic
@@ -48,19 +53,20 @@ class Bench:
             raise OutOfTime(f"Its time ran out. {self.path.name} has what it measured.")
         request = replace(self.request, profile=profile)
         results, machine = self.backend.measure(self._runner, request, batch)
-        self.machine = machine if machine.cpu else self.machine
+        if machine.cpu:  # it is unknown where no job started
+            self.machine = machine
         return results
 
     def profile(
         self, sides: Sequence[Candidate], change: Change, profiler: Profiler
     ) -> Shift | None:
-        """Where the time went in a change that was measured between them."""
+        """Return where the time went in a change that was measured between two sides."""
         named = [
-            Candidate(w, b.as_variant(label))
-            for (w, b), label in zip(sides, ("before", "after"), strict=True)
+            Candidate(side.workspace, side.benchmark.as_variant(label))
+            for side, label in zip(sides, ("before", "after"), strict=True)
         ]
         results = self.run(Batch(named, "profile", in_turn=True), profiler)
-        before, after = (load_profile(one.jobs[0].log.parent, one.name) for one in results)
+        before, after = (load_profile(result.jobs[0].log.parent, result.name) for result in results)
         return shift_between(before, after, change)
 
     def measure(
@@ -70,27 +76,31 @@ class Bench:
         devices: Sequence[tuple[Device, ...]] | None = None,
         stop_when: Callable[[Tally], bool] | None = None,
     ) -> list[BenchmarkResult]:
-        """One trial of each, all at once."""
+        """Run one trial of each variant, all at once."""
         candidates = [Candidate(self.workspace, variant) for variant in variants]
-        return self.run(Batch(candidates, title, False, devices, stop_when))
+        return self.run(
+            Batch(candidates, title, in_turn=False, devices=devices, stop_when=stop_when)
+        )
 
     def measure_in_turn(
         self, variants: Sequence[Benchmark], title: str, one_device: bool = False
     ) -> list[BenchmarkResult]:
         candidates = [Candidate(self.workspace, variant) for variant in variants]
         devices = self.one_device_each(1) * len(variants) if one_device else None
-        return self.run(Batch(candidates, title, True, devices))
+        return self.run(Batch(candidates, title, in_turn=True, devices=devices))
 
 
 @contextmanager
 def open_bench(home: Workspace, path: Path, request: Request) -> Iterator[Bench]:
-    """A new run, or the rest of one that exists."""
-    request, machine = replace(request, kind=Kind.EXPERIMENT), home.hardware.machine
+    """Start an experiment's run, or go on with the one that is at `path`."""
+    request = replace(request, kind=Kind.EXPERIMENT)
+    machine = home.hardware.machine
     fresh = None if path.exists() else new_manifest(path.name, request, machine)
     with held_run(home, path, fresh) as writer:
         if writer.manifest.machine.describe() != machine.describe():
             raise BenchError(f"Cannot resume {path.name} on other hardware. Start afresh.")
-        writer.manifest.state, writer.manifest.request = State.RUNNING, request
+        writer.manifest.state = State.RUNNING
+        writer.manifest.request = request
         with Runner(home, writer) as runner:
             writer.save()
             yield Bench(runner, request)

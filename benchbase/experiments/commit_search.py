@@ -28,6 +28,7 @@ class Span(NamedTuple):
     bad: str
 
     def checked(self) -> "Span":
+        """Return the span, or raise unless the good commit can come before the bad one."""
         repository = self.commits.repository
         if not (fork := repository.fork_point(self.good, self.bad)):
             remedy = (
@@ -44,19 +45,19 @@ class Span(NamedTuple):
 
 
 def _first_slow(bisection: Bisection, span: Span) -> tuple[str, list[str]]:
-    """The last good commit, and those after it that cannot be told apart, the last of them slow."""
+    """Return the last good commit, and those after it that could be the first slow one."""
     repository = span.commits.repository
 
     def is_slow(commit: str) -> bool | None:
         try:
             recipe = span.commits.at(commit)
         except BenchError as error:
-            bisection.skipped.append(str(error).splitlines()[0])
+            bisection.search.skipped.append(str(error).splitlines()[0])
             return None
         return bisection.is_past(recipe, _SLOW)
 
     def narrowed(line: Sequence[str]) -> tuple[str, list[str]]:
-        low, high = boundary(len(line) - 1, lambda at: is_slow(line[at]), _MOST_SKIPPED)
+        low, high = boundary(len(line) - 1, lambda position: is_slow(line[position]), _MOST_SKIPPED)
         return line[low], list(line[low + 1 : high + 1])
 
     def slow_branch(good: str, merge: str) -> list[str] | None:
@@ -74,17 +75,19 @@ def _first_slow(bisection: Bisection, span: Span) -> tuple[str, list[str]]:
     return good, slow
 
 
-def to_the_commit(bisection: Bisection, span: Span, found: Diagnosis) -> Diagnosis:
+def to_the_commit(bisection: Bisection, span: Span, diagnosis: Diagnosis) -> Diagnosis:
+    """Search the span for the commit that brought the difference."""
     commits, repository = span.commits, span.commits.repository
-    if bisection.is_past(last := commits.at(span.bad), _SLOW) is False:
-        return _step(bisection, last, bisection.bad, found, "changes that are not committed")
+    last = commits.at(span.bad)
+    if bisection.is_past(last, _SLOW) is False:
+        return _step(bisection, last, bisection.bad, diagnosis, "changes that are not committed")
     good, slow = _first_slow(bisection, span) if span.good != span.bad else (span.good, [])
     if len(slow) > 1:
         message = (
             f"The cause is one of {counted(len(slow), 'commit')} that cannot be told apart, since all "
             f"but the last were skipped: {slow[0][:10]} to {slow[-1][:10]}."
         )
-        return replace(found, cause=Blame.CODE, message=message, suspects=slow)
+        return replace(diagnosis, cause=Blame.CODE, message=message, suspects=slow)
     if not slow or bisection.is_past(commits.at(good), _SLOW):
         message = (
             f"{good[:10]}, before any commit between the two, is slow already. So the good "
@@ -92,60 +95,66 @@ def to_the_commit(bisection: Bisection, span: Span, found: Diagnosis) -> Diagnos
             "were not committed."
         )
         return replace(
-            found, cause=Blame.UNDECIDED, reason_code=Reason.NOT_REBUILT, message=message
+            diagnosis, cause=Blame.UNDECIDED, reason_code=Reason.NOT_REBUILT, message=message
         )
     [commit] = slow
     what = f'the commit {commit[:10]}, "{shorten(repository.subject(commit), 200)}"'
-    found = _step(bisection, commits.at(good), commits.at(commit), found, what)
-    return found if found.cause is Blame.UNDECIDED else _naming(found, span, good, commit)
+    diagnosis = _step(bisection, commits.at(good), commits.at(commit), diagnosis, what)
+    return (
+        diagnosis if diagnosis.cause is Blame.UNDECIDED else _naming(diagnosis, span, good, commit)
+    )
 
 
 def _step(
-    bisection: Bisection, before: Recipe, after: Recipe, found: Diagnosis, what: str
+    bisection: Bisection, before: Recipe, after: Recipe, diagnosis: Diagnosis, what: str
 ) -> Diagnosis:
-    """Measures it by itself, since one misleading comparison sends a search the wrong way."""
-    step = bisection.within(before, after)
-    own = step.diagnose(lambda: step.cause("In that, it is"))
-    if own.cause in (Blame.NONE, Blame.UNDECIDED) or (share := bisection.share_of(step)) <= 0:
+    """Measure culprit step by itself, since culprit misleading comparison sends a search the wrong way."""
+    step = Bisection(bisection.search, before, after)
+    of_step = step.diagnose(lambda: step.cause("In that, it is"))
+    if of_step.cause in (Blame.NONE, Blame.UNDECIDED) or (share := bisection.share_of(step)) <= 0:
         message = (
             f"The search led to {what}, which by itself shows no such change. Raise --max-pairs."
         )
-        return replace(found, cause=Blame.UNDECIDED, reason_code=Reason.NOISE, message=message)
+        return replace(diagnosis, cause=Blame.UNDECIDED, reason_code=Reason.NOISE, message=message)
     bisection.culprit = step.culprit
-    known = {one.package for one in own.culprits}
-    others = [one for one in found.culprits if one.package not in known]
-    message = f"{found.message} In the code, it is {what}." if others else f"The cause is {what}."
-    if own.cause is not Blame.CODE or own.culprits:
-        message += f" {own.message}"
+    known = {culprit.package for culprit in of_step.culprits}
+    others = [culprit for culprit in diagnosis.culprits if culprit.package not in known]
+    message = (
+        f"{diagnosis.message} In the code, it is {what}." if others else f"The cause is {what}."
+    )
+    if of_step.cause is not Blame.CODE or of_step.culprits:
+        message += f" {of_step.message}"
     if share < EXPLAINED:
         message += f" That explains about {share:.0%} of the difference; bisect on either side for the rest."
-    return replace(found, cause=own.cause, message=message, culprits=[*own.culprits, *others])
+    return replace(
+        diagnosis, cause=of_step.cause, message=message, culprits=[*of_step.culprits, *others]
+    )
 
 
-def _naming(found: Diagnosis, span: Span, parent: str, commit: str) -> Diagnosis:
+def _naming(diagnosis: Diagnosis, span: Span, parent: str, commit: str) -> Diagnosis:
     repository = span.commits.repository
     files = repository.changed_files(parent, commit)
-    return replace(found, commit=commit, subject=repository.subject(commit), files=files)
+    return replace(diagnosis, commit=commit, subject=repository.subject(commit), files=files)
 
 
-def with_the_commit_of(culprit: Culprit, span: Span, found: Diagnosis) -> Diagnosis:
-    """Of a package that was found by itself: the commit whose pins brought it, if one did."""
+def with_the_commit_of(culprit: Culprit, span: Span, diagnosis: Diagnosis) -> Diagnosis:
+    """Name the commit whose pins brought a guilty package, if one did."""
     chain = [span.good, *span.commits.repository.line_between(span.good, span.bad)[1:]]
 
-    def has_it(at: int) -> bool | None:
+    def has_it(position: int) -> bool | None:
         with suppress(BenchError, InvalidVersion):
-            own = span.commits.at(chain[at]).packages.get(culprit.package)
-            if not (own and culprit.good and culprit.bad):
-                return bool(own) == bool(culprit.bad)
+            version = span.commits.at(chain[position]).packages.get(culprit.package)
+            if not (version and culprit.good and culprit.bad):
+                return bool(version) == bool(culprit.bad)
             good, bad = Version(culprit.good), Version(culprit.bad)
-            return Version(own) > good if good < bad else Version(own) < good
+            return Version(version) > good if good < bad else Version(version) < good
         return None
 
     if has_it(0) is not False or not has_it(len(chain) - 1):
-        return found
+        return diagnosis
     low, high = boundary(len(chain) - 1, has_it, _MOST_SKIPPED)
     if high > low + 1:
-        return replace(found, suspects=chain[low + 1 : high + 1])
-    found = _naming(found, span, chain[low], chain[high])
-    came = f'It came with the commit {chain[high][:10]}, "{shorten(found.subject or "", 200)}".'
-    return replace(found, message=f"{found.message} {came}")
+        return replace(diagnosis, suspects=chain[low + 1 : high + 1])
+    diagnosis = _naming(diagnosis, span, chain[low], chain[high])
+    came = f'It came with the commit {chain[high][:10]}, "{shorten(diagnosis.subject or "", 200)}".'
+    return replace(diagnosis, message=f"{diagnosis.message} {came}")

@@ -20,7 +20,7 @@ from benchbase.envs.environment import Environment
 from benchbase.envs.pins import hashes_by_pin
 from benchbase.envs.repository import Repository, repository_of
 from benchbase.envs.unused_locks import not_installed, unused_locks
-from benchbase.experiments.packages import resolved
+from benchbase.experiments.packages import Wishes, resolved
 from benchbase.experiments.recipes import (
     Gap,
     Missing,
@@ -37,16 +37,18 @@ _MIRRORED_LEVELS = 2
 
 
 def ref_in(word: str, runs: Path) -> str | None:
-    found = re.fullmatch(r"git:(\S+)", word, re.IGNORECASE)
-    return found[1] if found and not (runs / word[:200]).is_dir() else None
+    """Return the ref that a word such as `git:main` names, unless a run has that very name."""
+    match = re.fullmatch(r"git:(\S+)", word, re.IGNORECASE)
+    return match[1] if match and not (runs / word[:200]).is_dir() else None
 
 
 def repository_with(candidate: Candidate, refs: Sequence[str]) -> tuple[Repository, list[str]]:
-    """That of the definition, or else of a project that it installs; and the refs' commits."""
+    """Return the repository of its definition or of a project that has the refs, and their commits."""
     workspace, benchmark = candidate
     environment = workspace.environment(benchmark)
     folders = [benchmark.definition, *(environment.projects if environment else ())]
-    if not (repositories := [own for f in folders if f and (own := repository_of(f))]):
+    repositories = list(filter(None, (repository_of(folder) for folder in folders if folder)))
+    if not repositories:
         place = benchmark.definition or "it has no definition, and"
         raise BenchError(
             f"{benchmark.name} has no commits: {place} is in no git repository. --exclude leaves it out."
@@ -66,6 +68,8 @@ def repository_with(candidate: Candidate, refs: Sequence[str]) -> tuple[Reposito
 
 
 class Commits:
+    """The recipes of one benchmark at the commits of a repository, each made when it is asked for."""
+
     def __init__(
         self,
         today: Candidate,
@@ -74,8 +78,11 @@ class Commits:
         like: Recipe | None = None,
         versions: Mapping[str, str] = {},
     ) -> None:
-        """`like` is a run's, and gives the settings. It, or else `versions`, gives what no commit pins."""
-        self.repository, self._today, self._scratch, self._like = repository, today, scratch, like
+        """`like` is a run's recipe. It gives the settings and, before `versions`, what is not pinned."""
+        self.repository = repository
+        self._today = today
+        self._scratch = scratch
+        self._like = like
         self._recipes: dict[str | None, Recipe] = {}
         self.older_than_the_benchmark: set[str] = set()  # commits that lack its program
         self._trees: dict[str | None, Path] = {}
@@ -107,7 +114,8 @@ class Commits:
 
     def written_entry(self, commit: str | None) -> dict[str, Any] | None:
         """Return the entry as the commit's own suite has it, or None if that lacks it."""
-        (workspace, benchmark), root = self._today, self.repository.root
+        workspace, benchmark = self._today
+        root = self.repository.root
         tree = self._trees[commit] if commit else root
         arch = benchmark.system.arch or workspace.hardware.machine.arch
         try:
@@ -120,7 +128,7 @@ class Commits:
         return entry
 
     def at(self, commit: str | None) -> Recipe:
-        """None is the working tree. Raises if it cannot be built."""
+        """Return the recipe of a commit or, for None, of the working tree. Raise if there is none."""
         if commit not in self._recipes:
             tree = self._checked_out(commit) if commit else self.repository.root
             self._trees[commit] = tree
@@ -135,6 +143,7 @@ class Commits:
         return self._recipes[commit]
 
     def _moved(self, path: Path, tree: Path) -> Path:
+        """Return the place in a checkout of a path of the working tree. Any other path stays."""
         root, real = self.repository.root, path.resolve()
         is_inside = real.is_relative_to(root) and not real.is_relative_to(self._scratch.resolve())
         return tree / real.relative_to(root) if is_inside else path
@@ -175,17 +184,16 @@ class Commits:
         ]
 
     def _recipe_in(self, tree: Path) -> Recipe:
-        def moved(one: Benchmark) -> Benchmark:
+        def moved(entry: Benchmark) -> Benchmark:
+            libraries = [self._moved(folder, tree) for folder in entry.libraries]
             paths: dict[str, Any] = {
-                "definition": one.definition and self._moved(one.definition, tree),
-                "libraries": tuple(
-                    p for f in one.libraries if (p := self._moved(f, tree)).is_dir()
-                ),
+                "definition": self._moved(entry.definition, tree) if entry.definition else None,
+                "libraries": tuple(filter(Path.is_dir, libraries)),
             }
-            return one.model_copy(update=paths)
+            return entry.model_copy(update=paths)
 
         home, benchmark = self._today.workspace, moved(self._today.benchmark)
-        benchmarks = {name: moved(one) for name, one in home.suite.benchmarks.items()}
+        benchmarks = {name: moved(entry) for name, entry in home.suite.benchmarks.items()}
         workspace = replace(home, suite=replace(home.suite, benchmarks=benchmarks))
         recipe = code_and_settings(workspace, benchmark, self._scratch)
         if tree != self.repository.root:
@@ -225,9 +233,8 @@ class Commits:
         assert self._environment
         sources = (url for name, url in venv.direct_sources(prefix).items() if name != ITSELF)
         paths = [*environment.projects, *filter(None, map(projects.local_path, sources))]
-        then, now = (
-            {m.fingerprint for m in one.members} for one in (environment, self._environment)
-        )
+        then = {member.fingerprint for member in environment.members}
+        now = {member.fingerprint for member in self._environment.members}
         trees = (self.repository.root, self._scratch.resolve())
         if then != now or any(path.is_relative_to(tree) for path in paths for tree in trees):
             raise BenchError(
@@ -241,51 +248,62 @@ class Commits:
         self, workspace: Workspace, recipe: Recipe, environment: Environment, tree: Path
     ) -> Recipe:
         refuse_stale_locks(environment)
-        limits, members = environment.constraint_lines, environment.members
-        pins = environment.pinned_versions
-        lines = pinned_lines(environment)
-        if any(m.pinned and not m.lock and m.stale_because(limits, recipe.python) for m in members):
-            lines = [
-                *(line for m in members for line in m.named),
-                *environment.launcher,
-            ]
-        direct = [
-            *environment.direct,
-            *(n for m in members if m.pinned for n in m.pinned.content.direct),
-        ]
-        for line in (re.sub(r"^(-e|--editable) ", "", line) for line in direct):
-            path = projects.local_path(line)
-            lines.append(projects.with_path(line, self._own(path, tree)) if path else line)
+        lines = self._requirements(environment, recipe.python, tree)
         recipe = replace(recipe, options=[self._option(line, tree) for line in environment.options])
-        preferred = (requirement(*item) for item in (self._preferred | pins).items())
-        settled = [*locked_versions(environment), *locked_addresses(environment)]
-        found = resolved(workspace, recipe, lines, limits, preferred, environment.uv_flags, settled)
-        # So that what no commit pins is the same for all of them.
-        self._preferred = found | self._preferred
+        preferred = self._preferred | environment.pinned_versions
+        wishes = Wishes(
+            wanted=lines,
+            limits=environment.constraint_lines,
+            preferred=[requirement(name, version) for name, version in preferred.items()],
+            settled=[*locked_versions(environment), *locked_addresses(environment)],
+            flags=environment.uv_flags,
+        )
+        versions = resolved(workspace, recipe, wishes)
+        # Thus what no commit pins is the same for all of them.
+        self._preferred = versions | self._preferred
         recipe = replace(recipe, is_listed=True, hashes=hashes_by_pin(lines))
-        return _with_projects_apart(recipe, (self._like.packages if self._like else {}) | found)
+        return _with_projects_apart(recipe, (self._like.packages if self._like else {}) | versions)
+
+    def _requirements(self, environment: Environment, python: str, tree: Path) -> list[str]:
+        """Return its pins or, where those are stale, what it names, with paths into the checkout."""
+        lines, direct = pinned_lines(environment), list(environment.direct)
+        pinned = [member for member in environment.members if member.pinned]
+        limits = environment.constraint_lines
+        if any(not member.lock and member.stale_because(limits, python) for member in pinned):
+            lines = [line for member in environment.members for line in member.named]
+            lines += environment.launcher
+        for member in environment.members:
+            if member.pinned:
+                direct += member.pinned.content.direct
+        for line in direct:
+            plain = re.sub(r"^(-e|--editable) ", "", line)
+            path = projects.local_path(plain)
+            lines.append(projects.with_path(plain, self._at_commit(path, tree)) if path else plain)
+        return lines
 
     def _option(self, line: str, tree: Path) -> str:
         """Today's folder of wheels serves if it has all of the commit's, so that commits share an install."""
         path = projects.local_path(line)
-        if not path or not (own := self._moved(path, tree)).is_relative_to(tree):
+        if not path or not (at_commit := self._moved(path, tree)).is_relative_to(tree):
             return line
-        today = self.repository.root / own.relative_to(tree)
-        names = [file.name for file in own.glob("*")]
+        today = self.repository.root / at_commit.relative_to(tree)
+        names = [file.name for file in at_commit.glob("*")]
         is_within = (
-            today.is_dir() and filecmp.cmpfiles(own, today, names, shallow=False)[0] == names
+            today.is_dir() and filecmp.cmpfiles(at_commit, today, names, shallow=False)[0] == names
         )
-        return projects.with_path(line, today if is_within else own)
+        return projects.with_path(line, today if is_within else at_commit)
 
-    def _own(self, path: Path, tree: Path) -> Path:
-        """A wheel that git does not track is today's."""
-        own = self._moved(path, tree)
-        if path.is_dir() and not own.is_relative_to(tree):
+    def _at_commit(self, path: Path, tree: Path) -> Path:
+        """Return where a commit has a local requirement. A wheel that git does not track is today's."""
+        at_commit = self._moved(path, tree)
+        if path.is_dir() and not at_commit.is_relative_to(tree):
             assert self._today.benchmark.definition
             if not path.resolve().is_relative_to(self._today.benchmark.definition.resolve()):
                 self._outside.add(path.resolve())
-        original = self.repository.root / own.relative_to(tree) if own.is_relative_to(tree) else own
-        return original if original.is_file() and not own.exists() else own
+        if at_commit.exists() or not at_commit.is_relative_to(tree):
+            return at_commit
+        today = self.repository.root / at_commit.relative_to(tree)
+        return today if today.is_file() else at_commit
 
 
 def some_of(names: Collection[str]) -> str:
@@ -294,7 +312,6 @@ def some_of(names: Collection[str]) -> str:
 
 def _with_projects_apart(recipe: Recipe, packages: Mapping[str, str]) -> Recipe:
     paths = {name: projects.local_path(package) for name, package in packages.items()}
-    own = {name: Project.at(path) for name, path in paths.items() if path and path.is_dir()}
-    return replace(
-        recipe, packages={n: p for n, p in packages.items() if n not in own}, projects=own
-    )
+    local = {name: Project.at(path) for name, path in paths.items() if path and path.is_dir()}
+    others = {name: package for name, package in packages.items() if name not in local}
+    return replace(recipe, packages=others, projects=local)

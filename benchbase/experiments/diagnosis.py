@@ -77,13 +77,15 @@ def load_search(path: Path) -> BisectRecord:
     return documents.load(path, BisectRecord, "Delete it; that bisection then starts afresh.")
 
 
-def with_doubts(found: Diagnosis, doubts: Sequence[str], others: Sequence[str]) -> Diagnosis:
-    """`doubts` could be the cause themselves, so with any the software is never cleared."""
-    if found.cause is Blame.NONE and doubts:
-        message = "What could be rebuilt shows no difference."
-        found = replace(
-            found, cause=Blame.UNDECIDED, reason_code=Reason.NOT_REBUILT, message=message
+def with_doubts(diagnosis: Diagnosis, doubts: Sequence[str], others: Sequence[str]) -> Diagnosis:
+    """Name what was not covered. A doubt could be the cause, so it keeps the software suspect."""
+    if diagnosis.cause is Blame.NONE and doubts:
+        diagnosis = replace(
+            diagnosis,
+            cause=Blame.UNDECIDED,
+            reason_code=Reason.NOT_REBUILT,
+            message="What could be rebuilt shows no difference.",
         )
     if notes := dict.fromkeys([*doubts, *others]):
-        return replace(found, message=f"{found.message} Not covered: {'; '.join(notes)}.")
-    return found
+        return replace(diagnosis, message=f"{diagnosis.message} Not covered: {'; '.join(notes)}.")
+    return diagnosis

@@ -22,7 +22,7 @@ from benchbase.suite.model import Benchmark
 
 
 class End(NamedTuple):
-    """With neither a run nor a ref, it is the working tree."""
+    """One end as the user named it. With neither a run nor a ref, it is the working tree."""
 
     title: str
     run: StoredRun | None
@@ -38,28 +38,29 @@ class Ends(NamedTuple):
 
 
 def ends_of(home: Workspace, named: Sequence[End], name: str, scratch: Path) -> Ends:
-    stored = {at: rebuilt(home, end.run, name, scratch) for at, end in enumerate(named) if end.run}
-    gaps = [gap for _, own in stored.values() for gap in own]
     runs = [end.run for end in named if end.run]
-    for (at, (recipe, lacking)), run in zip(list(stored.items()), runs, strict=True):
-        stored[at] = with_its_variables(home, recipe, run, runs), lacking
-    if len(stored) == 2:
-        (good, _), (bad, _) = stored.values()
-        old, new = (end.run.benchmarks[name] for end in named if end.run)
+    of_runs: dict[int, Recipe] = {}  # by the end's position
+    gaps: list[Gap] = []
+    for position, end in enumerate(named):
+        if end.run:
+            recipe, lacking = rebuilt(home, end.run, name, scratch)
+            of_runs[position] = with_its_variables(home, recipe, end.run, runs)
+            gaps += lacking
+    if len(runs) == 2:
+        good, bad = of_runs.values()
+        old, new = (run.benchmarks[name] for run in runs)
         good = replace(good, slurm=bad.slurm)  # so that both run in one allocation
         return Ends(good, bad, gaps, _span_of_runs(home, old, new, bad, scratch))
     today = Candidate(home, home.suite.benchmarks[name])
     refs = [_commit_in(end.run, name) if end.run else end.ref or "HEAD" for end in named]
     repository, shas = repository_with(today, refs)
     # A commit takes a run's settings, but inherits today's variables.
-    like = next((_without_variables(recipe) for recipe, _ in stored.values()), None)
+    like = next((_without_variables(recipe) for recipe in of_runs.values()), None)
     commits = Commits(today, repository, scratch, like)
     span = Span(commits, *shas).checked()
-    good, bad = (
-        stored[at][0] if end.run else commits.at(shas[at] if end.ref else None)
-        for at, end in enumerate(named)
-    )
     first, last = (sha if end.ref else None for sha, end in zip(shas, named, strict=True))
+    good = of_runs.get(0) or commits.at(first)
+    bad = of_runs.get(1) or commits.at(last)
     return Ends(good, bad, gaps + commits.gaps(), span, (first, last))
 
 
@@ -69,17 +70,16 @@ def _without_variables(recipe: Recipe) -> Recipe:
 
 def _commit_in(run: StoredRun, name: str) -> str:
     stored = run.benchmarks[name]
-    if commit := next(
-        (c.commit for c in (stored.code, *stored.projects.values()) if c and c.commit), None
-    ):
-        return commit
+    for code in (stored.code, *stored.projects.values()):
+        if code and code.commit:
+            return code.commit
     raise BenchError(f"{run.name} records no commit of {name}. Name two runs, or two commits.")
 
 
 def _span_of_runs(
     home: Workspace, old: StoredBenchmark, new: StoredBenchmark, bad: Recipe, scratch: Path
 ) -> Span | None:
-    """None unless all the code that changed has one history, and that is at hand."""
+    """Return their commits, if all the code that changed has one history and that is at hand."""
     if not (refs := _commits_that_differ(old, new)):
         return None
     entry = {k: v for k, v in new.entry.items() if k not in ("sweep", "aoe", "@git")}
@@ -101,8 +101,9 @@ def _commits_that_differ(old: StoredBenchmark, new: StoredBenchmark) -> list[str
     edited = [
         name for name, _ in before.files.items() ^ after.files.items() if not PROSE.search(name)
     ]
-    projects = [(old.projects.get(name, Code()), own) for name, own in new.projects.items()]
-    changed = [(a, b) for a, b in projects if a.hash != b.hash]
-    changed += [(before, after)] if edited or not changed else []
-    (first, last), *others = {(a.commit, b.commit) for a, b in changed}
+    projects = [(old.projects.get(name, Code()), code) for name, code in new.projects.items()]
+    changed = [(then, now) for then, now in projects if then.hash != now.hash]
+    if edited or not changed:
+        changed.append((before, after))
+    (first, last), *others = {(then.commit, now.commit) for then, now in changed}
     return [first, last] if first and last and first != last and not others else []

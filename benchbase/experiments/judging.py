@@ -29,7 +29,7 @@ def _measured(
 
 
 def in_one_allocation(sides: Sequence[Side]) -> list[Candidate]:
-    """A rebuilt run shares the other side's."""
+    """Return both candidates. A side that is rebuilt from a run shares the other's allocation."""
     pair = [side.candidate for side in sides]
     if not any(side.run for side in sides):
         return pair
@@ -41,7 +41,8 @@ def judged(
     bench: Bench, sides: Sequence[Side], budget: Budget, alpha: float, scratch: Path
 ) -> tuple[Pairs, Change, list[str]]:
     """Measure one benchmark. Return its pairs, the verdict on them, and any warnings."""
-    (a, b), home = sides, bench.workspace
+    a, b = sides
+    home = bench.workspace
     name = a.candidate.benchmark.name
     pairs = _measured(bench, sides, "ab", budget, alpha)
     is_older = bool(a.commits and a.commit in a.commits.older_than_the_benchmark)
@@ -49,14 +50,15 @@ def judged(
     change = pairs.change(alpha, budget.min_effect)
     if pairs.followed.failed:
         return pairs, change, []
-    doubts, warnings = unvaried(bench, sides, pairs.latest), []
+    doubts = unvaried(bench, sides, pairs.latest)
+    warnings = []
 
     entry = home.suite.benchmarks.get(name, b.candidate.benchmark)
-    if a.recipe and b.recipe and (own := edited_own_files(entry, a.recipe, b.recipe)):
-        files = f"the benchmark's own code ({some_of(own)})"
+    if a.recipe and b.recipe and (own_files := edited_own_files(entry, a.recipe, b.recipe)):
+        files = f"the benchmark's own code ({some_of(own_files)})"
         warnings = [f"{name}: {files} differs between the sides."]
         # Less work in the benchmark could hide a loss in what it measures, or pass for a gain.
-        held = with_the_old_benchmark(a.recipe, b.recipe, own, scratch)
+        held = with_the_old_benchmark(a.recipe, b.recipe, own_files, scratch)
         if held and not change.is_regression:
             b = replace(b, candidate=staged_recipe(home, held, scratch, budget.same_data))
             alike = _measured(bench, [a, b], ["a-again", "b-as-a"], budget, alpha)

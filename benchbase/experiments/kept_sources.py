@@ -17,7 +17,7 @@ from benchbase.store.runs import StoredRun
 
 
 def _as_committed(folder: Path, code: Code, scratch: Path) -> Path:
-    """Where the folder is as its commit has it. That path does not exist if git cannot tell."""
+    """Return where the folder is as its commit has it. That path does not exist if git cannot tell."""
     tree = scratch / "kept" / digest(code.commit)
     with suppress(BenchError):
         if (repository := repository_of(folder)) and (commit := repository.find(code.commit or "")):
@@ -28,17 +28,17 @@ def _as_committed(folder: Path, code: Code, scratch: Path) -> Path:
 
 
 def restored_code(run: StoredRun, name: str, scratch: Path) -> tuple[Path, list[str]]:
-    """Its folder, and the files that are missing from it."""
+    """Put a benchmark's code back. Return its folder, and the files that are missing from it."""
     code, definition = run.benchmarks[name].code, Path(run.benchmarks[name].entry["definition"])
     assert code and code.hash
-    restore_code(run.path, code.hash, folder := scratch / "source" / digest(code.files))
-    names = (
-        n for n in code.files if ".." not in PurePath(n).parts and not PurePath(n).is_absolute()
-    )
+    folder = scratch / "source" / digest(code.files)
+    restore_code(run.path, code.hash, folder)
+    # A run that came from elsewhere must not make us write outside the folder.
+    names = [file for file in code.files if ".." not in PurePath(file).parts and file[:1] != "/"]
     missing = [file for file in names if file_digest(folder / file) != code.files[file]]
 
     def take_from(place: Path) -> None:
-        for file in [n for n in missing if file_digest(place / n) == code.files[n]]:
+        for file in [file for file in missing if file_digest(place / file) == code.files[file]]:
             copy_stand_in(place / file, folder / file)
             missing.remove(file)
 
@@ -59,17 +59,15 @@ def restored_code(run: StoredRun, name: str, scratch: Path) -> tuple[Path, list[
 def restored_project(
     run: StoredRun, name: str, package: str, code: Path, scratch: Path
 ) -> Path | None:
-    """From the run, or from wherever the same sources still are. `code` is the restored code."""
+    """Put a project back from the run, or find the same sources. `code` is the restored code."""
     stored = run.benchmarks[name]
     path, definition = (
         projects.local_path(stored.sources[package]),
         Path(stored.entry["definition"]),
     )
     assert path
-    folder, kept = (
-        scratch / "projects" / digest([str(run.path), name, package]),
-        stored.projects.get(package),
-    )
+    folder = scratch / "projects" / digest([str(run.path), name, package])
+    kept = stored.projects.get(package)
     if kept and kept.hash:
         restore_code(run.path, kept.hash, folder)
         if projects.digest_of(folder) != kept.hash:

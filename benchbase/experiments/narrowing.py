@@ -10,7 +10,7 @@ Test = Callable[[list[str]], bool | None]
 def boundary(
     count: int, is_bad: Callable[[int], bool | None], most_skipped: float = math.inf
 ) -> tuple[int, int]:
-    """With 0 good and `count` bad: the last good position and the first bad one.
+    """Return the last good position and the first bad one, given that 0 is good and `count` bad.
 
     They are neighbours, unless everything between them had to be skipped.
     """
@@ -28,8 +28,9 @@ def boundary(
 
 
 def last_needed(changes: Sequence[str], is_bad: Test) -> tuple[list[str], list[str]]:
-    """With none good and all bad: a change that is needed, and those that it may need besides.
+    """Return a change that is needed, and the changes that it may need besides.
 
+    With none of them the result must be good, and with all of them bad.
     Changes that cannot be tried apart are returned together.
     """
     before: list[str] = []

@@ -25,14 +25,14 @@ def edited_own_files(benchmark: Benchmark, old: Recipe, new: Recipe) -> list[str
 
 
 def with_the_old_benchmark(
-    old: Recipe, new: Recipe, own: list[str], scratch: Path
+    old: Recipe, new: Recipe, own_files: list[str], scratch: Path
 ) -> Recipe | None:
-    """Return `new` with the `own` files and the settings of `old`, unless nothing else differs."""
-    if not own:
+    """Return `new` with the benchmark's own files and the settings of `old`, unless nothing else differs."""
+    if not own_files:
         return None
     assert old.code and new.code
-    sources = {name: new.code / name for name in _digests(new.code) if name not in own}
-    sources |= {name: old.code / name for name in own if (old.code / name).is_file()}
+    sources = {name: new.code / name for name in _digests(new.code) if name not in own_files}
+    sources |= {name: old.code / name for name in own_files if (old.code / name).is_file()}
     digests = {name: file_digest(path) for name, path in sources.items()}
     edited = (name for name, _ in digests.items() ^ _digests(old.code).items())
     if all(map(PROSE.search, edited)) and old.software_key == new.software_key:
@@ -51,7 +51,10 @@ def _digests(folder: Path) -> dict[str, str | None]:
 
 
 def _is_its_own(name: str, benchmark: Benchmark, old: Recipe, new: Recipe) -> bool:
-    """Where the library lies apart, the whole folder is. Else only its scripts, and their folder."""
+    """Say whether a file is of the benchmark itself.
+
+    Where the library lies apart, the whole folder is. Otherwise only its scripts and their folder are.
+    """
     assert old.code and new.code
     path = Path(name)
     words = [word for part in benchmark.command for word in part.split()] or [benchmark.main]

@@ -45,7 +45,7 @@ def open_stored(
         for name, stored in runs[0].benchmarks.items()
         if not stored.is_variant
         and (not request.only or name in request.only)
-        and all(name in r.benchmarks and r.benchmarks[name].code for r in runs)
+        and all(name in run.benchmarks and run.benchmarks[name].code for run in runs)
     }
     if not words or not (
         names := Names(words, "benchmark that ran").chosen(request.select, request.exclude)
@@ -61,7 +61,7 @@ def open_stored(
 
 
 def rebuilt(home: Workspace, run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap]]:
-    """Says at once what cannot be restored, and returns that too."""
+    """Return a run's recipe and what of it cannot be restored, which is also said at once."""
     recipe, lacking = from_run(run, name, scratch)
     recipe, withdrawn = installable(home, recipe)
     gaps = [Gap(gap.kind, f"{name}: {gap.text}") for gap in (*lacking, *withdrawn)]
@@ -84,7 +84,10 @@ def unlike_machine(then: Machine, now: Machine) -> list[str]:
 
 
 def unlike_inputs(stored: StoredBenchmark, candidate: Candidate) -> list[str]:
-    (workspace, benchmark), notes, python = candidate, [], platform.python_version()
+    """Name what the rebuilt benchmark gets otherwise than the stored one did."""
+    workspace, benchmark = candidate
+    python = platform.python_version()
+    notes = []
     if benchmark.container:
         if image_digest(benchmark.container, workspace.base.cache) != stored.image:
             notes.append(f"its image, since {benchmark.container.image} has changed")

@@ -86,9 +86,9 @@ class Recipe(Struct, frozen=True):
 
     @property
     def code_key(self) -> tuple[str | None, dict[str, str]]:
-        return self.code.name if self.code else None, {
-            name: one.key for name, one in self.projects.items()
-        }
+        """Return the digest of its code, and that of each of its projects."""
+        of_projects = {name: project.key for name, project in self.projects.items()}
+        return self.code.name if self.code else None, of_projects
 
     @property
     def software_key(self) -> str:
@@ -118,11 +118,12 @@ def _settings(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_password(text: str) -> str:
-    """The run has only its mask. pip's settings or .netrc can still supply it."""
+    """Drop a password of which the run has only the mask. pip's settings or .netrc can still supply it."""
     return re.sub(rf"://[^/@]*{re.escape(MASK)}@", "://", text)
 
 
 def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap]]:
+    """Return a stored run's recipe, and what of it cannot be restored."""
     stored = run.benchmarks[name]
     if not stored.code or not stored.code.hash:
         raise BenchError(f"{run.name} does not record the code and packages of {name}.")
@@ -144,7 +145,10 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
     if missing:
         text = f"{len(missing)} of its files, which the run did not keep: {', '.join(missing[:5])}"
         lacking.append(Gap(Missing.FILES, text))
-    packages, projects = {n: v for n, v in stored.packages.items() if n != ITSELF}, {}
+    packages = {
+        package: version for package, version in stored.packages.items() if package != ITSELF
+    }
+    projects = {}
     for package, address in (item for item in stored.sources.items() if item[0] in packages):
         path = local_path(address)
         if path and not path.name.endswith(ARCHIVES):
@@ -169,24 +173,23 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
 
 
 def code_and_settings(workspace: Workspace, benchmark: Benchmark, scratch: Path) -> Recipe:
-    """Today's, without any packages."""
+    """Return today's recipe, without any packages."""
     code, environment = workspace.code(benchmark), workspace.environment(benchmark)
     if code is None:
         raise BenchError(
             f"{benchmark.name} has no definition, so it has no code or packages to vary."
         )
-    code.copy_sources(folder := scratch / "source" / digest(code.source_digests()))
-    entry, python = (
-        stored_entry(benchmark),
-        environment.minor_version if environment else HOST_PYTHON,
-    )
+    folder = scratch / "source" / digest(code.source_digests())
+    code.copy_sources(folder)
+    entry = stored_entry(benchmark)
+    python = environment.minor_version if environment else HOST_PYTHON
     return Recipe(benchmark.name, _settings(entry), folder, python, slurm=entry.get("slurm", {}))
 
 
 def from_suite(
     workspace: Workspace, benchmark: Benchmark, versions: Mapping[str, str], scratch: Path
 ) -> Recipe:
-    """Today's code and settings, with these versions."""
+    """Return today's recipe, with these versions of packages."""
     if not (environment := workspace.environment(benchmark)):
         raise BenchError(f"{benchmark.name} has no definition, so it has no packages to vary.")
     recipe = code_and_settings(workspace, benchmark, scratch)

@@ -34,7 +34,7 @@ _IN_A_SCRATCH = re.compile(
 
 
 def scratch_folder(context: Context) -> AbstractContextManager[Path]:
-    """Under the base, so that uv can link packages. Those of killed experiments are removed."""
+    """Make one under the base, so that uv can link packages. Remove those of killed experiments."""
     parent = context.base.root / "experiments"
     for folder in parent.glob(NAME):
         with suppress(OSError):
@@ -52,7 +52,7 @@ def _is_unmarked_scratch(folder: Path) -> bool:
 
 
 def suite_of(benchmarks: Sequence[Benchmark], scratch: Path) -> Suite:
-    """Nothing lies beside its path, so today's constraints have no say."""
+    """Return a suite with nothing beside its path, so that today's constraints have no say."""
     path, written = scratch / "suite" / "stored", Tree()
     for benchmark in benchmarks:
         written.put(benchmark.name, Tree(), Place("the stored settings", None, path.parent))
@@ -68,7 +68,7 @@ def _with(side: Candidate, dirs: dict[str, Any], **changes: Any) -> Candidate:
 
 
 def _with_data(side: Candidate, scratch: Path, same_data: bool) -> Candidate:
-    """The base's data where it was prepared by the same means; else a folder of its own."""
+    """Give it the base's data if that was prepared by the same means, or else a folder of its own."""
     side = _with(side, {}, **{"@data": [] if same_data else ["method"]})
     if (code := side.workspace.code(side.benchmark)) is None:
         return side
@@ -104,38 +104,46 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
         ) from None
     current_env = None if recipe.in_current_env is None else home.current_env
     workspace = replace(home, suite=suite_of([benchmark], scratch), current_env=current_env)
-    own = [f"{name} @ {one.folder.as_uri()}" for name, one in recipe.projects.items()]
+    local = [f"{name} @ {project.folder.as_uri()}" for name, project in recipe.projects.items()]
     environment = workspace.environment(benchmark)
     for member in environment.members if environment else ():  # a benchfile names its own files
         assert member.pinned_path
-        replace_file(member.source, "".join(f"{line}\n" for line in recipe.in_current_env or own))
+        replace_file(member.source, "".join(f"{line}\n" for line in recipe.in_current_env or local))
         replace_file(member.pinned_path, "".join(f"{line}\n" for line in recipe.pinned_lines))
     dirs = {"venv": scratch / "venv" / recipe.software_key, "code": scratch / "code" / recipe.key}
     return _with_data(_with(Candidate(workspace, benchmark), dirs), scratch, same_data)
 
 
 def unstage(recipe: Recipe, kept: Recipe, scratch: Path) -> None:
-    """Free the room of one that has been measured."""
-    own = [("definition", recipe.key), ("code", recipe.key)] if recipe.key != kept.key else []
-    own += [("venv", recipe.software_key)] if recipe.software_key != kept.software_key else []
-    for kind, key in own:
-        ownership.discard(scratch / kind / key)
+    """Free the room of a recipe that has been measured, apart from what it shares with `kept`."""
+    if recipe.key != kept.key:
+        ownership.discard(scratch / "definition" / recipe.key)
+        ownership.discard(scratch / "code" / recipe.key)
+    if recipe.software_key != kept.software_key:
+        ownership.discard(scratch / "venv" / recipe.software_key)
 
 
 def staged_overrides(
     plain: Candidate, side: Candidate, scratch: Path, same_data: bool
 ) -> Candidate:
     """`side` is `plain` with overrides. It keeps the usual environment if that needs no rebuilding."""
-    usual, own = (s.workspace.environment(s.benchmark) for s in (plain, side))
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    is_usual = usual and own and usual.inputs == own.inputs
-    is_usual = is_usual and own and not (own.path.exists() and outdated_because(own))
-    if own and not side.workspace.current_env and not is_usual:
-        benchmark = side.benchmark
-        for member in side.workspace.sharing[own.path]:
-            moved = _with(
-                Candidate(side.workspace, member), {"venv": scratch / "venv" / digest(own.inputs)}
+    usual = plain.workspace.environment(plain.benchmark)
+    needed = side.workspace.environment(side.benchmark)
+    if needed and not side.workspace.current_env:
+        is_outdated = needed.path.exists() and outdated_because(needed)
+        if not usual or usual.inputs != needed.inputs or is_outdated:
+            side = _in_another_environment(
+                side, needed.path, scratch / "venv" / digest(needed.inputs)
             )
-            benchmark = moved.benchmark if member.name == benchmark.name else benchmark
-            side = Candidate(moved.workspace, benchmark)
+    folder = Path(tempfile.mkdtemp(dir=scratch))
     return _with_data(_with(side, {"code": folder / "code"}), scratch, same_data)
+
+
+def _in_another_environment(side: Candidate, usual: Path, other: Path) -> Candidate:
+    """Move every entry that shares the side's environment, since they are installed together."""
+    workspace, benchmark = side
+    for member in side.workspace.sharing[usual]:
+        workspace, moved = _with(Candidate(workspace, member), {"venv": other})
+        if member.name == benchmark.name:
+            benchmark = moved
+    return Candidate(workspace, benchmark)

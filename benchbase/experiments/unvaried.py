@@ -90,8 +90,10 @@ def needs_results(bench: Bench, sides: Sequence[Side]) -> bool:
 
 
 def _in_the_working_tree(sides: Sequence[Side], results: Sequence[BenchmarkResult]) -> list[str]:
-    read = [path for r in results if r.stored.outside for path in r.stored.outside.build_inputs]
-    name, notes = sides[0].candidate.benchmark.name, []
+    outsides = filter(None, (result.stored.outside for result in results))
+    read = [path for outside in outsides for path in outside.build_inputs]
+    name = sides[0].candidate.benchmark.name
+    notes = []
     for side, other in zip(sides, reversed(sides), strict=True):
         if side.commits and side.commit:
             notes += reached_by_commits(

@@ -21,13 +21,14 @@ def with_its_variables(
     context: Context, recipe: Recipe, run: StoredRun, runs: Sequence[StoredRun]
 ) -> Recipe:
     """Restore those that differ from the other run's, or from today's if `runs` has no other."""
-    recorded = [_recorded(context, each, recipe.name) for each in runs]
-    mine, others = recorded[runs.index(run)], [each for each in recorded if each is not None]
-    if mine is None or len(others) < len(runs):
+    recorded = [_recorded(context, stored, recipe.name) for stored in runs]
+    mine = recorded[runs.index(run)]
+    sides = [variables for variables in recorded if variables is not None]
+    if mine is None or len(sides) < len(runs):
         return recipe
     if len(runs) == 1:
-        others.append(_todays(recipe))
-    first, second = others
+        sides.append(_todays(recipe))
+    first, second = sides
     restored = {
         name: mine.get(name)
         for name in sorted(first.keys() | second.keys())
