@@ -27,6 +27,7 @@ _FORMATS_BY_SUFFIX = {
     ".yaml": "expect",
     ".yml": "expect",
 }
+_READ_BY_PROGRAMS = ("csv", "junit", "prometheus")  # for these, plain text cannot stand in
 _NEVER_WRITTEN = (".xlsx", ".xls", ".ods", ".pdf")
 
 
@@ -41,7 +42,8 @@ def format_of(arguments: Namespace) -> str:
         raise BenchError(f"Cannot write the file {path}. Choose another --output.")
     suffix = path.suffix.lower()
     chosen = str(arguments.format or _FORMATS_BY_SUFFIX.get(suffix, "table"))
-    # A file's name must not promise a format that it does not hold.
+    if chosen not in arguments.formats and chosen not in _READ_BY_PROGRAMS:
+        chosen = "table"
     if suffix in _NEVER_WRITTEN or chosen not in arguments.formats:
         formats = ", ".join(arguments.formats)
         raise BenchError(f"Cannot write {arguments.output}. This command's formats: {formats}.")

@@ -17,7 +17,7 @@ from benchbase.envs.git import Git
 
 # What benchbase writes, which is no code even if the user commits it.
 _WRITTEN = re.compile(
-    r"logs/.+\.\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d.*\.log|locks/\w+\.(lock|build)|guest/[0-9a-f]{16}"
+    r"logs/.+\.\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d.*\.log|locks/[\w-]+\.(lock|build)|guest/[0-9a-f]{16}"
     r"|tuning/best\.json|cache/(summaries|images)|outbox/[0-9a-f]{16}\..*|[^/]+/\.prepared"
     r"|nightly/((ledger|night)\.json|(index|history)\.html|junit\.xml|metrics\.prom|pages"
     r"|nightly\.sbatch|.*\.log)|[^/]+/\.[0-9a-f]{12}\.tmp"

@@ -31,7 +31,7 @@ def find_suite(name: str) -> Path:
     shipped = embedded.suites()
     if name in shipped and not path.is_file():
         return shipped[name]
-    if not path.is_file():
+    if not path.absolute().is_file():  # this raises if the working directory has gone
         nearby = [*shipped, *map(str, path.parent.glob("*.y*ml"))]
         raise BenchError(f"There is no suite file {path}.{suggest(name, nearby)}")
     return path.resolve()
