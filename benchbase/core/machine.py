@@ -61,11 +61,13 @@ class Machine(Struct, frozen=True):
 
 
 class Software(Struct):
+    NEVER_SECRET = ("python", "packages", "image", "modules")
+
     python: str | None = None
     packages: dict[str, str] = {}
     image: str | None = None  # a digest
     modules: dict[str, str] = {}
-    tools: dict[str, str] = {}  # the versions of its compilers and of mpirun
+    tools: dict[str, str] = {}  # versions of compilers and mpirun, and a build's $VARIABLES
 
 
 def _gibibytes(size_bytes: int | None) -> str:

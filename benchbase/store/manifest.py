@@ -155,7 +155,7 @@ class Parts(Struct):
 
 
 class Manifest(Struct, kw_only=True):
-    NEVER_SECRET = ("run", "user", "machine", "machines", "environments")
+    NEVER_SECRET = ("run", "user", "machine", "machines")
 
     run: str
     benchbase: str = VERSION

@@ -96,11 +96,23 @@ def plant_in_files(project, folder):
         archive.add(project.root / folder / "token", "token")
 
 
+def plant_in_a_build(project):
+    """Add `built`, whose build inherits variables that hold secrets under harmless names."""
+    project.env["CFLAGS"] = f"-O2 -DCHECK={secret('Exported')}"
+    project.env["CMAKE_ARGS"] = f"-DLICENSE_TOKEN={secret('Cmake')}"
+    project.env["MAKEFLAGS"] = f"API_KEY={secret('Make')}"
+    project.env["ARTIFACT_URL"] = f"https://ci:{secret('Artifact')}@localhost/x"
+    project.write("built/build.sh", "echo $CFLAGS $CMAKE_ARGS $MAKEFLAGS $ARTIFACT_URL")
+    project.set("built", definition="./built", build=["sh", "build.sh"])
+    project.set("built", command=["echo", "v=100"], metrics=RATE)
+
+
 def plant_everywhere(project):
     """`good` passes and `bad` fails. Both print and write all the secrets that they can reach."""
     plant_in_files(project, ".")
     project.env["EXPORTED_TOKEN"] = secret("Exported")
     project.env["SECRET_KEY_BASE"] = secret("Base")
+    plant_in_a_build(project)
     pieces = f"a={SIGN[:4]}; b={SIGN[4:]}"  # so that only its output gives these away
     script = f"""
         {pieces}
@@ -153,6 +165,8 @@ def test_no_secret_leaves_a_run_or_a_night(project, tmp_path_factory):
         ],
     )
     assert leaks(*outputs_of(project)) == {}
+    assert leaks(*project.base.glob("code/*/.benchbase-*.json"), project.base / "locks") == {}
+    assert "-O2 -DCHECK=****" in project.file("manifest.json").read_text()
     metrics = project.json("report", "r", expect=None)["benchmarks"]["good"]["metrics"]
     values = {name: metrics[name]["value"] for name in ("v", "w", "tokens")}
     assert values == {"v": 100, "w": len(secret("TokenFile")), "tokens": 5}
