@@ -183,12 +183,32 @@ def learn_from_credentials(secrets: Secrets, folder: Path, files: Iterable[str])
                     secrets.learn_credentials(text)
 
 
+def can_be_masked(path: Path) -> bool:
+    """Tell whether a file is plain text. A mask would damage any other."""
+    with path.open("rb") as file:
+        head = file.read(8192)
+    return is_text(head) and not packed_files.is_archive(head)
+
+
+def binary_holds_a_secret(path: Path, secrets: Secrets) -> bool:
+    """Tell whether a binary file holds a known value, or is an archive with any secret in it."""
+    distinct = secrets.without_words()
+    with path.open("rb") as file:
+        if distinct.values:
+            overlap_bytes = max(map(len, distinct.values))
+            previous_end = b""
+            for piece in packed_files.pieces_to_search(path.name, file):
+                searched = previous_end + piece
+                if distinct.values_occur_in(searched):
+                    return True
+                previous_end = searched[-overlap_bytes:]
+        file.seek(0)
+        return archive_holds_a_secret(path.name, file, secrets)
+
+
 def mask_in_place(path: Path, secrets: Secrets) -> None:
     """Mask a text file of any size. One that holds no secret is only read."""
-    with path.open("rb") as file:
-        if not is_text(file.read(8192)):
-            return
-    if not _changes_when_masked(path, secrets):
+    if not can_be_masked(path) or not _changes_when_masked(path, secrets):
         return
     with ownership.drafted(path) as draft:
         with draft.open("wb") as file:

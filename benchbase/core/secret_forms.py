@@ -42,7 +42,7 @@ _SERVICE_TOKENS = {
 }
 _WEBHOOK = r"hooks\.slack\.com/(?:services|workflows|triggers)/|discord\.com/api/webhooks/"
 _KEYWORD = (
-    r"(?i:token|secret|pass(?:word|wd|phrase)?|pwd|_pat|cli_auth|"
+    r"(?i:token|secret|pass(?:word|wd|phrase)?|pwd|_pat|_auth|"
     rf"(?:{names.KINDS_OF_KEY})[ _-]?key)"
 )
 

@@ -18,7 +18,7 @@ KINDS_OF_TOKEN = "access|auth|api|bearer|refresh|session|security|private|client
 
 _PASSWORD = re.compile(
     rf"((?i:pass(word|wd|phrase))|({_ACCOUNTS})_?PASS|(?i:({_ACCOUNTS})[_-]pass)"
-    r"|_PWD|\bPwd|[_-]pwd|CLI_AUTH)$"
+    r"|_PWD|\bPwd|[_-]pwd|CLI_AUTH|(^|[_:])_(?i:auth))$"
 )
 _OTHER_SECRET = re.compile(
     rf"(?i:(^|[._-])(token|secret|authorization|({KINDS_OF_KEY})[ _-]?key))$"
@@ -99,7 +99,8 @@ def suggests_a_secret(name: str, value: str) -> bool:
     word = _telling_word(name)
     if word is None:
         return False
-    if word.startswith(("auth", "cred")) and values.password_in_login(value):
+    is_a_login = values.password_in_login(value) or values.is_an_encoded_login(value)
+    if word.startswith(("auth", "cred")) and is_a_login:
         return True
     if clearly_suggests_a_secret(name):
         return values.looks_like_a_password(value)

@@ -1,5 +1,6 @@
 """What the look of a value says about whether it is a secret."""
 
+import base64
 import re
 
 _MEASUREMENT = re.compile(
@@ -80,6 +81,15 @@ def password_in_login(value: str) -> str | None:
     if login and not (is_plain_word(login[1]) or is_measurement(login[1]) or is_path(login[1])):
         return login[1]
     return None
+
+
+def is_an_encoded_login(value: str) -> bool:
+    """Tell whether a value is `user:password` in base64, as npm, Docker and HTTP keep it."""
+    try:
+        decoded = base64.b64decode(value + "=" * (-len(value) % 4), validate=True)
+    except ValueError:
+        return False
+    return bool(re.fullmatch(rb"[\w.@$-]{2,}:[!-~]{4,}", decoded))
 
 
 def _runs(value: str) -> list[str]:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from benchbase.core import credential_files, interrupts, job_marks, ownership
+from benchbase.core import interrupts, job_marks, ownership
 from benchbase.core.errors import PhaseError
 from benchbase.core.folder_copy import FolderCopy
 from benchbase.core.records import asdict
-from benchbase.core.secrets import Secrets
 from benchbase.engine.workspace import Workspace
+from benchbase.engine.written_files import remove_secrets
 from benchbase.envs import linked_data
 from benchbase.metrics.sources import result_files
 from benchbase.store.locks import Lock
@@ -57,7 +57,7 @@ class JobFolders:
             yield copy
         finally:
             with interrupts.deferred():
-                if _keep_what_was_written(workspace, copy, kept):
+                if _keep_what_was_written(workspace, copy, self._run, kept):
                     self._put_by(installed, copy)
                 else:
                     _discard(copy)
@@ -185,7 +185,7 @@ def _discard(copy: FolderCopy) -> None:
         ownership.remove(copy.path, also_ours=[copy.path])  # a job may have removed the mark
 
 
-def _keep_what_was_written(workspace: Workspace, copy: FolderCopy, kept: Path) -> bool:
+def _keep_what_was_written(workspace: Workspace, copy: FolderCopy, run: Path, kept: Path) -> bool:
     """Return whether the copy can serve another job."""
     if not copy.path.is_dir():
         return False
@@ -196,25 +196,6 @@ def _keep_what_was_written(workspace: Workspace, copy: FolderCopy, kept: Path) -
         workspace.progress.warn(f"Not all that {kept.name} wrote could be kept: {error}.")
         return False
     finally:
-        _mask(kept, workspace.secrets)
+        remove_secrets(workspace, run, kept)
         share(workspace.base.root, kept)
     return True
-
-
-def _mask(folder: Path, secrets: Secrets) -> None:
-    """Mask the texts that a job wrote, and drop its links to secrets."""
-    names = [
-        os.path.relpath(os.path.join(parent, file), folder)
-        for parent, _, files in os.walk(folder)
-        for file in files
-    ]
-    credential_files.learn_from_credentials(secrets, folder, names)
-    for name in names:
-        path = folder / name
-        with suppress(OSError):  # a container's root may own it
-            if not path.is_file():
-                continue
-            if not path.is_symlink():
-                credential_files.mask_in_place(path, secrets)
-            elif credential_files.holds_a_secret(name, path, secrets):
-                ownership.remove(path)

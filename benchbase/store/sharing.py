@@ -9,6 +9,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from benchbase.store import withheld
+
 _MOST_CHECKED = 200_000  # a dataset may hold millions of files
 _SHARED = stat.S_ISGID | stat.S_IWGRP
 _DEFAULT_ACL = "system.posix_acl_default"
@@ -65,6 +67,8 @@ def closed_paths(root: Path) -> Iterator[Path]:
     """What a member of the base's group, other than its owner, could not use."""
     group = root.stat().st_gid
     for path in islice(_everything_in(root), _MOST_CHECKED):
+        if root / withheld.FOLDER in path.parents:  # these are private on purpose
+            continue
         with suppress(OSError):
             status = path.lstat()
             # Other files are replaced, never written to.

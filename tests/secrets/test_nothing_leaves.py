@@ -112,6 +112,7 @@ def plant_everywhere(project):
     plant_in_files(project, ".")
     project.env["EXPORTED_TOKEN"] = secret("Exported")
     project.env["SECRET_KEY_BASE"] = secret("Base")
+    project.env["NPM_CONFIG__AUTH"] = f"{SIGN}Npm=="
     plant_in_a_build(project)
     pieces = f"a={SIGN[:4]}; b={SIGN[4:]}"  # so that only its output gives these away
     script = f"""
@@ -128,6 +129,8 @@ def plant_everywhere(project):
             echo "fetching https://me:$a${{b}}Login2718@localhost/x?token=$a${{b}}Query2718"
         }}
         tell "$@"; tell "$@" >&2; tell "$@" >written.log
+        echo $EXPORTED_TOKEN | gzip >token.gz; tar czf logs.tgz token.gz
+        cat /proc/self/environ >environ; echo $NPM_CONFIG__AUTH
         echo '{{"w": '$(wc -c <token)', "api_key": "'$a$b'Result2718"}}' >result.json
         echo '{{"note": "password='$a$b'Event2718", "tokens": 5}}' >&$DATA_FD
         echo "1234.5 tokens/s max_tokens=128 v=100"
