@@ -10,6 +10,7 @@ from benchbase.core.cuda import needs_cuda12
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.progress import Progress
 from benchbase.core.records import replace
+from benchbase.engine.protected_inputs import refuse_an_output_among_inputs
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import Environment
 from benchbase.envs.unused_locks import unused_locks
@@ -97,6 +98,7 @@ def open_workspace(
     workspace.selected = None if whole_groups else {benchmark.name for benchmark in selected}
     workspace.current_env = current_prefix() if request.use_current_env else None
     workspace.check_code_folders()
+    refuse_an_output_among_inputs(workspace)
     if any(benchmark.of_peak for benchmark in selected):
         from benchbase.analysis.peaks import known_peaks
 

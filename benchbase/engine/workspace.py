@@ -59,7 +59,7 @@ class Workspace(Context, dict=True):
         found: Found = self._remembered[key]
         return found
 
-    def _sources(self, benchmark: Benchmark) -> dict[str, Path]:
+    def sources(self, benchmark: Benchmark) -> dict[str, Path]:
         """Empty where they cannot be listed, which is reported if it is selected."""
 
         def find() -> dict[str, Path]:
@@ -75,7 +75,7 @@ class Workspace(Context, dict=True):
     def build_scripts(self, benchmark: Benchmark) -> str:
         line = build_line(benchmark)
         key = ("scripts", benchmark.definition, benchmark.libraries, line)
-        return self._once(key, lambda: toolchain.build_scripts(line, self._sources(benchmark)))
+        return self._once(key, lambda: toolchain.build_scripts(line, self.sources(benchmark)))
 
     def dirs(self, benchmark: Benchmark) -> Dirs:
         dirs = dirs_of(benchmark, self.base.root, self.current_env)
@@ -111,7 +111,7 @@ class Workspace(Context, dict=True):
         return {
             dirs_of(one, self.base.root).venv
             for one in self.suite.benchmarks.values()
-            if one.definition and (not one.command or needs_python(one, self._sources(one)))
+            if one.definition and (not one.command or needs_python(one, self.sources(one)))
         }
 
     def launch(
@@ -163,7 +163,7 @@ class Workspace(Context, dict=True):
         for member in members:
             assert member.definition
             is_plain = member.command and not has_benchfile(member)
-            taken = taken_from_voir(member, self._sources(member)) if is_plain else {"voir"}
+            taken = taken_from_voir(member, self.sources(member)) if is_plain else {"voir"}
             from_voir[member.definition] |= taken
         return describe_environment(self.suite, members, path, files, extras[:1], from_voir)
 
