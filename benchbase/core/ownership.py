@@ -163,9 +163,9 @@ def move(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def move_anywhere(source: Path, target: Path) -> None:
+def move_anywhere(source: Path, target: Path, also_ours: Container[Path] = ()) -> None:
     """Move something of ours to a free name, which may be on another file system."""
-    require_ours(source)
+    require_ours(source, also_ours)
     if os.path.lexists(target):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
     if source.is_dir() and not source.is_symlink():

@@ -14,6 +14,8 @@ from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, read_head
 from benchbase.core.records import replace
 from benchbase.engine.containers import contained
+from benchbase.engine.outdated_data import OutdatedData
+from benchbase.engine.preparation_recipe import data_recipe
 from benchbase.engine.steps import Step
 from benchbase.engine.strays import note_what_was_made
 from benchbase.engine.workspace import Workspace
@@ -88,6 +90,7 @@ class Preparation:
         # A token changes no data, and another machine may have another. The first release counted it.
         hidden = workspace.secrets.hide(benchmark.env)
         env = {name: value for name, value in benchmark.env.items() if hidden[name] == value}
+        self._code, self._variables = code, env
         self.method, self._with_secrets = (
             digest([helpers, render_argv(benchmark.argv), one]) for one in (env, benchmark.env)
         )
@@ -127,12 +130,25 @@ class Preparation:
             data.overwrite() or data.lacks_files_in_code() or data.may_be_lost()
         )
 
-    def run(self) -> None:
+    def _outdated_data(self) -> OutdatedData:
+        dirs = self._launch.dirs
+        scripts = ["prepare.py"]
+        if self._planned:
+            scripts += [Path(word).name for word in self._planned.argv[:2]]
+        if self._has_hook:
+            scripts.append(FILE)
+        arguments = self._workspace.secrets.hide(render_argv(self._benchmark.argv))
+        recipe = data_recipe(scripts, dirs.code, self._code, arguments, self._variables)
+        return OutdatedData(dirs, self._benchmark, recipe, self._workspace.progress)
+
+    def run(self, is_forced: bool = False) -> None:
+        """Run the script. With `is_forced`, even large outdated data is made again."""
         launch, name = self._launch, self._benchmark.name
         if overwrite := self.data.overwrite():
             self._workspace.progress.note(f"Preparing {name} again: {_with_remedy(overwrite)}.")
         ownership.remove(self._stamp, also_ours=[self._stamp])  # even if it is damaged
         with (
+            self._outdated_data().replaced(is_forced),
             Step(self._workspace, "prepare", name) as step,
             _adding_files(self._workspace, self._benchmark),
             noting_contents(launch.dirs, name, self.method),

@@ -240,7 +240,7 @@ class Setup:
             with Lock(self._lock_path(data), workspace.progress) as lock:
                 lock.take(f"the data in {data}")  # benchmarks may share what they prepare
                 try:
-                    preparation.run()
+                    preparation.run(is_forced=self._redo_prepare)
                 finally:
                     share(workspace.base.root, data, dirs.code, dirs.extra, dirs.cache)
 

@@ -97,3 +97,58 @@ def test_what_counts_as_overwritten_in_a_large_folder(tmp_path, change):
     overwrite = PreparedData(dirs, "a").overwrite()
     assert (overwrite and overwrite.by) == (None if change == "added to" else "b")
     assert not PreparedData(dirs, "b").overwrite()
+
+
+def skipping(value, size_bytes=0):
+    """Return a script that makes its file, and a sparse one of this size, unless it is there."""
+    return PATH + (
+        "if not os.path.exists(path):\n"
+        f"    open(path, 'w').write({value})\n"
+        f"    open(path + '.bulk', 'w').truncate({size_bytes})\n"
+    )
+
+
+def test_small_data_is_made_again_when_the_code_or_arguments_of_its_script_change(project):
+    add(project, "a", 1, skipping("'100'"))
+    project.set("b", **project.entries["a"])
+    assert values(project) == {"a": [100], "b": [100]}
+    project.write("a/prepare.py", skipping("sys.argv[1]"))
+    assert values(project, "--select", "b") == {"b": [1]}
+    project.set("b", argv=[2])
+    assert values(project, "--select", "b") == {"b": [2]}
+
+
+def test_comments_and_what_a_script_does_not_name_leave_its_data_alone(project):
+    add(project, "a", 1, skipping("'100'"))
+    project.bench("prepare")
+    made = prepared.version_of(project.base / "data" / "input")
+    project.write("a/prepare.py", f'"""Make it."""\n# once\n{skipping(repr("100"))}')
+    project.write("a/report.txt", "fast")
+    project.set("a", argv=["--batch-size", 8])
+    assert values(project) == {"a": [100]}
+    assert prepared.version_of(project.base / "data" / "input") == made
+
+
+@pytest.mark.parametrize(("choice", "value"), [("force", 50), ("keep", 100)])
+def test_large_outdated_data_is_neither_measured_nor_made_again_unasked(project, choice, value):
+    add(project, "a", 1, skipping("'100'", 2**31))
+    project.bench("prepare")
+    project.write("a/prepare.py", skipping("'50'"))
+    for _ in range(2):
+        assert "old data would be measured" in project.bench("run", expect=1).err
+    if choice == "force":
+        project.bench("prepare", "--force")
+    else:
+        (project.base / "data" / ".prepared" / "a.keep").touch()
+    assert values(project) == {"a": [value]}
+
+
+def test_a_failed_preparation_gives_the_old_data_back_and_spares_the_users_files(project):
+    users = project.write("base/data/notes", "mine")
+    appends = f"open({str(users)!r}, 'a').write('!')\n"
+    add(project, "a", 1, skipping("'100'") + appends)
+    project.bench("prepare")
+    project.write("a/prepare.py", skipping("'5'") + appends + "sys.exit(1)")
+    project.bench("prepare", expect=1)
+    assert (project.base / "data" / "input").read_text() == "100"
+    assert users.read_text() == "mine!!"

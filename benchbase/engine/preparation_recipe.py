@@ -1,0 +1,96 @@
+"""What shapes a preparation's data, without the comments and settings that cannot."""
+
+import ast
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from benchbase.core.credential_files import is_credential
+from benchbase.core.files import digest, read_head
+
+_SCRIPTS = (".py", ".sh")
+_SETTINGS = (".yaml", ".yml", ".toml", ".cfg", ".ini")
+_COMMENT_LINE = re.compile(r"(?m)^\s*(#.*)?\n")
+_WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_IMPORT = re.compile(r"(?m)^\s*(?:from|import) .*")
+
+
+class DataRecipe(NamedTuple):
+    code: str  # a digest of the scripts, and of the files that they name
+    settings: str  # a digest of the arguments and variables that they name
+
+
+def data_recipe(
+    scripts: Iterable[str],
+    folder: Path,
+    digests: Mapping[str, str],
+    arguments: Sequence[str],
+    variables: Mapping[str, str | None],
+) -> DataRecipe:
+    """Describe a preparation that starts from `scripts`. `digests` has each file of its folder."""
+    used: dict[str, str] = {}
+    waiting = [name for name in scripts if name in digests]
+    while waiting:
+        name = waiting.pop()
+        if name in used:
+            continue
+        if name.endswith(_SCRIPTS + _SETTINGS) and (folder / name).is_file():
+            used[name] = _without_comments(folder / name)
+        else:
+            used[name] = digests[name]
+        if name.endswith(_SCRIPTS):
+            waiting += _files_named_in(used[name], digests)
+    text = "\n".join(used.values())
+    named_variables = {name: value for name, value in variables.items() if name in text}
+    return DataRecipe(digest(used), digest([_named_arguments(arguments, text), named_variables]))
+
+
+def _without_comments(path: Path) -> str:
+    text = read_head(path, path.stat().st_size)
+    if path.suffix != ".py":
+        return _COMMENT_LINE.sub("", text + "\n")
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):  # it may be for a newer Python
+        return _COMMENT_LINE.sub("", text + "\n")
+    for node in ast.walk(tree):
+        if isinstance(node, _WITH_DOCSTRINGS) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.unparse(tree)
+
+
+def _files_named_in(script: str, names: Iterable[str]) -> list[str]:
+    """Return the files that a script imports, names, or whose folder it names."""
+    imported = set(re.findall(r"\w+", " ".join(_IMPORT.findall(script))))
+    words = set(re.findall(r"[\w.-]+", script))
+    quoted = set(re.findall(r"""["'/]([\w.-]+)(?=["'/])""", script))
+    named = []
+    for name in names:
+        path = PurePath(name)
+        module = path.parent.name if path.stem == "__init__" else path.stem
+        if path.suffix == ".py":
+            is_named = module in imported or path.name in words
+        elif path.suffix:
+            is_named = path.name in words or path.parts[0] in quoted
+        else:
+            is_named = path.parts[0] in quoted
+        if is_named and not is_credential(name):
+            named.append(name)
+    return named
+
+
+def _named_arguments(arguments: Sequence[str], text: str) -> list[str]:
+    """Return the options that the code names, with their values, and any leading operands."""
+    words = set(re.findall(r"\w+", text.replace("-", "_")))
+    words = {word.lstrip("_") for word in words}
+    if re.search(r"\bargv\b|\$[1-9@*]", text):  # it may read any of them by its position
+        return list(arguments)
+    named = []
+    counts = "parse_" in text
+    for argument in arguments:
+        if option := re.match(r"--?([A-Za-z][\w-]*)", argument):
+            counts = option[1].replace("-", "_") in words
+        if counts:
+            named.append(argument)
+    return named
