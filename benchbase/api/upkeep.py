@@ -13,6 +13,7 @@ from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.text import shorten
+from benchbase.store import withheld
 from benchbase.store.base import Context
 from benchbase.store.ledger import Ledger, open_ledger
 from benchbase.store.locks import is_held
@@ -118,6 +119,7 @@ def prune(context: Context, age_s: float, keep: int, dry_run: bool) -> Iterator[
             continue
         yield run.path
         if not dry_run:
+            ownership.discard(withheld.folder_of(context.base.root, run.path))
             _delete_run(run.path)
 
 

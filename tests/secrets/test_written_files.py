@@ -55,6 +55,9 @@ def test_such_a_file_is_kept_whole_for_its_owner_and_others_stay(project):
     (kept,) = (project.base / "withheld").rglob("with.bin")
     assert kept.read_bytes() == b"\0" + VALUE and not kept.stat().st_mode & 0o077
     assert str(kept) in (work / "with.bin.withheld.txt").read_text()
+    project.bench("run")
+    project.bench("prune", "--older-than", "0.001s", "--keep", 1)
+    assert not work.exists() and not kept.exists()
 
 
 @pytest.mark.parametrize("name", ["NPM_CONFIG__AUTH", "npm_config__auth", "REGISTRY_AUTH"])
