@@ -21,9 +21,11 @@ from benchbase.envs.code import InstalledCode, install_guest
 from benchbase.envs.environment import Environment
 from benchbase.envs.images import image_digest
 from benchbase.envs.modules import module_versions
+from benchbase.envs.own_package import refuse_shadowed_package
 from benchbase.envs.pins import LAUNCHER
 from benchbase.envs.projects import local_path
 from benchbase.envs.replacing import recover
+from benchbase.planning.variables import to_store
 from benchbase.store.bundle import kept_in_place
 from benchbase.store.locks import Lock, built
 from benchbase.store.manifest import Outside
@@ -77,12 +79,17 @@ class Setup:
                 folder.mkdir(parents=True, exist_ok=True)
             if environment:
                 install_guest(workspace.base.root)
+                if environment.compiled_projects:
+                    entry = workspace.entry_variables(benchmark)
+                    environment.refuse_another_build(benchmark.label, entry)
                 if workspace.current_env:
                     self._complete_current_env(benchmark, environment)
                 else:
                     if environment.shared:
                         held.enter_context(self._environment(environment.without_projects))
                     held.enter_context(self._environment(environment))
+                needs = environment.needs[benchmark.definition]
+                refuse_shadowed_package(benchmark, needs, venv.packages_from_an_index(dirs.venv))
                 packages = venv.installed_packages(dirs.venv)
                 software = Software(venv.python_version(dirs.venv), packages, image)
             built_from, doubts = None, []
@@ -97,6 +104,9 @@ class Setup:
                     code.add_built(venv.installed_files(dirs.venv, environment.projects))
             held.enter_context(without_strays(workspace, benchmark))
             self._add_site_software(benchmark, software)
+            for name, value in environment.build_variables.items() if environment else ():
+                if name not in benchmark.env:
+                    software.tools[f"${name}"] = to_store(name, value)
             ready = Ready(code.digests() if code else {}, software, built_from, doubts)
             learn_from_credentials(workspace.secrets, dirs.code, ready.code)
             if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:

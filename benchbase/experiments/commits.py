@@ -17,6 +17,7 @@ from benchbase.envs import projects, venv
 from benchbase.envs.batches import locked_addresses, locked_versions
 from benchbase.envs.checkout import check_out
 from benchbase.envs.environment import Environment
+from benchbase.envs.own_package import shadowed_package
 from benchbase.envs.pins import hashes_by_pin
 from benchbase.envs.repository import Repository, repository_of
 from benchbase.envs.unused_locks import not_installed, unused_locks
@@ -259,6 +260,13 @@ class Commits:
             flags=environment.uv_flags,
         )
         versions = resolved(workspace, recipe, wishes)
+        benchmark = workspace.suite.benchmarks[recipe.name]
+        needs = environment.needs[benchmark.definition]
+        from_an_index = [name for name, package in versions.items() if "@" not in package]
+        if project := shadowed_package(benchmark, needs, from_an_index):
+            so_far = [requirement(name, version) for name, version in versions.items()]
+            wishes = replace(wishes, preferred=so_far, settled=project.among(wishes.settled))
+            versions = resolved(workspace, recipe, wishes)
         # Thus what no commit pins is the same for all of them.
         self._preferred = versions | self._preferred
         recipe = replace(recipe, is_listed=True, hashes=hashes_by_pin(lines))
