@@ -18,7 +18,7 @@ from benchbase.store.manifest import State
 from benchbase.store.runs import is_in_the_future
 
 # Raise it when a change to reading or judging runs could alter what is kept.
-_FORMAT = 12
+_FORMAT = 13
 Kept = TypeVar("Kept")
 
 

@@ -13,7 +13,7 @@ from benchbase.core.secrets import MASK, Secrets
 from benchbase.core.verdicts import JobVerdict, Reason, failed
 from benchbase.envs.stamps import file_digest
 from benchbase.metrics import rules, sources
-from benchbase.metrics.readers import find_reader
+from benchbase.metrics.readers import READERS, find_reader
 from benchbase.metrics.readers.parsing import Failed
 from benchbase.metrics.reading import Reading, as_jobs
 from benchbase.metrics.tally import Tally
@@ -22,7 +22,7 @@ from benchbase.store.events import read_events, secrets_of_job
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredJob, StoredRun
 from benchbase.suite.model import MetricRule
-from benchbase.suite.programs import READERS, ReaderSettings
+from benchbase.suite.programs import ReaderSettings
 
 
 def read_again(run: StoredRun, job: StoredJob, tally: Tally) -> JobVerdict | None:

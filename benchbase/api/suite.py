@@ -22,7 +22,7 @@ def entries(context: Context, asked: Asked) -> tuple[dict[str, dict[str, Any]], 
         context.progress.warn(str(error))
     dumped: dict[str, dict[str, Any]] = {
         b.name: b.model_dump(mode="json")
-        | (b.model_extra or {}).get("@own", {})
+        | b.additions.as_stored()
         | {"argv": workspace.arguments(b)}
         for b in selected
     }

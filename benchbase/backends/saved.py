@@ -87,7 +87,7 @@ def _suite(workspace: Workspace, candidates: Sequence[Candidate]) -> _Suite:
     entries = (suite.benchmarks | own).items()
     return _Suite(
         str(suite.path),
-        {key: benchmark.model_dump(mode="json", exclude_unset=True) for key, benchmark in entries},
+        {key: benchmark.as_stored() for key, benchmark in entries},
         {name: str(suite.place(name, "definition").folder) for name in suite.benchmarks},
         suite.overridden,
         workspace.current_env is None,
@@ -119,12 +119,12 @@ def load(
         written, benchmarks = Tree(), {}
         for name, folder in one.written_in.items():
             written.put(name, Tree(), Place(one.path, None, Path(folder)))
-            benchmarks[name] = Benchmark.model_validate(one.entries[name])
+            benchmarks[name] = Benchmark.from_stored(one.entries[name])
         suite = Suite(Path(one.path), benchmarks, (), written, one.overridden)
         current_env = (
             Path(saved.current_env) if saved.current_env and not one.builds_its_own else None
         )
-        own = [Benchmark.model_validate(e) for n in labels if (e := one.entries.get(f"/{n}"))]
+        own = [Benchmark.from_stored(e) for n in labels if (e := one.entries.get(f"/{n}"))]
         names = {benchmark.name for benchmark in own}
         workspace = Workspace(base, progress, secrets, suite, hardware, current_env, names)
         # The submitting command has checked the builds, or else the first node makes them for all.

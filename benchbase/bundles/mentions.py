@@ -23,7 +23,7 @@ class Mentions:
     def __init__(self, workspace: Workspace, benchmark: Benchmark, by_jobs: bool = False) -> None:
         """`by_jobs` leaves out its prepare.py, and the names that `env` gives its variables."""
         code = workspace.code(benchmark)
-        entry = {**benchmark.as_written(), "definition": None, "libraries": None}
+        entry = {**benchmark.as_stored(), "definition": None, "libraries": None}
         if by_jobs:
             entry["env"] = list(benchmark.env.values())
         texts = [json.dumps(entry, ensure_ascii=False)]

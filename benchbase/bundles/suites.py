@@ -17,6 +17,7 @@ from benchbase.core.secrets import MASK, NOT_EXPORTED
 from benchbase.engine.workspace import Workspace
 from benchbase.envs import venv
 from benchbase.store.manifest import IDENTITY
+from benchbase.suite.additions import STORED_KEYS
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import render_argv
 
@@ -70,7 +71,8 @@ class PortableSuite:
         return f"./{_FILES}/{path.relative_to(self._root)}"
 
     def _entry(self, benchmark: Benchmark) -> dict[str, Any]:
-        entry = {k: v for k, v in benchmark.as_written().items() if k not in ("name", "@git")}
+        left_out = ("name", STORED_KEYS["git"])
+        entry = {key: value for key, value in benchmark.as_stored().items() if key not in left_out}
         self._add_code(benchmark)
         if benchmark.definition:
             entry["definition"] = self._name(benchmark.definition)

@@ -11,22 +11,23 @@ from benchbase.suite.model import Suite
 
 
 def fetch_definitions(suite: Suite, progress: Progress, update: bool) -> None:
-    """Once; a branch that has moved is followed only with `update`."""
+    """Clone each definition that is missing, and with `update` all of them again."""
     fetched = set()
     for name, benchmark in suite.benchmarks.items():
-        origin, folder = (benchmark.model_extra or {}).get("@git"), benchmark.definition
+        origin = benchmark.additions.git
+        folder = benchmark.definition
         if not origin or not folder or folder in fetched:
             continue
         if folder.exists() and not update and not lacks_submodules(folder):
             continue
-        progress.note(f"Fetching {origin['url']}")
+        progress.note(f"Fetching {origin.url}")
         place = suite.place(name, "definition")
-        failure = f"Cannot fetch {origin['branch']} of {origin['url']}:"
+        failure = f"Cannot fetch {origin.branch} of {origin.url}:"
         ownership.claim(folder.parent, is_known=True)  # it is named after a digest of ours
         with scratch_in(folder.parent) as scratch:
             draft = scratch / "checkout"
             try:
-                clone(origin["url"], origin["branch"], draft)
+                clone(origin.url, origin.branch, draft)
             except GitError as error:
                 remedy = "Check the address and the branch."
                 raise place.error(f"{failure} {error.reason}. {remedy}") from None

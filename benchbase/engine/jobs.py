@@ -59,8 +59,8 @@ def make_job(
     else:
         own |= workspace.hardware.selection(slot.devices)
         ranks = Ranks(wrappers.rank_count(slot))
-    if (profile := (benchmark.model_extra or {}).get("@profile")) and "py_spy" not in profile:
-        own["BENCHBASE_TRACES"] = f"{profile['folder']}/{slot.id}"
+    if (profiling := benchmark.additions.profiling) and not profiling.py_spy:
+        own["BENCHBASE_TRACES"] = f"{profiling.folder}/{slot.id}"
     cwd, processes = launch.dirs.code, 1
     if has_benchfile(benchmark) and not benchmark.command:
         benchfile = Benchfile(launch, {**entry, "num_machines": nodes})
@@ -97,8 +97,8 @@ def make_job(
 
 def _sampled(argv: list[str], launch: Launch, slot: Slot) -> list[str]:
     """Inside every launcher, so that each rank has its own py-spy on its own node."""
-    profile = (launch.benchmark.model_extra or {}).get("@profile", {})
-    if "py_spy" not in profile:
+    profiling = launch.benchmark.additions.profiling
+    if not profiling or not profiling.py_spy:
         return argv
     other = "python3" if launch.benchmark.container else sys.executable
     script = [
@@ -109,9 +109,9 @@ def _sampled(argv: list[str], launch: Launch, slot: Slot) -> list[str]:
     return [
         *script,
         "spy",
-        f"{profile['folder']}/{slot.id}",
-        profile["py_spy"],
-        str(profile["rate"]),
+        f"{profiling.folder}/{slot.id}",
+        profiling.py_spy,
+        str(profiling.rate),
         *argv,
     ]
 

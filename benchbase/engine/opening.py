@@ -72,7 +72,7 @@ def read_suite(
             suite.benchmarks[name] = benchmark.model_copy(
                 update={"mpi": benchmark.mpi.at(site.mpi)}
             )
-        secrets.learn(benchmark.model_dump(exclude_unset=True))
+        secrets.learn(benchmark.as_stored())
     fetch_definitions(suite, progress, update)
     if request.cuda12 or (not request.arch and needs_cuda12(hardware.machine)):
         use_cuda12(suite)

@@ -114,10 +114,12 @@ class Preparation:
         return {name: content for name, content in code.items() if name not in apart}
 
     def is_done(self) -> bool:
-        """An experiment's `@data` says how much of the stamp has to match."""
+        """An experiment says how much of the stamp has to match."""
         if not self.has_script:
             return True
-        matched = (self._benchmark.model_extra or {}).get("@data", self._inputs)
+        matched = self._benchmark.additions.data_must_match
+        if matched is None:
+            matched = tuple(self._inputs)
         stamp = read_stamp(self._stamp)
         if stamp.get("method") == self._with_secrets:
             stamp["method"] = self.method

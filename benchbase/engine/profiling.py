@@ -38,6 +38,7 @@ from benchbase.store.profiles import FOLDER, RECORD, SPEEDSCOPE, TORCH_TRACE, Fr
 from benchbase.store.request import Kind, Profiler
 from benchbase.store.scratch import scratch_in
 from benchbase.store.writer import RunWriter
+from benchbase.suite.additions import EntryAdditions, Profiling
 
 _MOST_SAMPLES, _FASTEST_HZ = 6000, 200
 # The last, since py-spy always starts a Python, and does not say why it cannot read one.
@@ -74,9 +75,9 @@ def _profile(measuring: Runner, candidate: Candidate, profiler: Profiler, folder
     with measuring.beside(writer) as runner, scratch_in(base.cache) as raw:
 
         def jobs_with(repeat: int, **how: Any) -> list[Recording]:
-            changes: dict[str, Any] = {"@profile": {**how, "folder": str(raw)}, "retries": 0}
-            changes["max_duration"] = 2 * candidate.benchmark.max_duration
-            benchmark = candidate.benchmark.model_copy(update=changes)
+            added = EntryAdditions(profiling=Profiling(folder=str(raw), **how))
+            changes = {"retries": 0, "max_duration": 2 * candidate.benchmark.max_duration}
+            benchmark = candidate.benchmark.with_additions(added).model_copy(update=changes)
             trial = plan_trial(benchmark, candidate.workspace.hardware.machine, repeat)
             for slot in trial.slots:
                 (raw / slot.id).mkdir()

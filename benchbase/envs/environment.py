@@ -167,7 +167,6 @@ def describe_environment(
         for folder, name in reversed(folders.items())
         for file in files.get(folder) or ["requirements.in"]
     )
-    shared = (first.model_extra or {}).get("@shared")
     return Environment(
         path=path,
         name=first.install_group,
@@ -184,8 +183,8 @@ def describe_environment(
         if any(b.container for b in members)
         else None,
         constraints=constraints,
-        shared=Path(shared) if shared else None,
-        is_listed="@listed" in (first.model_extra or {}),
+        shared=first.additions.shared_packages,
+        is_listed=first.additions.lists_all_packages,
     )
 
 

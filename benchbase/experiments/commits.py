@@ -113,7 +113,7 @@ class Commits:
         try:
             path = self._moved(workspace.suite.path, tree)
             suite = load_suite(path, [], arch, None, workspace.base.root / "git")
-            text = json.dumps(suite.benchmarks[benchmark.name].as_written())
+            text = json.dumps(suite.benchmarks[benchmark.name].as_stored())
         except (BenchError, OSError, KeyError):
             return None
         entry: dict[str, Any] = json.loads(text.replace(str(tree), str(root)))

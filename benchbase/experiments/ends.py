@@ -15,9 +15,9 @@ from benchbase.experiments.rebuilding import rebuilt
 from benchbase.experiments.recipes import PROSE, Gap, Recipe
 from benchbase.experiments.staging import suite_of
 from benchbase.experiments.variables import with_its_variables
-from benchbase.planning.variables import RESTORED
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredBenchmark, StoredRun
+from benchbase.suite.additions import STORED_KEYS
 from benchbase.suite.model import Benchmark
 
 
@@ -64,7 +64,9 @@ def ends_of(home: Workspace, named: Sequence[End], name: str, scratch: Path) -> 
 
 
 def _without_variables(recipe: Recipe) -> Recipe:
-    return replace(recipe, settings={k: v for k, v in recipe.settings.items() if k != RESTORED})
+    settings = dict(recipe.settings)
+    settings.pop(STORED_KEYS["restored_variables"], None)
+    return replace(recipe, settings=settings)
 
 
 def _commit_in(run: StoredRun, name: str) -> str:
@@ -85,7 +87,7 @@ def _span_of_runs(
     entry = {k: v for k, v in new.entry.items() if k not in ("sweep", "aoe", "@git")}
     entry["pip"] = {**entry.get("pip", {}), "constraints": new.constraints}
     try:
-        benchmark = Benchmark.model_validate(entry | {"env": bad.settings.get("env", {})})
+        benchmark = Benchmark.from_stored(entry | {"env": bad.settings.get("env", {})})
         today = Candidate(replace(home, suite=suite_of([benchmark], scratch)), benchmark)
         repository, shas = repository_with(today, refs)
         span = Span(Commits(today, repository, scratch, bad), *shas).checked()

@@ -22,13 +22,26 @@ from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredRun
+from benchbase.suite.additions import STORED_KEYS
 from benchbase.suite.model import Benchmark
 
 PROSE = re.compile(r"(?i)\.(md|rst)$|^readme")
 # Where things lay, and what does not bear on one measurement.
 _NOT_SETTINGS = (
-    *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
-    *("slurm", "sweep", "aoe", "@scaling", "@shared", "@listed"),
+    "definition",
+    "libraries",
+    "install_group",
+    "python",
+    "pip",
+    "slurm",
+    "sweep",
+    "aoe",
+    STORED_KEYS["git"],
+    STORED_KEYS["variant"],
+    STORED_KEYS["data_must_match"],
+    STORED_KEYS["scaling_series"],
+    STORED_KEYS["shared_packages"],
+    STORED_KEYS["lists_all_packages"],
 )
 
 

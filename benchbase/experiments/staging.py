@@ -24,6 +24,7 @@ from benchbase.store.base import Context
 from benchbase.store.locks import is_abandoned
 from benchbase.store.manifest import LOCK
 from benchbase.store.scratch import NAME, scratch_in
+from benchbase.suite.additions import EntryAdditions
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.tree import Place, Tree
 
@@ -59,9 +60,9 @@ def suite_of(benchmarks: Sequence[Benchmark], scratch: Path) -> Suite:
     return Suite(path, {benchmark.name: benchmark for benchmark in benchmarks}, (), written)
 
 
-def _with(side: Candidate, dirs: dict[str, Any], **changes: Any) -> Candidate:
+def _with(side: Candidate, dirs: dict[str, Any]) -> Candidate:
     folders = side.benchmark.dirs.model_copy(update={key: str(path) for key, path in dirs.items()})
-    benchmark = side.benchmark.model_copy(update={"dirs": folders, **changes})
+    benchmark = side.benchmark.model_copy(update={"dirs": folders})
     suite = side.workspace.suite
     changed = replace(suite, benchmarks={**suite.benchmarks, benchmark.name: benchmark})
     return Candidate(replace(side.workspace, suite=changed), benchmark)
@@ -69,7 +70,8 @@ def _with(side: Candidate, dirs: dict[str, Any], **changes: Any) -> Candidate:
 
 def _with_data(side: Candidate, scratch: Path, same_data: bool) -> Candidate:
     """The base's data where it was prepared by the same means; else a folder of its own."""
-    side = _with(side, {}, **{"@data": [] if same_data else ["method"]})
+    added = EntryAdditions(data_must_match=() if same_data else ("method",))
+    side = _with(Candidate(side.workspace, side.benchmark.with_additions(added)), {})
     if (code := side.workspace.code(side.benchmark)) is None:
         return side
     preparation = Preparation(side.workspace, side.benchmark, code.source_digests(), {})
@@ -87,16 +89,19 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
         if not folder.exists():
             shutil.copytree(recipe.code, folder, symlinks=True)  # its links are to data sets
         entry["pip"] = {"project": False}  # the recipe says what is installed
-        entry |= {"@listed": True} if recipe.is_listed else {}
+        if recipe.is_listed:
+            entry |= EntryAdditions(lists_all_packages=True).as_stored()
         if recipe.projects and not entry.get("container"):
-            entry["@shared"] = str(scratch / "shared" / recipe.packages_key)
+            entry |= EntryAdditions(
+                shared_packages=scratch / "shared" / recipe.packages_key
+            ).as_stored()
         # Its own requirements are not kept, and may be its only sign of Python.
         if recipe.packages or recipe.projects:
             (folder / "requirements.txt").touch()
         if recipe.packages and recipe.python != HOST_PYTHON and not entry.get("container"):
             entry["python"] = recipe.python
     try:
-        benchmark = Benchmark.model_validate(entry)
+        benchmark = Benchmark.from_stored(entry)
     except ValidationError as error:
         problem = error.errors()[0]
         raise BenchError(

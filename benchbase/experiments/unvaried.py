@@ -24,6 +24,7 @@ from benchbase.experiments.commits import Commits
 from benchbase.experiments.recipes import Gap, Missing, Recipe
 from benchbase.experiments.working_tree import reached_by_commits, reached_by_runs
 from benchbase.store.runs import StoredRun
+from benchbase.suite.additions import STORED_KEYS
 
 Circumstances = dict[str, Any]
 Key = tuple[str, ...]  # a place in them, such as ("tools", "cc")
@@ -32,7 +33,7 @@ _CARRIED_BY_A_RECIPE = ("code", "packages", "projects", "tuned")
 # Both sides run in one place on purpose, and the hardware of that place is a record of its own.
 _OPTIONS_OF_NO_EFFECT = ("on", "array", "device", "mode", "use_current_env")
 # Like the arguments, these say what is done and read, which is meant to be alike on both sides.
-_OF_THE_WORK = {"main", "metrics", "reader", "voir", "dataset", "dirs", "slurm", "@git"}
+_OF_THE_WORK = {"main", "metrics", "reader", "voir", "dataset", "dirs", "slurm", STORED_KEYS["git"]}
 # A compiler is named before the hundreds of files that changed with it, and those before its work.
 _LATER = {"build_inputs": 1, "built": 2}
 _MOST_NAMED = 8

@@ -9,9 +9,10 @@ from benchbase.core.records import replace
 from benchbase.core.secrets import MASK
 from benchbase.envs import toolchain
 from benchbase.experiments.recipes import Recipe
-from benchbase.planning.variables import RESTORED, inherited_variables
+from benchbase.planning.variables import inherited_variables
 from benchbase.store.base import Context
 from benchbase.store.runs import StoredRun
+from benchbase.suite.additions import EntryAdditions
 
 # These say what a scheduler or `module` did. Setting them would not do it again.
 _NOT_OURS_TO_SET = re.compile(r"\w+_(VISIBLE_DEVICES|DEVICE_ORDINAL)|SLURM_\w+|LOADEDMODULES")
@@ -33,7 +34,10 @@ def with_its_variables(
         for name in sorted(first.keys() | second.keys())
         if _can_be_varied(name, first.get(name), second.get(name))
     }
-    return replace(recipe, settings={**recipe.settings, RESTORED: restored}) if restored else recipe
+    if not restored:
+        return recipe
+    added = EntryAdditions(restored_variables=restored).as_stored()
+    return replace(recipe, settings=recipe.settings | added)
 
 
 def _recorded(context: Context, run: StoredRun, name: str) -> dict[str, str] | None:

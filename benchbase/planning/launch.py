@@ -162,7 +162,7 @@ class Launch(Struct, frozen=True):
 def stored_entry(benchmark: Benchmark) -> dict[str, Any]:
     """The entry as a run keeps it: what the suite set, and the defaults that readers need."""
     return {
-        **benchmark.as_written(),
+        **benchmark.as_stored(),
         **benchmark.model_dump(mode="json", include={"enabled", "plan", "max_duration"}),
     }
 

@@ -6,9 +6,6 @@ from collections.abc import Collection, Mapping
 from benchbase.core.secrets import MASK
 from benchbase.suite.model import Benchmark
 
-# In an experiment, the variables that a stored run inherited. None unsets one.
-RESTORED = "@inherited"
-
 _FAMILIES = (
     "NCCL RCCL GLOO UCX UCC FI PSM2 PSM3 NVSHMEM SHARP HCOLL MLX5 CCL HOROVOD",  # networks
     "OMPI_MCA PMIX_MCA I_MPI MPICH MPIR_CVAR MV2",
@@ -60,7 +57,7 @@ def for_another_host(caller: Mapping[str, str]) -> list[str]:
 
 def as_restored(caller: Mapping[str, str], benchmark: Benchmark) -> dict[str, str]:
     """Return the variables that the benchmark is to inherit."""
-    variables = {**caller, **(benchmark.model_extra or {}).get(RESTORED, {})}
+    variables = {**caller, **benchmark.additions.restored_variables}
     return {name: value for name, value in variables.items() if value is not None}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from benchbase.core import embedded
 from benchbase.core.errors import BenchError
 from benchbase.core.records import Struct
 from benchbase.store import documents
@@ -15,7 +16,7 @@ from benchbase.store.locks import Lock
 
 FOLDER = "bundle"
 HEADER = f"{FOLDER}/bundle.json"
-SUITE = f"{FOLDER}/suite/suite.yaml"
+SUITE = embedded.BUNDLED_SUITE
 PLACED = f"{FOLDER}/placed.json"
 OWN_WHEELS = f"{FOLDER}/benchbase"
 

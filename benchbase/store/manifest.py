@@ -21,6 +21,8 @@ Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 # The keys of a suite entry that say what and where it is. They are never masked.
 IDENTITY = {"name", "tag", "tags", "group", "install_group", "install_variant", "@variant"}
 IDENTITY |= {"definition", "libraries", "main", "dirs", "plan"}
+# Version 0.1.0 left each of these out of a stored plan where it had this value.
+_IMPLIED_BY_A_PLAN = {"rounds": 3, "gpus": True, "numa": False}
 
 
 class State(Word):
@@ -88,6 +90,10 @@ class BenchmarkRecord(Struct):
     hosts: dict[str, str] | None = None  # on Slurm: the hardware that each node gave it
     outside: Outside | None = None  # None until a job starts, and in runs of the first release
     prepared: str | None = None  # a fingerprint of what its preparation made
+
+    def __post_init__(self) -> None:
+        if isinstance(plan := self.entry.get("plan"), dict):
+            self.entry = {**self.entry, "plan": _IMPLIED_BY_A_PLAN | plan}
 
 
 class JobRecord(JobVerdict, kw_only=True):

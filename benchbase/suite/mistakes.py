@@ -3,18 +3,30 @@
 import difflib
 import functools
 import re
+from collections.abc import Iterator
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from benchbase.core.errors import suggest
 from benchbase.suite import model
-from benchbase.suite.programs import EXAMPLES, is_benchmarks_own
-from benchbase.suite.tree import DELETE, Tree, is_null
+from benchbase.suite.tree import Tree, is_null
 
 _KEYS = (*model.Benchmark.model_fields, "inherits", "matrix")
-# Suites that were valid before these keys came may hold the like, so a slip is only a warning.
-_LATER_KEYS = ("fail_on", "thresholds", "may_skip", *EXAMPLES)
+# A benchmark may well have a setting with a name like one of these, so a slip is only a warning.
+_COMMON_WORDS = (
+    "fail_on",
+    "thresholds",
+    "may_skip",
+    "build",
+    "modules",
+    "mpi",
+    "reader",
+    "service",
+    "of_peak",
+)
+_STRICT_KEYS = tuple(key for key in _KEYS if key not in _COMMON_WORDS)
 _VOIR_VALUES = {
     "stop": (r"\d+", "a whole number"),
     "skip": (r"\d+", "a whole number"),
@@ -38,46 +50,58 @@ _SHAPES = {
     "put a value that starts with { in quotes",
     "plan": "must be a mapping, such as {method: njobs, n: 2} or {method: per_gpu}",
     "build": "must be a list of words such as [make, all], or a text for sh",
+    "modules": "must be a list of modules, such as [gcc/13]",
+    "mpi": "must be a mapping, such as {ranks_per_node: 4}",
+    "reader": "must be a reader's name such as osu, or a mapping such as {name: fio}",
+    "service": "must be a mapping, such as {command: [./server]}",
     "thresholds": "must be a mapping of metrics to shares, such as {p99: 10%}",
     "definition": "must be the path of a folder, or {git: URL, branch: main}",
 }
 
 
 def misspelt_keys(name: str, written: Tree) -> list[str]:
-    """Unknown keys pass to the benchmark, unless they nearly spell one of ours."""
+    """Return a message for each key that nearly spells one of ours, and for voir's bad values.
+
+    Any other unknown key passes to the benchmark.
+    """
     entry = written[name]
-    found: list[tuple[tuple[str, ...], str | None]]
-    known = tuple(key for key in _KEYS if key not in _LATER_KEYS)
-    unknown = (key for key in entry if key not in _KEYS)
-    found = [((key,), _SYNONYMS.get(key) or _intended(key, known)) for key in unknown]
-    voir = entry.get("voir")
-    if isinstance(voir, Tree):
-        found += [(("voir", key), _intended(key, ("options",))) for key in voir]
-        found += [
-            (("voir", key), f"options: {{{key}: ...}}") for key in voir if key in _VOIR_OPTIONS
-        ]
-        if isinstance(options := voir.get("options"), Tree):
-            found += [(("voir", "options", key), _intended(key, _VOIR_OPTIONS)) for key in options]
-    return [
+    messages = [
         f"{entry.place_of(*path)}: Unknown key '{path[-1]}'. Did you mean '{intended}'?"
-        for path, intended in found
+        for path, intended in _guesses(entry)
         if intended
-    ] + _bad_voir_values(entry)
+    ]
+    return messages + _bad_voir_values(entry)
+
+
+def _guesses(entry: Tree) -> Iterator[tuple[tuple[str, ...], str | None]]:
+    """Yield the path of each key that may be a slip, and what was perhaps meant."""
+    for key in entry:
+        if key not in _KEYS:
+            yield (key,), _SYNONYMS.get(key) or _intended(key, _STRICT_KEYS)
+    voir = entry.get("voir")
+    if not isinstance(voir, Tree):
+        return
+    for key in voir:
+        if key in _VOIR_OPTIONS:
+            yield ("voir", key), f"options: {{{key}: ...}}"
+        else:
+            yield ("voir", key), _intended(key, ("options",))
+    if isinstance(voir.get("options"), Tree):
+        for key in voir["options"]:
+            yield ("voir", "options", key), _intended(key, _VOIR_OPTIONS)
 
 
 def doubtful_keys(name: str, written: Tree) -> list[str]:
+    """Return a warning for each key that passes to the benchmark, but resembles one of ours."""
     doubts = []
     for key, value in written[name].items():
-        intended = None if key in _KEYS else _intended(key, _LATER_KEYS)
-        if is_benchmarks_own(key, written[name]) and not is_null(value) and value is not DELETE:
-            intended = EXAMPLES[key]
-        elif intended == "thresholds" and not isinstance(value, Tree):
+        intended = None if key in _KEYS else _intended(key, _COMMON_WORDS)
+        if intended is None or (intended == "thresholds" and not isinstance(value, Tree)):
             continue
-        if intended:
-            doubts.append(
-                f"{written.place_of(name, key)}: '{key}' is passed on to the benchmark. "
-                f"Did you mean '{intended}'?"
-            )
+        doubts.append(
+            f"{written.place_of(name, key)}: '{key}' is passed on to the benchmark. "
+            f"Did you mean '{intended}'?"
+        )
     return doubts
 
 
@@ -86,79 +110,99 @@ def _bad_voir_values(entry: Tree) -> list[str]:
     options = voir.get("options") if isinstance(voir, Tree) else None
     if not isinstance(options, Tree):
         return []
-    return [
-        f"{options.places[key]}: voir.options.{key} must be {wanted}, not '{value}'."
-        for key, (pattern, wanted) in _VOIR_VALUES.items()
-        if isinstance(value := options.get(key), str)
-        and not (re.fullmatch(pattern, value) or is_null(value) or "${" in value)
-    ]
+    messages = []
+    for key, (pattern, wanted) in _VOIR_VALUES.items():
+        value = options.get(key)
+        if not isinstance(value, str) or is_null(value) or "${" in value:
+            continue
+        if not re.fullmatch(pattern, value):
+            place = options.places[key]
+            messages.append(f"{place}: voir.options.{key} must be {wanted}, not '{value}'.")
+    return messages
 
 
 @functools.cache
 def _intended(key: str, known: tuple[str, ...]) -> str | None:
+    """Return the known key that this one is a slip for, if there is one."""
     if key in known or key in _INNOCENT:
         return None
     folded = key.strip().lower().replace("-", "_")
     for name in known:
-        if len(name) == len(folded) > 3 and (
-            sorted(name) == sorted(folded)
-            or sum(a != b for a, b in zip(name, folded, strict=True)) == 1
-        ):
+        if _is_mistyped(folded, name):
             return name
-    return next(iter(difflib.get_close_matches(folded, known, n=1, cutoff=0.8)), None)
+    close = difflib.get_close_matches(folded, known, n=1, cutoff=0.8)
+    return close[0] if close else None
+
+
+def _is_mistyped(key: str, name: str) -> bool:
+    """Say whether the key is the name with its letters in another order, or with one replaced."""
+    if len(key) != len(name) or len(name) <= 3:
+        return False
+    replaced = sum(typed != wanted for typed, wanted in zip(key, name, strict=True))
+    return replaced == 1 or sorted(key) == sorted(name)
 
 
 def explain(error: ValidationError, name: str, written: Tree) -> list[str]:
-    messages = []
+    """Return pydantic's complaints about an entry, each in a user's words and with its place."""
+    messages: list[str] = []
     for detail in error.errors(include_url=False):
         path = _written_part(written[name], detail["loc"])
         place = written.place_of(name, *path)
-        kind, given = detail["type"], detail["input"]
         subject = ".".join(map(str, [name, *path]))
-        if kind == "extra_forbidden":
+        setting = str(path[0]) if path else ""
+        if detail["type"] == "extra_forbidden":
             key = str(detail["loc"][-1])
-            messages.append(f"{place}: Unknown key '{key}'.{suggest(key, _keys_of(path[0]))}")
-        elif kind == "missing":
+            messages.append(f"{place}: Unknown key '{key}'.{suggest(key, _keys_of(setting))}")
+        elif detail["type"] == "missing":
             messages.append(f"{place}: {subject} needs '{detail['loc'][-1]}'.")
-        elif kind == "value_error":
+        elif detail["type"] == "value_error":
+            if not path and detail["loc"] == ("install_group",):
+                continue  # it is only a copy of the group, which has the same mistake
             problem = detail["msg"].removeprefix("Value error, ")
-            if path or detail["loc"] != ("install_group",):  # that only follows the group
-                end = "" if problem.endswith(("?", ".")) else "."
-                messages.append(f"{place}: {subject if path else repr(name[:200])} {problem}{end}")
-        elif path and path[0] in _SHAPES and (len(path) == 1 or path[0] == "argv"):
-            if path[0] != "argv" or not any(".argv" in message for message in messages):
-                messages.append(f"{place}: {subject} {_SHAPES[str(path[0])]}.")
+            end = "" if problem.endswith(("?", ".")) else "."
+            messages.append(f"{place}: {subject if path else repr(name[:200])} {problem}{end}")
+        elif setting == "argv":
+            # pydantic complains once for each shape that argv may have.
+            if not any(".argv" in message for message in messages):
+                messages.append(f"{place}: {subject} {_SHAPES['argv']}.")
+        elif setting in _SHAPES and len(path) == 1:
+            messages.append(f"{place}: {subject} {_SHAPES[setting]}.")
         else:
-            wanted = detail["msg"].replace("Input should", "should").split(", unable")[0]
-            wanted = wanted.replace("less than or equal to", "within the limit of")
-            wanted = wanted.replace("valid tuple", "list").replace("valid dictionary", "mapping")
-            found = f", not '{given[:60]}'" if isinstance(given, str) else ""
-            messages.append(f"{place}: {subject} {wanted.split(' or instance')[0]}{found}.")
+            messages.append(f"{place}: {subject} {_what_was_wanted(detail)}.")
     return messages
 
 
+def _what_was_wanted(detail: ErrorDetails) -> str:
+    wanted = detail["msg"].replace("Input should", "should").split(", unable")[0]
+    wanted = wanted.replace("less than or equal to", "within the limit of")
+    wanted = wanted.replace("valid tuple", "list").replace("valid dictionary", "mapping")
+    wanted = wanted.split(" or instance")[0]
+    given = detail["input"]
+    return f"{wanted}, not '{given[:60]}'" if isinstance(given, str) else wanted
+
+
 def _written_part(node: Any, location: tuple[int | str, ...]) -> list[int | str]:
-    """pydantic's path without the names that it gives to the members of a union."""
+    """Return pydantic's path without the names that it gives to the members of a union."""
     path = []
     for step in location:
-        if (isinstance(node, dict) and step in node) or (
-            isinstance(node, list) and isinstance(step, int) and step < len(node)
-        ):
+        is_a_key = isinstance(node, dict) and step in node
+        is_an_index = isinstance(node, list) and isinstance(step, int) and step < len(node)
+        if is_a_key or is_an_index:
             path.append(step)
-            node = node[step]  # type: ignore[index]
+            node = node[step]
     return path
 
 
-def _keys_of(setting: int | str) -> list[str]:
-    def models_in(annotation: Any) -> list[type[BaseModel]]:
-        if (
-            isinstance(annotation, type)
-            and not get_args(annotation)
-            and issubclass(annotation, BaseModel)
-        ):
-            inner = (field.annotation for field in annotation.model_fields.values())
-            return [annotation, *(found for kind in inner for found in models_in(kind))]
-        return [found for inner in get_args(annotation) for found in models_in(inner)]
+def _keys_of(setting: str) -> list[str]:
+    """Return the keys that may stand under one of an entry's settings, at any depth."""
+    return list(_keys_in(model.Benchmark.model_fields[setting].annotation))
 
-    annotation = model.Benchmark.model_fields[str(setting)].annotation
-    return [key for found in models_in(annotation) for key in found.model_fields]
+
+def _keys_in(annotation: Any) -> Iterator[str]:
+    if arguments := get_args(annotation):
+        for argument in arguments:
+            yield from _keys_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield from annotation.model_fields
+        for field in annotation.model_fields.values():
+            yield from _keys_in(field.annotation)

@@ -1,6 +1,7 @@
 """What a suite entry may say. The JSON Schema for editors is generated from these classes."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,9 +9,8 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
-    SerializerFunctionWrapHandler,
+    PrivateAttr,
     WithJsonSchema,
-    model_serializer,
     model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
@@ -18,6 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 from benchbase.core import limits
 from benchbase.core.errors import suggest
 from benchbase.core.records import Struct
+from benchbase.suite.additions import EntryAdditions, split_stored
 from benchbase.suite.aoe import Aoe
 from benchbase.suite.expectations import Expectation, PeakSettings
 from benchbase.suite.fields import (
@@ -42,17 +43,18 @@ from benchbase.suite.programs import (
     ReaderSettings,
     Service,
     check_build,
-    is_benchmarks_own,
 )
 from benchbase.suite.sweep import Sweep
 from benchbase.suite.system import System
 from benchbase.suite.tree import Place, Tree
 
+_DEFAULT_ROUNDS = 3
+
 
 class Plan(Settings):
     method: Annotated[Literal["njobs", "per_gpu", "pairs"], Keyword] = "njobs"
     rounds: Annotated[Annotated[int, Field(ge=1)] | Literal["all"], Keyword] = Field(
-        default=3, description="For pairs: how many partners each node gets."
+        default=_DEFAULT_ROUNDS, description="For pairs: how many partners each node gets."
     )
     n: int = Field(
         default=1, ge=1, le=limits.TRIAL_JOBS, description="Jobs that run at once, for njobs."
@@ -60,11 +62,12 @@ class Plan(Settings):
     gpus: bool = Field(default=True, description="false gives its jobs no GPU.")
     numa: bool = Field(default=False, description="Bind each job or rank to its GPU's NUMA node.")
 
-    @model_serializer(mode="wrap")
-    def _as_its_method_needs(self, serialize: SerializerFunctionWrapHandler) -> Any:
-        """Or every stored plan would seem to have changed since the first release."""
-        is_idle = {"rounds": self.method != "pairs", "gpus": self.gpus, "numa": not self.numa}
-        return {key: value for key, value in serialize(self).items() if not is_idle.get(key)}
+    @model_validator(mode="after")
+    def _counts_rounds_only_for_pairs(self) -> "Plan":
+        """Drop the rounds that another method inherited, so that runs do not differ by them."""
+        if self.method != "pairs" and self.rounds != _DEFAULT_ROUNDS:
+            return self.model_copy(update={"rounds": _DEFAULT_ROUNDS})
+        return self
 
     @model_validator(mode="after")
     def _has_the_gpus_that_it_counts_on(self) -> "Plan":
@@ -91,7 +94,8 @@ _REDUCTIONS = ("first", "last", "mean", "harmonic", "median", "min", "max", "sum
 
 
 def _reduction(word: str) -> str:
-    if word in _REDUCTIONS or (re.fullmatch(r"p\d+(\.\d+)?", word) and float(word[1:]) <= 100):
+    is_a_percentile = re.fullmatch(r"p\d+(\.\d+)?", word) and float(word[1:]) <= 100
+    if word in _REDUCTIONS or is_a_percentile:
         return word
     raise ValueError(
         f"should be {', '.join(_REDUCTIONS)} or a percentile such as p99.9, not '{word[:60]}'"
@@ -132,16 +136,17 @@ class MetricRule(Settings):
 
     @property
     def percent(self) -> float | None:
-        """Of the percentile that `reduce` names."""
+        """The percentile that `reduce` names, or None if it names none."""
         if self.reduce == "median":
             return 50
-        return float(self.reduce[1:]) if self.reduce and self.reduce not in _REDUCTIONS else None
+        if not self.reduce or self.reduce in _REDUCTIONS:
+            return None
+        return float(self.reduce.removeprefix("p"))
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "MetricRule":
-        if (
-            sum(map(bool, (self.stdout, self.stderr, self.file, self.given))) or bool(self.key)
-        ) != 1:
+        sources = [source for source in (self.stdout, self.stderr, self.file, self.given) if source]
+        if len(sources) > 1 or not (sources or self.key):
             raise ValueError("needs exactly one of stdout, stderr, file and given, or only a key")
         if self.key and "[?" in self.key:
             _check_query(self.key)
@@ -256,38 +261,54 @@ class Benchmark(Settings):
     pip: PipSettings = Field(default_factory=PipSettings)
     dirs: DirSettings = Field(default_factory=DirSettings)
 
+    # It is no field, since a suite may pass a key of any name to its benchmark.
+    _additions: EntryAdditions = PrivateAttr(default_factory=EntryAdditions)
+
+    @classmethod
+    def from_stored(cls, entry: Mapping[str, Any]) -> "Benchmark":
+        """Return the entry that `as_stored` wrote. Raise ValidationError if it is not valid."""
+        settings, additions = split_stored(entry)
+        benchmark = cls.model_validate(settings)
+        benchmark._additions = additions
+        return benchmark
+
+    def as_stored(self) -> dict[str, Any]:
+        """Return what the suite set and what benchbase added, as JSON."""
+        return self.model_dump(mode="json", exclude_unset=True) | self._additions.as_stored()
+
+    @property
+    def additions(self) -> EntryAdditions:
+        return self._additions
+
+    def with_additions(self, additions: EntryAdditions) -> "Benchmark":
+        """Return a copy that has these additions, and keeps its others."""
+        changed = self.model_copy()
+        changed._additions = self._additions.updated(additions)
+        return changed
+
     @property
     def variant(self) -> str | None:
-        return (self.model_extra or {}).get("@variant")
+        return self._additions.variant
 
     def as_variant(self, name: str) -> "Benchmark":
-        """For an experiment. Its results stay out of the benchmark's history."""
-        return self.model_copy(update={"@variant": name})
+        """Return a copy for an experiment, whose results stay out of the benchmark's history."""
+        return self.with_additions(EntryAdditions(variant=name))
 
     @property
     def label(self) -> str:
-        """What its results are filed under."""
+        """The name that its results are filed under."""
         return f"{self.name}@{self.variant}" if self.variant else self.name
 
     @property
     def nodes(self) -> int:
-        return max(self.num_machines, self.mpi.nodes if self.mpi else 1, 2 if self.in_pairs else 1)
+        """The number of nodes that one of its jobs runs on."""
+        for_mpi = self.mpi.nodes if self.mpi else 1
+        for_the_plan = 2 if self.in_pairs else 1
+        return max(self.num_machines, for_mpi, for_the_plan)
 
     @property
     def in_pairs(self) -> bool:
         return self.plan.method == "pairs"
-
-    def as_written(self) -> dict[str, Any]:
-        """What the suite set, as JSON."""
-        entry = self.model_dump(mode="json", exclude_unset=True)
-        own: dict[str, Any] = entry.pop("@own", {})
-        return entry | own
-
-    @model_validator(mode="before")
-    @classmethod
-    def _sets_its_own_keys_aside(cls, entry: dict[str, Any]) -> dict[str, Any]:
-        own = {key: value for key, value in entry.items() if is_benchmarks_own(key, entry)}
-        return {k: v for k, v in entry.items() if k not in own} | {"@own": own} if own else entry
 
     @model_validator(mode="after")
     def _has_something_to_run(self) -> "Benchmark":
@@ -297,6 +318,10 @@ class Benchmark(Settings):
             raise ValueError("has nothing to build. Add 'definition: ./folder'")
         if self.build:
             check_build(self.build, self.command)
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_launched(self) -> "Benchmark":
         if self.mpi and self.torchrun:
             raise ValueError("has two launchers. Keep one of mpi and torchrun")
         if self.in_pairs and (self.nodes, self.plan.n) != (2, 1):
@@ -306,8 +331,14 @@ class Benchmark(Settings):
         venv = (self.model_extra or {}).get("venv")
         if isinstance(venv, dict) and venv.get("type", "venv") not in ("venv", "virtualenv"):
             raise ValueError("has a venv.type that is not supported. Use --use-current-env")
+        return self
+
+    @model_validator(mode="after")
+    def _has_the_modes_that_its_metrics_list(self) -> "Benchmark":
         for name, rule in self.metrics.items():
-            for mode in set(rule.modes) - self.modes.keys():
+            for mode in rule.modes:
+                if mode in self.modes:
+                    continue
                 hint = suggest(mode, self.modes).rstrip(".")
                 raise ValueError(f"has no mode '{mode}', which its metric '{name}' lists.{hint}")
         return self

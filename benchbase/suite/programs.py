@@ -1,56 +1,11 @@
-"""The keys for programs that are not voir scripts: `build`, `modules`, `mpi`, `reader`, `service`."""
+"""The keys for programs that are not voir scripts: build, modules, mpi, reader and service."""
 
 import re
-from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from benchbase.core.machine import PEAK_UNITS
-from benchbase.suite.expectations import PeakSettings
 from benchbase.suite.fields import Keyword, OwnFiles, Pattern, Settings, Word, Words
-
-# What each looks like. Any other shape is a benchmark's own setting, as in suites that predate them.
-EXAMPLES = {
-    "build": "build: [make]",
-    "modules": "modules: [gcc/13]",
-    "mpi": "mpi: {ranks_per_node: 4}",
-    "reader": "reader: osu",
-    "service": "service: {command: [./server]}",
-    "of_peak": "of_peak: bf16",
-}
-READERS = (
-    *("nccl-tests", "osu", "stream", "hpl", "fio", "iperf3", "ior", "nvbandwidth"),
-    *("vllm", "guidellm", "llama-bench"),
-    *("hyperfine", "pytest-benchmark", "pyperf", "google-benchmark"),
-)
-_BUILD_TOOLS = ("make", "gmake", "ninja", "scons")
-_SLIPS = {"mpi": ("ranks", "np", "ntasks", "ntasks_per_node", "ppn"), "service": ("cmd",)}
-
-
-def is_benchmarks_own(key: str, entry: Mapping[str, Any]) -> bool:
-    value = entry.get(key)
-    if key not in EXAMPLES or value is None or isinstance(value, Settings):
-        return False
-    if key == "build" and isinstance(value, str):
-        return bool(re.fullmatch(r"[\w+-]*|[\d.]+", value)) and value not in _BUILD_TOOLS
-    if key in ("build", "modules"):
-        return not isinstance(value, str | list | tuple)
-    if key == "reader" and isinstance(value, str):
-        return not entry.get("command") and value.lower().replace("_", "-") not in READERS
-    if key == "of_peak" and isinstance(value, str):
-        return value.lower() not in PEAK_UNITS
-    if not isinstance(value, dict):
-        return True
-    kinds: dict[str, type[Settings]] = {
-        "mpi": Mpi,
-        "reader": ReaderSettings,
-        "service": Service,
-        "of_peak": PeakSettings,
-    }
-    ours = [*kinds[key].model_fields, *_SLIPS.get(key, ())]
-    return bool(value) and not any(get_close_matches(str(own), ours, cutoff=0.8) for own in value)
 
 
 def _module_names(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -78,6 +33,7 @@ class Mpi(Launching):
     )
 
     def at(self, site: Launching) -> "Mpi":
+        """Return these settings on top of the site's."""
         settings = site.model_dump(exclude_unset=True) | self.model_dump(exclude_unset=True)
         if settings.get("launcher", site.launcher) != site.launcher:  # its flags are for another
             settings["flags"] = self.flags

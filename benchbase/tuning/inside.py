@@ -10,6 +10,7 @@ from benchbase.core.verdicts import Status
 from benchbase.engine.tuned import applied_layers, apply_layers, foundation, stored_for, with_layer
 from benchbase.experiments.bench import Bench
 from benchbase.store.tuned import LAYERS
+from benchbase.suite.additions import EntryAdditions, InsideSearch
 from benchbase.suite.aoe import SearchOptions
 from benchbase.suite.model import Benchmark, Plan
 from benchbase.tuning.confirm import DEFAULT, STORED, confirm
@@ -90,10 +91,10 @@ def tune_inside(
 def _search(
     bench: Bench, base: Benchmark, scope: str, options: SearchOptions, effort: Effort, alone: bool
 ) -> dict[str, Any]:
-    wanted = {**options.model_dump(), "scope": scope, "budget_s": effort.budget_s}
-    changes = {"@search": wanted, "max_duration": _LONGEST_SEARCH_S, "retries": 0}
+    search = InsideSearch(**options.model_dump(), scope=scope, budget_s=effort.budget_s)
+    changes = {"max_duration": _LONGEST_SEARCH_S, "retries": 0}
     plan = Plan(gpus=base.plan.gpus, numa=base.plan.numa)
-    searching = base.model_copy(
+    searching = base.with_additions(EntryAdditions(search=search)).model_copy(
         update={**changes, "metrics": {}, "reader": None, "expect": {}, "plan": plan}
     )
     [result] = bench.measure_in_turn([searching.as_variant("search")], "search", alone)

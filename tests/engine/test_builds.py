@@ -1,6 +1,5 @@
 """`build`, with a compiler that is a shell script, so that no system package is needed."""
 
-import json
 import os
 import shutil
 
@@ -95,11 +94,17 @@ def test_prepare_follows_every_file_that_it_could_read(project):
         assert builds(project) == count, file
 
 
-def test_a_benchmark_s_own_keys_of_these_names_still_reach_it(project):
-    own = {"build": "release", "mpi": True, "reader": "parquet", "service": {"url": "x"}}
-    project.add("a", RATES + "import os\nprint(os.environ['BENCHBASE_ENTRY'])", **own)
-    project.bench("run", "--run", "r")
-    assert json.loads(project.file("a.0.stdout").read_text()).items() >= own.items()
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"mpi": True}, "a.mpi must be a mapping, such as {ranks_per_node: 4}"),
+        ({"service": {"url": "x"}}, "Unknown key 'url'"),
+        ({"reader": "parquet"}, "parquet"),
+    ],
+)
+def test_a_key_of_ours_in_another_shape_is_refused(project, entry, message):
+    project.add("a", RATES, **entry)
+    assert message in project.bench("run", expect=2).err
 
 
 @pytest.mark.parametrize("build", ["cc a.c a | cat", "cc a.c a && echo built\ntrue"])

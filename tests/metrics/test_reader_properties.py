@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from outputs import IOR, LLAMA_BENCH, NCCL, SAMPLES, fio_json, pytest_benchmark
 
-from benchbase.metrics.readers import find_reader
+from benchbase.metrics.readers import READERS, find_reader
 from benchbase.metrics.readers.parsing import Launch, Unreadable
 from benchbase.metrics.reading import Reading
-from benchbase.suite.programs import READERS
 
 each_reader = pytest.mark.parametrize("reader", READERS)
 quickly = settings(max_examples=25)

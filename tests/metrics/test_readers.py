@@ -21,10 +21,9 @@ from outputs import (
     fio_json,
 )
 
-from benchbase.metrics.readers import find_reader
+from benchbase.metrics.readers import READERS, find_reader
 from benchbase.metrics.readers.parsing import Failed, Launch, NotItsOutput, Unreadable
 from benchbase.metrics.reading import points_of
-from benchbase.suite.programs import READERS
 
 each_reader = pytest.mark.parametrize("reader", READERS)
 

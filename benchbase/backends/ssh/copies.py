@@ -113,7 +113,7 @@ class Outbox:
         dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
         environment = workspace.environment(benchmark)
         return [
-            workspace.secrets.hide(benchmark.as_written()),
+            workspace.secrets.hide(benchmark.as_stored()),
             code and code.digests(),
             environment and [venv.installed_packages(dirs.venv), venv.builds(dirs.venv)],
             [_listing(folder, "*") for folder in (dirs.data, dirs.extra)],

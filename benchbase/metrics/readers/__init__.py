@@ -23,7 +23,24 @@ from benchbase.core.text import printable, shorten
 from benchbase.metrics.readers.embedded_json import json_documents
 from benchbase.metrics.readers.parsing import Failed, Launch, NotItsOutput, Unreadable, only_one
 from benchbase.metrics.reading import Reading, points_of
-from benchbase.suite.programs import READERS
+
+READERS = (
+    "nccl-tests",
+    "osu",
+    "stream",
+    "hpl",
+    "fio",
+    "iperf3",
+    "ior",
+    "nvbandwidth",
+    "vllm",
+    "guidellm",
+    "llama-bench",
+    "hyperfine",
+    "pytest-benchmark",
+    "pyperf",
+    "google-benchmark",
+)
 
 ENTRY_POINT = "benchbase.readers"
 # What `srun --label` and `mpirun --tag-output` put before each line. A job of fio's may be named 1.
