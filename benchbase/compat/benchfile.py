@@ -33,9 +33,9 @@ def has_benchfile(benchmark: Benchmark) -> bool:
 
 
 def benchmate_of(definition: Path) -> Path | None:
-    """milabench's benchmarks all import this library of its checkout, and none lists it."""
-    found = (parent / "benchmate" for parent in definition.parents)
-    return next((folder for folder in found if (folder / "pyproject.toml").is_file()), None)
+    """Return the library of a milabench checkout that all its benchmarks import, and none lists."""
+    candidates = (parent / "benchmate" for parent in definition.parents)
+    return next((folder for folder in candidates if (folder / "pyproject.toml").is_file()), None)
 
 
 @once_a_command
@@ -64,7 +64,7 @@ def _described(request: str) -> dict[str, Any]:
 
 class Benchfile:
     def __init__(self, launch: Launch, entry: dict[str, Any] | None = None) -> None:
-        """`entry` is that of one job, with its devices."""
+        """Ask the benchfile what it wants. `entry` is that of one job, with its devices."""
         assert launch.benchmark.definition
         self._launch = launch
         self._config = launch.milabench_entry(entry or stored_entry(launch.benchmark))
@@ -86,7 +86,10 @@ class Benchfile:
         return self._words(self._description["argv"])
 
     def hook(self, action: str, inner: Planned | None = None) -> Planned:
-        """Runs in the installed copy, so that what it clones never lands in the user's checkout."""
+        """Return the command that runs one of the benchfile's hooks.
+
+        It runs in the installed copy, so that what it clones never lands in the user's checkout.
+        """
         code = self._launch.dirs.code
         command = {"argv": inner and inner.argv, "cwd": inner and str(inner.cwd)}
         request = self._request(action, code, **command)
@@ -102,28 +105,33 @@ class Benchfile:
         }
 
     def planned(self, phase: str, ranks: wrappers.Ranks | None = None) -> Planned | None:
+        """Return the command of a phase, wrapped from the inside out, or None if it has none."""
         if (plan := self._description[phase]) is None:
             return None
-        launch, ranks = self._launch, ranks or wrappers.Ranks(1)
-        separator = [launch.python, "-m", "benchprobe", "stdout"] * plan["stdout"]
+        launch = self._launch
+        ranks = ranks or wrappers.Ranks(per_node=1)
+        # This program takes the records out of a script's standard output.
+        separator = [launch.python, "-m", "benchprobe", "stdout"] if plan["stdout"] else []
         argv: list[str] = []
         is_script = False  # so it still needs an interpreter
         for layer in plan["layers"]:
-            kind, words = layer["kind"], self._words(layer["words"])
+            kind = layer["kind"]
+            words = self._words(layer["words"])
+            if kind == "words" and not words:
+                continue
+            if kind not in ("voir", "script"):
+                argv = _runnable(argv, is_script, launch.python)
+            is_script = kind == "script"
             if kind == "voir":
-                argv, is_script = [*launch.voir(), *argv], False
-                continue
-            if kind == "script" or not (words or kind != "words"):
-                argv, is_script = [*words, *argv], is_script or kind == "script"
-                continue
-            argv, is_script = _runnable(argv, is_script, launch.python), False
-            if kind == "words":
+                argv = [*launch.voir(), *argv]
+            elif kind in ("script", "words"):
                 argv = [*words, *argv]
             elif layer.get("executable"):  # its arguments are not a program to wrap
                 argv = [layer["executable"], *words, *wrappers.torchrun_options(ranks), "--", *argv]
             else:  # inside, so that each rank's records stay apart
                 wrap = wrappers.torchrun if kind == "torchrun" else wrappers.accelerate
-                argv, separator = wrap([*separator, *argv], launch.python, ranks, words), []
+                argv = wrap([*separator, *argv], launch.python, ranks, words)
+                separator = []
         argv = [*separator, *_runnable(argv, is_script, launch.python)]
         return Planned(argv, launch.dirs.code / plan["cwd"], {**self._variables(), **plan["env"]})
 
@@ -133,7 +141,7 @@ def _runnable(argv: list[str], is_script: bool, python: str) -> list[str]:
 
 
 def _unescaped(word: str) -> str:
-    """As in str.format, where doubled braces are all that a word has: {{"a": 1}}."""
+    """Undo doubled braces as str.format does, if a word has no others: {{"a": 1}}."""
     rest = word.replace("{{", "").replace("}}", "")
     is_plain = "{" not in rest and "}" not in rest and not word.strip("{}").isidentifier()
     return word.format() if is_plain else word

@@ -5,6 +5,8 @@ import re
 
 from benchbase.core.errors import BenchError
 
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
 
 def comma_list(text: str) -> list[str]:
     words = [word.strip() for word in text.split(",") if word.strip()]
@@ -30,16 +32,20 @@ def share(text: str) -> float:
 
 
 def seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|)", text.lower())
-    if not found:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|)", text.lower())
+    if not match:
         raise BenchError(f"'{text}' is not a duration: write it like 90s, 30m or 2h")
-    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+    amount, unit = match.groups()
+    return float(amount) * _SECONDS_IN[unit]
 
 
 def validations(text: str) -> list[str]:
-    optional, words = ["loss", "usage", "planning"], comma_list(text.lower())
-    for word in set(words) - {*optional, "all", "error", "ensure_rate", "version"}:
-        raise BenchError(f"'{word}' is not one of {', '.join(optional)} and all")
+    """Return those of milabench's optional checks that a list names."""
+    optional = ["loss", "usage", "planning"]
+    words = comma_list(text.lower())
+    for word in words:
+        if word not in (*optional, "all", "error", "ensure_rate", "version"):
+            raise BenchError(f"'{word}' is not one of {', '.join(optional)} and all")
     return [name for name in optional if name in words or "all" in words]
 
 

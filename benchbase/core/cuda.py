@@ -11,7 +11,8 @@ OLDER_VARIANT = "cuda12"
 _FIRST_DRIVER = {13: 580, 12: 525, 11: 450}
 # The oldest compute capability, from each release on. 12.8's is that of PyTorch's builds.
 _OLDEST_GPU = {(13, 0): (7, 5), (12, 8): (7, 0), (12, 0): (5, 0)}
-_BLACKWELL, _FIRST_FOR_BLACKWELL = (10, 0), (12, 8)
+_BLACKWELL = (10, 0)
+_FIRST_FOR_BLACKWELL = (12, 8)
 
 
 def _version(text: str | None) -> Version:
@@ -23,23 +24,29 @@ def _dotted(version: Version) -> str:
 
 
 def built_for(packages: Mapping[str, str]) -> Version | None:
+    """Return the release of CUDA that these packages were built for, if they show one."""
     if local := re.search(r"\+cu(\d\d)(\d)", packages.get("torch", "")):
         return int(local[1]), int(local[2])
-    runtimes = (v for name, v in packages.items() if name.startswith("nvidia-cuda-runtime"))
+    runtimes = (
+        version for name, version in packages.items() if name.startswith("nvidia-cuda-runtime")
+    )
     return max(map(_version, runtimes), default=None)
 
 
 def mismatch(build: Version, machine: Machine) -> str | None:
-    """Why that CUDA cannot run on the machine. What the machine does not tell is no objection."""
-    name, driver = f"CUDA {_dotted(build)}", _version(machine.driver)
+    """Say why that CUDA cannot run on the machine. What the machine does not tell is no objection."""
+    name = f"CUDA {_dotted(build)}"
+    driver = _version(machine.driver)
     is_offered = _version(machine.cuda)[:1] >= build[:1]  # perhaps by a compatibility package
     if driver and not is_offered and driver[0] < (first := _FIRST_DRIVER.get(build[0], 0)):
         return f"{name} needs driver {first} or later, and this one is {machine.driver}"
     oldest = next((gpu for release, gpu in _OLDEST_GPU.items() if build >= release), ())
-    for device in (device for device in machine.devices if device.capability):
-        own = _version(device.capability)
-        if own < oldest or (own >= _BLACKWELL and build < _FIRST_FOR_BLACKWELL):
-            return f"{name} has no code for the {device.name} (compute capability {_dotted(own)})"
+    for device in machine.devices:
+        if not device.capability:
+            continue
+        capability = _version(device.capability)
+        if capability < oldest or (capability >= _BLACKWELL and build < _FIRST_FOR_BLACKWELL):
+            return f"{name} has no code for the {device.name} (compute capability {_dotted(capability)})"
     return None
 
 

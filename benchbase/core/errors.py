@@ -18,7 +18,7 @@ class PhaseError(BenchError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the choices nearest to `word`, with a leading space; empty without any."""
+    """Return a sentence that names the choices nearest to `word`, after a space, or else nothing."""
     import difflib
 
     by_folded = {choice.casefold(): choice for choice in choices}
@@ -39,9 +39,11 @@ def _has_a_working_directory() -> bool:
 
 
 def explained(error: OSError) -> str:
+    """Return an error of the system as a message that says what to try."""
     if error.errno == errno.ENOENT and not _has_a_working_directory():
         return "The working directory has been deleted. Change to one that exists."
-    problem = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    reason = error.strerror or error
+    problem = f"{reason}: {error.filename}." if error.filename else f"{reason}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
             f"The disk is full. {problem} What was measured is kept: free some space, then use "

@@ -8,34 +8,57 @@ from typing import Any
 from benchbase.core.errors import BenchError, suggest
 
 _LONGEST = 1000
-_FUNCTIONS = {f.__name__: f for f in (min, max, abs, len, int, float, round)} | {
-    name: getattr(math, name) for name in ("log", "log2", "sqrt", "ceil", "floor")
+_FUNCTIONS = {
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "len": len,
+    "int": int,
+    "float": float,
+    "round": round,
+    "log": math.log,
+    "log2": math.log2,
+    "sqrt": math.sqrt,
+    "ceil": math.ceil,
+    "floor": math.floor,
 }
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _SYNTAX = (
-    *(ast.Expr, ast.Name, ast.Constant, ast.Call, ast.List, ast.Tuple, ast.Subscript, ast.IfExp),
-    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare),
-    *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
+    ast.Expr,
+    ast.Name,
+    ast.Constant,
+    ast.Call,
+    ast.List,
+    ast.Tuple,
+    ast.Subscript,
+    ast.IfExp,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.BoolOp,
+    ast.Compare,
+    ast.operator,
+    ast.unaryop,
+    ast.boolop,
+    ast.cmpop,
+    ast.expr_context,
 )
 
 
 def _power(base: float, exponent: float) -> float:
     result = math.pow(base, exponent)  # overflows at once, where integers would compute for ever
-    return (
-        int(result)
-        if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0
-        else result
-    )
+    is_whole = isinstance(base, int) and isinstance(exponent, int) and exponent >= 0
+    return int(result) if is_whole else result
 
 
 class Expression:
     def __init__(
         self, text: str, names: Collection[str], functions: Mapping[str, Any] | None = None
     ) -> None:
-        """`^` is a power. Raises BenchError for bad syntax or an unknown name."""
+        """Parse the text, in which `^` is a power. Raise BenchError for bad syntax or an unknown name."""
         import simpleeval
 
-        self.text, functions = text, {**_FUNCTIONS, **(functions or {})}
+        self.text = text
+        functions = {**_FUNCTIONS, **(functions or {})}
         source = text.replace("^", "**").strip()
         try:
             if len(text) > _LONGEST:
@@ -75,6 +98,5 @@ class Expression:
             RecursionError,
         ) as error:
             given = ", ".join(f"{name}={values.get(name)!r}"[:60] for name in sorted(self.names))
-            raise BenchError(
-                f"'{self.text}' has no value{f' at {given}' if given else ''}: {error}."
-            ) from None
+            where = f" at {given}" if given else ""
+            raise BenchError(f"'{self.text}' has no value{where}: {error}.") from None

@@ -11,7 +11,7 @@ from benchbase.core.errors import BenchError
 
 
 def read_text(path: Path, limit_bytes: int = limits.INPUT_FILE_BYTES) -> str:
-    """UTF-8, what a byte-order mark declares, or else Windows-1252, as Excel and Notepad save."""
+    """Read a file as UTF-8, as its byte-order mark says, or else as Windows-1252, which Excel saves."""
     content = read_bytes(path, limit_bytes)
     if content.isascii():  # the import would be a fifth of a short command's time
         return content.decode()
@@ -42,7 +42,7 @@ def replace_file(path: Path, text: str, is_asked_for: bool = False) -> None:
 
 
 def read_tail(path: Path, size_bytes: int = 64 * 1024) -> str:
-    """The end of a log; empty if there is none."""
+    """Return the end of a log, or nothing if there is no such file."""
     try:
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - size_bytes))
@@ -57,10 +57,10 @@ def read_head(path: Path, size_bytes: int = 2**20) -> str:
 
 
 def is_compiled(path: Path) -> bool:
-    """A program, an object file or a library."""
+    """Say whether a file is a program, an object file or a library."""
     return read_head(path, 7).startswith(("\x7fELF", "!<arch>"))
 
 
 def digest(value: Any) -> str:
-    """A short, stable name for a JSON value."""
+    """Return a short, stable name for a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

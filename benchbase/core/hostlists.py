@@ -1,7 +1,6 @@
 """Lists of hosts as Slurm writes them, such as n[01-04,07]."""
 
 import functools
-import math
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -23,9 +22,12 @@ def _node_set(names: Iterable[str]) -> Any:
 
 
 def _size(item: str) -> int:
-    """Without expanding it."""
-    ranges = (re.findall(r"(\d+)(?:-(\d+))?", inside) for inside in re.findall(r"\[(.*?)\]", item))
-    return math.prod(sum(abs(int(b or a) - int(a)) + 1 for a, b in one) for one in ranges)
+    """Return how many hosts an item names, without expanding it."""
+    size = 1
+    for in_brackets in re.findall(r"\[(.*?)\]", item):
+        ranges = re.findall(r"(\d+)(?:-(\d+))?", in_brackets)
+        size *= sum(abs(int(last or first) - int(first)) + 1 for first, last in ranges)
+    return size
 
 
 def is_host(name: str) -> bool:
@@ -33,7 +35,7 @@ def is_host(name: str) -> bool:
 
 
 def expand(text: str) -> list[str]:
-    """In the order of its items, which commas or white space separate."""
+    """Return the hosts of a list in the order of its items, which commas or white space separate."""
     from ClusterShell.NodeSet import NodeSetException
 
     items = [re.sub(r"\s", "", item) for item in _ITEM.findall(text)]
@@ -43,22 +45,25 @@ def expand(text: str) -> list[str]:
         raise mistake
     if sum(map(_size, items)) > limits.NODES:
         raise BenchError(f"'{text[:80]}' is over the limit of {limits.NODES:,} hosts")
+    names: list[str] = []
     try:
-        names = [name for item in items for name in (_node_set([item]) if "[" in item else [item])]
+        for item in items:
+            names += _node_set([item]) if "[" in item else [item]
     except NodeSetException:
         raise mistake from None
     return list(dict.fromkeys(names))
 
 
 def fold(names: Iterable[str]) -> str:
-    """Names that no host could have, as a table may hold, are listed as they are."""
+    """Return hosts as a short list. Names that no host could have are listed as they are."""
     names = list(names)
-    plain = _node_set(name for name in names if is_host(name))
-    return ",".join(filter(None, [str(plain), *(name for name in names if not is_host(name))]))
+    hosts = _node_set(name for name in names if is_host(name))
+    others = [name for name in names if not is_host(name)]
+    return ",".join(filter(None, [str(hosts), *others]))
 
 
 def natural_order(name: str) -> list[str]:
-    """A key that puts n2 before n10."""
+    """Return a key for sorting that puts n2 before n10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
@@ -69,7 +74,7 @@ def _patterns(text: str) -> tuple[frozenset[str], list[str]]:
 
 
 def matches(pattern: str, host: str) -> bool:
-    """`pattern` is a list in which * stands for any text. A host's domain may be left out."""
+    """Say whether a host is in a list in which * stands for any text. Its domain may be left out."""
     names, globs = _patterns(pattern)
     forms = (host, host.partition(".")[0])
     return any(form in names or any(fnmatchcase(form, glob) for glob in globs) for form in forms)

@@ -17,5 +17,5 @@ class Host(Struct, frozen=True):
 
 
 def hosts_of_this_part() -> list[Host]:
-    """This one first. Empty unless this process was started by `--on ssh`."""
+    """Return the hosts that `--on ssh` started this process for, this one first, or else none."""
     return msgspec.json.decode(os.environ.get(VARIABLE, "[]"), type=list[Host])

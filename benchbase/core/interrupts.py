@@ -26,7 +26,7 @@ _state = _State()
 
 
 def catch_signals() -> None:
-    """For the rest of the process."""
+    """Turn the signals that end a command into `Interrupted`, for the rest of the process."""
     signal.signal(signal.SIGINT, _on_signal)
     signal.signal(signal.SIGTERM, _on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
@@ -38,7 +38,10 @@ def catch_signals() -> None:
 
 @contextmanager
 def exit_statuses_kept() -> Iterator[None]:
-    """In someone else's process: while SIGCHLD is ignored, every tool that we run seems to succeed."""
+    """Keep exit statuses in someone else's process that ignores SIGCHLD.
+
+    While that signal is ignored, every tool that we run seems to succeed.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN:
         yield
@@ -56,7 +59,7 @@ def exit_statuses_kept() -> Iterator[None]:
 
 @contextmanager
 def orderly_keyboard_interrupt() -> Iterator[None]:
-    """In someone else's process: jobs are stopped and recorded before KeyboardInterrupt is raised."""
+    """Stop and record jobs before KeyboardInterrupt is raised in someone else's process."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
@@ -68,12 +71,14 @@ def orderly_keyboard_interrupt() -> Iterator[None]:
         raise KeyboardInterrupt from None
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        _state.received, _state.is_pending = None, False
+        _state.received = None
+        _state.is_pending = False
 
 
 def _on_signal(number: int, _frame: FrameType | None) -> None:
     if _state.received is None:  # a second signal must not cut the clean-up short
-        _state.received, _state.is_pending = number, True
+        _state.received = number
+        _state.is_pending = True
         _raise_if_due()
 
 

@@ -32,6 +32,7 @@ def is_taken(folder: Path) -> bool:
 
 
 def is_abandoned(folder: Path) -> bool:
+    """Say whether a process of this machine has marked the folder, and has ended since."""
     with suppress(OSError):
         place, _, process = read_head(folder / ownership.MARK).rpartition(" ")
         if place == _processes_here() and process.isdigit() and not folder.is_symlink():

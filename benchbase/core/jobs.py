@@ -39,7 +39,8 @@ def describe_exit(return_code: int) -> str:
     if return_code >= 0:
         return f"exited with status {return_code}"
     names = {int(member): member.name for member in signal.Signals}
-    killed = f"was killed by {names.get(-return_code, f'signal {-return_code}')}"
+    name = names.get(-return_code, f"signal {-return_code}")
+    killed = f"was killed by {name}"
     if return_code == -signal.SIGKILL:
         return f"{killed}, which the kernel also sends when the host is out of memory"
     return killed

@@ -19,11 +19,13 @@ class LineSplitter:
         if len(content) > self._limit:
             lines = [TOO_LONG if len(line) > self._limit else line for line in lines]
         if lines and self._overflowed:
-            lines[0], self._overflowed = TOO_LONG, False
+            lines[0] = TOO_LONG
+            self._overflowed = False
         if len(self._partial) > self._limit:
-            self._partial, self._overflowed = b"", True
+            self._partial = b""
+            self._overflowed = True
         return lines
 
     def finish(self) -> list[bytes]:
-        """The last line, if it had no newline."""
+        """Return the last line, if it had no newline."""
         return self.feed(b"\n") if self._partial or self._overflowed else []

@@ -32,9 +32,9 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     power_limit_w: float | None = None
 
     def rise(self, field: str, over: "Condition") -> int:
-        """By how much this one's figure is the larger, if both have it."""
-        own, other = getattr(self, field), getattr(over, field)
-        return 0 if None in (own, other) else max(0, round(own - other))
+        """Return by how much this condition's figure is the larger, or 0 unless both have it."""
+        now, before = getattr(self, field), getattr(over, field)
+        return 0 if None in (now, before) else max(0, round(now - before))
 
 
 class Machine(Struct, frozen=True):
@@ -52,7 +52,7 @@ class Machine(Struct, frozen=True):
     cuda: str | None = None  # the newest that the driver's library offers
 
     def describe(self) -> str:
-        """The hardware in a line. Like machines share it: host names and drivers are left out."""
+        """Return the hardware in a line, without host names and drivers, so that like machines share it."""
         kinds = Counter((device.name, _gibibytes(device.memory_bytes)) for device in self.devices)
         parts = [f"{count} x {name} {size}".strip() for (name, size), count in kinds.items()]
         parts.append(f"{self.cpu_count} x {self.cpu}" if self.cpu and self.cpu_count else self.cpu)
@@ -69,5 +69,8 @@ class Software(Struct):
 
 
 def _gibibytes(size_bytes: int | None) -> str:
-    """Two significant digits: what is reserved changes a little with each kernel and driver."""
-    return f"{float(f'{size_bytes / 2**30:.2g}'):g} GiB" if size_bytes else ""
+    """Give two significant digits, since what is reserved changes with each kernel and driver."""
+    if not size_bytes:
+        return ""
+    rounded = float(f"{size_bytes / 2**30:.2g}")
+    return f"{rounded:g} GiB"

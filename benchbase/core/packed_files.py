@@ -22,8 +22,14 @@ _MOST_SKIPPED_BYTES = 2**30
 _DEEPEST = 3
 # zipfile raises RuntimeError for a member that is encrypted or packed by a method that it lacks.
 _UNREADABLE = (
-    *(OSError, EOFError, ValueError, RuntimeError),
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
 )
 
 
@@ -32,7 +38,7 @@ def is_archive(head: bytes) -> bool:
 
 
 def small_members(name: str, file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and content of each, as far as the file is an archive that can be read."""
+    """Yield the name and content of each small file, as far as the archive can be read."""
     room = _MOST_READ_BYTES
     for member, content in _nested_members(name, file, _DEEPEST):
         yield member, content

@@ -21,9 +21,9 @@ class Progress(Protocol):
     def warn(self, message: str) -> None: ...
 
     def begin(self, activity: str) -> None:
-        """Something starts that may take a while."""
+        """Say that something starts that may take a while."""
 
     def update(self, jobs: Sequence[JobProgress] = ()) -> None:
-        """Called several times a second while it lasts."""
+        """Show how far it has come. This is called several times a second while it lasts."""
 
     def end(self, outcome: str) -> None: ...

@@ -13,8 +13,9 @@ def _pieces(text: str) -> tuple[str, ...]:
 
 class Names:
     def __init__(self, other_words: Mapping[str, Iterable[str]], where: str) -> None:
-        """`other_words` has each name, with the groups and tags that also choose it."""
-        self._names, self._where = list(other_words), where
+        """Take each name with the groups and tags that also choose it, and what to call them."""
+        self._names = list(other_words)
+        self._where = where
         self._by_word: dict[str, set[str]] = defaultdict(set)
         for name, words in other_words.items():
             for word in (name, *words):
@@ -22,20 +23,21 @@ class Names:
 
     def patterns(self, texts: Iterable[str]) -> list[str]:
         """Split at commas, except those that are part of a name."""
-        pieces, found = _pieces(",".join(texts)), []
+        pieces = _pieces(",".join(texts))
+        patterns = []
         with_commas = {_pieces(word): word for word in self._by_word if "," in word}
         while pieces:
-            whole = max(
-                (key for key in with_commas if pieces[: len(key)] == key), key=len, default=()
-            )
-            found.append(with_commas.get(whole, pieces[0]))
-            pieces = pieces[len(whole) or 1 :]
-        return found
+            fitting = [key for key in with_commas if pieces[: len(key)] == key]
+            longest = max(fitting, key=len, default=())
+            patterns.append(with_commas.get(longest, pieces[0]))
+            pieces = pieces[len(longest) or 1 :]
+        return patterns
 
     def matching(self, pattern: str) -> set[str]:
         if pattern in self._by_word:
             return self._by_word[pattern]
-        return {n for word, own in self._by_word.items() if fnmatchcase(word, pattern) for n in own}
+        words = [word for word in self._by_word if fnmatchcase(word, pattern)]
+        return {name for word in words for name in self._by_word[word]}
 
     def chosen(self, select: Sequence[str], exclude: Sequence[str] = ()) -> list[str]:
         kept = self._matched("--select", select) if select else set(self._names)
@@ -53,8 +55,8 @@ class Names:
     def _matched(self, option: str, texts: Sequence[str]) -> set[str]:
         names: set[str] = set()
         for pattern in self.patterns(texts):
-            if not (found := self.matching(pattern)):
+            if not (matched := self.matching(pattern)):
                 hint = suggest(pattern, self._by_word)
                 raise BenchError(f"{option} {pattern} matches no {self._where}.{hint}")
-            names |= found
+            names |= matched
         return names

@@ -21,6 +21,7 @@ _GROUPING = str.maketrans({**dict.fromkeys(" \xa0\u202f\u2009'\u2019"), "\u2212"
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
 _UNIT = re.compile(r"(?<=\d)( ?%| [^\W\d][^\s\d]{0,11}|[mnuμ]?s|[kKMG]i?B)$")
+_Row = tuple[int, list[str]]  # its line in the file, and its cells
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _STATISTICS: dict[str, Sequence[Callable[[list[float]], float]]] = {
     "sum": [math.fsum],
@@ -44,33 +45,40 @@ class Table(Struct, frozen=True):
     units_row: list[str] = []  # under the header, if there is one
 
     def find(self, name: str) -> int:
-        """A column's position. Letter case counts only where it tells two columns apart."""
-        found = [i for i, title in enumerate(self.header) if title == name] or [
-            i for i, title in enumerate(self.header) if folded(title) == folded(name)
+        """Return a column's position. Letter case counts only where it tells two columns apart."""
+        exact = [column for column, title in enumerate(self.header) if title == name]
+        alike = [
+            column for column, title in enumerate(self.header) if folded(title) == folded(name)
         ]
-        if len(found) != 1:
+        columns = exact or alike
+        if len(columns) != 1:
             raise BenchError(f"{self.path} has no column '{name}'.{suggest(name, self.header)}")
-        return found[0]
+        return columns[0]
 
     def texts(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
 
     def labels(self, column: int) -> list[str]:
-        """Texts that name groups: `CPU` and `cpu` both become the commoner of the two."""
+        """Return texts that name groups, so that `CPU` and `cpu` both become the commoner of the two."""
         spellings: dict[str, str] = {}
-        counts = Counter(cells := self.texts(column)).most_common()
+        cells = self.texts(column)
+        counts = Counter(cells).most_common()
         usual = {text: spellings.setdefault(folded(text), text) for text, _ in counts}
         return [usual[cell] for cell in cells]
 
     def is_numeric(self, column: int) -> bool:
-        """Mostly numbers, so that a stray word in it is reported, not taken for a category."""
+        """Say whether most cells are numbers, so that a stray word is reported and is no category."""
         cells = [cell for cell in self.texts(column) if cell.lower() not in _MISSING]
         return 2 * sum(map(_looks_numeric, cells)) > len(cells)
 
     def numbers(self, column: int) -> list[float | None]:
-        """None for an empty cell."""
+        """Return a column's numbers, with None for an empty cell."""
         cells = self.texts(column)
-        split = {cell: _bare(cell) for cell in dict.fromkeys(cells) if cell.lower() not in _MISSING}
+        split = {
+            cell: _digits_and_unit(cell)
+            for cell in dict.fromkeys(cells)
+            if cell.lower() not in _MISSING
+        }
         distinct = {cell: text for cell, (text, _) in split.items()}
         mark = self.decimal or self._decimal_mark(column, list(distinct.values()))
         values = {cell: _number(text, mark) for cell, text in distinct.items()}
@@ -81,20 +89,20 @@ class Table(Struct, frozen=True):
                     f"number with '{mark}' as its decimal mark. Correct it, or empty the cell."
                 )
         if len(by_unit := {unit: cell for cell, (_, unit) in split.items()}) > 1:
-            one, other = list(by_unit.values())[:2]
+            first, other = list(by_unit.values())[:2]
             raise BenchError(
                 f"{self.path}:{self.lines[cells.index(other)]}: column '{self.header[column]}' "
-                f"mixes units, as in '{one}' and '{other}'. Convert them to one."
+                f"mixes units, as in '{first}' and '{other}'. Convert them to one."
             )
         return [values.get(cell) for cell in cells]
 
     def units(self, column: int) -> str:
-        """What is written after each of its numbers."""
+        """Return what is written after each of a column's numbers."""
         cells = (cell for cell in self.texts(column) if cell.lower() not in _MISSING)
-        return _bare(next(cells, ""))[1]
+        return _digits_and_unit(next(cells, ""))[1]
 
     def stated_units(self, column: int) -> str:
-        """After its numbers, under its title, or in brackets at the end of its title."""
+        """Return the units after a column's numbers, under its title, or in brackets in its title."""
         in_title = re.search(
             r"[(\[]([^()\[\]]+)[)\]]$", unicodedata.normalize("NFKC", self.header[column])
         )
@@ -105,11 +113,15 @@ class Table(Struct, frozen=True):
         marked = [text for text in texts if "," in text or "." in text]
         if not marked or (self.separator == "," and not any("," in text for text in marked)):
             return "."
-        others = (_bare(cell)[0] for row in self.rows for cell in row)
-        mark = _evident_mark(marked) or _evident_mark([c for c in others if _NUMERIC.fullmatch(c)])
+        others = (_digits_and_unit(cell)[0] for row in self.rows for cell in row)
+        mark = _evident_mark(marked) or _evident_mark(
+            [cell for cell in others if _NUMERIC.fullmatch(cell)]
+        )
         if mark or (self.separator != ";" and not any("," in text for text in marked)):
             return mark or "."
-        line = self.lines[[_bare(c)[0] for c in self.texts(column)].index(marked[0])]
+        line = self.lines[
+            [_digits_and_unit(cell)[0] for cell in self.texts(column)].index(marked[0])
+        ]
         raise AmbiguousDecimal(
             f"{self.path}:{line}: '{marked[0]}' in column '{self.header[column]}' could hold a "
             "decimal mark or a thousands separator. Say which with --decimal , or --decimal ."
@@ -121,13 +133,13 @@ def folded(title: str) -> str:
 
 
 def _looks_numeric(cell: str) -> bool:
-    return bool(_NUMERIC.fullmatch(_bare(cell)[0]))
+    return bool(_NUMERIC.fullmatch(_digits_and_unit(cell)[0]))
 
 
-def _bare(cell: str) -> tuple[str, str]:
-    """A cell's digits and marks, and the unit written after them."""
+def _digits_and_unit(cell: str) -> tuple[str, str]:
+    """Return a cell's digits and marks, and the unit written after them."""
     text = unicodedata.normalize("NFKC", cell)
-    unit = found[0] if (found := _UNIT.search(text)) else ""
+    unit = match[0] if (match := _UNIT.search(text)) else ""
     return text.removesuffix(unit).translate(_GROUPING), unit.strip()
 
 
@@ -140,7 +152,7 @@ def _number(text: str, mark: str) -> float | None:
 
 
 def _evident_mark(texts: list[str]) -> str | None:
-    """From the first number that can be read only one way."""
+    """Return the decimal mark of the first number that can be read only one way."""
     for text in texts:
         marks = [mark for mark in ".," if _number(text, mark) is not None]
         if len(marks) == 1:
@@ -149,35 +161,35 @@ def _evident_mark(texts: list[str]) -> str | None:
 
 
 def read_table(path: Path, decimal: str | None = None, a_title: str | None = None) -> Table:
-    """`a_title` is a column that the header is known to have, in a file that a program wrote."""
+    """Read a CSV file. `a_title` is a column that it is known to have, if a program wrote it."""
     return table_of(read_text(path, limits.CSV_FILE_BYTES), path, decimal, a_title)
 
 
 def table_of(
     text: str, path: Path, decimal: str | None = None, a_title: str | None = None
 ) -> Table:
+    """Return the table in a text, as `read_table` does. `path` only names it in messages."""
     if "\0" in text:
         raise BenchError(f"{path} is not a text file. Save the sheet as CSV (UTF-8).")
     try:
-        samples = {s: _split(text[:20_000], s) for s in _SEPARATORS}
-        separator = max(
-            samples, key=lambda s: (_is_split_at(a_title, samples[s]), _regularity(samples[s]))
-        )
+        separator = _separator_of(text, a_title)
         rows = _split(text, separator)
     except csv.Error as error:
         raise BenchError(f"{path}: {error}. Check for a quote that is never closed.") from None
     if not rows:
         raise BenchError(f"{path} is empty. It needs a header and rows of values.")
-    named = (
-        i for i, (_, row) in enumerate(rows[:50]) if a_title and folded(a_title) in map(folded, row)
-    )
-    known = next(named, None)
-    start = _header_position(rows) if known is None else known
-    (header_line, header), body = rows[start], rows[start + 1 :]
-    if known is None and all(_looks_numeric(title) for title in header[1:] or header):
+    titled = (index for index, (_, row) in enumerate(rows[:50]) if _has_title(row, a_title))
+    known_start = next(titled, None)
+    start = _header_position(rows) if known_start is None else known_start
+    header_line, header = rows[start]
+    body = rows[start + 1 :]
+    if known_start is None and all(_looks_numeric(title) for title in _without_label(header)):
         raise BenchError(f"{path}:{header_line}: the first row holds numbers. Add column names.")
-    units = body.pop(0)[1] + [""] * len(header) if body and _is_units(body[0][1]) else []
-    body = _without_closing_rows(body) if len(header) > 1 else body
+    units = []
+    if body and _is_units(body[0][1]):
+        units = body.pop(0)[1] + [""] * len(header)
+    if len(header) > 1:
+        body = _without_closing_rows(body)
     body = [(line, row) for line, row in body if row != header]
     for line, row in body:
         if len(row) > len(header):
@@ -185,69 +197,89 @@ def table_of(
                 f"{path}:{line}: {len(row)} cells under a header of {len(header)} (line "
                 f"{header_line}). Put values that hold '{separator}' in quotes, or name each column."
             )
-        row += [""] * (len(header) - len(row))
-    kept = [i for i, title in enumerate(header) if title or any(row[i] for _, row in body)]
-    titles = [header[i] or f"column {i + 1}" for i in kept]
+        row.extend([""] * (len(header) - len(row)))
+    columns = [
+        column
+        for column, title in enumerate(header)
+        if title or any(row[column] for _, row in body)
+    ]
+    titles = [header[column] or f"column {column + 1}" for column in columns]
     if repeated := [title for title, count in Counter(titles).items() if count > 1]:
         raise BenchError(
             f"{path}:{header_line}: two columns are named '{repeated[0]}'. Rename one."
         )
     if not body:
         raise BenchError(f"{path} has a header and no rows of values.")
-    cells = [[row[i] for i in kept] for _, row in body]
-    units = [units[i].strip("[]()-") for i in kept if units]
+    cells = [[row[column] for column in columns] for _, row in body]
+    units = [units[column].strip("[]()-") for column in columns if units]
     return Table(path, titles, cells, [line for line, _ in body], separator, decimal, units)
 
 
-def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    """Rows with their line numbers, less blank rows, comments and empty cells at the end."""
+def _separator_of(text: str, a_title: str | None) -> str:
+    def fit(separator: str) -> tuple[bool, tuple[int, int]]:
+        rows = _split(text[:20_000], separator)
+        # Finding a known title settles it, however many other separators the cells hold.
+        shows_the_title = any(len(row) > 1 and _has_title(row, a_title) for _, row in rows[:50])
+        return shows_the_title, _regularity(rows)
+
+    return max(_SEPARATORS, key=fit)
+
+
+def _has_title(row: list[str], title: str | None) -> bool:
+    if not title:
+        return False
+    return folded(title) in map(folded, row)
+
+
+def _split(text: str, separator: str) -> list[_Row]:
+    """Return the rows, without blank ones, comments and empty cells at the end."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    rows: list[tuple[int, list[str]]] = []
+    rows: list[_Row] = []
     for row in reader:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        is_remark = cells and (
-            cells[0].startswith(("# ", "```")) or cells[0].lower() in ("sep=", "#")
-        )
-        if is_remark and len(cells) > 1 and not rows and cells[0] != "#":
-            cells[0], is_remark = cells[0].removeprefix("# "), False  # a header, as NumPy writes it
-        if cells and not (is_remark and (len(cells) == 1 or cells[0] != "#")):
-            rows.append((reader.line_num, cells))
+        if not cells or cells == ["#"]:  # beside other cells, a lone # is a column's title
+            continue
+        if cells[0].startswith(("# ", "```")) or cells[0].lower() == "sep=":
+            if rows or len(cells) == 1:
+                continue
+            cells[0] = cells[0].removeprefix("# ")  # a header, as NumPy writes it
+        rows.append((reader.line_num, cells))
     return rows
 
 
-def _is_split_at(title: str | None, rows: list[tuple[int, list[str]]]) -> bool:
-    """That settles the separator, however many others the cells hold."""
-    return bool(title) and any(
-        r[1:] and folded(title or "") in map(folded, r) for _, r in rows[:50]
-    )
-
-
-def _regularity(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
-    """With the right separator, the most rows agree on a width and none holds another separator."""
+def _regularity(rows: list[_Row]) -> tuple[int, int]:
+    """Score a separator. With the right one, most rows agree on a width and none holds another."""
     widths = Counter(len(row) for _, row in rows if len(row) > 1)
-    unsplit = sum(any(s in cell for cell in row for s in ";\t|") for _, row in rows)
+    unsplit = sum(any(separator in cell for cell in row for separator in ";\t|") for _, row in rows)
     return max(widths.values(), default=0) - unsplit, max(widths, default=0)
 
 
-def _header_position(rows: list[tuple[int, list[str]]]) -> int:
-    """The last full-width row of words above the first row of values. Titles lie above that."""
-    widths = Counter(len(row) for _, row in rows[-200:] if _has_number(row[1:] or row))
+def _header_position(rows: list[_Row]) -> int:
+    """Return the last full-width row of words above the first row of values.
+
+    The table's titles lie above that.
+    """
+    widths = Counter(len(row) for _, row in rows[-200:] if _has_number(_without_label(row)))
     usual = max(widths, key=lambda width: (widths[width], width), default=len(rows[-1][1]))
     header = None
     for index, (_, row) in enumerate(rows[:50]):
-        is_values = _has_number(row[1:] or row) or any(c.lower() in _MISSING for c in row[1:])
+        is_values = _has_number(_without_label(row)) or any(
+            cell.lower() in _MISSING for cell in row[1:]
+        )
         if len(row) < usual:
             continue
-        if (
-            header is not None
-            and (is_values or _is_units(row))
-            and len(row) <= len(rows[header][1])
-        ):
+        is_below_a_header = is_values or _is_units(row)
+        if header is not None and is_below_a_header and len(row) <= len(rows[header][1]):
             return header
         header = index
     return next(index for index, (_, row) in enumerate(rows) if len(row) >= usual)
+
+
+def _without_label(row: list[str]) -> list[str]:
+    """Return a row without its first cell, which may be a label, unless that is all of it."""
+    return row[1:] if len(row) > 1 else row
 
 
 def _has_number(cells: list[str]) -> bool:
@@ -255,13 +287,13 @@ def _has_number(cells: list[str]) -> bool:
 
 
 def _is_units(row: list[str]) -> bool:
-    """Such as `,ms,GB`, `-,-` or `[-],[ms]`, under the header."""
+    """Say whether a row under the header holds units, as in `,ms,GB`, `-,-` or `[-],[ms]`."""
     has_words = any(cell.lower() not in _MISSING for cell in row) or row.count("-") > 1
     return has_words and not _has_number(row) and (row[0].lower() in _MISSING or row[-1][0] in "([")
 
 
-def _without_closing_rows(body: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """Less footnotes and statistics. An operator, say, may be named `mean` too, and is kept."""
+def _without_closing_rows(body: list[_Row]) -> list[_Row]:
+    """Leave out footnotes and statistics. An operator, say, may be named `mean` too, and is kept."""
 
     def label(row: list[str]) -> str:
         return row[0].lower().rstrip(":")
@@ -269,10 +301,13 @@ def _without_closing_rows(body: list[tuple[int, list[str]]]) -> list[tuple[int, 
     end = len(body)
     while end > 1 and (_is_footnote(body[end - 1][1]) or label(body[end - 1][1]) in _STATISTICS):
         end -= 1
-    counts, above = Counter(label(row) for _, row in body), [row for _, row in body[:end]]
+    counts = Counter(label(row) for _, row in body)
     kept = body[:end]
-    for line, row in (one for one in body[end:] if not _is_footnote(one[1])):
-        if counts[label(row)] > 1 or not _sums_up(row, above, _STATISTICS[label(row)]):
+    above = [row for _, row in kept]
+    for line, row in body[end:]:
+        if _is_footnote(row):
+            continue
+        if counts[label(row)] > 1 or not _is_a_summary(row, above, _STATISTICS[label(row)]):
             kept.append((line, row))
             above.append(row)
     return kept
@@ -285,21 +320,26 @@ def _is_footnote(row: list[str]) -> bool:
     return is_sentence or row[0].lower().rstrip(":") in ("total", "totals", "grand total")
 
 
-def _sums_up(
+def _is_a_summary(
     row: list[str], above: list[list[str]], ways: Sequence[Callable[[list[float]], float]]
 ) -> bool:
-    """It lacks cells or is the only word in its column, or each of its numbers is that statistic."""
+    """Say whether a row sums up those above it.
+
+    It does if it lacks cells, if its label is the only word in that column, or if each of its
+    numbers is the statistic that it names.
+    """
 
     def matches(column: int, mark: str) -> bool:
-        stated = _number(_bare(row[column])[0], mark)
-        cells = (_number(_bare(cell)[0], mark) for r in above for cell in r[column : column + 1])
-        values = [value for value in cells if value is not None]
+        stated = _number(_digits_and_unit(row[column])[0], mark)
+        cells = [other[column] for other in above if column < len(other)]
+        numbers = (_number(_digits_and_unit(cell)[0], mark) for cell in cells)
+        values = [value for value in numbers if value is not None]
         if stated is None or len(values) < 2:
             return False
         rounding = 0.51 * 10 ** -len(row[column].partition(mark)[2])
         return any(abs(way(values) - stated) <= max(rounding, 0.005 * abs(stated)) for way in ways)
 
-    if "" in row or len(row) < len(above[0]) or all(r[0][:1].isdigit() for r in above):
+    if "" in row or len(row) < len(above[0]) or all(other[0][:1].isdigit() for other in above):
         return True
     numeric = [column for column, cell in enumerate(row) if _looks_numeric(cell)]
     return all(matches(column, ".") or matches(column, ",") for column in numeric)

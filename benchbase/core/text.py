@@ -11,12 +11,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """Without terminal escapes and control characters, other than newline and tab."""
+    """Return text without terminal escapes and control characters, other than newline and tab."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def last_lines(text: str, count: int = 12, width: int = 300) -> list[str]:
-    """The end of a log as a terminal would have left it: a redrawn bar counts once."""
+    """Return the end of a log as a terminal would have left it, so that a redrawn bar counts once."""
     drawn = (printable(line.rstrip("\r").rpartition("\r")[2]) for line in text.split("\n"))
     return [shorten(line.rstrip(), width) for line in drawn if line.strip()][-count:]
 
@@ -26,7 +26,7 @@ def shorten(text: str, width: int) -> str:
 
 
 def name_problem(name: str) -> str | None:
-    """Why `name` cannot be part of a file name, if it cannot."""
+    """Say why `name` cannot be part of a file name, or return None if it can."""
     if not name.strip() or name.startswith("."):
         return "it is empty or starts with a dot"
     if "/" in name or not name.isprintable():
@@ -37,20 +37,24 @@ def name_problem(name: str) -> str | None:
 
 
 def number(value: float | None) -> str:
-    """Four significant digits at least."""
+    """Write a number with at least four significant digits."""
     if value is None:
         return "-"
-    if value and not 1e-3 <= abs(value) < 1e12:
+    if value == 0:
+        return f"{value:.0f}"
+    if not 1e-3 <= abs(value) < 1e12:
         return f"{value:.3e}"
-    decimals = max(0, 3 - math.floor(math.log10(abs(float(f"{value:.4g}"))))) if value else 0
+    rounded = float(f"{value:.4g}")
+    decimals = max(0, 3 - math.floor(math.log10(abs(rounded))))
     return f"{value:,.{decimals}f}"
 
 
 def percent(ratio: float | None) -> str:
-    """A ratio as a change."""
+    """Write a ratio as a change in percent."""
     if ratio is None:
         return "-"
-    return f"{ratio - 1:+,.{1 if ratio < 2 else 0}%}".replace("-0.0%", "+0.0%")
+    decimals = 1 if ratio < 2 else 0
+    return f"{ratio - 1:+,.{decimals}%}".replace("-0.0%", "+0.0%")
 
 
 def duration(seconds: float) -> str:
@@ -65,19 +69,25 @@ def counted(count: int, noun: str) -> str:
 
 
 def sentence(text: str) -> str:
-    """A name such as `a.0` keeps its case."""
+    """Add a capital and a full stop. A name such as `a.0` keeps its case."""
     first = text[:1].upper() if text.partition(" ")[0].rstrip(":,").isalpha() else text[:1]
     return first + text[1:] + ("" if text.endswith(".") else ".")
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:
-    """Such as `a, b, c and 2 more`."""
-    parts = [*names[:most], f"{len(names) - most:,} more"] if names[most:] else list(names)
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    """Write names as in `a, b, c and 2 more`."""
+    parts = list(names[:most])
+    if len(names) > most:
+        parts.append(f"{len(names) - most:,} more")
+    if len(parts) < 2:
+        return "".join(parts)
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def breach(value: float, low: float | None, high: float | None) -> str | None:
-    """Words for a value that is outside its limits."""
+    """Describe a value that is outside its limits, or return None if it is within them."""
     if low is not None and value < low:
         return f"{value:g}; expected at least {low:g}"
-    return f"{value:g}; expected at most {high:g}" if high is not None and value > high else None
+    if high is not None and value > high:
+        return f"{value:g}; expected at most {high:g}"
+    return None

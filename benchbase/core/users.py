@@ -37,7 +37,7 @@ def expanded(path: str | Path) -> Path:
 
 
 def owner_of(path: str | Path) -> str | None:
-    """None if the account has no name here."""
+    """Return the name of a path's owner, or None if the account has no name here."""
     try:
         return Path(path).owner()
     except (KeyError, OSError):

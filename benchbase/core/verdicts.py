@@ -6,7 +6,7 @@ from benchbase.core.records import Struct
 
 
 class Word(str, Enum):
-    """Equal to the word that stands for it in JSON."""
+    """A value that is equal to the word that stands for it in JSON."""
 
     def __str__(self) -> str:
         return str(self.value)
@@ -28,7 +28,7 @@ class Status(Word):
 
     @property
     def is_failure(self) -> bool:
-        """Of the job's own making, so that another attempt may help."""
+        """Whether the job failed by its own making, so that another attempt may help."""
         return self in (Status.FAILED, Status.TIMEOUT)
 
 
@@ -41,7 +41,7 @@ class Verdict(Word):
 
 
 class Health(Word):
-    """Of a node or a GPU, worst first."""
+    """The health of a node or a GPU. The worst comes first."""
 
     BAD = "bad"
     SUSPECT = "suspect"

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchbase.core.machine import Condition, Device
 from benchbase.core.records import replace
-from benchbase.hardware.vendor import Reading, listed
+from benchbase.hardware.vendor import DeviceReading, listed
 
 _HIP_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
@@ -41,7 +41,7 @@ class Amd:
         self._handles: dict[str, Any] = {}
 
     def _ask(self, function: str, handle: Any, *arguments: Any, key: str | None = None) -> Any:
-        """None where this device, or this release of ROCm, has no answer."""
+        """Call AMD SMI. Return None where this device, or this release of ROCm, has no answer."""
         try:
             answer = getattr(self._smi, f"amdsmi_{function}")(handle, *arguments)
         except (self._smi.AmdSmiException, AttributeError):
@@ -85,15 +85,14 @@ class Amd:
         mode = self._ask("get_gpu_compute_partition", handle)
         partition = mode if mode in ("DPX", "TPX", "QPX", "CPX") else None
         # By number: ROCr stops at a UUID that it does not know, and voir's monitor takes none.
-        return Device(
-            index, uuid, name, mebibytes and mebibytes * 2**20, str(index), None, partition
-        )
+        memory_bytes = mebibytes and mebibytes * 2**20
+        return Device(index, uuid, name, memory_bytes, selector=str(index), partition=partition)
 
     def selection(self, devices: tuple[Device, ...]) -> dict[str, str | None]:
         chosen = ",".join(device.selector for device in devices)
         return {**dict.fromkeys(_HIP_VARIABLES), "ROCR_VISIBLE_DEVICES": chosen}
 
-    def read(self, device: Device) -> Reading:
+    def read(self, device: Device) -> DeviceReading:
         handle = self._handles[device.uuid]
         percent = self._ask("get_gpu_activity", handle, key="gfx_activity")
         mebibytes = self._ask("get_gpu_vram_usage", handle, key="vram_used")
@@ -101,15 +100,16 @@ class Amd:
             self._smi.AmdSmiTemperatureType.HOTSPOT,
             self._smi.AmdSmiTemperatureMetric.CURRENT,
         )
-        throttled = self._ask("get_gpu_metrics_info", handle, key="throttle_status")
-        return Reading(
+        is_throttled = self._ask("get_gpu_metrics_info", handle, key="throttle_status")
+        reasons = ("power or heat",) if is_throttled else ()
+        return DeviceReading(
             load=None if percent is None else percent / 100,
             memory_used_bytes=None if mebibytes is None else mebibytes * 2**20,
             temperature_c=self._ask("get_temp_metric", handle, *sensor),
             # MI300 and later give the first; earlier cards the second.
             power_w=self._ask("get_power_info", handle, key="current_socket_power")
             or self._ask("get_power_info", handle, key="average_socket_power"),
-            throttled=None if throttled is None else ("power or heat",) if throttled else (),
+            throttled=None if is_throttled is None else reasons,
         )
 
     def condition(self, device: Device) -> Condition:
@@ -129,14 +129,14 @@ class Amd:
         return {int(cpu.name[3:]) for cpu in _NUMA_NODES.glob(f"node{node}/cpu[0-9]*")}
 
     def process_ids(self, device: Device) -> list[int]:
-        found = self._ask("get_gpu_process_list", self._handles[device.uuid]) or ()
-        return [process["pid"] for process in found]
+        processes = self._ask("get_gpu_process_list", self._handles[device.uuid]) or ()
+        return [process["pid"] for process in processes]
 
 
 def _rocr_uuid(node: int | None) -> str | None:
-    """As ROCR_VISIBLE_DEVICES takes it. Before 2026, AMD SMI's could differ."""
+    """Return the UUID that ROCR_VISIBLE_DEVICES takes. Before 2026, AMD SMI's could differ."""
     with contextlib.suppress(OSError):
         properties = (_KFD_NODES / str(node) / "properties").read_text()
-        if found := re.search(r"(?m)^unique_id ([1-9]\d*)", properties):
-            return f"GPU-{int(found[1]):016x}"
+        if unique_id := re.search(r"(?m)^unique_id ([1-9]\d*)", properties):
+            return f"GPU-{int(unique_id[1]):016x}"
     return None

@@ -3,7 +3,7 @@
 import os
 
 from benchbase.core.machine import Condition, Device
-from benchbase.hardware.vendor import Reading
+from benchbase.hardware.vendor import DeviceReading
 
 
 def open_declared() -> "Declared | None":
@@ -12,7 +12,7 @@ def open_declared() -> "Declared | None":
 
 
 class Declared:
-    """Jobs are still planned for them: running on the CPU instead would give a wrong number."""
+    """Such GPUs still get their jobs, since running on the CPU would give a wrong number."""
 
     arch = "cuda"
 
@@ -24,13 +24,16 @@ class Declared:
 
     def visible_devices(self) -> list[Device]:
         names = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
-        return [Device(i, name, "GPU of unknown make", None, name) for i, name in enumerate(names)]
+        return [
+            Device(index, uuid=name, name="GPU of unknown make", memory_bytes=None, selector=name)
+            for index, name in enumerate(names)
+        ]
 
     def selection(self, devices: tuple[Device, ...]) -> dict[str, str | None]:
         return {"CUDA_VISIBLE_DEVICES": ",".join(device.selector for device in devices)}
 
-    def read(self, device: Device) -> Reading:
-        return Reading()
+    def read(self, device: Device) -> DeviceReading:
+        return DeviceReading()
 
     def condition(self, device: Device) -> Condition:
         return Condition()

@@ -36,21 +36,27 @@ class Hardware(Struct, frozen=True):
         return self.vendor.selection(devices) if self.vendor else {}
 
     def conditions(self, devices: Sequence[Device]) -> dict[str, Condition]:
-        """By index, of those that tell anything."""
-        found = {str(d.index): self.vendor.condition(d) for d in devices} if self.vendor else {}
-        return {index: one for index, one in found.items() if one != Condition()}
+        """Return the condition of each device that tells anything, by its index."""
+        if not self.vendor:
+            return {}
+        by_index = {str(device.index): self.vendor.condition(device) for device in devices}
+        return {
+            index: condition for index, condition in by_index.items() if condition != Condition()
+        }
 
     def near_cpus(self, device: Device) -> set[int]:
         return self.vendor.near_cpus(device) if self.vendor else set()
 
 
 def detect(wanted_devices: Sequence[str] = ()) -> Hardware:
+    """Return this machine's hardware, with only the wanted devices if any are named."""
     vendor: Vendor | None = next(filter(None, (open_vendor() for open_vendor in VENDORS)), None)
     visible = vendor.visible_devices() if vendor else []
     devices = [replace(device, index=index) for index, device in enumerate(visible)]
     if wanted_devices:
         devices = _pick(devices, wanted_devices)
-    system, over_ssh = os.uname(), [host.name for host in hosts_of_this_part()]
+    system = os.uname()
+    over_ssh = [host.name for host in hosts_of_this_part()]
     machine = Machine(
         host=next(iter(over_ssh), None) or os.environ.get("SLURMD_NODENAME") or system.nodename,
         cpu=_cpu_model() or system.machine,
@@ -70,21 +76,23 @@ def detect(wanted_devices: Sequence[str] = ()) -> Hardware:
 def _pick(devices: list[Device], words: Sequence[str]) -> list[Device]:
     picked = []
     for word in words:
-        found = matching(devices, word)
+        matches = matching(devices, word)
         # Device 0 of a machine without a GPU is its CPU.
-        if len(found) != 1 and word != "cpu" and (devices or word != "0"):
-            choices = ", ".join([*(f"{d.index} ({d.name}, {d.uuid})" for d in devices), "cpu"])
+        is_the_cpu = word == "cpu" or (word == "0" and not devices)
+        if len(matches) != 1 and not is_the_cpu:
+            gpus = [f"{device.index} ({device.name}, {device.uuid})" for device in devices]
+            choices = ", ".join([*gpus, "cpu"])
             raise BenchError(
                 f"--device {word} does not name one visible device. Choose: {choices}."
             )
-        picked += found
+        picked += matches
     return list(dict.fromkeys(picked))
 
 
 def _cpu_model() -> str:
     with open("/proc/cpuinfo") as cpuinfo:
-        found = re.search(r"^model name\s*: (.+)", cpuinfo.read(4096), re.MULTILINE)
-    return " ".join(found[1].split()) if found else ""
+        model = re.search(r"^model name\s*: (.+)", cpuinfo.read(4096), re.MULTILINE)
+    return " ".join(model[1].split()) if model else ""
 
 
 def _usable_cpus() -> int:

@@ -12,14 +12,14 @@ _BUSY_SHARE = 0.2
 
 
 def disturbances(hardware: Hardware, devices: Sequence[Device]) -> list[str]:
-    """Ask while none of our own jobs is running."""
-    found = []
+    """Describe what else uses the CPUs and these devices. Ask while none of our jobs is running."""
+    remarks = []
     if (share := _busy_cpu_share()) >= _BUSY_SHARE:
-        found.append(f"other processes were using {share:.0%} of the CPUs")
+        remarks.append(f"other processes were using {share:.0%} of the CPUs")
     for device in devices:
         if hardware.vendor and (pids := hardware.vendor.process_ids(device)):
-            found.append(f"GPU {device.index} was in use by process {', '.join(map(str, pids))}")
-    return found
+            remarks.append(f"GPU {device.index} was in use by process {', '.join(map(str, pids))}")
+    return remarks
 
 
 def _busy_cpu_share() -> float:

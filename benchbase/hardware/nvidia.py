@@ -10,7 +10,7 @@ import pynvml
 
 from benchbase.core.machine import Condition, Device
 from benchbase.core.records import replace
-from benchbase.hardware.vendor import Reading, listed
+from benchbase.hardware.vendor import DeviceReading, listed
 
 # Bits of nvmlClocksThrottleReasons that slow work down. The others mean idle, or a chosen clock.
 _THROTTLES = {0x04: "power cap", 0x08: "hardware", 0x60: "heat", 0x80: "power brake"}
@@ -28,6 +28,7 @@ for ordinal in range(count.value):
 
 
 def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
+    """Call NVML, and return None if it has no answer."""
     try:
         return call(*arguments)
     except pynvml.NVMLError:
@@ -74,7 +75,10 @@ class Nvidia:
             variable = _uuids_from_cuda() if variable[0].isdigit() else variable
         every_slice = [device for devices in slices.values() for device in devices]
         chosen = listed(gpus + every_slice if variable else gpus, variable)
-        return [usable for device in chosen for usable in slices.get(device.uuid) or [device]]
+        usable = []
+        for device in chosen:
+            usable += slices.get(device.uuid) or [device]
+        return usable
 
     def _describe(self, handle: Any, index: int) -> Device:
         uuid = pynvml.nvmlDeviceGetUUID(handle)
@@ -83,15 +87,17 @@ class Nvidia:
         name = _optional(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU"
         capability = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
         dotted = capability and ".".join(map(str, capability))
-        return Device(index, uuid, name, memory and memory.total, uuid, dotted)
+        return Device(index, uuid, name, memory and memory.total, selector=uuid, capability=dotted)
 
     def _slices(self, handle: Any, whole: Device) -> list[Device]:
         mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
         if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
             return []
         places = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle))
-        found = [_optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, i) for i in places]
-        parts = (self._describe(part, -1) for part in found if part is not None)
+        handles = [
+            _optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, place) for place in places
+        ]
+        parts = (self._describe(part, index=-1) for part in handles if part is not None)
         return [replace(part, capability=whole.capability, partition="MIG") for part in parts]
 
     def selection(self, devices: tuple[Device, ...]) -> dict[str, str | None]:
@@ -100,22 +106,23 @@ class Nvidia:
         order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if devices else {}
         return {"CUDA_VISIBLE_DEVICES": chosen, **order}
 
-    def read(self, device: Device) -> Reading:
+    def read(self, device: Device) -> DeviceReading:
         handle = self._handles[device.uuid]
         use = _optional(pynvml.nvmlDeviceGetUtilizationRates, handle)
         memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
         milliwatts = _optional(pynvml.nvmlDeviceGetPowerUsage, handle)
         reasons = _optional(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle)
-        return Reading(
+        throttled = None
+        if reasons is not None:
+            throttled = tuple(name for bits, name in _THROTTLES.items() if reasons & bits)
+        return DeviceReading(
             load=None if use is None else use.gpu / 100,
             memory_used_bytes=None if memory is None else memory.used,
             temperature_c=_optional(
                 pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU
             ),
             power_w=None if milliwatts is None else milliwatts / 1000,
-            throttled=None
-            if reasons is None
-            else tuple(name for bits, name in _THROTTLES.items() if reasons & bits),
+            throttled=throttled,
         )
 
     def condition(self, device: Device) -> Condition:
@@ -133,7 +140,8 @@ class Nvidia:
         # Before Ampere, GPUs retire pages instead.
         pending = rows[2] if rows else ask(pynvml.nvmlDeviceGetRetiredPagesPendingStatus)
         links = [
-            ask(pynvml.nvmlDeviceGetNvLinkState, n) for n in range(pynvml.NVML_NVLINK_MAX_LINKS)
+            ask(pynvml.nvmlDeviceGetNvLinkState, link)
+            for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
         ]
         milliwatts = ask(pynvml.nvmlDeviceGetEnforcedPowerLimit)
         return Condition(
@@ -151,17 +159,20 @@ class Nvidia:
     def near_cpus(self, device: Device) -> set[int]:
         handle = self._handles[device.uuid]
         words = _optional(pynvml.nvmlDeviceGetCpuAffinity, handle, _MOST_CPUS // 64) or ()
-        return {
-            64 * at + bit for at, word in enumerate(words) for bit in range(64) if word >> bit & 1
-        }
+        cpus: set[int] = set()
+        for position, word in enumerate(words):
+            cpus.update(64 * position + bit for bit in range(64) if (word >> bit) & 1)
+        return cpus
 
     def process_ids(self, device: Device) -> list[int]:
-        found = _optional(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handles[device.uuid])
-        return [process.pid for process in found or ()]
+        processes = _optional(
+            pynvml.nvmlDeviceGetComputeRunningProcesses, self._handles[device.uuid]
+        )
+        return [process.pid for process in processes or ()]
 
 
 def _uuids_from_cuda() -> str:
-    """Asked in a child process, so that the dispatcher never loads the CUDA driver."""
+    """Ask CUDA for the visible GPUs in a child process, so that we never load its driver."""
     asked = subprocess.run([sys.executable, "-c", _ASK_CUDA], capture_output=True, text=True)
     if asked.returncode:
         return os.environ["CUDA_VISIBLE_DEVICES"]

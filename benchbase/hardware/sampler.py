@@ -12,19 +12,21 @@ _PERIOD_S = 0.5
 
 class Sampler:
     def __init__(self, vendor: Vendor | None, devices: Sequence[Device]) -> None:
-        self._vendor, self._devices = vendor, devices
+        self._vendor = vendor
+        self._devices = devices
         self._due = 0.0
         self._readings: dict[Device, dict[str, Any]] = {}
 
     def sample(self) -> bool:
-        """Read each device, if it is time. True if it was."""
+        """Read each device if it is time, and say whether it was."""
         if not self._vendor or not self._devices or time.monotonic() < self._due:
             return False
         self._due = time.monotonic() + _PERIOD_S
         self._time = time.time()
         for device in self._devices:
             reading = self._vendor.read(device)
-            used, total = reading.memory_used_bytes, device.memory_bytes
+            used = reading.memory_used_bytes
+            total = device.memory_bytes
             fields = {
                 "memory": None if used is None else [used / 2**20, total and total / 2**20],
                 "load": reading.load,
@@ -32,11 +34,13 @@ class Sampler:
                 "power": reading.power_w,
                 "throttled": None if reading.throttled is None else list(reading.throttled),
             }
-            self._readings[device] = {k: value for k, value in fields.items() if value is not None}
+            self._readings[device] = {
+                key: value for key, value in fields.items() if value is not None
+            }
         return True
 
     def record(self, devices: Sequence[Device]) -> dict[str, Any]:
-        """The latest readings of these devices, as a data record."""
+        """Return the latest readings of these devices, as a data record."""
         readings = {str(device.index): self._readings[device] for device in devices}
         # milabench's reader fails on a `gpudata` that lacks one of these.
         whole = all({"memory", "load", "power"} <= reading.keys() for reading in readings.values())

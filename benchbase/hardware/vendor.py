@@ -6,8 +6,8 @@ from benchbase.core.machine import Condition, Device
 from benchbase.core.records import Struct
 
 
-class Reading(Struct, frozen=True):
-    """What a device does not support is None."""
+class DeviceReading(Struct, frozen=True):
+    """A device's state at one moment. What it does not support is None."""
 
     load: float | None = None  # 0 to 1
     memory_used_bytes: int | None = None
@@ -24,17 +24,17 @@ class Vendor(Protocol):
     def cuda(self) -> str | None: ...
 
     def visible_devices(self) -> list[Device]:
-        """Those that the vendor's variables in our own environment leave visible."""
+        """Return the devices that the vendor's variables in our own environment leave visible."""
 
     def selection(self, devices: tuple[Device, ...]) -> dict[str, str | None]:
-        """The variables that show a job just these devices. None unsets one."""
+        """Return the variables that show a job just these devices. None unsets one."""
 
-    def read(self, device: Device) -> Reading: ...
+    def read(self, device: Device) -> DeviceReading: ...
 
     def condition(self, device: Device) -> Condition: ...
 
     def near_cpus(self, device: Device) -> set[int]:
-        """Those of its NUMA node. Empty where that is not known."""
+        """Return the CPUs of the device's NUMA node, or none where that is not known."""
 
     def process_ids(self, device: Device) -> list[int]: ...
 
@@ -45,15 +45,16 @@ def listed(devices: list[Device], variable: str | None) -> list[Device]:
         return devices
     chosen: list[Device] = []
     for word in variable.split(","):
-        found = matching(devices, word)
-        if len(found) != 1:
+        matches = matching(devices, word)
+        if len(matches) != 1:
             break
-        if found[0] not in chosen:
-            chosen += found
+        if matches[0] not in chosen:
+            chosen += matches
     return chosen
 
 
 def matching(devices: list[Device], word: str) -> list[Device]:
+    """Return the devices that a word names, by their index or by the start of their UUID."""
     word = word.strip().lower()
     if word.isdecimal():
         return [device for device in devices if device.index == int(word)]

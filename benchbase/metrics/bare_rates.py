@@ -76,9 +76,9 @@ def _stretches(
     stretches = [
         _Stretch(
             gap_s=time - earlier,
-            steps=sum(counts[at] for at in members),
-            total=sum(totals[at] for at in members),
-            inverses=sum(inverses[at] for at in members),
+            steps=sum(counts[index] for index in members),
+            total=sum(totals[index] for index in members),
+            inverses=sum(inverses[index] for index in members),
             is_read_late=len(members) > 1,
             first_steps=counts[members[0]],
             first_inverses=inverses[members[0]],
@@ -98,7 +98,11 @@ def _kind(stretches: list[_Stretch]) -> Steps:
     # The gap of an instant step is only that of reporting it, and says nothing of its work.
     usual_s = statistics.median(stretch.gap_s / stretch.steps for stretch in stretches)
     instant_s = min(_REPORTING_S, usual_s / 5)
-    working = [s for s in stretches if s.inverses and s.gap_s / s.steps > instant_s]
+    working = [
+        stretch
+        for stretch in stretches
+        if stretch.inverses and stretch.gap_s / stretch.steps > instant_s
+    ]
     if len(working) < _FEWEST_GAPS:
         return Steps.UNKNOWN
     if _is_equal_work(working) or _is_equal_work(_without_pauses(working)):
@@ -115,7 +119,8 @@ def _show_their_steps(stretches: list[_Stretch]) -> bool:
 
 
 def _is_equal_time(stretches: list[_Stretch]) -> bool:
-    gaps, counts = [s.gap_s for s in stretches], [s.steps for s in stretches]
+    gaps = [stretch.gap_s for stretch in stretches]
+    counts = [stretch.steps for stretch in stretches]
     if sum(gaps) / sum(counts) < _SHORTEST_CLOCKED_STEP_S:
         return False
     plain = sum(stretch.total for stretch in stretches) / sum(counts)
@@ -131,18 +136,21 @@ def _is_equal_time(stretches: list[_Stretch]) -> bool:
 
 def _is_equal_work(stretches: list[_Stretch]) -> bool:
     """Tell whether a slow step takes as much longer as it would if all steps did equal work."""
-    harmonic = sum(s.steps for s in stretches) / sum(s.inverses for s in stretches)
+    steps = sum(stretch.steps for stretch in stretches)
+    harmonic = steps / sum(stretch.inverses for stretch in stretches)
     if _agree(_mean_by_gaps(stretches), harmonic):
         return True
     if _is_read_late(stretches):
-        by_time, by_work = _overhang(stretches, by_work=False), _overhang(stretches, by_work=True)
+        by_time = _overhang(stretches, by_work=False)
+        by_work = _overhang(stretches, by_work=True)
         return by_time > 0.02 + 3 * by_work and _spread(stretches) < _WIDEST_IF_READ_LATE
     # The steps may not fill the gaps, since a job also loads data.
     lasted_s = sum(stretch.gap_s for stretch in stretches)
-    if sum(s.gap_s * s.steps / s.inverses for s in stretches) / lasted_s > _MOST_UNTIMED * harmonic:
+    work = sum(stretch.gap_s * stretch.steps / stretch.inverses for stretch in stretches)
+    if work / lasted_s > _MOST_UNTIMED * harmonic:
         return False
-    work_scatter = _scatter([s.gap_s / s.inverses for s in stretches])
-    time_scatter = _scatter([s.gap_s / s.steps for s in stretches])
+    work_scatter = _scatter([stretch.gap_s / stretch.inverses for stretch in stretches])
+    time_scatter = _scatter([stretch.gap_s / stretch.steps for stretch in stretches])
     return 1.5 * work_scatter < time_scatter and _show_their_steps(stretches)
 
 
@@ -171,7 +179,9 @@ def _mean_by_gaps(stretches: list[_Stretch]) -> float:
 def _spread(stretches: list[_Stretch]) -> float:
     """Return the plain mean of the rates over their harmonic mean."""
     steps = sum(stretch.steps for stretch in stretches) or 1
-    return sum(s.total for s in stretches) * sum(s.inverses for s in stretches) / steps**2
+    total = sum(stretch.total for stretch in stretches)
+    inverses = sum(stretch.inverses for stretch in stretches)
+    return total * inverses / steps**2
 
 
 def _overhang(stretches: list[_Stretch], by_work: bool) -> float:
@@ -179,14 +189,14 @@ def _overhang(stretches: list[_Stretch], by_work: bool) -> float:
 
     A gap holds all of its steps but the first, and less than they and the step after them.
     """
-    wholes = [s.inverses if by_work else s.steps for s in stretches]
-    firsts = [s.first_inverses if by_work else s.first_steps for s in stretches]
+    wholes = [stretch.inverses if by_work else stretch.steps for stretch in stretches]
+    firsts = [stretch.first_inverses if by_work else stretch.first_steps for stretch in stretches]
     lasted_s = sum(stretch.gap_s for stretch in stretches[:-1])  # the last holds the job's exit
     unit_s = lasted_s / (sum(wholes[:-1]) or 1)
     unexplained_s = 0.0
-    for at, stretch in enumerate(stretches[:-1]):
-        shortest_s = unit_s * (wholes[at] - firsts[at])
-        longest_s = unit_s * (wholes[at] + firsts[at + 1])
+    for index, stretch in enumerate(stretches[:-1]):
+        shortest_s = unit_s * (wholes[index] - firsts[index])
+        longest_s = unit_s * (wholes[index] + firsts[index + 1])
         unexplained_s += max(0, shortest_s - stretch.gap_s, stretch.gap_s - longest_s)
     return unexplained_s / lasted_s
 
@@ -197,6 +207,6 @@ def _misfit(gaps: list[float], shares: list[float]) -> float:
 
 
 def _scatter(values: list[float]) -> float:
-    """Measure it in logarithms, so that a rare long pause counts for little."""
+    """Return how far values lie from their median, in logarithms so that a rare pause counts little."""
     centre = statistics.median(values)
     return sum(abs(math.log(value / centre)) for value in values)

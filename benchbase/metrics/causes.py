@@ -10,6 +10,8 @@ from benchbase.metrics.last_error import last_error, without_harmless_lines
 
 
 class Known(NamedTuple):
+    """An error that is known by its text in a log."""
+
     pattern: str
     cause: str  # \1 and so on stand for the pattern's groups
     remedy: str
@@ -139,10 +141,13 @@ KNOWN = (
 )
 
 
-def find_cause(log: str, own: Sequence[Known] = ()) -> Known | None:
-    """A suite's own words come first, but what the usual patterns know of the kind still holds."""
+def find_cause(log: str, known_errors: Sequence[Known] = ()) -> Known | None:
+    """Return the known error that a log shows.
+
+    A suite's `known_errors` come first, but the code that the usual patterns give still holds.
+    """
     usual = _first_match(log, KNOWN)
-    if of_suite := _first_match(log, own):
+    if of_suite := _first_match(log, known_errors):
         return of_suite._replace(code=(usual or of_suite).code)
     return usual
 
@@ -158,23 +163,23 @@ def _first_match(log: str, errors: Sequence[Known]) -> Known | None:
 
 
 def cause_of_ending(
-    logs: Sequence[str], own: Sequence[Known] = (), exception: str | None = None
+    logs: Sequence[str], known_errors: Sequence[Known] = (), exception: str | None = None
 ) -> Known | None:
     """Return the cause of the error that ended a program. Standard error comes first in `logs`."""
-    if exception and (known := find_cause(exception, own)):
+    if exception and (known := find_cause(exception, known_errors)):
         return known
     for log in logs:
         ending = last_error(log)
         # What is not that exception's traceback, the program printed before it and survived.
         if exception and not ending.is_traceback:
             continue
-        if known := find_cause(ending.text, own):
+        if known := find_cause(ending.text, known_errors):
             return known
         if ending.is_certain:
             break
     # A suite knows that its own lines are errors, even where the program dies of them later.
     for log in logs:
-        if known := _first_match(without_harmless_lines(log), own):
+        if known := _first_match(without_harmless_lines(log), known_errors):
             return known
     return None
 
@@ -182,9 +187,9 @@ def cause_of_ending(
 def with_cause(
     verdict: JobVerdict,
     logs: Sequence[str],
-    own: Sequence[Known] = (),
+    known_errors: Sequence[Known] = (),
     exception: str | None = None,
 ) -> JobVerdict:
-    if known := cause_of_ending(logs, own, exception):
+    if known := cause_of_ending(logs, known_errors, exception):
         return replace(verdict, cause=known.cause, cause_code=known.code, remedy=known.remedy)
     return verdict

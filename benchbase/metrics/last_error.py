@@ -90,7 +90,8 @@ def _messages(log: str) -> list[str]:
             goes_on = messages and (is_chained or messages[-1].startswith(_SURVIVED))
             if not goes_on:
                 messages.append(_TRACEBACK)
-            is_in_frames, is_chained = True, False
+            is_in_frames = True
+            is_chained = False
         elif line.startswith(_CAUSED):
             is_chained = True
         elif is_in_frames:

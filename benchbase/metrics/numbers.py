@@ -36,7 +36,7 @@ _UNIT_IN_A_LABEL = re.compile(r"[(\[]\s*([^\W\d_][^\s\d()\[\]]{0,20})[)\]]([\s:=
 
 
 class UnreadableNumber(ValueError):
-    """Its text goes on from "found '1,234' in FILE, which"."""
+    """A text that is no number. Its message goes on from "found '1,234' in FILE, which"."""
 
     def __init__(self, text: str, problem: str) -> None:
         super().__init__(problem)
@@ -51,12 +51,12 @@ class Printed(NamedTuple):
 
 @functools.cache
 def _tokens(separators: str) -> re.Pattern[str]:
-    """Durations in parts, clocks and numbers. `separators` are known to lie between numbers."""
-    marks, grouping = (
-        "".join(mark for mark in kind if mark not in separators) for kind in (".,", _GROUPING)
-    )
+    """Return a pattern for durations, clocks and numbers. `separators` lie only between numbers."""
+    marks = "".join(mark for mark in ".," if mark not in separators)
+    grouping = "".join(mark for mark in _GROUPING if mark not in separators)
     clock = rf"(?<![\w:])(?:{_DAYS})?\d+(?::[0-5]\d){{1,2}}(?:\.\d+)?(?![\d:])"
-    clock = "(?!)" if ":" in separators else clock
+    if ":" in separators:
+        clock = "(?!)"  # it never matches
     parts = r"\d+d(?: ?\d+(?:h|min|m|s))+\b|"
     parts += r"(?:\d+ ?(?:h|min|m) ?)+\d+(?:[.,]\d+)? ?s(?:ec)?\b|\d+h ?\d+m(?:in)?\b"
     number = rf"(?:(?<![\w.])\.)?\d+(?:[{marks}]\d+|[{grouping}]\d{{3}}(?!\d))*"
@@ -67,26 +67,37 @@ def _tokens(separators: str) -> re.Pattern[str]:
 
 
 def in_match(match: re.Match[str], units: str, decimal: str | None) -> Printed:
-    """The number that a pattern's group is, or is a part of."""
-    line, (start, end), pattern = match.string, match.span(match.re.groups), match.re.pattern
+    """Return the number that a pattern's group is, or is a part of."""
+    start, end = match.span(match.re.groups)
+    span = max(start, 0), max(end, 0)  # a group that took no part has -1
+    return _read(match.string, span, units, decimal, _separators(match, start, end))
+
+
+def _separators(match: re.Match[str], start: int, end: int) -> str:
+    """Return the marks that, by the pattern itself, lie between numbers and not within one."""
+    line = match.string
+    pattern = match.re.pattern
     beside = line[max(match.start(), start - 1) : start] + line[end : min(match.end(), end + 1)]
-    separators = "".join(
-        mark
-        for mark in ",:_'"
-        if mark not in line[start:end]
-        and (f"[^{mark}" in pattern or (mark in beside and mark in pattern.replace("(?:", "")))
-    )
-    separators += " " if line[end : match.end()].startswith(" ") else ""
-    return _read(line, max(start, 0), max(end, 0), units, decimal, separators)
+    separators = ""
+    for mark in ",:_'":
+        if mark in line[start:end]:
+            continue
+        is_written_beside = mark in beside and mark in pattern.replace("(?:", "")
+        if is_written_beside or f"[^{mark}" in pattern:
+            separators += mark
+    if line[end : match.end()].startswith(" "):
+        separators += " "
+    return separators
 
 
 def in_text(text: str, units: str, decimal: str | None) -> Printed:
-    return _read(text, 0, len(text), units, decimal, "")
+    return _read(text, (0, len(text)), units, decimal, separators="")
 
 
 def _read(
-    line: str, start: int, end: int, units: str, decimal: str | None, separators: str
+    line: str, span: tuple[int, int], units: str, decimal: str | None, separators: str
 ) -> Printed:
+    start, end = span
     captured = line[start:end]
     if not (lead := _STARTS_AS_A_NUMBER.match(captured)):
         raise UnreadableNumber(captured, "is not a finite number")
@@ -96,9 +107,11 @@ def _read(
     if line.startswith(MASK, token.end()) or line.endswith(MASK, 0, token.start()):
         raise UnreadableNumber(token[0], "has a secret masked in it")
     if token["parts"] or token["clock"]:
-        value, printed, rest = _seconds(token[0]), "s", token.end()
+        value = _seconds(token[0])
+        printed = "s"
+        rest = token.end()
     else:
-        value, printed, rest = _with_suffixes(token, units, decimal, " " in separators)
+        value, printed, rest = _with_suffixes(token, units, decimal, is_delimited=" " in separators)
     if any(map(str.isalnum, line[rest:end])) or not math.isfinite(value):
         raise UnreadableNumber(captured, "is not a finite number")
     if _SIGN.search(line, max(0, token.start() - 1), token.start()) or lead[0].strip()[:1] == "-":
@@ -130,44 +143,64 @@ def _seconds(text: str) -> float:
 def _with_suffixes(
     token: re.Match[str], units: str, decimal: str | None, is_delimited: bool
 ) -> tuple[float, str, int]:
-    """The value, the unit that follows it, and where they end.
+    """Return the value, the unit that follows it, and where they end.
 
     With `is_delimited`, the pattern itself says what follows the number.
     """
-    line, rest = token.string, token.end()
-    value, prefix, printed = _plain(token[0], decimal), "", ""
+    line = token.string
+    rest = token.end()
+    value = _plain(token[0], decimal)
+    prefix = ""
     # Spaces also part columns, so they group digits only where the rule's own unit follows.
     spaced = _SPACED_THOUSANDS.match(line, token.start()) if units and not is_delimited else None
     if spaced and (after := _UNIT.match(line, spaced.end())) and _is_like(after[1], units):
-        value, rest = float(spaced[0].replace(" ", "")), spaced.end()
+        value = float(spaced[0].replace(" ", ""))
+        rest = spaced.end()
     if suffix := _SUFFIX.match(line, rest):
-        prefix, rest = suffix[1] or suffix[2], suffix.end()
+        prefix = suffix[1] or suffix[2]
+        rest = suffix.end()
     if uncertainty := _UNCERTAINTY.match(line, rest):
-        value, rest = value * float(f"1e{uncertainty['exponent'] or 0}"), uncertainty.end()
+        value *= float(f"1e{uncertainty['exponent'] or 0}")
+        rest = uncertainty.end()
         if suffix := _SUFFIX.match(line, rest):  # in `1.2±0.1k`, it is that of both
-            prefix, rest = prefix or suffix[1] or suffix[2], suffix.end()
+            prefix = prefix or suffix[1] or suffix[2]
+            rest = suffix.end()
     elif (others := _SHARING_ITS_UNIT.match(line, rest)) and _is_scaled_unit(line, others.end()):
         rest = others.end()
-    if unit := _UNIT.match(line, rest):
+    printed, rest = _unit_at(token, rest, units)
+    if prefix:
+        value = _with_prefix(value, prefix, printed, units)
+    return value, printed, rest
+
+
+def _unit_at(token: re.Match[str], position: int, units: str) -> tuple[str, int]:
+    """Return the unit that follows a number at this position, if any, and where it ends."""
+    if unit := _UNIT.match(token.string, position):
         if unit[0] == "m" and parse_unit(units).of == "time":
-            printed, rest = "min", unit.end()
-        elif unit[0] in ("m", "g", "t") and unit[0] != units:
+            return "min", unit.end()
+        if unit[0] in ("m", "g", "t") and unit[0] != units:
             raise UnreadableNumber(
                 token[0] + unit[0], "ends in a suffix with several meanings. Give the rule units"
             )
-        elif unit[1].startswith("/"):
-            rest = unit.end()
-        elif parse_unit(unit[1]).is_scaled and not re.fullmatch("[kKMGT]i?", unit[1]):
-            printed, rest = unit[1], unit.end()
-    elif (unit := _UNIT_IN_BRACKETS.match(line, rest)) and parse_unit(unit[1]).is_scaled:
-        is_its_own = not units or _is_like(unit[1], units)
-        if is_its_own:
-            printed, rest = unit[1], unit.end()
-    if prefix and printed:
+        if unit[1].startswith("/"):
+            return "", unit.end()
+        if parse_unit(unit[1]).is_scaled and not re.fullmatch("[kKMGT]i?", unit[1]):
+            return unit[1], unit.end()
+    elif unit := _UNIT_IN_BRACKETS.match(token.string, position):
+        fits_the_rule = not units or _is_like(unit[1], units)
+        if fits_the_rule and parse_unit(unit[1]).is_scaled:
+            return unit[1], unit.end()
+    return "", position
+
+
+def _with_prefix(value: float, prefix: str, printed: str, units: str) -> float:
+    """Scale a value by a prefix such as k, unless the rule's units say the same already."""
+    starts_the_units = prefix.lower() == units[:1].lower() and units[:1] not in "mgt"
+    if printed:
         value *= multiplier(prefix)
-    elif prefix and (prefix[1:] or prefix.lower() != units[:1].lower() or units[:1] in "mgt"):
+    elif not starts_the_units:
         value *= multiplier(prefix) / parse_unit(units).prefix
-    return float(f"{value:.15g}") if prefix else value, printed, rest
+    return float(f"{value:.15g}")
 
 
 def _is_like(printed: str, units: str) -> bool:
@@ -198,10 +231,11 @@ def _plain(token: str, decimal: str | None) -> float:
 
 
 def _from_label(before: str, units: str) -> str:
-    """As in `Mean TTFT (ms): 12`, or further back in `clat (usec): min=3, avg=9`."""
-    for label in list(_UNIT_IN_A_LABEL.finditer(before))[-1:]:
-        unit = parse_unit(label[1])
-        fits = unit.of == parse_unit(units).of if units else label.end() == len(before)
-        if fits and unit.is_scaled:
-            return label[1]
-    return ""
+    """Return the unit in a label such as `Mean TTFT (ms): 12` or `clat (usec): min=3, avg=9`."""
+    labels = list(_UNIT_IN_A_LABEL.finditer(before))
+    if not labels:
+        return ""
+    label = labels[-1]
+    unit = parse_unit(label[1])
+    fits = unit.of == parse_unit(units).of if units else label.end() == len(before)
+    return label[1] if fits and unit.is_scaled else ""

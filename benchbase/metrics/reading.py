@@ -1,5 +1,6 @@
 """What a reader makes of a tool's output. A job stores it as its `reading` event."""
 
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -34,10 +35,10 @@ class Curve(Struct, frozen=True):
     points: list[tuple[float, float]]
 
     def label(self, x: float) -> str:
-        """Such as 64KiB."""
+        """Return the name of a point, such as 64KiB."""
         if self.x_units != "B":
             return f"{x:g}"
-        power = next((n for n in (4, 3, 2, 1) if x and x % 1024**n == 0), 0)
+        power = next((exponent for exponent in (4, 3, 2, 1) if x and x % 1024**exponent == 0), 0)
         return f"{x / 1024**power:.0f}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
@@ -55,7 +56,7 @@ class Reading(Struct, frozen=True):
 
 
 def points_of(curves: dict[str, Curve]) -> dict[str, Quantity]:
-    """By names such as `busbw@1GiB`."""
+    """Return every point of the curves, by names such as `busbw@1GiB`."""
     return {
         f"{name}@{curve.label(x)}": Quantity(y, curve.units)
         for name, curve in curves.items()
@@ -81,26 +82,27 @@ def as_named(
 
 
 def stored_reading(reading: Reading) -> dict[str, Any]:
-    """Each process's own value stays in the tool's output, which the run keeps."""
+    """Return a reading as its event. Each process's own value stays only in the tool's output."""
     metrics = {name: replace(quantity, processes=[]) for name, quantity in reading.metrics.items()}
     stored: dict[str, Any] = msgspec.to_builtins(replace(reading, metrics=metrics))
     return {**stored, "version": RULES_VERSION}
 
 
 def as_jobs(reading: Reading) -> list[Reading]:
-    """Separate processes are repeats, so they give an interval. Rounds inside one do not.
+    """Split a reading into jobs by the tool's processes, which are repeats and give an interval.
 
-    Each job is a stretch of them, since a process is like those that ran just before it.
+    Rounds inside one process do not. Each job is a stretch of processes, since a process is like
+    those that ran just before it.
     """
     count = min(_MOST_JOBS, *(len(quantity.processes) for quantity in reading.metrics.values()))
     if count < 2:
         return [reading]
     jobs = [replace(reading, metrics={}) for _ in range(count)]
     for name, whole in reading.metrics.items():
-        ends = [len(whole.processes) * n // count for n in range(count + 1)]
-        means = [fmean(whole.processes[ends[n] : ends[n + 1]]) for n in range(count)]
+        edges = [len(whole.processes) * index // count for index in range(count + 1)]
+        means = [fmean(whole.processes[start:end]) for start, end in pairwise(edges)]
         scale = whole.value / (fmean(means) or 1)  # unequal stretches must keep the tool's mean
-        for n, job in enumerate(jobs):
-            samples = whole.samples * (n + 1) // count - whole.samples * n // count
-            job.metrics[name] = replace(whole, value=means[n] * scale, samples=samples)
+        for index, job in enumerate(jobs):
+            samples = whole.samples * (index + 1) // count - whole.samples * index // count
+            job.metrics[name] = replace(whole, value=means[index] * scale, samples=samples)
     return jobs

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _COUNTS_STEPS = re.compile(r"(?i)step|epoch|iter|timestamp")
 _NEED_EVERY_ROW = ("min", "max", "sum")
 
-Snapshot = dict[Path, tuple[int, int]]
+FileVersions = dict[Path, tuple[int, int]]
 
 
 class RuleError(Exception):
@@ -41,7 +41,7 @@ class EmptyFile(Exception):
 
 
 def result_files(benchmark: Benchmark) -> list[str]:
-    """Globs for the files that its rules and its reader may read."""
+    """Return globs for the files that the benchmark's rules and its reader may read."""
     patterns = [rule.file for rule in benchmark.metrics.values() if rule.file]
     return [*patterns, *reader_files(benchmark.reader)]
 
@@ -52,8 +52,8 @@ def reader_files(settings: ReaderSettings | None) -> Sequence[str]:
     return [settings.file] if settings.file else find_reader(settings.name).files
 
 
-def snapshot(folder: Path, patterns: Sequence[str]) -> Snapshot:
-    """The files that are there already, so that those a job wrote can be told apart."""
+def snapshot(folder: Path, patterns: Sequence[str]) -> FileVersions:
+    """Return the files that are there already, so that those a job wrote can be told apart."""
     paths = {path for pattern in patterns for path in _glob(folder, pattern)}
     return {path: _version(path) for path in paths}
 
@@ -70,7 +70,7 @@ def _version(path: Path) -> tuple[int, int]:
     return status.st_mtime_ns, status.st_size
 
 
-def new_files(folder: Path, pattern: str, before: Snapshot) -> list[Path]:
+def new_files(folder: Path, pattern: str, before: FileVersions) -> list[Path]:
     return [path for path in _glob(folder, pattern) if before.get(path) != _version(path)]
 
 
@@ -96,8 +96,9 @@ def in_log(path: Path, pattern: str, rule: MetricRule) -> Iterator[Printed]:
             read_to = 0
             for match in compiled.finditer(line):
                 if match.start(compiled.groups) >= read_to or not read_to:  # not the rest of one
-                    yield (found := numbers.in_match(match, rule.units, rule.decimal))
-                    read_to = found.end
+                    printed = numbers.in_match(match, rule.units, rule.decimal)
+                    read_to = printed.end
+                    yield printed
     except UnreadableNumber as error:
         raise _unreadable(error, path) from None
 
@@ -107,31 +108,28 @@ def _unreadable(error: UnreadableNumber, path: Path) -> RuleError:
 
 
 def in_file(path: Path, key: str, rule: MetricRule) -> list[Printed]:
-    """Also of a job's standard output, where JSON or CSV may stand among other lines."""
+    """Return the numbers under a key in a JSON or CSV file.
+
+    The file may be a job's standard output, where JSON or CSV may stand among other lines.
+    """
     try:
-        text, kind = read_text(path, limits.CSV_FILE_BYTES), path.suffix.lower()
+        text = read_text(path, limits.CSV_FILE_BYTES)
+        kind = path.suffix.lower()
         is_table = kind in (".csv", ".tsv")
-        if text.strip() in ("", "{}", "[]", "null") or (
-            is_table and not text.strip().splitlines()[1:]
-        ):
+        has_only_a_header = is_table and len(text.strip().splitlines()) < 2
+        if has_only_a_header or text.strip() in ("", "{}", "[]", "null"):
             raise EmptyFile
         if kind == ".stdout":
-            documents = list(json_documents(text := printable(text)))
+            text = printable(text)
+            documents = list(json_documents(text))
             is_table = not documents
         elif not is_table:
             lines = text.splitlines() if kind == ".jsonl" else [text]
             documents = [json.loads(line) for line in lines if line.strip()]
         if is_table:
             return _in_table(text, path, key, rule)
-        found = [value for document in documents for value in _find(document, key)]
-        if not found and _is_query(key):
-            found = [value for document in documents for value in _queried(document, key)]
-            if not found:  # the lines of JSON Lines are rows
-                documents = [documents]
-                found = _queried(documents[0], key)
-            if rule.reduce in _NEED_EVERY_ROW and _skips_a_null(documents, key):
-                raise _lacks_a_row(rule, path, key)
-        return [numbers.in_text(str(item), rule.units, rule.decimal) for item in _flat(found)]
+        values = _in_documents(documents, path, key, rule)
+        return [numbers.in_text(str(value), rule.units, rule.decimal) for value in _flat(values)]
     except (BenchError, Unreadable, JMESPathError) as error:
         raise RuleError(f"cannot be read: {' '.join(str(error).split()).rstrip('.')}") from None
     except UnreadableNumber as error:
@@ -140,12 +138,28 @@ def in_file(path: Path, key: str, rule: MetricRule) -> list[Printed]:
         raise RuleError(f"cannot be read: {path.name} is not JSON ({error})") from None
 
 
+def _in_documents(documents: list[Any], path: Path, key: str, rule: MetricRule) -> list[Any]:
+    values = [value for document in documents for value in _find(document, key)]
+    if values or not _is_query(key):
+        return values
+    values = [value for document in documents for value in _queried(document, key)]
+    if not values:  # the lines of JSON Lines are the rows of one list
+        values = _queried(documents, key)
+        documents = [documents]
+    if rule.reduce in _NEED_EVERY_ROW and _skips_a_null(documents, key):
+        raise _lacks_a_row(rule, path, key)
+    return values
+
+
 def _in_table(text: str, path: Path, key: str, rule: MetricRule) -> list[Printed]:
     from benchbase.core.tables import table_of
 
     picks_rows = key.startswith(("[?", "[0]", "[-", "[*]")) or "([" in key
-    title = re.findall(r'"([^"]+)"|(\w+)', key)[-1] if picks_rows else (key,)
-    table = table_of(text, path, rule.decimal, a_title="".join(title))
+    title = key
+    if picks_rows:  # the last name in such a query is a column's
+        quoted, bare = re.findall(r'"([^"]+)"|(\w+)', key)[-1]
+        title = quoted or bare
+    table = table_of(text, path, rule.decimal, a_title=title)
     # A training log leaves cells empty by design, where a row for each device does not.
     is_a_log = any(map(_COUNTS_STEPS.search, table.header))
     needs_every_row = rule.reduce in _NEED_EVERY_ROW and not is_a_log
@@ -158,7 +172,8 @@ def _in_table(text: str, path: Path, key: str, rule: MetricRule) -> list[Printed
         column = table.find(key)
         if "nan" in map(str.lower, table.texts(column)):
             raise UnreadableNumber("NaN", "is not a finite number")
-        values, units = table.numbers(column), table.units(column)
+        values = table.numbers(column)
+        units = table.units(column)
         if needs_every_row and None in values:
             raise _lacks_a_row(rule, path, key)
         texts = [f"{value!r} {units}" for value in values if value is not None]
@@ -191,8 +206,11 @@ def _rows_and_query(table: "Table", query: str) -> tuple[list[dict[str, Any]], s
     for column, title in enumerate(table.header):
         columns[title] = table.texts(column)
         if title in query and table.is_numeric(column):
-            values, units = table.numbers(column), table.units(column)
-            columns[title] = [f"{v!r} {units}" if units and v is not None else v for v in values]
+            values = table.numbers(column)
+            units = table.units(column)
+            columns[title] = [
+                f"{value!r} {units}" if units and value is not None else value for value in values
+            ]
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return rows, re.sub(r"'(-?(?:0|[1-9]\d*)(?:\.\d+)?)'", r"`\1`", query)
 
@@ -204,22 +222,29 @@ def _is_query(key: str) -> bool:
 
 
 def _queried(document: Any, query: str) -> list[Any]:
-    found = jmespath.search(query, document)
-    return [] if found is None or found == [] else [found]
+    answer = jmespath.search(query, document)
+    return [] if answer is None or answer == [] else [answer]
 
 
 def _flat(values: list[Any]) -> list[Any]:
-    return [item for value in values for item in (_flat(value) if type(value) is list else [value])]
+    flat = []
+    for value in values:
+        if type(value) is list:
+            flat += _flat(value)
+        else:
+            flat.append(value)
+    return flat
 
 
 def _find(document: Any, key: str) -> list[Any]:
-    """A dotted path from the top, if there is one; else the key or path at any depth."""
-    return ("." in key and _follow(document, key)) or [
-        value for node in _nodes(document) for value in _follow(node, key)
-    ]
+    """Return the value at a dotted path from the top, or else all under the key at any depth."""
+    if "." in key and (from_the_top := _follow(document, key)):
+        return from_the_top
+    return [value for node in _nodes(document) for value in _follow(node, key)]
 
 
 def _follow(node: Any, path: str) -> list[Any]:
+    """Return the value at a dotted path in a list of one, or an empty list if there is none."""
     children = dict(enumerate(node)) if isinstance(node, list) and path[:1].isdigit() else node
     if not isinstance(children, dict):
         return []

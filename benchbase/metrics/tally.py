@@ -21,6 +21,7 @@ _NUMBERS = (float, int)
 _LARGEST = 1e150  # its square is still finite
 _INSTANT_S = 1e-9
 _KEPT_LINES = 200
+_KEPT_MESSAGES = 50
 _EARLIEST_CLOCK = 1e9  # a smaller `time` is a duration
 _RATE_KEYS = frozenset(["task", "rate", "units", "time", "timed_by"])
 _NOT_METRICS = _RATE_KEYS | {"progress", "warmup_rate", "step", "epoch", "$queued"}
@@ -33,16 +34,15 @@ class Stream(NamedTuple):
 
     @property
     def is_of_times(self) -> bool:
-        """Its units are such as s/it."""
+        """Whether it gives the times of steps, in units such as s/it."""
         return parse_unit(self.units).nature == "time"
 
 
 class _Batch(NamedTuple):
     """What one batch of events adds. A position is an event's number within the job."""
 
-    rates: dict[
-        tuple[str, str, bool], list[tuple[float, float, int, float]]
-    ]  # as Series takes them
+    # By the fields of a Stream: each rate with its time, position and seconds, as Series takes them.
+    rates: dict[tuple[str, str, bool], list[tuple[float, float, int, float]]]
     values: dict[str, list[tuple[float, int]]]  # with their positions
 
 
@@ -97,26 +97,29 @@ class Tally:
         for key, samples in batch.rates.items():
             stream = Stream(*key)
             if stream in self.rates or len(self.rates) < limits.JOB_METRICS:
-                self.rates[stream] = series = self.rates.get(stream) or Series()
-                series.extend(*zip(*samples, strict=True))
+                self.rates[stream] = self.rates.get(stream) or Series()
+                self.rates[stream].extend(*zip(*samples, strict=True))
             if stream == self.main_stream():
                 self.latest_rate = (samples[-1][0], stream.units)
         for name, pairs in batch.values.items():
             if name in self.values or len(self.values) < limits.JOB_METRICS:
                 numbers, positions = zip(*pairs, strict=True)
-                self.values[name] = series = self.values.get(name) or Series()
-                series.extend(numbers, positions=positions)
+                self.values[name] = self.values.get(name) or Series()
+                self.values[name].extend(numbers, positions=positions)
 
     def _read(self, events: list[Event]) -> _Batch:
-        """Its loop is half of a report's time, so the usual rate takes the fewest steps."""
-        batch, train_rates = _Batch(defaultdict(list), defaultdict(list)), []
-        nan, last_task, last_units, last_timed = math.nan, None, None, None
+        """Take in all but the series of numbers, and return those.
+
+        This loop is half of a report's time, so the usual rate takes the fewest steps and no call.
+        """
+        batch = _Batch(rates=defaultdict(list), values=defaultdict(list))
+        train_rates = []
+        nan = math.nan
+        last_task = last_units = last_timed = None
         for position, event in enumerate(events, self._events):
             data = event.data
             if event.event != "data":
-                if event.event == "line" and type(data) is str:
-                    self._lines.append(data[-1000:])
-                self._note(event.event, data if type(data) is dict else {})
+                self._note(event.event, data)
                 continue
             if type(data) is not dict:
                 continue
@@ -124,7 +127,9 @@ class Tally:
             if "seconds" in data and "work" in data:
                 data, seconds = _as_rate(data)
             if "rate" in data:
-                rate, task, units = data["rate"], data.get("task"), data.get("units")
+                rate = data["rate"]
+                task = data.get("task")
+                units = data.get("units")
                 is_number = type(rate) is float or type(rate) is int
                 is_valid = is_number and 0.0 <= rate < _LARGEST
                 if task == "train" and (is_valid or (is_number and not abs(rate) > _LARGEST)):
@@ -133,7 +138,8 @@ class Tally:
                 if event.rank or self.stopped:
                     pass
                 elif is_valid:
-                    timed, time = "timed_by" in data, data.get("time")
+                    timed = "timed_by" in data
+                    time = data.get("time")
                     if type(time) is not float or time < _EARLIEST_CLOCK:
                         time = event.time or time  # when it was given, or read
                     if task != last_task or units != last_units or timed is not last_timed:
@@ -144,13 +150,14 @@ class Tally:
                     self.invalid_rates += 1
                     self.invalid_train_rates += task == "train"
                 if (len(data) == 3 and task and units) or _RATE_KEYS.issuperset(data):
-                    continue
+                    continue  # it holds nothing but the rate
             self._other_data(data, position, batch, is_main=not event.rank)
         self._events += len(events)
         self.train_rates.extend(train_rates)
         return batch
 
     def _in_its_first_units(self, name: str, value: float, data: dict[str, Any]) -> float:
+        """Return a value in the units that its metric first came in, if it can be converted."""
         units = str(data["units"])
         if name not in self.units and len(self.units) < limits.JOB_METRICS:
             self.units[name] = units
@@ -171,28 +178,44 @@ class Tally:
                     if len(self.invalid_values) < limits.JOB_METRICS or name.endswith("loss"):
                         self.invalid_values.add(name)
                 elif is_main:
-                    if "units" in data and "rate" not in data and "warmup_rate" not in data:
-                        value = self._in_its_first_units(name, value, data)
-                    batch.values[name].append((value, position))
+                    has_units = "units" in data and "rate" not in data and "warmup_rate" not in data
+                    number = self._in_its_first_units(name, value, data) if has_units else value
+                    batch.values[name].append((number, position))
             elif name == "warmup_rate" and is_main and not (self.rates or batch.rates):
-                self.skipped_rates = [*(self.skipped_rates[:1] or [position]), position]
+                first = self.skipped_rates[0] if self.skipped_rates else position
+                self.skipped_rates = [first, position]
             elif name == "progress" and is_main:
                 self._progress(value)
             elif name in ("gpudata", "devicedata") and type(value) is dict:
-                seen = sum(series.count for series in self.rates.values())
-                seen += sum(map(len, batch.rates.values()))
-                for device, reading in value.items():
-                    if type(reading) is dict:
-                        self.devices[device].add(reading, data.get("time"), seen)
+                self._device_readings(value, data.get("time"), batch)
             elif name == "sizes" and type(value) is dict and is_main:
                 self.sizes.update(value)
+
+    def _device_readings(self, readings: dict[str, Any], time: Any, batch: _Batch) -> None:
+        rates_seen = sum(series.count for series in self.rates.values())
+        rates_seen += sum(map(len, batch.rates.values()))
+        for device, reading in readings.items():
+            if type(reading) is dict:
+                self.devices[device].add(reading, time, rates_seen)
 
     def _progress(self, value: Any) -> None:
         match value:
             case [int() | float() as done, int() | float() as total] if 0 <= done <= total > 0:
                 self.progress = done / total
 
-    def _note(self, kind: str, data: dict[str, Any]) -> None:
+    def _note(self, kind: str, data: Any) -> None:
+        """Take in an event of any kind but `data`."""
+        if kind == "line":
+            if type(data) is str:
+                self._lines.append(data[-1000:])
+            return
+        fields = data if type(data) is dict else {}
+        self._note_the_course(kind, fields)
+        self._note_a_remark(kind, fields)
+        self._note_a_result(kind, fields)
+
+    def _note_the_course(self, kind: str, data: dict[str, Any]) -> None:
+        """Take in an event that tells how the job began, where it ran or how it ended."""
         if kind == "config":
             self.config = data
         elif kind == "start":
@@ -200,30 +223,35 @@ class Tally:
             self.starts += 1
         elif kind == "end":
             self.end = data
-        elif kind == "usage" and all(
-            type(data.get(key)) in _NUMBERS for key in ("cpu_time", "peak_memory")
-        ):
-            self.own_usage["cpu_time"] = self.own_usage.get("cpu_time", 0) + data["cpu_time"]
-            self.own_usage["peak_memory"] = max(
-                self.own_usage.get("peak_memory", 0), data["peak_memory"]
-            )
         elif kind == "stop":
             self.stopped = True
             self.abandoned |= "abandoned" in data
-        elif kind == "error" and data.get("type") != "SystemExit":
+        elif kind == "rank" and type(data.get("rank")) is int:
+            self.hosts_by_rank[data["rank"]] = shorten(printable(str(data.get("host"))), 255)
+        elif kind == "phase":
+            self.finished |= data.get("name") == "finalize"
+
+    def _note_a_remark(self, kind: str, data: dict[str, Any]) -> None:
+        """Take in an event that holds an error or a message."""
+        if kind == "error" and data.get("type") != "SystemExit":
             self.error = self.error or _described(data)
         elif kind == "overseer_error":
             self.instrument_error = self.instrument_error or _described(data)
-        elif kind == "tuning":
-            self.tuning = data
         elif kind == "stage":
             self.stage = _message(data)
         elif kind == "skip":
             self.skip_reason = _message(data) or "the benchmark gave no reason"
         elif kind == "format_error":
             self.unreadable_records += 1
-        elif kind == "message" and len(self.messages) < 50:
+        elif kind == "message" and len(self.messages) < _KEPT_MESSAGES:
             self.messages.append(_message(data))
+
+    def _note_a_result(self, kind: str, data: dict[str, Any]) -> None:
+        """Take in an event that holds something measured."""
+        if kind == "usage":
+            self._add_usage(data)
+        elif kind == "tuning":
+            self.tuning = data
         elif kind == "metric" and type(data.get("value")) in _NUMBERS:
             self.extracted[str(data.get("name"))] = data
             if data.get("version") != RULES_VERSION or "units" not in data:
@@ -237,16 +265,25 @@ class Tally:
                 self.curves[str(data.get("name"))] = msgspec.convert(data, Curve)
             except msgspec.ValidationError:
                 self.unreadable_records += 1
-        elif kind == "rank" and type(data.get("rank")) is int:
-            self.hosts_by_rank[data["rank"]] = shorten(printable(str(data.get("host"))), 255)
-        elif kind == "phase":
-            self.finished |= data.get("name") == "finalize"
+
+    def _add_usage(self, of_a_rank: dict[str, Any]) -> None:
+        if any(type(of_a_rank.get(key)) not in _NUMBERS for key in ("cpu_time", "peak_memory")):
+            return
+        usage = self.own_usage
+        usage["cpu_time"] = usage.get("cpu_time", 0) + of_a_rank["cpu_time"]
+        usage["peak_memory"] = max(usage.get("peak_memory", 0), of_a_rank["peak_memory"])
 
     def take_reading(self, reading: Reading) -> None:
-        """It replaces any earlier one, with that one's sizes and curves."""
+        """Take a reading in place of any earlier one, and of that one's sizes and curves."""
         if self.reading:
-            self.sizes = {k: size for k, size in self.sizes.items() if k not in self.reading.sizes}
-            self.curves = {k: c for k, c in self.curves.items() if k not in self.reading.curves}
+            self.sizes = {
+                name: size for name, size in self.sizes.items() if name not in self.reading.sizes
+            }
+            self.curves = {
+                name: curve
+                for name, curve in self.curves.items()
+                if name not in self.reading.curves
+            }
         self.reading = reading
         self.sizes.update(reading.sizes)
         self.curves.update(reading.curves)
@@ -255,9 +292,18 @@ class Tally:
         self.reading = self.reading and replace(self.reading, sizes_are_partial=True)
 
     def main_stream(self) -> Stream | None:
-        """The task "train", else the first; a rate that the script gave before one we timed."""
-        candidates = [s for s in self.rates if s.task == "train" or not self.invalid_train_rates]
-        return min(candidates, key=lambda s: (s.task != "train", s.timed_by), default=None)
+        """Return the rates of the task "train", or else the first task's.
+
+        A rate that the script gave comes before one that we timed.
+        """
+        candidates = [
+            stream
+            for stream in self.rates
+            if stream.task == "train" or not self.invalid_train_rates
+        ]
+        return min(
+            candidates, key=lambda stream: (stream.task != "train", stream.timed_by), default=None
+        )
 
 
 def _message(data: dict[str, Any]) -> str:
@@ -270,8 +316,9 @@ def _described(error: dict[str, Any]) -> str:
 
 
 def _as_rate(data: dict[str, Any]) -> tuple[dict[str, Any], float]:
-    """A window's `work` and `seconds` as its rate and duration, unless they mean something else."""
-    work, seconds = data["work"], data["seconds"]
+    """Return a window's `work` and `seconds` as a rate and a duration, unless they mean something else."""
+    work = data["work"]
+    seconds = data["seconds"]
     rate = math.nan
     if all(type(part) in _NUMBERS and 0 <= part < _LARGEST for part in (work, seconds)):
         seconds = max(seconds, _INSTANT_S)
@@ -288,7 +335,9 @@ def _as_rate(data: dict[str, Any]) -> tuple[dict[str, Any], float]:
 
 
 def given_values(batches: Iterable[list[Event]], name: str, start: float) -> Iterator[float]:
-    """Each value of one metric from the position `start` on, from a second reading of a job."""
+    """Yield each value of one metric from the position `start` on, from a second reading of a job."""
     tally = Tally()
     for events in batches:
-        yield from (value for value, at in tally._read(events).values[name] if at >= start)
+        yield from (
+            value for value, position in tally._read(events).values[name] if position >= start
+        )

@@ -28,7 +28,7 @@ def bucket_rates(series: Series) -> list[float]:
         return list(series.totals)
     if _has_windows(series, 0):
         return [work / seconds for work, seconds in zip(series.work, series.seconds, strict=True)]
-    return [series.harmonic_mean(at, at + 1) for at in range(len(series.counts))]
+    return [series.harmonic_mean(bucket, bucket + 1) for bucket in range(len(series.counts))]
 
 
 def warmup_buckets(series: Series, are_times: bool = False) -> int:
@@ -43,16 +43,17 @@ def warmup_buckets(series: Series, are_times: bool = False) -> int:
 
 
 def throughput(series: Series, skipped: int) -> Throughput:
-    """Of the buckets after the first `skipped`."""
-    rates, at_equal_work = bucket_rates(series)[skipped:], series.harmonic_mean(skipped)
+    """Return the work over the time of the buckets after the first `skipped`."""
+    rates = bucket_rates(series)[skipped:]
+    at_equal_work = series.harmonic_mean(skipped)
     limit = _IMPOSSIBLE * sorted(rates)[-2 - len(rates) // 10] if len(rates) >= 4 else 0
     kept = range(skipped, len(series.counts))
-    possible = [at for at in kept if not 0 < limit < series.highs[at]] or kept
+    possible = [bucket for bucket in kept if not 0 < limit < series.highs[bucket]] or kept
     impossible = len(kept) - len(possible)
-    plain = math.fsum(series.totals[at] for at in possible) / sum(
-        series.counts[at] for at in possible
-    )
-    doubts, flaw = [], None
+    count = sum(series.counts[bucket] for bucket in possible)
+    plain = math.fsum(series.totals[bucket] for bucket in possible) / count
+    doubts = []
+    flaw = None
     if _has_windows(series, skipped):
         value = math.fsum(series.work[skipped:]) / math.fsum(series.seconds[skipped:])
     else:
@@ -96,11 +97,12 @@ def _of_bare_rates(
 
 
 def _drift(rates: list[float]) -> tuple[float, float] | None:
-    """The levels of the first third and the last, if they are apart by more than they scatter."""
+    """Return the levels of the first third and the last, if they are further apart than they scatter."""
     third = len(rates) // 3
     if third < 3:
         return None
-    early, late = (statistics.quantiles(part, n=4) for part in (rates[:third], rates[-third:]))
+    early = statistics.quantiles(rates[:third], n=4)
+    late = statistics.quantiles(rates[-third:], n=4)
     low, high = sorted([early, late], key=lambda quartiles: quartiles[1])
     is_apart = low[2] < high[0] and high[1] > (1 + _DRIFT) * low[1]
     return (early[1], late[1]) if is_apart else None

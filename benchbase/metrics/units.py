@@ -70,8 +70,8 @@ class Unit(Struct, frozen=True):
 
 
 def multiplier(prefix: str) -> float:
-    """Of k, M, Gi and so on."""
-    base = 1024.0 if prefix[1:] else 1000.0
+    """Return the factor of a prefix such as k, M or Gi."""
+    base = 1024.0 if prefix.endswith("i") else 1000.0
     return base ** ("kmgtp".index(prefix[0].lower()) + 1) if prefix else 1.0
 
 
@@ -80,32 +80,40 @@ def _word(word: str) -> Unit:
         if re.fullmatch(pattern, word, re.IGNORECASE):
             return Unit("time", seconds)
     for pattern, (of, size, per_second) in _WORDS.items():
-        if found := re.fullmatch(f"([kKmMgGtTpP]i?)??(?:{pattern})", word):
-            prefix = found[1] or ""
-            size = 1.0 if word.islower() and word.endswith("b") else size  # mb/s, in haste
+        if match := re.fullmatch(f"([kKmMgGtTpP]i?)??(?:{pattern})", word):
+            prefix = match[1] or ""
+            means_bytes = word.islower() and word.endswith("b")  # mb/s, written in haste
             scale = 1e-3 if (prefix, of) == ("m", "energy") else multiplier(prefix)
-            return Unit(of, size, scale, Unit("time") if per_second else None)
+            return Unit(
+                of, 1.0 if means_bytes else size, scale, Unit("time") if per_second else None
+            )
     return Unit("count", prefix=multiplier(word) if re.fullmatch("[kKMGT]i?", word) else 1.0)
 
 
 @functools.lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit:
-    """A word that is not known is a thing that is counted."""
+    """Return what a text of units measures. A word that is not known is a thing that is counted."""
     top, *below = re.split(r"\s*/\s*|\s+per\s+", text.strip())
     first, *others = re.findall(r"[^\W\d_]+", top) or [""]
     unit = _word(first)
     if others and (unit.of, unit.per) == ("count", None):  # M items, or output tokens
         last = _word(others[-1])
         unit = replace(last, prefix=last.prefix * unit.prefix)
-    divisors = [_word(word) for part in below for word in re.findall(r"[^\W\d_]+", part)[:1]]
+    first_words = (re.search(r"[^\W\d_]+", part) for part in below)
+    divisors = [_word(word[0]) for word in first_words if word]
     divisors.sort(key=lambda divisor: divisor.of != "time")  # tokens/GPU/s is a rate
     return replace(unit, per=divisors[0]) if divisors else unit
 
 
 def converted(value: float, units: str, wanted: str) -> float | None:
-    """None if they measure different things. Seconds an item become items a second."""
-    old, new = parse_unit(units), parse_unit(wanted)
-    old_size, new_size = old.size * old.prefix, new.size * new.prefix
+    """Return a value in other units, or None if they measure different things.
+
+    Seconds an item become items a second.
+    """
+    old = parse_unit(units)
+    new = parse_unit(wanted)
+    old_size = old.size * old.prefix
+    new_size = new.size * new.prefix
     if old.per and new.per:
         old_size /= old.per.size * old.per.prefix
         new_size /= new.per.size * new.per.prefix
@@ -125,17 +133,20 @@ def _words_of(name: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def nature_of(name: str, units: str) -> Nature | None:
-    """By its units; without any, by its name."""
+    """Say whether a metric is a time or a rate, by its units or, without any, by its name."""
     if units:
         return parse_unit(units).nature
     words = _words_of(name)
     if _NOT_DURATIONS.intersection(words.split()):
         return None
-    return "rate" if _RATE_WORDS.search(words) else "time" if _TIME_WORDS.search(words) else None
+    if _RATE_WORDS.search(words):
+        return "rate"
+    return "time" if _TIME_WORDS.search(words) else None
 
 
 @functools.lru_cache(maxsize=4096)
 def direction_of(name: str, units: str) -> Better | None:
+    """Say which way a metric gets better, or return None if its name and units do not tell."""
     nature = nature_of(name, units)
     is_memory = _MEMORY_WORDS.search(_words_of(name)) and parse_unit(units).of == "data"
     if nature == "rate":
@@ -145,7 +156,7 @@ def direction_of(name: str, units: str) -> Better | None:
 
 @functools.lru_cache(maxsize=4096)
 def is_cost(name: str) -> bool:
-    """A loss, or a count of things that went wrong."""
+    """Say whether a metric is a loss, or a count of things that went wrong."""
     return bool(_COST_WORDS.search(_words_of(name)))
 
 

@@ -173,10 +173,10 @@ def rule_direction(name: str, rule: dict[str, Any], units: str) -> Literal["high
     return rule.get("better") or inferred or ("lower" if is_burden(name, units) else "higher")
 
 
-def _by_rule(name: str, rule: dict[str, Any], found: dict[str, Any]) -> Measure:
-    units = str(found.get("units") or rule.get("units") or "")
+def _by_rule(name: str, rule: dict[str, Any], event: dict[str, Any]) -> Measure:
+    units = str(event.get("units") or rule.get("units") or "")
     better = rule_direction(name, rule, units)
-    return Measure(found["value"], units, better, rule_nature(name, rule, units))
+    return Measure(event["value"], units, better, rule_nature(name, rule, units))
 
 
 def _resources(tally: Tally) -> dict[str, Measure]:

@@ -29,7 +29,7 @@ class MpiFit(Word):
 
 
 def judge(tally: Tally, values: JobValues, ending: Ending, limit_s: float | None) -> JobVerdict:
-    """`metrics` rules and the headline that they give are judged by the caller."""
+    """Return the verdict on a job. The caller judges `metrics` rules and the headline that they give."""
     code = ending.return_code
     if ending.ended_by == "interrupt":
         return cut_off("was interrupted")
@@ -50,11 +50,17 @@ def judge(tally: Tally, values: JobValues, ending: Ending, limit_s: float | None
         return failed(Reason.BAD_METRIC, "gave a NaN or infinite loss, so its work was not real")
     if values.by_rule or values.headline != "rate":
         return JobVerdict(Status.OK)
+    return _judge_rates(tally, values)
+
+
+def _judge_rates(tally: Tally, values: JobValues) -> JobVerdict:
     if tally.invalid_rates > max(min(1, values.samples), _STRAY_SHARE * values.samples):
         return failed(Reason.BAD_METRIC, f"gave {invalid_rates(tally)}, and {values.samples} valid")
     main = tally.main_stream()
     units = [
-        s.units for s in tally.rates if main and (s.task, s.timed_by) == (main.task, main.timed_by)
+        stream.units
+        for stream in tally.rates
+        if main and (stream.task, stream.timed_by) == (main.task, main.timed_by)
     ]
     if len(set(units) - {""}) > 1:
         both = " and ".join(units[:2])
@@ -65,14 +71,18 @@ def judge(tally: Tally, values: JobValues, ending: Ending, limit_s: float | None
 
 
 def misplaced_ranks(tally: Tally) -> JobVerdict | None:
-    """A launcher's flags or hosts may overrule the entry, whose name the result would still bear."""
-    asked, hosts = tally.start.get("mpi"), tally.hosts_by_rank
-    found = len(hosts), len(set(hosts.values()))
-    if not asked or found == (asked["ranks"], asked["nodes"]):
+    """Fail a job whose ranks did not run where its entry says.
+
+    A launcher's flags or hosts may overrule the entry, whose name the result would still bear.
+    """
+    asked = tally.start.get("mpi")
+    ranks = len(tally.hosts_by_rank)
+    nodes = len(set(tally.hosts_by_rank.values()))
+    if not asked or (ranks, nodes) == (asked["ranks"], asked["nodes"]):
         return None
     return failed(
         Reason.RANKS,
-        f"ran {counted(found[0], 'rank')} on {counted(found[1], 'node')}, not {asked['ranks']} on "
+        f"ran {counted(ranks, 'rank')} on {counted(nodes, 'node')}, not {asked['ranks']} on "
         f"{asked['nodes']}. Check mpi.flags and the site file",
     )
 
@@ -101,6 +111,7 @@ def ranks_ran_alone(tally: Tally) -> JobVerdict | None:
 
 
 def corrupted(before: dict[str, Condition], after: dict[str, Condition]) -> JobVerdict | None:
+    """Fail a job during which a GPU had errors of memory that it could not correct."""
     for device, now in after.items():
         if new := now.rise("uncorrected_errors", before.get(device, now)):
             errors = counted(new, "uncorrected ECC error")
@@ -109,7 +120,7 @@ def corrupted(before: dict[str, Condition], after: dict[str, Condition]) -> JobV
 
 
 def impossible_headline(values: JobValues) -> JobVerdict | None:
-    """A dead program often prints zeros and exits 0. A count, though, may be zero."""
+    """Fail a job whose time or rate is not above zero, as a dead program often prints and exits 0."""
     measure = values.value
     if measure is None or measure.value > 0 or measure.nature is None:
         return None
@@ -141,7 +152,10 @@ def untrue_value(values: JobValues, tally: Tally) -> JobVerdict | None:
 
 
 def _impossible_point(name: str, curve: Curve) -> float | None:
-    """The first speeds of a curve may be rounded to zero, but a speed does not fall back to it."""
+    """Return the first x at which a curve cannot be true.
+
+    The first speeds of a curve may be rounded to zero, but a speed does not fall back to it.
+    """
     nature = nature_of(name, curve.units)
     is_a_speed = nature == "rate" and direction_of(name, curve.units) == "higher"
     fastest = 0.0

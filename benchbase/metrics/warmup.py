@@ -14,20 +14,20 @@ _MOST_PLACES = 16  # so few values may be one for each GPU or each size
 
 
 class WarmUp(Struct, frozen=True):
-    """Its rates, by their positions among the job's events."""
+    """A job's warm-up, as the positions of its rates among the job's events."""
 
     buckets: int = 0  # of the main rates
     first: float = 0
     last: float = -1
-    next: float = 0  # the first rate that counts
-    final: float = 0  # the job's last rate
+    first_measured: float = 0  # the first rate that counts
+    last_measured: float = 0  # the job's last rate
 
     def end_for(self, metric: Series) -> float:
-        """The position from which a metric counts. One that is given only at the start is whole."""
+        """Return the position from which a metric counts. One that is given only at the start is whole."""
         comes_before_its_rate = (
-            metric.positions[0] < self.first and metric.last_position < self.final
+            metric.positions[0] < self.first and metric.last_position < self.last_measured
         )
-        end = self.last + 1 if comes_before_its_rate else self.next
+        end = self.last + 1 if comes_before_its_rate else self.first_measured
         return end if end <= metric.last_position else 0
 
     def buckets_of(self, metric: Series) -> int:
@@ -37,8 +37,10 @@ class WarmUp(Struct, frozen=True):
 def find_warmup(tally: Tally) -> WarmUp:
     if (main := tally.main_stream()) is None:
         return WarmUp()
-    rates, skipped = tally.rates[main], tally.skipped_rates
-    buckets, positions = warmup_buckets(rates, main.is_of_times), rates.positions
+    rates = tally.rates[main]
+    skipped = tally.skipped_rates
+    buckets = warmup_buckets(rates, main.is_of_times)
+    positions = rates.positions
     if not buckets and not skipped:
         return WarmUp()
     first = skipped[0] if skipped else positions[0]

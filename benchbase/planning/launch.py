@@ -36,17 +36,20 @@ class Launch(Struct, frozen=True):
         return str(self.dirs.venv / "bin" / "python")
 
     def placeholders(self) -> dict[str, str]:
-        machine, system = self.machine, self.benchmark.system
-        arch, cpu = system.arch or machine.arch, system.options.cpu
+        """Return the value of each `{name}` that an entry may write in its words."""
+        machine = self.machine
+        system = self.benchmark.system
+        arch = system.arch or machine.arch
+        cpu = system.options.cpu
         gpus = len(machine.devices) if system.gpu.count is None else system.gpu.count
         cpus = max(1, (cpu.total_count or machine.cpu_count) - cpu.reserved_cores)
         cpus_per_gpu = max(1, cpus // max(1, gpus))
         workers = min(cpu.max, max(cpu.min, cpus_per_gpu))
-        own = {**asdict(self.dirs), "name": self.benchmark.name}
+        of_the_entry = {**asdict(self.dirs), "name": self.benchmark.name}
         values = {
             **(system.model_extra or {}),
-            **own,
-            **{f"milabench_{key}": value for key, value in own.items()},
+            **of_the_entry,
+            **{f"milabench_{key}": value for key, value in of_the_entry.items()},
             "benchmark_folder": self.dirs.code,
             "arch": arch,
             "device_name": "cuda" if arch == "rocm" else arch,
@@ -56,11 +59,14 @@ class Launch(Struct, frozen=True):
             "cpu_per_gpu": cpus_per_gpu,
             "n_worker": workers if cpu.n_workers is None else cpu.n_workers,
         }
-        values |= {"port": self.port} if self.port else {}
-        values |= {"peer": self.peer} if self.peer else {}
+        if self.port:
+            values["port"] = self.port
+        if self.peer:
+            values["peer"] = self.peer
         return {name: str(value) for name, value in values.items()}
 
     def resolved(self, words: Iterable[str]) -> list[str]:
+        """Return the words with their placeholders filled and their calls evaluated."""
         values = self.placeholders()
         return [evaluated(fill(word, values), self.benchmark, self.machine) for word in words]
 
@@ -68,7 +74,10 @@ class Launch(Struct, frozen=True):
         return self.resolved(render_argv(self.benchmark.argv))
 
     def portable_arguments(self) -> list[str]:
-        """What runs are compared by: with each size that was chosen, and without this base's paths."""
+        """Return the arguments that runs are compared by.
+
+        They hold each size that was chosen, but none of this base's paths.
+        """
         words = render_argv(self.benchmark.argv)
         return [self.resolved([word])[0] if CALL.fullmatch(word) else word for word in words]
 
@@ -77,7 +86,7 @@ class Launch(Struct, frozen=True):
         return [self.python, "-m", "benchprobe", "voir", *settings]
 
     def milabench_entry(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """With the keys that milabench's benchmarks read back."""
+        """Return the entry with the keys that milabench's benchmarks read back."""
         host = {"name": self.machine.host, "ip": "127.0.0.1", "hostname": self.machine.host}
         system = {"arch": self.machine.arch, "nodes": [{**host, "main": True}]}
         system |= entry.get("system", {})
@@ -110,23 +119,27 @@ class Launch(Struct, frozen=True):
         return [*shell, "-ec", fill(build, quoted)]
 
     def words_of(self, command: Sequence[str]) -> list[str]:
-        """A first word that names a file of the definition, or one that was built, runs that file."""
-        benchmark, values = self.benchmark, self.placeholders()
+        """Return a command with its placeholders filled.
+
+        A first word that names a file of the definition, or one that was built, runs that file.
+        """
+        values = self.placeholders()
         words = [fill(word, values) for word in command]
-        folders = [benchmark.definition, self.dirs.code if benchmark.build else None]
+        folders = [self.benchmark.definition, self.dirs.code if self.benchmark.build else None]
         if any(os.path.isfile(folder / command[0]) for folder in folders if folder):
             words[0] = os.path.join(".", words[0].removeprefix("./"))
-            words[:0] = [self.python] if words[0].endswith(".py") else []
+            if words[0].endswith(".py"):
+                words.insert(0, self.python)
         return words
 
-    def build_environment(self, own: Collection[str]) -> dict[str, str]:
-        """With only these of the entry's variables."""
-        env = {name: value for name, value in self.benchmark.env.items() if name in own}
-        return replace(self, benchmark=self.benchmark.model_copy(update={"env": env})).environment(
-            {}
-        )
+    def build_environment(self, variables: Collection[str]) -> dict[str, str]:
+        """Return the environment of a build, which gets only these of the entry's variables."""
+        env = {name: value for name, value in self.benchmark.env.items() if name in variables}
+        for_the_build = replace(self, benchmark=self.benchmark.model_copy(update={"env": env}))
+        return for_the_build.environment({})
 
     def environment(self, extra: Mapping[str, str | None], processes: int = 1) -> dict[str, str]:
+        """Return the variables of a process. The entry's win over `extra`, and None unsets one."""
         env: dict[str, str | None] = dict(self.caller_env)
         env.setdefault("OMP_NUM_THREADS", str(max(1, self.machine.cpu_count // processes)))
         env.update(PYTHONUNBUFFERED="1", RANK=None, WORLD_SIZE=None, DATA_FD=None)
@@ -137,30 +150,38 @@ class Launch(Struct, frozen=True):
                 env.update(PYTHONPATH=":".join(self.python_path), PYTHONHOME=None)
         for key, path in asdict(self.dirs).items():
             env[f"BENCHBASE_DIR_{key.upper()}"] = env[f"MILABENCH_DIR_{key.upper()}"] = str(path)
-        entry = json.loads(extra.get("BENCHBASE_ENTRY") or "0") or stored_entry(self.benchmark)
+        of_the_job = extra.get("BENCHBASE_ENTRY")
+        entry = json.loads(of_the_job) if of_the_job else stored_entry(self.benchmark)
         env["MILABENCH_CONFIG"] = json.dumps(self.milabench_entry(entry))
         if token := env.get("MILABENCH_HF_TOKEN"):
             env.setdefault("HF_TOKEN", token)
-        env.update(extra, **({"BENCHBASE_PORT": str(self.port)} if self.port else {}))
-        values = self.placeholders()
-        for name, value in self.benchmark.env.items():
-            own = value and fill(value, values)
-            if (
-                own
-                and self.benchmark.modules
-                and name.endswith("PATH")
-                and (loaded := env.get(name))
-            ):
-                # `${oc.env:PATH}` is the shell's, and would undo the modules.
-                folders = loaded.split(":")
-                own = ":".join([*(one for one in own.split(":") if one not in folders), *folders])
-            env[name] = None if value == NOT_EXPORTED else own
+        env.update(extra)
+        if self.port:
+            env["BENCHBASE_PORT"] = str(self.port)
+        env.update(self._variables_of_the_entry(env))
         env["PYTHONPATH"] = ":".join(filter(None, [str(self.guest), env.get("PYTHONPATH")]))
         return {name: value for name, value in env.items() if value is not None}
 
+    def _variables_of_the_entry(self, earlier: Mapping[str, str | None]) -> dict[str, str | None]:
+        placeholders = self.placeholders()
+        variables: dict[str, str | None] = {}
+        for name, written in self.benchmark.env.items():
+            if written is None or written == NOT_EXPORTED:
+                variables[name] = None
+                continue
+            value = fill(written, placeholders)
+            loaded = earlier.get(name)
+            if value and loaded and self.benchmark.modules and name.endswith("PATH"):
+                # `${oc.env:PATH}` is the shell's, and would undo the modules.
+                folders = loaded.split(":")
+                added = [folder for folder in value.split(":") if folder not in folders]
+                value = ":".join([*added, *folders])
+            variables[name] = value
+        return variables
+
 
 def stored_entry(benchmark: Benchmark) -> dict[str, Any]:
-    """The entry as a run keeps it: what the suite set, and the defaults that readers need."""
+    """Return the entry as a run keeps it: what was set, and the defaults that readers need."""
     return {
         **benchmark.as_stored(),
         **benchmark.model_dump(mode="json", include={"enabled", "plan", "max_duration"}),
@@ -168,7 +189,7 @@ def stored_entry(benchmark: Benchmark) -> dict[str, Any]:
 
 
 def job_entry(trial: Trial, slot: Slot) -> dict[str, Any]:
-    """The entry as one job sees it, with the keys that milabench's reader expects."""
+    """Return the entry as one job sees it, with the keys that milabench's reader expects."""
     entry = {
         **stored_entry(trial.benchmark),
         "name": trial.label,

@@ -33,7 +33,7 @@ class Family(Enum):
 
 
 def family_of_launcher(version: str) -> Family | None:
-    """`version` is the line in which mpirun gives its version. Hydra's does not name it."""
+    """Return the family of an mpirun by the line that gives its version. Hydra's has no name."""
     if re.search("Open ?(MPI|RTE)|Spectrum", version):
         return Family.OPEN_MPI
     return Family.MPICH if re.search("HYDRA|MPICH|Intel|^Version: ", version) else None
@@ -52,15 +52,18 @@ class MpiCall(Struct, frozen=True):
     agent: Path = Path()
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Open MPI splits the agent's path at spaces, and its daemons must stay in their sessions."""
+        """Return the variables that make Open MPI reach the other hosts through the agent.
+
+        It splits the agent's path at spaces, and its daemons must stay in their sessions.
+        """
         if not self.others:
             return {}
         return {
             "PATH": f"{env.get('PATH', os.defpath)}:{self.agent.parent}",
-            **dict.fromkeys(["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"], self.agent.name),
-            **dict.fromkeys(
-                ["OMPI_MCA_plm_rsh_no_tree_spawn", "PRTE_MCA_plm_ssh_no_tree_spawn"], "1"
-            ),
+            "OMPI_MCA_plm_rsh_agent": self.agent.name,
+            "PRTE_MCA_plm_ssh_agent": self.agent.name,
+            "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
+            "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
             "OMPI_MCA_orte_leave_session_attached": "1",
             "PRTE_MCA_prte_leave_session_attached": "1",
         }
@@ -72,29 +75,32 @@ class MpiCall(Struct, frozen=True):
         return [*self.settings.flags, *_as_a_rank(argv)]
 
     def open_mpi(self, argv: Sequence[str], variables: Sequence[str]) -> list[str]:
-        """It passes on only the `variables` that it is told of."""
+        """Return the command for Open MPI, which passes on only the `variables` that it is told of."""
         options = ["-np", str(self.nodes * self.per_node)]
-        if not any(
-            flag.lstrip("-").startswith(("map-by", "rankfile", "rf"))
-            for flag in self.settings.flags
-        ):
+        flags = [flag.lstrip("-") for flag in self.settings.flags]
+        if not any(flag.startswith(("map-by", "rankfile", "rf")) for flag in flags):
             # It counts only whole cores as room. A job with more ranks than CPUs gets a warning.
             options += ["--map-by", f"ppr:{self.per_node}:node:OVERSUBSCRIBE"]
-        options += ["--bind-to", self.bind] if self.bind else []
-        options += ["--host", self._hosts()] if self.others else []
-        options += [word for name in variables for word in ("-x", name)]
+        if self.bind:
+            options += ["--bind-to", self.bind]
+        if self.others:
+            options += ["--host", self._hosts()]
+        for name in variables:
+            options += ["-x", name]
+        command = ["mpirun", *options, *self._ranks(argv)]
+        if not self.others:
+            return command
         # It ends before its agents have brought the last records, and the pipe waits for them.
-        patient = ["bash", "-o", "pipefail", "-c", '"$@" | cat', "mpirun"] if self.others else []
-        return [*patient, "mpirun", *options, *self._ranks(argv)]
+        return ["bash", "-o", "pipefail", "-c", '"$@" | cat', "mpirun", *command]
 
     def hydra(self, argv: Sequence[str]) -> list[str]:
-        """The mpirun of MPICH, MVAPICH and Intel MPI."""
+        """Return the command for the mpirun of MPICH, MVAPICH and Intel MPI."""
         options = ["-np", str(self.nodes * self.per_node), "-ppn", str(self.per_node)]
-        options += ["-bind-to", self.bind] if self.bind else []
+        if self.bind:
+            options += ["-bind-to", self.bind]
         if self.others:
-            hosts = self._hosts().replace(
-                "localhost", os.uname().nodename, 1
-            )  # the others call back
+            # The others call back to the first host, so it needs its real name.
+            hosts = self._hosts().replace("localhost", os.uname().nodename, 1)
             options += ["-hosts", hosts, "-launcher", "ssh", "-launcher-exec", str(self.agent)]
         return ["mpirun", *options, *self._ranks(argv)]
 
@@ -103,4 +109,6 @@ class MpiCall(Struct, frozen=True):
         flags += self.settings.flags
         task = _as_a_rank(argv, _NEEDS_PMI)
         # bash, since sh drops exported functions.
-        return srun_step(task, self.nodes, self.per_node, cpus_per_task, flags, shell="bash")
+        return srun_step(
+            task, self.nodes, self.per_node, cpus=cpus_per_task, flags=flags, shell="bash"
+        )

@@ -31,7 +31,7 @@ class Trial(Struct, frozen=True):
         return self.benchmark.mpi.ranks_per_node or len(slot.devices) or 1
 
     def device_of(self, slot: Slot) -> int | None:
-        """The device that a per_gpu job has to itself. The CPU stands in as device 0."""
+        """Return the device that a per_gpu job has to itself. The CPU stands in as device 0."""
         if self.benchmark.plan.method != "per_gpu":
             return None
         return slot.devices[0].index if slot.devices else 0
@@ -40,7 +40,7 @@ class Trial(Struct, frozen=True):
 def plan_trial(
     benchmark: Benchmark, machine: Machine, repeat: int, node: str | None = None
 ) -> Trial:
-    """`node` goes into the jobs' names, where several nodes run the same trial."""
+    """Return one trial. `node` goes into the jobs' names, where several nodes run the same trial."""
     label = benchmark.label
     prefix = f"{label}.{node}" if node else label
     if benchmark.plan.method == "per_gpu":
@@ -80,7 +80,7 @@ def _skip_reason(benchmark: Benchmark, machine: Machine) -> str | None:
 
 
 def holds(condition: str, benchmark: Benchmark, machine: Machine) -> bool:
-    """One of milabench's requires_capabilities. What a system file states wins over detection."""
+    """Say whether one of requires_capabilities holds. What a system file states wins over detection."""
     system = benchmark.system
     smallest = min((device.memory_bytes or 0 for device in machine.devices), default=0)
     gpu = {"count": len(machine.devices), "capacity": f"{smallest >> 20} MiB"}
@@ -100,9 +100,10 @@ def reuses_its_server(benchmark: Benchmark) -> bool:
 def plan_trials(
     benchmarks: Sequence[Benchmark], machine: Machine, repeats: int, node: str | None = None
 ) -> list[Trial]:
-    """Whole passes over the selection, so that a drifting machine affects every benchmark alike.
+    """Return whole passes over the selection, so that a drifting machine affects all alike.
 
-    One that reuses its server has all its trials in the first pass, as the server would disturb others.
+    A benchmark that reuses its server has all its trials in the first pass, since the server would
+    disturb the others.
     """
     jobs = repeats * sum(len(plan_trial(benchmark, machine, 0).slots) for benchmark in benchmarks)
     if jobs > limits.RUN_JOBS:
@@ -110,10 +111,13 @@ def plan_trials(
             f"The run would have {jobs:,} jobs, over the limit of {limits.RUN_JOBS:,}. "
             "Lower --repeat or select fewer benchmarks."
         )
-    return [
-        plan_trial(benchmark, machine, repeat, node=node)
-        for turn in range(repeats)
-        for benchmark in benchmarks
-        if not (reuses_its_server(benchmark) and turn)
-        for repeat in (range(repeats) if reuses_its_server(benchmark) else [turn])
-    ]
+    trials = []
+    for turn in range(repeats):
+        for benchmark in benchmarks:
+            if not reuses_its_server(benchmark):
+                trials.append(plan_trial(benchmark, machine, turn, node))
+            elif turn == 0:
+                trials += [
+                    plan_trial(benchmark, machine, repeat, node) for repeat in range(repeats)
+                ]
+    return trials

@@ -37,7 +37,7 @@ _REACHES_OUT = re.compile(r"(?i:(https?|ftp|all|no)_proxy)|HF_(TOKEN|ENDPOINT|\w
 
 
 def for_a_container(caller: Mapping[str, str]) -> list[str]:
-    """Those of the caller's that Docker is told to pass on, since it passes none by itself."""
+    """Return the caller's variables that Docker is told to pass on, since it passes none by itself."""
     return [
         name
         for name in sorted(caller)
@@ -47,7 +47,7 @@ def for_a_container(caller: Mapping[str, str]) -> list[str]:
 
 
 def for_another_host(caller: Mapping[str, str]) -> list[str]:
-    """ssh passes none either. The choice of this machine's devices stays here."""
+    """Return the caller's variables that ssh is told to pass on. The choice of devices stays here."""
     return [
         name
         for name in for_a_container(caller)
@@ -68,7 +68,10 @@ def to_store(name: str, value: str) -> str:
 def inherited_variables(
     caller: Mapping[str, str], job: Mapping[str, str], set_by_entry: Collection[str]
 ) -> dict[str, str]:
-    """The caller's value of each that reaches the job, though perhaps behind a folder of ours."""
+    """Return the caller's value of each variable that affects speed and reaches the job.
+
+    The job's value may have a folder of ours in front of it.
+    """
     return {
         name: to_store(name, value)
         for name, value in sorted(caller.items())

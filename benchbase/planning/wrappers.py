@@ -26,7 +26,10 @@ def rank_count(slot: Slot) -> int:
 
 
 def bound(argv: list[str], cpus_by_rank: Sequence[Collection[int]]) -> list[str]:
-    """Memory follows, since Linux takes it from the NUMA node on which a thread runs."""
+    """Return a command that runs each rank on its CPUs.
+
+    Memory follows, since Linux takes it from the NUMA node on which a thread runs.
+    """
     lists = [",".join(map(str, sorted(cpus))) for cpus in cpus_by_rank]
     if len(set(lists)) == 1:
         return ["taskset", "--cpu-list", lists[0], *argv]
@@ -57,13 +60,14 @@ def torchrun(argv: list[str], python: str, ranks: Ranks, options: Sequence[str] 
 
 
 def accelerate(argv: list[str], python: str, ranks: Ranks, options: Sequence[str]) -> list[str]:
-    own = [
+    placement = [
         f"--num_machines={ranks.nodes}",
         f"--num_processes={ranks.nodes * ranks.per_node}",
         f"--main_process_ip={ranks.address}",
         f"--main_process_port={ranks.port}",
     ]
-    words = [*options, *own, *(argv[1:] if argv[0] == python else ["--no_python", *argv])]
+    program = argv[1:] if argv[0] == python else ["--no_python", *argv]
+    words = [*options, *placement, *program]
     if ranks.nodes == 1:
         return ["accelerate", "launch", "--machine_rank=0", *words]
     return ["sh", "-c", 'exec accelerate launch --machine_rank=$PET_NODE_RANK "$@"', "sh", *words]
@@ -73,11 +77,12 @@ def srun_step(
     task: Sequence[str],
     nodes: int,
     per_node: int,
+    *,
     cpus: str | None,
     flags: Sequence[str],
     shell: str = "sh",
 ) -> list[str]:
-    """The first task to fail stops the rest."""
+    """Return the command of one step of srun, in which the first task to fail stops the rest."""
     options = [
         f"--nodes={nodes}",
         f"--ntasks={nodes * per_node}",
@@ -85,7 +90,8 @@ def srun_step(
         "--kill-on-bad-exit=1",
         "--export=ALL",  # a job submitted with SBATCH_EXPORT=NONE passes nothing on by itself
     ]
-    options += [f"--cpus-per-task={cpus}"] if cpus else []  # some releases do not inherit it
+    if cpus:  # some releases do not inherit it
+        options.append(f"--cpus-per-task={cpus}")
     # Once a task dies of SIGTERM, srun drops output under way, such as why another one failed.
     # This shell outlives the signal, which Slurm sends to its children too.
     survivor = [shell, "-c", 'trap : TERM; "$@"; exit $?', shell]
@@ -93,11 +99,13 @@ def srun_step(
 
 
 def srun(argv: list[str], nodes: int, cpus: str | None) -> list[str]:
-    """One task a node. Each line of output names its node."""
-    return srun_step(as_a_node(argv, "SLURM_PROCID"), nodes, 1, cpus, ["--label"])
+    """Return a command that runs one task on each node. Each line of output names its node."""
+    task = as_a_node(argv, "SLURM_PROCID")
+    return srun_step(task, nodes, per_node=1, cpus=cpus, flags=["--label"])
 
 
 def as_a_node(argv: Sequence[str], rank_variable: str) -> list[str]:
+    """Return a command that first reports its node, and tells torchrun that node's rank."""
     report = f'n=${rank_variable}; {REPORT_RANK} >>"$BENCHBASE_SPOOL/$n.node.jsonl"'
     return ["sh", "-c", f'{report}; PET_NODE_RANK=$n exec "$@"', "sh", *argv]
 
@@ -127,7 +135,9 @@ class ContainerCall(Struct, frozen=True):
         # --no-eval: otherwise the values of variables pass through a shell.
         options = ["--no-eval", "--pwd", self.cwd, *(f"--bind={bind}" for bind in self.binds)]
         options += {"cuda": ["--nv"], "rocm": ["--rocm"]}.get(self.arch, [])
-        env = {**self.env, **({"PREPEND_PATH": self.path_prefix} if self.path_prefix else {})}
+        env = dict(self.env)
+        if self.path_prefix:
+            env["PREPEND_PATH"] = self.path_prefix
         prefixed = {f"{self.runtime.upper()}ENV_{name}": value for name, value in env.items()}
         return Contained([self.runtime, "exec", *options, self.image, *argv], prefixed)
 
@@ -142,24 +152,21 @@ class ContainerCall(Struct, frozen=True):
             f"--workdir={self.cwd}",
         ]
         options.append("--userns=keep-id" if is_podman else f"--user={os.getuid()}:{os.getgid()}")
-        groups = ["keep-groups"] if is_podman else ["video", *self.groups]
-        options += {
-            "cuda": ["--device=nvidia.com/gpu=all" if is_podman else "--gpus=all"],
-            "rocm": [
-                "--device=/dev/kfd",
-                "--device=/dev/dri",
-                *(f"--group-add={g}" for g in groups),
-            ],
-        }.get(self.arch, [])
-        options += [f"--volume={bind if ':' in bind else f'{bind}:{bind}'}" for bind in self.binds]
-        options += [
-            f"--env={name}" for name in dict.fromkeys([*self.env, *self.inherited, "PET_NODE_RANK"])
-        ]  # values stay off the command line
+        if self.arch == "cuda":
+            options.append("--device=nvidia.com/gpu=all" if is_podman else "--gpus=all")
+        elif self.arch == "rocm":
+            groups = ["keep-groups"] if is_podman else ["video", *self.groups]
+            options += ["--device=/dev/kfd", "--device=/dev/dri"]
+            options += [f"--group-add={group}" for group in groups]
+        for bind in self.binds:
+            options.append(f"--volume={bind}" if ":" in bind else f"--volume={bind}:{bind}")
+        # Only their names are given, so that the values stay off the command line.
+        variables = dict.fromkeys([*self.env, *self.inherited, "PET_NODE_RANK"])
+        options += [f"--env={name}" for name in variables]
         if self.path_prefix:
             argv = ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', self.path_prefix, *argv]
         # The container can outlive its client.
+        cleanup = (self.runtime, "rm", "--force", self.name)
         return Contained(
-            [self.runtime, "run", *options, self.image, *argv],
-            {},
-            (self.runtime, "rm", "--force", self.name),
+            [self.runtime, "run", *options, self.image, *argv], env={}, cleanup=cleanup
         )

@@ -15,6 +15,7 @@ _FEATURES = ("deeper_opat", "op_format")
 
 
 def scope_of(mode: Any) -> str:
+    """Return the word for a mode, which may be given by its number."""
     word = str(mode).strip().lower()
     if (scope := MODES.get(word, word)) not in MODES.values():
         raise ValueError(f"must be 1 (graph), 2 (operator) or 4 (gradient), not '{mode}'")
@@ -22,7 +23,9 @@ def scope_of(mode: Any) -> str:
 
 
 def _words(value: Any) -> list[str]:
-    texts = [value] if isinstance(value, str) else [] if value is None else value
+    if value is None:
+        return []
+    texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise ValueError("must be a list of texts")
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
@@ -30,8 +33,9 @@ def _words(value: Any) -> list[str]:
 
 def _features(value: Any) -> list[str]:
     words = [word.lower() for word in _words(value)]
-    for word in set(words) - set(_FEATURES):
-        raise ValueError(f"has the unknown '{word}'.{suggest(word, _FEATURES)}")
+    for word in words:
+        if word not in _FEATURES:
+            raise ValueError(f"has the unknown '{word}'.{suggest(word, _FEATURES)}")
     return words
 
 
@@ -69,7 +73,7 @@ class Aoe(SearchOptions):
 
 
 def checked_options(values: dict[str, Any], source: str) -> dict[str, Any]:
-    """Only those that were given."""
+    """Return the options that were given, or raise BenchError at the first mistake."""
     try:
         return SearchOptions.model_validate(values).model_dump(exclude_unset=True)
     except ValidationError as error:
@@ -79,7 +83,8 @@ def checked_options(values: dict[str, Any], source: str) -> dict[str, Any]:
             problem = f"Unknown key '{key}'.{suggest(key, SearchOptions.model_fields)}"
         else:
             problem = f"{key} {detail['msg'].removeprefix('Value error, ')}"
-        raise BenchError(f"{source}: {problem}{'' if problem[-1] in '.?' else '.'}") from None
+        end = "" if problem.endswith((".", "?")) else "."
+        raise BenchError(f"{source}: {problem}{end}") from None
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

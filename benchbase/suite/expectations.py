@@ -45,7 +45,8 @@ class Expectation(Limits):
 
     @model_validator(mode="after")
     def _limits_something(self) -> "Expectation":
-        if not self.has_a_limit and not (self.by_node and all(n.has_a_limit for n in self.by_node)):
+        each_node_has_a_limit = self.by_node and all(limits.has_a_limit for limits in self.by_node)
+        if not self.has_a_limit and not each_node_has_a_limit:
             raise ValueError("needs min or max, or a ref")
         return self
 

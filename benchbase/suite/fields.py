@@ -28,7 +28,7 @@ def _inside_base(path: str) -> str:
     return path
 
 
-def _own_files(glob: str) -> str:
+def _job_files(glob: str) -> str:
     if glob.startswith("/") or not PurePath(glob).name or ".." in PurePath(glob).parts:
         raise ValueError("needs a file under the job's working directory")
     return glob
@@ -49,14 +49,16 @@ def _not_everything(pattern: str) -> str:
 
 
 def _share(value: Any) -> float:
-    """A stored one is a number. A typed 10 is refused: it could mean 10% or ten times."""
-    if isinstance(value, int | float):
+    """Read a share such as 10% or 0.1. A written 10 is refused: it could mean 10% or ten times."""
+    if isinstance(value, int | float):  # a stored entry holds the number itself
         return value
-    found = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(value).strip())
-    share = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else None
-    if not found or share is None or (share >= 1 and not found[2]):
-        raise ValueError(f"should be a share such as 10% or 0.1, not '{str(value)[:60]}'")
-    return share
+    if match := re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", str(value).strip()):
+        number = float(match[1].replace(",", "."))
+        if match[2]:
+            return number / 100
+        if number < 1:
+            return number
+    raise ValueError(f"should be a share such as 10% or 0.1, not '{str(value)[:60]}'")
 
 
 def _word(text: str) -> str:
@@ -93,7 +95,7 @@ Word = Annotated[str, AfterValidator(_word), _SCALAR]
 Name = Annotated[str, AfterValidator(_file_name), _SCALAR]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many), TEXTS_SCHEMA]
 Words = Annotated[tuple[Word, ...], BeforeValidator(_split), TEXTS_SCHEMA]
-OwnFiles = Annotated[str, AfterValidator(_own_files)]
+JobFiles = Annotated[str, AfterValidator(_job_files)]
 Folder = Annotated[str, AfterValidator(_inside_base)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Patterns = Annotated[

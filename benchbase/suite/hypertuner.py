@@ -21,9 +21,11 @@ def is_hypertuner_file(document: Tree) -> bool:
 
 
 def as_suite(document: Tree, origin: Place) -> Tree:
+    """Return the suite that a Hypertuner file stands for."""
     places = document.places
     for key in document.keys() - set(_KEYS):
-        if (hint := suggest(key, _KEYS)).startswith(" Did") and "sweep" in key:
+        hint = suggest(key, _KEYS)
+        if "sweep" in key and hint.startswith(" Did"):
             raise places[key].error(f"Unknown key '{key}'.{hint}")
     if not isinstance(document.get("app"), str):
         raise origin.error("A Hypertuner file needs 'app: PATH', the script to run.")
@@ -32,24 +34,32 @@ def as_suite(document: Tree, origin: Place) -> Tree:
     if not app.is_file():
         raise place.error(f"There is no file {app}. 'app' is a path, from this file's folder.")
     # As a command, an app that gives no rate is tuned for its wall time.
-    command = (
-        ["python", "-m", "benchprobe", "voir", app.name] if app.suffix == ".py" else [app.name]
-    )
-    sweep = Tree().put("parameters", _parameters(document, origin), places.get(_PARAMETERS, place))
-    for name, default in _SETTINGS.items():
-        key = f"parameter-sweep-{name}"
-        value = default if is_null(document.get(key, Plain())) else document[key]
-        sweep.put(
-            name,
-            "1" if (name, value) in (("batch", "false"), ("batch", "False")) else value,
-            places.get(key, place),
-        )
-    entry = Tree().put("definition", str(app.parent), place).put("command", command, place)
+    command = [app.name]
+    if app.suffix == ".py":
+        command = ["python", "-m", "benchprobe", "voir", app.name]
+    sweep = _sweep(document, origin)
+    entry = Tree()
+    entry.put("definition", str(app.parent), place)
+    entry.put("command", command, place)
     entry.put("argv", [word for key in _ARGUMENTS for word in _words(document, key)], place)
     entry.put("sweep", sweep, place)
     if "env" in document:
         entry.put("env", document["env"], places["env"])
     return Tree().put(app.stem.lstrip("_.") or "app", entry, place)
+
+
+def _sweep(document: Tree, origin: Place) -> Tree:
+    def place_of(key: str) -> Place:
+        return document.places.get(key, document.places["app"])
+
+    sweep = Tree().put("parameters", _parameters(document, origin), place_of(_PARAMETERS))
+    for name, default in _SETTINGS.items():
+        key = f"parameter-sweep-{name}"
+        value = default if key not in document or is_null(document[key]) else document[key]
+        if name == "batch" and value in ("false", "False"):
+            value = "1"
+        sweep.put(name, value, place_of(key))
+    return sweep
 
 
 def _words(document: Tree, key: str) -> list[str]:
@@ -69,20 +79,18 @@ def _parameters(document: Tree, origin: Place) -> Tree:
         )
     parameters = Tree()
     for key, values in written.items():
-        name, place = key.lstrip("-"), written.places[key]
-        checked = [
-            _checked(name, value, place)
-            for value in (values if isinstance(values, list) else [values])
-        ]
+        name = key.lstrip("-")
+        place = written.places[key]
+        choices = values if isinstance(values, list) else [values]
+        checked = [_checked(name, choice, place) for choice in choices]
         parameters.put(f"--{name}", checked, place)
     return parameters
 
 
 def _checked(name: str, value: Any, place: Place) -> Any:
     text = value if isinstance(value, str) else ""
-    if name in _LOWEST and not (
-        text.isdecimal() and len(text) < 9 and _LOWEST[name] <= int(text) <= 65535
-    ):
+    is_a_count = text.isdecimal() and len(text) < 9
+    if name in _LOWEST and not (is_a_count and _LOWEST[name] <= int(text) <= 65535):
         raise place.error(
             f"{name} must be a whole number from {_LOWEST[name]} to 65535, not '{value}'."
         )

@@ -11,9 +11,9 @@ from benchbase.suite.tree import Tree, count_values
 def interpolate(
     entries: dict[str, dict[str, Any]], wanted: list[str], system: dict[str, Any], written: Tree
 ) -> dict[str, dict[str, Any]]:
-    """The wanted entries, resolved. OmegaConf is slow, so it sees only those that need it."""
+    """Return the wanted entries, resolved. OmegaConf is slow, so it sees only those that need it."""
     resolved = {name: entries[name] for name in wanted}
-    pending = [name for name in wanted if any(_open_texts(entries[name]))]
+    pending = [name for name in wanted if any(_unresolved_texts(entries[name]))]
     if not pending:
         return resolved
     _refuse_explosion(entries, pending, written)
@@ -44,21 +44,10 @@ def _refuse_explosion(entries: dict[str, dict[str, Any]], names: list[str], writ
     def size(path: tuple[str, ...], depth: int) -> int:
         if path not in sizes:
             sizes[path] = 1  # OmegaConf reports a cycle, and a key that is not there
-            node: Any = entries
-            for step in path:
-                node = _child(node, step)
-            keys = map(str, range(len(node))) if isinstance(node, list) else node
-            inner = [(*path, key) for key in keys] if isinstance(node, dict | list) else []
-            for dots, target in re.findall(
-                r"\$\{\s*(\.*)([\w.\[\]-]+)\s*\}", node if isinstance(node, str) else ""
-            ):
-                inner.append(
-                    (*(path[: -len(dots)] if dots else ()), *re.findall(r"[\w-]+", target))
-                )
-            too_deep = depth > 2 * limits.NESTING
-            sizes[path] += (
-                limits.INTERPOLATED_VALUES if too_deep else sum(size(p, depth + 1) for p in inner)
-            )
+            if depth > 2 * limits.NESTING:
+                sizes[path] += limits.INTERPOLATED_VALUES
+            else:
+                sizes[path] += sum(size(part, depth + 1) for part in _parts_of(path, entries))
         return sizes[path]
 
     for name in names:
@@ -69,24 +58,44 @@ def _refuse_explosion(entries: dict[str, dict[str, Any]], names: list[str], writ
             )
 
 
+def _parts_of(path: tuple[str, ...], entries: dict[str, dict[str, Any]]) -> list[tuple[str, ...]]:
+    """Return the paths of the values that the one at `path` holds or refers to."""
+    node: Any = entries
+    for step in path:
+        node = _child(node, step)
+    if isinstance(node, dict):
+        return [(*path, key) for key in node]
+    if isinstance(node, list):
+        return [(*path, str(index)) for index in range(len(node))]
+    if not isinstance(node, str):
+        return []
+    targets = []
+    for dots, target in re.findall(r"\$\{\s*(\.*)([\w.\[\]-]+)\s*\}", node):
+        start = path[: -len(dots)] if dots else ()  # each leading dot goes one level up
+        targets.append((*start, *re.findall(r"[\w-]+", target)))
+    return targets
+
+
 def _child(node: Any, key: str) -> Any:
     if isinstance(node, list):
         return node[int(key)] if key.isdecimal() and len(key) < 9 and int(key) < len(node) else None
     return node.get(key) if isinstance(node, dict) else None
 
 
-def _open_texts(value: Any) -> Iterator[str]:
+def _unresolved_texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _open_texts(item)
+            yield from _unresolved_texts(item)
     elif isinstance(value, str) and ("${" in value or value == "???"):
         yield value
 
 
 def _with_references(entries: dict[str, dict[str, Any]], names: list[str]) -> list[str]:
-    needed, seen = list(names), set(names)
+    """Return these names, and those of all entries that they may refer to."""
+    needed = list(names)
+    seen = set(names)
     for name in needed:
-        for text in _open_texts(entries[name]):
+        for text in _unresolved_texts(entries[name]):
             for word in re.findall(r"[\w-]+", text):
                 if word in entries and word not in seen:
                     seen.add(word)

@@ -24,9 +24,9 @@ from benchbase.suite.expectations import Expectation, PeakSettings
 from benchbase.suite.fields import (
     Argv,
     Folder,
+    JobFiles,
     Keyword,
     Name,
-    OwnFiles,
     Pattern,
     Patterns,
     Settings,
@@ -117,7 +117,7 @@ def _check_query(query: str) -> None:
 class MetricRule(Settings):
     stdout: Pattern | None = Field(None, description="A regular expression with one group.")
     stderr: Pattern | None = None
-    file: OwnFiles | None = Field(
+    file: JobFiles | None = Field(
         None, description="A glob for JSON or CSV files that the job writes."
     )
     key: str | None = Field(
@@ -211,7 +211,7 @@ class Benchmark(Settings):
     env: dict[Annotated[Word, AfterValidator(variable_name)], Word | None] = {}
     voir: dict[str, Any] = Field({}, description="voir's configuration.")
     plan: Plan = Field(default_factory=Plan)
-    torchrun: bool = Field(False, description="One rank for each GPU, or two on CPUs.")
+    torchrun: bool = Field(default=False, description="One rank for each GPU, or two on CPUs.")
     num_machines: int = Field(1, ge=1, description="Nodes of one torchrun.")
     mpi: Mpi | None = Field(None, description="Start it through mpirun or srun.")
     build: Build | None = Field(None, description="Words to run, or a text for sh.")
@@ -223,7 +223,9 @@ class Benchmark(Settings):
     container: Container | None = None
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     requires: Requires = Field(default_factory=Requires, description="Else it is skipped.")
-    may_skip: bool = Field(False, description="A machine that cannot run it may skip it, and pass.")
+    may_skip: bool = Field(
+        default=False, description="A machine that cannot run it may skip it, and pass."
+    )
     requires_capabilities: Texts = Field((), description="Conditions over gpu, nodes and arch.")
     validations: tuple[Literal["loss", "usage", "planning"], ...] = Field(
         (), description="milabench's optional checks."

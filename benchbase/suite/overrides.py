@@ -30,6 +30,7 @@ def parse_override(text: str, names: Sequence[str], parser: Parser) -> Tree:
 
 
 def _split(dotted: str, names: Sequence[str], place: Place) -> list[str]:
+    """Return the entry's name, which may itself hold dots, and then the keys below it."""
     entry = max((name for name in names if dotted.startswith(f"{name}.")), key=len, default=None)
     if entry is None:
         first = dotted.partition(".")[0]
@@ -44,9 +45,15 @@ def _split(dotted: str, names: Sequence[str], place: Place) -> list[str]:
 
 
 def overridden_keys(entry: Tree) -> list[str]:
-    """The keys, options and variables of a merged entry that an override set or deleted."""
-    trees = [entry, *(entry[key] for key in _WORD_MAPPINGS if isinstance(entry.get(key), Tree))]
-    keys = [key for tree in trees for key, place in tree.places.items() if place.is_override]
+    """Return the keys, options and variables of a merged entry that an override set or deleted."""
+    keys = _overridden_in(entry)
+    for mapping in _WORD_MAPPINGS:
+        if isinstance(entry.get(mapping), Tree):
+            keys += _overridden_in(entry[mapping])
     if "argv" in keys and isinstance(entry.get("argv"), list):
         keys += [str(word).partition("=")[0] for word in entry["argv"]]
     return keys
+
+
+def _overridden_in(tree: Tree) -> list[str]:
+    return [key for key, place in tree.places.items() if place.is_override]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from benchbase.suite.fields import Keyword, OwnFiles, Pattern, Settings, Word, Words
+from benchbase.suite.fields import JobFiles, Keyword, Pattern, Settings, Word, Words
 
 
 def _module_names(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ class Mpi(Launching):
 
 class ReaderSettings(Settings):
     name: str
-    file: OwnFiles | None = Field(None, description="A glob for the file that the tool writes.")
+    file: JobFiles | None = Field(None, description="A glob for the file that the tool writes.")
     headline: str | None = Field(None, description="The metric that is the benchmark's value.")
 
     @model_validator(mode="before")
@@ -56,11 +56,14 @@ class ReaderSettings(Settings):
 class Readiness(Settings):
     http: Annotated[str, Field(pattern="^https?://")] | None = None
     log: Pattern | None = None
-    port: Annotated[int, Field(ge=2, le=65535)] | bool = Field(False, description="true is {port}.")
+    port: Annotated[int, Field(ge=2, le=65535)] | bool = Field(
+        default=False, description="true is {port}."
+    )
 
     @model_validator(mode="after")
     def _has_one_sign(self) -> "Readiness":
-        if sum(map(bool, (self.http, self.log, self.port))) != 1:
+        signs = [sign for sign in (self.http, self.log, self.port) if sign]
+        if len(signs) != 1:
             raise ValueError("needs exactly one of http, log and port")
         return self
 
@@ -69,16 +72,18 @@ class Service(Settings):
     command: Annotated[Words, Field(min_length=1)]
     ready: Readiness = Field(default_factory=lambda: Readiness(port=True))
     timeout: float = Field(600, gt=0, le=1e8, description="Seconds that it may take to get ready.")
-    reuse: bool = Field(False, description="All repeats meet one start of the server.")
+    reuse: bool = Field(default=False, description="All repeats meet one start of the server.")
 
 
 Build = Word | tuple[Word, ...]
 
 
 def check_build(build: Build, command: tuple[str, ...]) -> None:
+    """Raise ValueError for a build that could not run, or whose program another could replace."""
     if not isinstance(build, str) and re.match(r"[\w+-]+ |\S+ -", build[0]):
         raise ValueError("has whole commands in its build's list. Write them as a text: 'a && b'")
-    shared = re.match(r"\{(data|extra|cache|base)\}", "".join(command[:1]))
+    program = command[0] if command else ""
+    shared = re.match(r"\{(data|extra|cache|base)\}", program)
     if shared and shared[0] in str(build):
         raise ValueError(
             f"builds its program into {shared[0]}, where another build could replace it. "

@@ -46,12 +46,12 @@ _SUITE = """\
 
 
 def scaffold(folder: Path) -> Path:
-    """Returns the suite file."""
+    """Write a new benchmark into the folder, and return its suite file."""
     name = folder.name
-    if (
-        problem := name_problem(name)
-        or (name[0] in "_*" or name == "include") * "suites reserve it"
-    ):
+    problem = name_problem(name)
+    if not problem and (name.startswith(("_", "*")) or name == "include"):
+        problem = "suites reserve it"
+    if problem:
         raise BenchError(f"'{name}' cannot name a benchmark: {problem}. Choose a plain name.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BenchError(f"{folder} already exists. Choose another name.")

@@ -1,10 +1,11 @@
 """The site file: what a cluster needs of every job, kept out of the suites."""
 
 import os
+from typing import Any
 
 from pydantic import Field, ValidationError
 
-from benchbase.core.errors import suggest
+from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import read_text
 from benchbase.core.users import expanded, user_folder
 from benchbase.suite.fields import Settings, Word, Words
@@ -19,36 +20,45 @@ class SshSettings(Settings):
     base: Word | None = None
 
 
-class Site(Settings):
+class SiteSettings(Settings):
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     mpi: Launching = Field(default_factory=Launching)
     ssh: SshSettings = Field(default_factory=SshSettings)
 
 
-def load_site(given: str | None) -> Site:
+def load_site(given: str | None) -> SiteSettings:
+    """Return the site file that was named, or else the user's. Without one, nothing is set."""
     if named := given or os.environ.get("BENCHBASE_SITE"):
         path = expanded(named)
     elif (folder := user_folder("config")) and os.path.exists(folder / "site.yaml"):
         path = folder / "site.yaml"
     else:
-        return Site()
+        return SiteSettings()
     origin = Place(str(path), 1, path.parent)
     site = Parser().parse(read_text(path), origin) or Tree()
     if not isinstance(site, Tree):
         raise origin.error("A site file is a mapping, such as 'slurm: {account: NAME}'.")
-    sections = {
-        name: {k: v for k, v in keys.items() if not is_null(v)} if isinstance(keys, dict) else keys
-        for name, keys in site.items()
-        if not is_null(keys)
-    }
+    sections = {name: _without_nulls(keys) for name, keys in _without_nulls(site).items()}
     try:
-        return Site.model_validate(sections)
+        return SiteSettings.model_validate(sections)
     except ValidationError as error:
-        detail = error.errors()[0]
-        place, key = site.place_of(*detail["loc"]), str(detail["loc"][-1])
-        if detail["type"] != "extra_forbidden":
-            wanted = detail["msg"].partition(" or instance")[0].replace("dictionary", "mapping")
-            raise place.error(f"{key}: {wanted}.") from None
-        inner: dict[object, type[Settings]] = {"mpi": Launching, "ssh": SshSettings}
-        known = (inner[detail["loc"][0]] if detail["loc"][1:] else Site).model_fields
-        raise place.error(f"Unknown key '{key}'.{suggest(key, known)}") from None
+        raise _first_mistake(error, site) from None
+
+
+def _without_nulls(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: item for key, item in value.items() if not is_null(item)}
+
+
+def _first_mistake(error: ValidationError, site: Tree) -> BenchError:
+    detail = error.errors()[0]
+    path = detail["loc"]
+    place = site.place_of(*path)
+    key = str(path[-1])
+    if detail["type"] != "extra_forbidden":
+        wanted = detail["msg"].partition(" or instance")[0].replace("dictionary", "mapping")
+        return place.error(f"{key}: {wanted}.")
+    sections: dict[object, type[Settings]] = {"mpi": Launching, "ssh": SshSettings}
+    section = sections[path[0]] if len(path) > 1 else SiteSettings
+    return place.error(f"Unknown key '{key}'.{suggest(key, section.model_fields)}")

@@ -13,10 +13,11 @@ from benchbase.suite.tree import Plain
 # Text as it was typed; a flag on or off; or None for "not set".
 Value = str | bool | None
 _MOST_POINTS = 10_000
+_USUAL_POINTS = 9
 
 
 def as_shown(value: Value) -> Any:
-    """For JSON and constraints: a number, where the text is one and nothing is lost."""
+    """Return a value for JSON and constraints: a number, where the text is one and nothing is lost."""
     if not isinstance(value, str) or re.fullmatch(r"-?0\d+|.*\.\d+0", value):
         return value
     typed = Plain(value).typed()
@@ -24,12 +25,12 @@ def as_shown(value: Value) -> Any:
 
 
 def variable_of(parameter: str) -> str | None:
-    """The environment variable that a parameter stands for; None if it is an argument."""
+    """Return the environment variable that a parameter stands for, or None if it is an argument."""
     return None if parameter.startswith("-") else parameter.removeprefix("env.").removeprefix("$")
 
 
 class _Integers(Sequence[Value]):
-    """Never listed, however long."""
+    """A range of whole numbers as texts, which is never listed, however long it is."""
 
     def __init__(self, numbers: range) -> None:
         self._numbers = numbers
@@ -52,36 +53,49 @@ class Parameter(Settings):
 
     @model_validator(mode="after")
     def _is_a_list_or_a_range(self) -> "Parameter":
-        if (self.choices is None) == (self.min is None or self.max is None):
+        is_a_list = self.choices is not None
+        is_a_range = self.min is not None and self.max is not None
+        if is_a_list == is_a_range:
             raise ValueError("needs a list of values, or both min and max")
         if self.min is not None and self.max is not None:
             if self.min >= self.max:
                 raise ValueError("needs a min below its max")
             if self.log and (self.min <= 0 or (self.step or 2) <= 1):
                 raise ValueError("is a log range, so it needs a min above 0 and a step above 1")
-        self.values()
+        self.values()  # it refuses a range with too many
         return self
 
     def values(self) -> Sequence[Value]:
-        unset = [None] * self.optional
+        """Return every value that a search may try, once each."""
         if self.min is None or self.max is None:
-            return list(dict.fromkeys([*(self.choices or ()), *unset]))
-        low, high = self.min, self.max
-        whole = all(float(number).is_integer() for number in (low, high, self.step or 1))
-        if whole and not (self.log or self.points or unset):
-            return _Integers(range(int(low), int(high) + 1, int(self.step or 1)))
-        span = math.log(high / low) if self.log else high - low
-        if self.points or not (self.step or whole):
-            stride = span / ((self.points or 9) - 1)
+            values: Sequence[Value] = self.choices or []
+        elif self._is_whole and not (self.log or self.points or self.optional):
+            return _Integers(range(int(self.min), int(self.max) + 1, int(self.step or 1)))
         else:
-            stride = math.log(self.step or 2) if self.log else self.step or 1
+            values = self._spaced_between(self.min, self.max)
+        if self.optional:
+            values = [*values, None]
+        return list(dict.fromkeys(values))
+
+    @property
+    def _is_whole(self) -> bool:
+        return all(float(number or 0).is_integer() for number in (self.min, self.max, self.step))
+
+    def _spaced_between(self, low: float, high: float) -> list[str]:
+        span = math.log(high / low) if self.log else high - low
+        if self.points or not (self.step or self._is_whole):
+            stride = span / ((self.points or _USUAL_POINTS) - 1)
+        elif self.log:
+            stride = math.log(self.step or 2)
+        else:
+            stride = self.step or 1
         if span / stride > _MOST_POINTS:
             raise ValueError(f"is over the limit of {_MOST_POINTS:,} values. Use a larger step")
         offsets = (position * stride for position in range(int(span / stride + 1e-9) + 1))
         numbers = (low * math.exp(offset) if self.log else low + offset for offset in offsets)
-        return list(
-            dict.fromkeys([*(str(round(n)) if whole else f"{n:.6g}" for n in numbers), *unset])
-        )
+        if self._is_whole:
+            return [str(round(number)) for number in numbers]
+        return [f"{number:.6g}" for number in numbers]
 
 
 def _shorthand(value: Any) -> Any:

@@ -1,4 +1,7 @@
-"""milabench's system file and MILABENCH_* options. What is set is copied into each entry's `system`."""
+"""The system file of milabench, and its MILABENCH_* options.
+
+What is set is copied into each entry's `system`.
+"""
 
 import os
 import re
@@ -7,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.files import read_text
@@ -94,7 +98,7 @@ class Node(Settings):
 
     @property
     def on_slurm(self) -> str:
-        """`name` may be an alias, but Slurm knows no node by its address."""
+        """Its name on Slurm. `name` may be an alias, but Slurm knows no node by its address."""
         is_address = not self.ip or re.fullmatch(r"[\d.]+|.*:.*|localhost", self.ip)
         return self.name if is_address else str(self.ip).partition(".")[0]
 
@@ -118,46 +122,52 @@ class System(Settings):
     options: Options = Field(default_factory=Options)
 
     def roots(self) -> dict[str, str]:
-        return self.dirs.model_dump(exclude_none=True) | self.options.dirs.model_dump(
-            exclude_none=True
-        )
+        """Return the folders that are set. Those under `options` win."""
+        stated = self.dirs.model_dump(exclude_none=True)
+        return stated | self.options.dirs.model_dump(exclude_none=True)
 
     def first_nodes(self, count: int) -> list[Node]:
         return sorted(self.nodes, key=lambda node: not node.main)[:count]
 
 
 def _variables() -> dict[str, tuple[str, ...]]:
+    """Return the path of the setting that each MILABENCH_* variable stands for."""
     paths: list[tuple[str, ...]] = []
     for group, field in Options.model_fields.items():
         kind = field.annotation
-        inner = kind.model_fields if isinstance(kind, type) and issubclass(kind, BaseModel) else ()
-        paths += [(group, key) for key in inner] or [(group,)]
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            paths += [(group, key) for key in kind.model_fields]
+        else:
+            paths.append((group,))
     named = {"_".join(("MILABENCH", *path)).upper(): ("options", *path) for path in paths}
     return {**named, "MILABENCH_GPU_ARCH": ("arch",)}
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        plain: dict[str, Any] = {}
-        for key, item in value.items():
-            head, dot, rest = key.partition(".")  # options may be written sizer.auto: 1
-            if not is_null(item):
-                item = _plain({rest: item} if dot else item)
-                plain[head] = {**plain.get(head, {}), **item} if isinstance(item, dict) else item
-        return plain
+    """Return a parsed value with YAML's types, without nulls, and with dotted keys nested."""
     if isinstance(value, list):
         return list(map(_plain, value))
-    return value.typed() if isinstance(value, Plain) else value
+    if not isinstance(value, dict):
+        return value.typed() if isinstance(value, Plain) else value
+    plain: dict[str, Any] = {}
+    for key, item in value.items():
+        if is_null(item):
+            continue
+        head, dot, rest = key.partition(".")  # options may be written sizer.auto: 1
+        inner = _plain({rest: item} if dot else item)
+        plain[head] = {**plain.get(head, {}), **inner} if isinstance(inner, dict) else inner
+    return plain
 
 
 def _holder(tree: Any, path: tuple[str, ...]) -> dict[str, Any]:
-    """The mapping that holds the last key of `path`; an empty one if there is none."""
+    """Return the mapping that holds the last key of `path`, or an empty one if there is none."""
     for key in path[:-1]:
         tree = tree.get(key) if isinstance(tree, dict) else None
     return tree if isinstance(tree, dict) and path[-1] in tree else {}
 
 
 def _read(path: Path, warn: Callable[[str], None]) -> tuple[Tree, dict[str, Any]]:
+    """Return a system file as it was written, and the settings in it."""
     origin = Place(str(path), 1, path.parent)
     written = Parser().parse(read_text(path), origin)
     if not isinstance(written, Tree) or not isinstance(written.get("system"), Tree):
@@ -173,49 +183,69 @@ def _read(path: Path, warn: Callable[[str], None]) -> tuple[Tree, dict[str, Any]
         if _holder(settings, keys).pop(keys[-1], None) is not None:
             warn(f"{written.place_of('system', *keys)}: {'.'.join(keys)} is not used: {why}.")
     if "${" in str(settings):
-        from omegaconf import OmegaConf
-        from omegaconf.errors import OmegaConfBaseException
-
-        try:
-            resolved: Any = OmegaConf.to_container(OmegaConf.create(document), resolve=True)
-        except OmegaConfBaseException as error:
-            raise origin.error(f"{str(error).splitlines()[0]}.") from None
-        settings = resolved["system"]
-    paths = [("base",), ("sshkey",), ("options", "sizer", "config")]
-    paths += [(*at, "dirs", key) for at in ((), ("options",)) for key in Roots.model_fields]
-    for keys in paths:
-        if holder := _holder(settings, keys):
-            holder[keys[-1]] = str(path.parent / os.path.expanduser(str(holder[keys[-1]])))
+        settings = _interpolated(document, origin)["system"]
+    _make_paths_absolute(settings, path.parent)
     return written, settings
 
 
+def _interpolated(document: dict[str, Any], origin: Place) -> Any:
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    try:
+        return OmegaConf.to_container(OmegaConf.create(document), resolve=True)
+    except OmegaConfBaseException as error:
+        raise origin.error(f"{str(error).splitlines()[0]}.") from None
+
+
+def _make_paths_absolute(settings: dict[str, Any], folder: Path) -> None:
+    paths = [("base",), ("sshkey",), ("options", "sizer", "config")]
+    for root in Roots.model_fields:
+        paths += [("dirs", root), ("options", "dirs", root)]
+    for keys in paths:
+        if holder := _holder(settings, keys):
+            holder[keys[-1]] = str(folder / os.path.expanduser(str(holder[keys[-1]])))
+
+
 def load_system(path: str | None, warn: Callable[[str], None]) -> System | None:
-    """None if nothing is set. The environment wins over the file, also where it says 0."""
+    """Return what the file and the environment set, or None if they set nothing.
+
+    The environment wins over the file, also where it says 0.
+    """
     written, settings = _read(Path(path), warn) if path else (Tree(), {})
     if os.environ.get("MILABENCH_SIZER_SAVE"):
         refused = _REFUSED["system", "options", "sizer", "save"]
         raise BenchError(f"MILABENCH_SIZER_SAVE: benchbase does not support {refused}.")
-    sources = {}
+    set_by = {}
     for variable, keys in _variables().items():
         if value := os.environ.get(variable):
-            holder = settings
-            for key in keys[:-1]:
-                holder = holder.setdefault(key, {}) if isinstance(holder.get(key, {}), dict) else {}
-            is_path = "dirs" in keys or keys[-1] == "config"
-            holder[keys[-1]] = os.path.abspath(os.path.expanduser(value)) if is_path else value
-            sources[keys] = variable
+            _apply_variable(settings, keys, value)
+            set_by[keys] = variable
     try:
         return System.model_validate(settings) if settings else None
     except ValidationError as error:
         detail = error.errors()[0]
         keys = tuple(map(str, detail["loc"]))
-        place = sources.get(keys) or written.place_of("system", *detail["loc"])
-        problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        if detail["type"] == "extra_forbidden":
-            options = [".".join(known) for known in _variables().values()]
-            problem = f"benchbase has no such setting.{suggest('.'.join(keys), options)}"
-        elif isinstance(detail["input"], str):
-            problem += f"; '{detail['input']}' is not supported"
-        raise BenchError(
-            f"{place}: {'.'.join(keys)}: {problem}{'.' * (problem[-1] not in '.?')}"
-        ) from None
+        place = set_by.get(keys) or written.place_of("system", *detail["loc"])
+        setting = ".".join(keys)
+        raise BenchError(f"{place}: {setting}: {_problem(detail, setting)}") from None
+
+
+def _apply_variable(settings: dict[str, Any], keys: tuple[str, ...], value: str) -> None:
+    holder = settings
+    for key in keys[:-1]:
+        holder = holder.setdefault(key, {})
+        if not isinstance(holder, dict):
+            return  # the file has a mistake here, which is reported later
+    is_path = "dirs" in keys or keys[-1] == "config"
+    holder[keys[-1]] = os.path.abspath(os.path.expanduser(value)) if is_path else value
+
+
+def _problem(detail: ErrorDetails, setting: str) -> str:
+    problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if detail["type"] == "extra_forbidden":
+        options = [".".join(keys) for keys in _variables().values()]
+        problem = f"benchbase has no such setting.{suggest(setting, options)}"
+    elif isinstance(detail["input"], str):
+        problem += f"; '{detail['input']}' is not supported"
+    return problem if problem.endswith((".", "?")) else f"{problem}."

@@ -43,11 +43,11 @@ class Plain(str):
     """A scalar written without quotes."""
 
     def word(self) -> bool | str | None:
-        """`true`, `false` and `null` as such; anything else as typed."""
+        """Return `true`, `false` and `null` as such, and anything else as it was written."""
         return _WORDS.get(self, str(self))
 
     def typed(self) -> Any:
-        """Its value in YAML 1.2."""
+        """Return its value in YAML 1.2."""
         if _INTEGER.fullmatch(self):
             return int(self)
         return float(self) if _FLOAT.fullmatch(self) else self.word()
@@ -61,7 +61,8 @@ class Tree(dict[str, Any]):
         self.places: dict[str, Place] = {}
 
     def put(self, key: str, value: Any, place: Place) -> "Tree":
-        self[key], self.places[key] = value, place
+        self[key] = value
+        self.places[key] = place
         return self
 
     def copy(self) -> "Tree":
@@ -76,12 +77,13 @@ class Tree(dict[str, Any]):
         return tree
 
     def place_of(self, *path: object) -> Place:
-        """The place of the deepest key that exists along `path`, whose first key must."""
+        """Return the place of the deepest key that exists along `path`. The first key must exist."""
         node: Any = self
         place = self.places[str(path[0])]
         for step in path:
             if isinstance(node, Tree) and step in node:
-                place, node = node.places[str(step)], node[str(step)]
+                place = node.places[str(step)]
+                node = node[str(step)]
             elif isinstance(node, list) and isinstance(step, int) and step < len(node):
                 node = node[step]
         return place
@@ -92,20 +94,22 @@ def is_null(value: Any) -> bool:
 
 
 def nest(path: list[str], value: Any, place: Place) -> Tree:
-    return Tree().put(path[0], nest(path[1:], value, place) if path[1:] else value, place)
+    """Return a tree that holds only this value, under the keys of `path`."""
+    first, *deeper = path
+    return Tree().put(first, nest(deeper, value, place) if deeper else value, place)
 
 
 def merge(under: Tree, over: Tree) -> Tree:
-    """`over` on top of `under`, changing neither."""
+    """Return `over` on top of `under`, changing neither."""
     merged = under.copy()
     merged.places |= over.places  # a deleted key keeps the place that deleted it
     for key, value in over.items():
-        old, place = under.get(key), over.places[key]
+        old = under.get(key)
+        place = over.places[key]
         if value is DELETE and key in under:
             del merged[key]
-            continue
-        if isinstance(old, Tree) and isinstance(value, Tree):
-            value = merge(old, value)
+        elif isinstance(old, Tree) and isinstance(value, Tree):
+            merged[key] = merge(old, value)
         elif isinstance(old, Tree):
             raise place.error(
                 f"'{key}' is a mapping at {under.places[key]}, so it must be one here too. "
@@ -117,15 +121,18 @@ def merge(under: Tree, over: Tree) -> Tree:
                     f"'{key}' is a list at {under.places[key]}. "
                     "Replace it with a list, or extend it with {append: [...]}."
                 )
-            value = old + value["append"]
-        merged.put(key, value, place)
+            merged[key] = old + value["append"]
+        else:
+            merged[key] = value
     return merged
 
 
 def count_values(value: Any) -> int:
     if isinstance(value, dict):
         return 1 + sum(map(count_values, value.values()))
-    return 1 + sum(map(count_values, value)) if isinstance(value, list) else 1
+    if isinstance(value, list):
+        return 1 + sum(map(count_values, value))
+    return 1
 
 
 class Parser:
@@ -135,7 +142,7 @@ class Parser:
         self._values = 0
 
     def parse(self, text: str, origin: Place) -> Any:
-        """The one document in `text`, or None if it is empty."""
+        """Return the one document in `text`, or None if it is empty."""
         self._origin = origin
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._deepest = 0
@@ -146,41 +153,45 @@ class Parser:
                 if isinstance(event, yaml.NodeEvent):
                     node = self._node(event, 0)
                     if document is not None and not is_null(node):
-                        raise self._at(event).error("A second document starts. Remove the '---'.")
+                        raise self._place_of(event).error(
+                            "A second document starts. Remove the '---'."
+                        )
                     document = document if is_null(node) else node
         except yaml.YAMLError as error:
             raise self._syntax_error(error, text) from None
         return document
 
-    def _at(self, event: Any) -> Place:
+    def _place_of(self, event: Any) -> Place:
         line = event.start_mark.line + 1 if self._origin.line else None
         return Place(self._origin.source, line, self._origin.folder, self._origin.is_override)
 
-    def _spend(self, values: int, depth: int, event: Any) -> None:
+    def _count_against_limits(self, values: int, depth: int, event: Any) -> None:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if self._values > limits.SUITE_VALUES:
-            raise self._at(event).error(
+            raise self._place_of(event).error(
                 f"With its aliases and includes the suite is over the limit of "
                 f"{limits.SUITE_VALUES:,} values. Split it, or share settings through inherits."
             )
         if depth > limits.NESTING:
-            raise self._at(event).error(
+            raise self._place_of(event).error(
                 f"Nesting is over the limit of {limits.NESTING} levels. Flatten it."
             )
 
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._at(event).error(
+                raise self._place_of(event).error(
                     f"*{event.anchor} has no complete &{event.anchor} above it. "
                     "If it is text, put it in quotes."
                 )
             value, size, height = self._anchors[event.anchor]
-            self._spend(size, depth + height, event)
+            self._count_against_limits(size, depth + height, event)
             return value
-        values_before, deepest_before, self._deepest = self._values, self._deepest, depth
-        self._spend(1, depth, event)
+        values_before = self._values
+        deepest_before = self._deepest
+        self._deepest = depth
+        self._count_against_limits(1, depth, event)
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -190,7 +201,8 @@ class Parser:
         if event.tag:
             value = self._tagged(event, value)
         if event.anchor:
-            size, height = self._values - values_before, self._deepest - depth
+            size = self._values - values_before
+            height = self._deepest - depth
             self._anchors[event.anchor] = (value, size, height)
         self._deepest = max(self._deepest, deepest_before)
         return value
@@ -213,36 +225,40 @@ class Parser:
             return expanded
         kind = event.tag.removeprefix("tag:yaml.org,2002:")
         if kind not in ("str", "int", "float", "bool", "null", "seq", "map"):
-            raise self._at(event).error(f"Unknown tag {kind}. If it is text, put it in quotes.")
+            raise self._place_of(event).error(
+                f"Unknown tag {kind}. If it is text, put it in quotes."
+            )
         return str(value) if kind == "str" else value
 
     def _mapping(self, depth: int) -> Tree:
-        own, shared = Tree(), Tree()
+        written, merged = Tree(), Tree()
         for event in self._children():
-            place = self._at(event)
-            key, value = self._node(event, depth), self._node(next(self._events), depth)
+            place = self._place_of(event)
+            key = self._node(event, depth)
+            value = self._node(next(self._events), depth)
             if not isinstance(key, str):
                 raise place.error("A key must be text. Put a value that starts with { in quotes.")
-            if key in own:
+            if key in written:
                 raise place.error(
-                    f"Duplicate key '{key}', first written at {own.places[key]}. Keep one of them."
+                    f"Duplicate key '{key}', first written at {written.places[key]}. Keep one of them."
                 )
             if key != "<<":
-                own.put(str(key), value, place)
+                written.put(str(key), value, place)
                 continue
             for source in reversed(value if isinstance(value, list) else [value]):
                 if not isinstance(source, Tree):
                     raise place.error("<< takes an alias of a mapping, such as *defaults.")
-                shared.update(source)
-                shared.places.update(source.places)
-        shared.update(own)
-        shared.places.update(own.places)
-        return shared
+                merged.update(source)
+                merged.places.update(source.places)
+        merged.update(written)
+        merged.places.update(written.places)
+        return merged
 
     def _syntax_error(self, error: yaml.YAMLError, text: str) -> BenchError:
         lines = text.splitlines()
         if mark := getattr(error, "problem_mark", None):
-            number, problem = mark.line + 1, str(getattr(error, "problem", ""))
+            number = mark.line + 1
+            problem = str(getattr(error, "problem", ""))
         else:
             unprintable = yaml.reader.Reader.NON_PRINTABLE.search(text)
             number = text.count("\n", 0, unprintable.start() if unprintable else 0) + 1

@@ -3,20 +3,27 @@
 from collections import defaultdict
 
 from benchbase.core.cuda import OLDER_VARIANT
-from benchbase.suite.model import Suite
+from benchbase.suite.model import Benchmark, Suite
 
 
 def use_cuda12(suite: Suite) -> None:
-    """In each install group that has such pins, and that leaves its variant to the machine."""
+    """Use the older pins in each install group that has them and leaves its variant open."""
     groups = defaultdict(list)
     for benchmark in suite.benchmarks.values():
         groups[benchmark.install_group].append(benchmark)
     for members in groups.values():
-        stated = (suite.written[one.name].get("install_variant") for one in members)
-        is_open = all(one.install_variant == "cuda" for one in members) and "cuda" not in stated
-        folders = (one.definition for one in members if one.definition)
-        if is_open and any(any(folder.glob(f"*.{OLDER_VARIANT}.txt")) for folder in folders):
-            for one in members:
-                suite.benchmarks[one.name] = one.model_copy(
-                    update={"install_variant": OLDER_VARIANT}
-                )
+        is_open = all(_has_the_detected_variant(member, suite) for member in members)
+        if is_open and any(map(_has_older_pins, members)):
+            for member in members:
+                changed = member.model_copy(update={"install_variant": OLDER_VARIANT})
+                suite.benchmarks[member.name] = changed
+
+
+def _has_the_detected_variant(benchmark: Benchmark, suite: Suite) -> bool:
+    stated = suite.written[benchmark.name].get("install_variant")
+    return benchmark.install_variant == "cuda" and stated != "cuda"
+
+
+def _has_older_pins(benchmark: Benchmark) -> bool:
+    folder = benchmark.definition
+    return folder is not None and any(folder.glob(f"*.{OLDER_VARIANT}.txt"))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 
 from benchbase.core.records import Struct
@@ -24,6 +25,7 @@ class Dirs(Struct, frozen=True):
 
 
 def render_argv(argv: Argv) -> list[str]:
+    """Return an entry's arguments as words, with the positional ones first."""
     if isinstance(argv, list):
         return list(argv)
     positionals: list[str] = []
@@ -31,8 +33,10 @@ def render_argv(argv: Argv) -> list[str]:
     for key, value in argv.items():
         if value is None or value is False:
             continue
-        if value is True:
-            (options if key.startswith("-") else positionals).append(key)
+        if value is True and key.startswith("-"):
+            options.append(key)
+        elif value is True:
+            positionals.append(key)
         elif key == "--":
             options += value if isinstance(value, list) else [value]
         else:
@@ -47,33 +51,37 @@ def with_arguments(benchmark: Benchmark, extra: Argv) -> Benchmark:
         argv = {**benchmark.argv, **extra}
     else:
         argv = render_argv(benchmark.argv)
-        for option, value in extra.items() if isinstance(extra, dict) else ():
-            argv = _without_option(argv, option, takes_value=not isinstance(value, bool))
+        if isinstance(extra, dict):
+            for option, value in extra.items():
+                argv = _without_option(argv, option, takes_value=not isinstance(value, bool))
         argv += render_argv(extra)
     return benchmark.model_copy(update={"argv": argv})
 
 
 def _without_option(words: list[str], option: str, takes_value: bool) -> list[str]:
-    return [
-        word
-        for previous, word in zip(["", *words], words, strict=False)
-        if word.partition("=")[0] != option
-        and not (takes_value and previous == option and not word.startswith("--"))
-    ]
+    kept = []
+    for previous, word in pairwise(["", *words]):
+        is_the_option = word.partition("=")[0] == option
+        is_its_value = takes_value and previous == option and not word.startswith("--")
+        if not is_the_option and not is_its_value:
+            kept.append(word)
+    return kept
 
 
 def fill(word: str, values: Mapping[str, str]) -> str:
     """Replace `{name}` where the name is known; `{{name}}` gives `{name}`. All else is kept."""
 
-    def replacement(found: re.Match[str]) -> str:
-        if found[1]:
-            return f"{{{found[1]}}}" if found[1] in values else found[0]
-        return values.get(found[2], found[0])
+    def replacement(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return "{" + escaped + "}" if escaped in values else match[0]
+        return values.get(name, match[0])
 
     return _PLACEHOLDER.sub(replacement, word)
 
 
 def dirs_of(benchmark: Benchmark, base: Path, current_env: Path | None = None) -> Dirs:
+    """Return the benchmark's folders under a base."""
     names = {
         "base": str(base),
         "name": benchmark.name,
@@ -92,7 +100,7 @@ def dirs_of(benchmark: Benchmark, base: Path, current_env: Path | None = None) -
 
 
 def command_lines(benchmark: Benchmark) -> list[str]:
-    """Of its program, its build and its service, to search in."""
+    """Return the command lines of its program, its build and its service, to search in."""
     service = benchmark.service.command if benchmark.service else ()
     return [
         " ".join([*benchmark.command, *render_argv(benchmark.argv)]),

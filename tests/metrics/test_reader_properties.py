@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from outputs import IOR, LLAMA_BENCH, NCCL, SAMPLES, fio_json, pytest_benchmark
 
 from benchbase.metrics.readers import READERS, find_reader
-from benchbase.metrics.readers.parsing import Launch, Unreadable
+from benchbase.metrics.readers.parsing import Invocation, Unreadable
 from benchbase.metrics.reading import Reading
 
 each_reader = pytest.mark.parametrize("reader", READERS)
@@ -50,7 +50,7 @@ def test_output_cut_anywhere_fails_or_has_lost_nothing(reader):
     whole = read(text)
     for end in range(len(text)):
         try:
-            reading = read(text[:end], Launch(reader, ""))
+            reading = read(text[:end], Invocation(reader, ""))
         except Unreadable as error:
             assert reader in str(error)
         else:

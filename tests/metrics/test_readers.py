@@ -22,7 +22,7 @@ from outputs import (
 )
 
 from benchbase.metrics.readers import READERS, find_reader
-from benchbase.metrics.readers.parsing import Failed, Launch, NotItsOutput, Unreadable
+from benchbase.metrics.readers.parsing import Failed, Invocation, NotItsOutput, Unreadable
 from benchbase.metrics.reading import points_of
 
 each_reader = pytest.mark.parametrize("reader", READERS)
@@ -310,7 +310,7 @@ def sizes(reader, text):
     ],
 )
 def test_a_short_table_of_osu_s_is_whole_if_it_was_asked_for(command, stderr, is_whole):
-    [result] = find_reader("osu").results(OSU[: OSU.index("1048576")], Launch(command, stderr))
+    [result] = find_reader("osu").results(OSU[: OSU.index("1048576")], Invocation(command, stderr))
     assert isinstance(result.outcome, Unreadable) != is_whole
 
 
@@ -324,7 +324,7 @@ def test_llama_bench_s_csv_must_end_with_a_whole_round():
     rows = ["model_type,n_prompt,n_gen,avg_ts", "a,512,0,9.5", "a,0,128,2.5", "b,512,0,8.5"]
     read = find_reader("llama-bench").read
     assert list(read("\n".join(rows[:3])).metrics) == ["pp512", "tg128"]
-    assert list(read("\n".join(rows[:2]), Launch("llama-bench -n 0", "")).metrics) == ["pp512"]
+    assert list(read("\n".join(rows[:2]), Invocation("llama-bench -n 0", "")).metrics) == ["pp512"]
     for count in (2, 4):
         with pytest.raises(Unreadable, match="cut short"):
             read("\n".join(rows[:count]))
@@ -405,7 +405,7 @@ def test_fio_s_own_sum_of_jobs_in_turn_is_refused():
     with pytest.raises(Unreadable, match="stonewall"):
         values("fio", fio_json(("a", 0, 400, {"wait_for": "a"})))
     with pytest.raises(Unreadable, match="stonewall"):
-        find_reader("fio").read(FIO, Launch("fio --name=a --name=b --wait_for=a", ""))
+        find_reader("fio").read(FIO, Invocation("fio --name=a --name=b --wait_for=a", ""))
 
 
 def test_fio_s_split_blocks_are_a_range():

@@ -16,7 +16,7 @@ from benchbase.backends.slurm.allocations import sbatch_options
 from benchbase.core.errors import BenchError
 from benchbase.envs.tools import tool_variables
 from benchbase.store.base import Base
-from benchbase.suite.site import Site, load_site
+from benchbase.suite.site import SiteSettings, load_site
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def homeless(monkeypatch):
 
 def test_without_a_home(homeless, tmp_path):
     assert Base.at(str(tmp_path)).option == ["--base", str(tmp_path)]
-    assert load_site(None) == Site()
+    assert load_site(None) == SiteSettings()
     assert not site_table().exists()
     assert os.access(tool_variables()["HOME"], os.W_OK)
     for given, remedy in ((None, "--base"), ("~/base", "whole path")):

@@ -21,7 +21,7 @@ from benchbase.core import limits
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.text import printable, shorten
 from benchbase.metrics.readers.embedded_json import json_documents
-from benchbase.metrics.readers.parsing import Failed, Launch, NotItsOutput, Unreadable, only_one
+from benchbase.metrics.readers.parsing import Failed, Invocation, NotItsOutput, Unreadable, only_one
 from benchbase.metrics.reading import Reading, points_of
 
 READERS = (
@@ -60,9 +60,9 @@ class Reader(NamedTuple):
     wants: str = ""  # the output that it takes, and how to get it
     files: tuple[str, ...] = ()  # globs, for a tool that writes its result to a file
     split: Callable[[str], list[str]] = lambda text: [text]
-    check: Callable[[str, Launch | None], None] | None = None
+    check: Callable[[str, Invocation | None], None] | None = None
 
-    def read(self, text: str, launch: Launch | None = None) -> Reading:
+    def read(self, text: str, launch: Invocation | None = None) -> Reading:
         """Return the only result in the text, or raise Unreadable or Failed."""
         outcomes = [result.outcome for result in self.results(text, launch)]
         for outcome in outcomes:
@@ -76,7 +76,7 @@ class Reader(NamedTuple):
             raise outcomes[0]
         return outcomes[0]
 
-    def results(self, text: str, launch: Launch | None = None) -> list[Result]:
+    def results(self, text: str, launch: Invocation | None = None) -> list[Result]:
         """Return every result in a log, whole or not, or raise Unreadable if it holds none."""
         text = self._cleaned(text)
         try:
@@ -84,14 +84,14 @@ class Reader(NamedTuple):
         except (LookupError, TypeError, ValueError):  # reading it will say what is wrong
             pieces = [text]
         if launch is None and len(pieces) > 1:  # a log of several launches is no excerpt
-            launch = Launch(command="", stderr="")
+            launch = Invocation(command="", stderr="")
         results = [Result(piece, self._outcome(piece, launch)) for piece in pieces]
         results = [result for result in results if not isinstance(result.outcome, NotItsOutput)]
         if not results:
             raise NotItsOutput(f"is not the output of {self.name}{self._advice(text)}")
         return results
 
-    def _outcome(self, text: str, launch: Launch | None) -> Reading | Unreadable | Failed:
+    def _outcome(self, text: str, launch: Invocation | None) -> Reading | Unreadable | Failed:
         try:
             reading = _checked(msgspec.convert(self.parse(text), Reading))
             if self.check:
@@ -131,6 +131,7 @@ class Reader(NamedTuple):
 
 
 def _checked(reading: Reading) -> Reading:
+    """Return the reading, or raise if it holds nothing, too much or what cannot be true."""
     if not reading.metrics:
         raise Unreadable("it holds no result")
     numbers = points_of(reading.curves) | reading.metrics
@@ -146,6 +147,7 @@ def _checked(reading: Reading) -> Reading:
 
 
 def find_reader(name: str) -> Reader:
+    """Return the reader of that name, which is one of ours or an installed package's."""
     usual = name.lower().replace("_", "-")
     if usual in READERS:
         module = import_module(f"{__name__}.{usual.replace('-', '_')}")

@@ -60,7 +60,9 @@ def _without_stray_lines(text: str, start: int) -> Embedded | None:
     for match in _LINE.finditer(text, start):
         line = match[0]
         is_opening = line.rstrip() in ("{", "[")
-        if is_opening == bool(lines):  # it is not indented, or the next document has begun
+        if not lines and not is_opening:  # it is not indented
+            return None
+        if lines and is_opening:  # the next document has begun
             return None
         if is_opening or _LINE_OF_A_DOCUMENT.match(line):
             lines.append(line)

@@ -1,4 +1,7 @@
-"""fio. The headline is IOPS for small blocks and bandwidth for large ones, reads before writes."""
+"""The reader of fio.
+
+The headline is IOPS for small blocks and bandwidth for large ones, reads before writes.
+"""
 
 import re
 from collections import defaultdict
@@ -8,10 +11,16 @@ from typing import Any
 from benchbase.core.records import replace
 from benchbase.metrics.readers import fio_reports
 from benchbase.metrics.readers.embedded_json import json_with, scan
-from benchbase.metrics.readers.fio_reports import DIRECTIONS, REPORT_LINE, SETTINGS_LINE, Flow, Job
+from benchbase.metrics.readers.fio_reports import (
+    DIRECTIONS,
+    REPORT_LINE,
+    SETTINGS_LINE,
+    FioJob,
+    Flow,
+)
 from benchbase.metrics.readers.named_tests import NamedTest, described, reading_of_tests
 from benchbase.metrics.readers.parsing import (
-    Launch,
+    Invocation,
     cut_at,
     cut_short,
     fail_on,
@@ -30,7 +39,7 @@ _LARGE_BLOCK_BYTES = 64 * 1024
 
 
 def split(text: str) -> list[str]:
-    """With --status-interval, one launch prints several reports, of which the last counts."""
+    """Cut a log into launches. With --status-interval, one prints several reports, and the last counts."""
     if f'"{_JSON_KEY}"' in text:
         reports = [
             embedded for embedded in scan(text) if _JSON_KEY in text[embedded.start : embedded.end]
@@ -50,8 +59,9 @@ def split(text: str) -> list[str]:
         if is_later_report:
             fatal = re.findall(r"fio: terminating.*\n", pieces[-1])
             opening = re.split(REPORT_LINE, pieces.pop(), maxsplit=1, flags=re.MULTILINE)[0]
-            piece = "".join([opening, *fatal, piece])
-        pieces.append(piece)
+            pieces.append("".join([opening, *fatal, piece]))
+        else:
+            pieces.append(piece)
     return pieces
 
 
@@ -97,13 +107,13 @@ def read(text: str) -> Reading:
     return replace(_reading_of(jobs), date=date, sizes_are_partial=True)  # it shows few options
 
 
-def check(text: str, launch: Launch | None) -> None:
-    """The text does not show when each job began, so it cannot be read if they ran in turn."""
+def check(text: str, launch: Invocation | None) -> None:
+    """Refuse a text of jobs that ran in turn, since it does not show when each began."""
     if launch and f'"{_JSON_KEY}"' not in text and re.search(r"--wait_for[= ]", launch.command):
         raise fio_reports.jobs_in_turn("its text adds up jobs that ran in turn")
 
 
-def _reading_of(jobs: list[Job]) -> Reading:
+def _reading_of(jobs: list[FioJob]) -> Reading:
     groups = defaultdict(list)
     for job in sorted(jobs, key=lambda job: job.group):
         if job.flows:
@@ -112,7 +122,8 @@ def _reading_of(jobs: list[Job]) -> Reading:
     tests = []
     for group, members in groups.items():
         title = members[0].name if have_own_names else f"group{group}"
-        names, sizes = "+".join(sorted({job.name for job in members})), _sizes(members)
+        names = "+".join(sorted({job.name for job in members}))
+        sizes = _sizes(members)
         # The identity must be the same from the text, which lacks the rarer options.
         shown = {key: sizes[key] for key in _IN_EVERY_FORM if key in sizes}
         prefix = f"{title}_" if len(groups) > 1 else ""
@@ -120,7 +131,7 @@ def _reading_of(jobs: list[Job]) -> Reading:
     return reading_of_tests(tests)
 
 
-def _sizes(jobs: list[Job]) -> Sizes:
+def _sizes(jobs: list[FioJob]) -> Sizes:
     """Describe one group. Where its jobs differ in a size, that lists each value."""
     values = defaultdict(set)
     for job in jobs:
@@ -133,8 +144,8 @@ def _sizes(jobs: list[Job]) -> Sizes:
     return sizes | {"jobs": sum(job.processes for job in jobs)}
 
 
-def _metrics(jobs: list[Job]) -> dict[str, Quantity]:
-    """A group's speed is all its work over the time in which any of its jobs was at it."""
+def _metrics(jobs: list[FioJob]) -> dict[str, Quantity]:
+    """Return a group's metrics. Its speed is all its work over the time in which any job was at it."""
     by_direction: dict[str, list[tuple[float, Flow]]] = defaultdict(list)
     for job in jobs:
         for flow in job.flows:

@@ -31,7 +31,7 @@ class Flow(NamedTuple):
     blocks: Blocks | None
 
 
-class Job(NamedTuple):
+class FioJob(NamedTuple):
     group: int
     name: str
     processes: int
@@ -41,7 +41,7 @@ class Job(NamedTuple):
 
 
 def _bytes(size: str) -> float:
-    """Where fio writes k or KB, it means 1,024."""
+    """Return a size in bytes. Where fio writes k or KB, it means 1,024."""
     match = re.match(r"([\d.]+) ?([kmgt]?)", size.lower())
     return float(match[1]) * 1024 ** " kmgt".index(match[2] or " ") if match else 0
 
@@ -56,16 +56,17 @@ def _blocks(by_direction: list[str], direction: str, pattern: str) -> Blocks:
     return min(sizes), max(sizes)
 
 
-def jobs_in_json(report: dict[str, Any]) -> list[Job]:
+def jobs_in_json(report: dict[str, Any]) -> list[FioJob]:
     entries = report.get("jobs") or report["client_stats"]
     entries = [entry for entry in entries if entry["jobname"] != _SUM_OF_HOSTS]
     # Without group_reporting, each copy of a job has an entry of its own.
     copies = Counter(
         (entry["groupid"], entry["jobname"], entry.get("hostname")) for entry in entries
     )
-    jobs: list[Job] = []
+    jobs: list[FioJob] = []
     for entry in entries:
-        group, name = entry["groupid"], entry["jobname"]
+        group = entry["groupid"]
+        name = entry["jobname"]
         if entry["error"]:
             raise Failed(f"its job {name} ended with error {entry['error']}")
         options = {**report.get("global options", {}), **entry.get("job options", {})}
@@ -81,7 +82,7 @@ def jobs_in_json(report: dict[str, Any]) -> list[Job]:
         numjobs = str(options.get("numjobs", 1))
         processes = int(numjobs) if numjobs.isdecimal() and not is_listed else 1
         flows = _flows_in_json(entry, options, pattern)
-        jobs.append(Job(group, name, processes, flows, sizes, _start_ms(name, options, jobs)))
+        jobs.append(FioJob(group, name, processes, flows, sizes, _start_ms(name, options, jobs)))
     return jobs
 
 
@@ -107,7 +108,7 @@ def _flows_in_json(entry: dict[str, Any], options: dict[str, str], pattern: str)
     return flows
 
 
-def _start_ms(name: str, options: dict[str, str], earlier: list[Job]) -> float:
+def _start_ms(name: str, options: dict[str, str], earlier: list[FioJob]) -> float:
     """Return when a job began, which is late if it waited for another or was delayed."""
     delay = re.match(r"(\d+) ?(us|ms|m|h|d)?", options.get("startdelay", "").lower())
     start_ms = 1000 * int(delay[1]) * _SECONDS.get(delay[2], 1) if delay else 0
@@ -128,7 +129,7 @@ def jobs_in_turn(problem: str) -> Unreadable:
     return Unreadable(f"{problem}. Part them with stonewall")
 
 
-def jobs_in_text(text: str) -> list[Job]:
+def jobs_in_text(text: str) -> list[FioJob]:
     settings = {
         (name, int(group)): line for name, group, line in re.findall(SETTINGS_LINE, text, re.M)
     }
@@ -151,7 +152,7 @@ def jobs_in_text(text: str) -> list[Job]:
             for direction, section in zip(sections[::2], sections[1::2], strict=True)
         ]
         flows = [flow for flow in flows if flow.kib_per_s]
-        jobs.append(Job(int(group), name, int(processes), flows, sizes))
+        jobs.append(FioJob(int(group), name, int(processes), flows, sizes))
     return jobs
 
 
@@ -169,7 +170,7 @@ def _flow_in_text(direction: str, section: str, blocks: list[str], pattern: str)
 
 
 def _p99_in_text(section: str) -> float | None:
-    """Return that of the whole latency or else of completion, as from the JSON."""
+    """Return the 99th percentile of the whole latency or else of completion, as the JSON has it."""
     _, *parts = re.split(r"\b([sc]?lat) percentiles \((\w)sec\)", section)
     tails = {}
     for kind, unit, table in zip(parts[::3], parts[1::3], parts[2::3], strict=True):

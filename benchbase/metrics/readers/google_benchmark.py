@@ -50,7 +50,8 @@ def _by_benchmark(rows: list[_Row]) -> list[tuple[str, list[_Row]]]:
     labels = [_name_and_aggregate(row) for row in rows]
     repeated = {name for name, aggregate in labels if aggregate}
     seen: Counter[tuple[Any, ...]] = Counter()
-    repetitions, means = defaultdict(list), {}
+    repetitions = defaultdict(list)
+    means = {}
     for row, (name, aggregate) in zip(rows, labels, strict=True):
         instance = (name, row.get("family_index"), row.get("per_family_instance_index"))
         # Older releases do not number their benchmarks. There, a repetition that comes again

@@ -1,4 +1,4 @@
-"""guidellm's report, in vLLM's terms."""
+"""The reader of guidellm's report, in vLLM's terms."""
 
 from typing import Any
 
@@ -54,10 +54,16 @@ def _load(benchmark: dict[str, Any], strategy: dict[str, Any], step: str) -> Loa
             tail = times["percentiles"]
             figures = {"mean": times["mean"], "p50": times["median"], "p99": tail["p99"]}
             values |= {f"{name}_{which}": scale * value for which, value in figures.items()}
-    streams, rate = strategy.get("streams"), strategy.get("rate")
-    name = str(streams) if streams else (step or f"{rate:g}rps") if rate else strategy["type_"]
+    streams = strategy.get("streams")
+    if streams:
+        name = str(streams)
+    elif rate := strategy.get("rate"):
+        name = step or f"{rate:g}rps"
+    else:
+        name = strategy["type_"]
     concurrency = streams or metrics["request_concurrency"]["successful"]["mean"]
-    backend, worker = _config(benchmark).get("backend") or {}, benchmark.get("worker") or {}
+    backend = _config(benchmark).get("backend") or {}
+    worker = benchmark.get("worker") or {}
     sizes = request_sizes(
         backend.get("model") or worker.get("backend_model"),
         prompt_tokens=_mean_count(metrics, "prompt_token_count"),

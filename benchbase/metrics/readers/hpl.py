@@ -45,10 +45,10 @@ def read(text: str) -> Reading:
     ranks = max(int(row["P"]) * int(row["Q"]) for row in rows)
     unchecked = re.search(r"\b[1-9]\d* tests completed without checking", section)
     return Reading(
-        {"performance": Quantity(max(best_by_size.values()), "GFLOP/s", samples=len(rows))},
-        {"performance": curve} if len(best_by_size) > 1 else {},
-        {"N": int(max(best_by_size)), "ranks": ranks},
-        ["HPL did not check its residuals"] if unchecked else [],
+        metrics={"performance": Quantity(max(best_by_size.values()), "GFLOP/s", samples=len(rows))},
+        curves={"performance": curve} if len(best_by_size) > 1 else {},
+        sizes={"N": int(max(best_by_size)), "ranks": ranks},
+        warnings=["HPL did not check its residuals"] if unchecked else [],
         date=seconds_of(first(r"(?:\(\) start time|Current time \(\d+\) is) (.*)", text)),
         host=first(r"^Hostname: '(.*)'", text),
     )

@@ -16,7 +16,7 @@ FILES = ("**/*.json",)
 
 
 def split(text: str) -> list[str]:
-    """Some releases write all results again after each command, which is still one launch."""
+    """Cut a log into launches. Some releases write all results again after each command of one."""
     exports = [
         embedded
         for embedded in scan(text)
@@ -61,7 +61,8 @@ def _time(name: str, result: dict[str, Any]) -> Quantity:
         times = [_seconds(run["time_wall_clock"], "value") for run in runs]
         exit_codes = [run.get("exit_code", 0) for run in runs]
     else:
-        mean, times = result["mean"], result.get("times") or []
+        mean = result["mean"]
+        times = result.get("times") or []
         exit_codes = result.get("exit_codes", [])
     if failures := sum(code != 0 for code in exit_codes):
         raise Failed(f"'{name}' failed in {failures} of {len(exit_codes)} runs")

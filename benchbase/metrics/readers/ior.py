@@ -82,7 +82,8 @@ def _in_text(text: str) -> list[_Row]:
 
 
 def _test(row: _Row) -> NamedTest:
-    operation, repetitions = row["Operation"], int(row.get("reps", 1))
+    operation = row["Operation"]
+    repetitions = int(row.get("reps", 1))
     if row["Mean(MiB)"] in ("NA", None):
         raise Failed(f"it completed no {operation}")
     if int(row.get("completed", repetitions)) < repetitions:

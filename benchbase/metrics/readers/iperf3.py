@@ -1,4 +1,4 @@
-"""iperf3. What the receiver got is the headline, since a sender also counts its buffers."""
+"""The reader of iperf3. The headline is what the receiver got, since a sender counts its buffers."""
 
 import re
 from collections import defaultdict
@@ -56,8 +56,8 @@ def read(text: str) -> Reading:
 def _of_text(text: str) -> Reading:
     totals: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     for stream, role, rate, side in _TOTAL.findall(text):
-        rate = rate.replace("Bytes", "iB").replace(" iB", " B")  # iperf3's are of 1,024
-        totals[role or "TX", side][stream] = in_text(f"{rate}/s", "bit/s", ".").value
+        in_binary_units = rate.replace("Bytes", "iB").replace(" iB", " B")  # iperf3's are of 1,024
+        totals[role or "TX", side][stream] = in_text(f"{in_binary_units}/s", "bit/s", ".").value
     connections = len(re.findall(r"\] local \S+ port \d+ connected", text))
     is_both_ways = "[Role]" in text or "[RX-C]" in text
     streams = connections // 2 if "[TX-C]" in text else connections
@@ -96,15 +96,18 @@ def _rates(
 
 
 def _sizes(protocol: str, streams: int, is_reverse: bool, is_both_ways: bool) -> Sizes:
-    direction = "both" if is_both_ways else "reverse" if is_reverse else "forward"
+    one_way = "reverse" if is_reverse else "forward"
+    direction = "both" if is_both_ways else one_way
     return {"protocol": protocol, "streams": streams, "direction": direction}
 
 
 def _of_json(report: dict[str, Any]) -> Reading:
     if report.get("error"):
         raise Failed(report["error"])
-    start, end = report["start"], report["end"]
-    test, udp = start["test_start"], end.get("sum", {})
+    start = report["start"]
+    end = report["end"]
+    test = start["test_start"]
+    udp = end.get("sum", {})
     sent = (end.get("sum_sent") or end["sum"])["bits_per_second"]
     if "sum_received" in end:
         received = end["sum_received"]["bits_per_second"]
@@ -113,11 +116,10 @@ def _of_json(report: dict[str, Any]) -> Reading:
     reverse = end.get("sum_received_bidir_reverse", {}).get("bits_per_second")
     if reverse is None and len(end.get("streams", ())) == 2 * test["num_streams"]:
         # The first releases with --bidir write the sums of both directions under the same keys.
-        outward, inward = (
-            end["streams"][: test["num_streams"]],
-            end["streams"][test["num_streams"] :],
-        )
-        sent, received = _sum_of(outward, "sender"), _sum_of(outward, "receiver")
+        outward = end["streams"][: test["num_streams"]]
+        inward = end["streams"][test["num_streams"] :]
+        sent = _sum_of(outward, "sender")
+        received = _sum_of(outward, "receiver")
         reverse = _sum_of(inward, "receiver")
     samples = sum(not interval["sum"].get("omitted") for interval in report["intervals"]) or 1
     metrics = _rates(received, sent, reverse, samples)
@@ -126,7 +128,12 @@ def _of_json(report: dict[str, Any]) -> Reading:
     if "jitter_ms" in udp:
         metrics["jitter"] = Quantity(udp["jitter_ms"], "ms", gates=False)
         metrics["lost"] = Quantity(udp["lost_percent"], "%", "lower", gates=False)
-    sizes = _sizes(test["protocol"], test["num_streams"], test.get("reverse"), reverse is not None)
+    sizes = _sizes(
+        test["protocol"],
+        test["num_streams"],
+        is_reverse=test.get("reverse"),
+        is_both_ways=reverse is not None,
+    )
     if test.get("target_bitrate"):
         sizes["target_bitrate"] = test["target_bitrate"]
     # UDP's block follows the path's MTU, so it may differ between like runs.

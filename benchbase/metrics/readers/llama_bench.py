@@ -1,4 +1,4 @@
-"""llama.cpp's llama-bench. Tests are named as it names them, with any setting that it varied."""
+"""The reader of llama-bench. Tests are named as it names them, with any setting that it varied."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from benchbase.core.tables import table_of
 from benchbase.metrics.readers.embedded_json import json_with, scan, split_json
 from benchbase.metrics.readers.named_tests import NamedTest, described, reading_of_tests
 from benchbase.metrics.readers.parsing import (
-    Launch,
+    Invocation,
     NotItsOutput,
     Unreadable,
     command_lines,
@@ -47,7 +47,8 @@ def split(text: str) -> list[str]:
     if not first(r'^\{"build_commit"', text):
         return split_json(text)
     # JSON Lines have no header, so a launch ends where a test comes again.
-    starts, seen = [], set[str]()
+    starts = []
+    seen: set[str] = set()
     for embedded in scan(text):
         row = embedded.document
         if isinstance(row, dict) and "build_commit" in row:
@@ -75,7 +76,7 @@ def read(text: str) -> Reading:
     )
 
 
-def check(text: str, launch: Launch | None) -> None:
+def check(text: str, launch: Invocation | None) -> None:
     """Refuse output that ends before its closing line or, where it has none, within a round.
 
     For each choice of settings, llama-bench tests its prompts and then its generation. A saved
@@ -122,7 +123,8 @@ def _sizes(row: _Row) -> Sizes:
 
 
 def _test(row: _Row, varied: list[str]) -> NamedTest:
-    test, sizes = _test_name(row), _sizes(row)
+    test = _test_name(row)
+    sizes = _sizes(row)
     name = f"{test} {described({key: row[key] for key in varied})}".strip()
     in_sizes = [*_MODEL, "model_filename", *(_THREADS if "threads" in sizes else _GPU_LAYERS)]
     others = {key: row[key] for key in varied if key not in in_sizes}
@@ -154,7 +156,8 @@ def _in_markdown(lines: list[str]) -> list[_Row]:
     def cells_of(line: str) -> list[str]:
         return [cell.strip() for cell in line.split("|")[1:-1]]
 
-    titles, rows = cells_of(lines[0]), []
+    titles = cells_of(lines[0])
+    rows = []
     for line in lines[1:]:
         cells = cells_of(line)
         if line.startswith("|") and len(cells) == len(titles) and cells[-1][:1].isdecimal():

@@ -37,7 +37,8 @@ def read(text: str) -> Reading:
     if program := first(_TEST, text):
         of_all["test"] = program
     tables = _tables(text)
-    tests, curves = [], {}
+    tests = []
+    curves = {}
     for kind, table in tables.items():
         prefix = f"{kind}_" if len(tables) > 1 else ""
         sizes: Sizes = {"type": kind, "largest_bytes": max(table), "smallest_bytes": min(table)}
@@ -68,7 +69,7 @@ def _tables(text: str) -> dict[str, _Table]:
 
 
 def _mean(repeats: list[list[str]], columns: list[str]) -> dict[str, float]:
-    """A size comes again for each cycle of -N, and for each root."""
+    """Return the mean of a size's rows. It comes again for each cycle of -N, and for each root."""
     names = ("busbw", "algbw", "time")
     return {name: fmean(float(cells[columns.index(name)]) for cells in repeats) for name in names}
 

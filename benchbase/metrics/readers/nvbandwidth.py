@@ -1,4 +1,4 @@
-"""nvbandwidth. Each test's value is its worst pair, since a sum would hide one bad link."""
+"""The reader of nvbandwidth. A test's value is its worst pair, since a sum would hide a bad link."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from benchbase.metrics.readers.embedded_json import json_with, split_json
 from benchbase.metrics.readers.named_tests import NamedTest, reading_of_tests
 from benchbase.metrics.readers.parsing import (
     Failed,
-    Launch,
+    Invocation,
     cut_short,
     fail_on,
     first,
@@ -45,8 +45,8 @@ def read(text: str) -> Reading:
     return reading_of_tests([_test(matrix) for matrix in bandwidths_first])
 
 
-def check(text: str, launch: Launch | None) -> None:
-    """A saved file that also lacks the banner is an excerpt, of tests that are each whole."""
+def check(text: str, launch: Invocation | None) -> None:
+    """Refuse output without its closing note, unless it is a saved excerpt that lacks the banner too."""
     is_excerpt = launch is None and not re.search(_BANNER, text, re.MULTILINE)
     if not (is_excerpt or '"nvbandwidth"' in text or re.search(_NOTE, text)):
         raise cut_short("its closing note")
@@ -100,7 +100,8 @@ def _in_json(report: dict[str, Any]) -> list[_Matrix]:
     matrices = []
     for test in report["testcases"]:
         if test["status"] == "Passed":
-            description, rows = test["bandwidth_description"], test["bandwidth_matrix"]
+            description = test["bandwidth_description"]
+            rows = test["bandwidth_matrix"]
             if " Total " in description:  # the three matrices are joined into one
                 rows = rows[-len(rows) // 3 :]
             matrices.append(_Matrix(test["name"], description, rows))

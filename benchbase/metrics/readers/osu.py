@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from benchbase.metrics.readers.parsing import (
-    Launch,
+    Invocation,
     Unreadable,
     command_lines,
     cut_at,
@@ -37,8 +37,10 @@ _HAS_ONE_SIZE = re.compile("Compare_and_swap|Fetch_and_op")
 def split(text: str) -> list[str]:
     """Cut after the last row of each launch, so that an echoed command stays with its table."""
     marks = rf"(?P<title>{_TITLE})|^# Datatype: (?P<kind>\w+)|(?P<header>{_HEADER})|(?P<row>{_ROW})"
-    ends, end = [], 0
-    kind, kinds = "", set[str]()  # one launch may have a table for each data type
+    ends = []
+    end = 0
+    kind = ""
+    kinds: set[str] = set()  # one launch may have a table for each data type
     for mark in re.finditer(marks, text, re.MULTILINE):
         if kinds and (mark["title"] or (mark["header"] and kind in kinds)):
             ends.append(end)
@@ -54,13 +56,16 @@ def split(text: str) -> list[str]:
 def read(text: str) -> Reading:
     recognize(rf"{_TITLE}|^# Size +(Bandwidth|(Avg )?Latency) ?\(", text)
     fail_on(r"^\d+ +\d+\.\d.* (?:Fail|failed)\b.*|DATA VALIDATION ERROR.*", text)
-    tables, kinds = _tables(text), re.findall(r"(?m)^# Datatype: (\w+)", text)
-    metrics, curves = {}, {}
+    tables = _tables(text)
+    kinds = re.findall(r"(?m)^# Datatype: (\w+)", text)
+    metrics = {}
+    curves = {}
     for position, columns in enumerate(tables):
         prefix = f"{kinds[position].lower()}_" if len(tables) > 1 else ""
         titles = [title for title in columns if title != "Size"]
         for title in titles:
-            (name, units), values = _named(title), columns[title]
+            name, units = _name_and_units(title)
+            values = columns[title]
             if not units:
                 continue
             value = max(values) if units.endswith("/s") else values[0]
@@ -72,8 +77,8 @@ def read(text: str) -> Reading:
     return Reading(metrics, curves, _sizes(text, tables))
 
 
-def check(text: str, launch: Launch | None) -> None:
-    """OSU prints no closing line, so a whole table is one that reaches its largest message."""
+def check(text: str, launch: Invocation | None) -> None:
+    """Refuse a table that does not reach its largest message, since OSU prints no closing line."""
     if _HAS_ONE_SIZE.search(first(_TITLE, text) or ""):
         return
     largest = _largest_message(text, launch)
@@ -85,7 +90,7 @@ def check(text: str, launch: Launch | None) -> None:
             )
 
 
-def _largest_message(text: str, launch: Launch | None) -> int:
+def _largest_message(text: str, launch: Invocation | None) -> int:
     commands = command_lines("osu_", text, launch)
     asked = re.findall(r"\s(?:-m|--message-size)[ =]*['\"]?(?:\d*:)?(\d+)(?![\d:])", commands)
     usual = 2**22 if _GOES_TO_4_MIB.match(first(_TITLE, text) or "") else 2**20
@@ -127,14 +132,16 @@ def _columns(titles: list[str], body: str) -> dict[str, list[float]]:
     is_cut = len(decimals) != 1 or (min(decimals) < 2 and body.endswith(lines[-1]))
     if is_cut or set(begun) - set(lines) or any(len(row) != len(titles) for row in rows):
         raise cut_short("a row, or a part of one")
-    columns = {title: [float(row[n]) for row in rows] for n, title in enumerate(titles)}
+    columns = {title: [float(row[index]) for row in rows] for index, title in enumerate(titles)}
     only_one(1 + sum(later < size for size, later in pairwise(columns.get("Size", ()))))
     return columns
 
 
-def _named(title: str) -> tuple[str, str]:
-    if title in ("MB/s", "Messages/s"):
-        return ("bandwidth", title) if title == "MB/s" else ("message_rate", "messages/s")
+def _name_and_units(title: str) -> tuple[str, str]:
+    if title == "MB/s":
+        return "bandwidth", title
+    if title == "Messages/s":
+        return "message_rate", "messages/s"
     words, _, units = title.rstrip(")").partition("(")
     name = "_".join(re.findall(r"\w+", words.lower())).removeprefix("avg_")
     return name.replace("bi_bandwidth", "bandwidth"), units

@@ -10,7 +10,7 @@ from typing import NamedTuple
 HPCC_BANNER = r"^This is the DARPA/DOE HPC Challenge"
 
 
-class Launch(NamedTuple):
+class Invocation(NamedTuple):
     """How a tool was started. An imported file has none, and may be an excerpt of its output."""
 
     command: str
@@ -26,7 +26,7 @@ class NotItsOutput(Unreadable):
 
 
 class Failed(ValueError):
-    """By the tool's own account."""
+    """The tool failed, by its own account."""
 
 
 def cut_short(lack: str) -> Unreadable:
@@ -34,9 +34,9 @@ def cut_short(lack: str) -> Unreadable:
 
 
 def first(pattern: str, text: str) -> str | None:
-    """The pattern's group, or else all that it matches."""
-    found = re.search(pattern, text, re.MULTILINE)
-    return found[found.re.groups].strip() if found else None
+    """Return the group of a pattern's first match, or else all that it matches."""
+    match = re.search(pattern, text, re.MULTILINE)
+    return match[match.re.groups].strip() if match else None
 
 
 def recognize(pattern: str, text: str) -> None:
@@ -57,7 +57,7 @@ def only_one(count: int) -> None:
         )
 
 
-def command_lines(program: str, text: str, launch: Launch | None) -> str:
+def command_lines(program: str, text: str, launch: Invocation | None) -> str:
     """Return the job's command, and then the lines that name the program, as `set -x` prints."""
     logs = f"{launch.stderr}\n{text}" if launch else text
     echoed = [line for line in logs.splitlines() if program in line]
@@ -89,7 +89,7 @@ def split_by_stages(text: str, *stages: str, repeating: Container[str] = ()) -> 
 
 
 def seconds_of(date: str | None, zone: tzinfo | None = None) -> float | None:
-    """Since 1970. A date that names no zone is in `zone`, or else in this machine's."""
+    """Return a date as seconds since 1970. One without a zone is in `zone`, or in this machine's."""
     text = re.sub(r"\.\d+", "", " ".join((date or "").split())).replace("Z", "+00:00")
     forms: list[Callable[[], datetime]] = [
         lambda: datetime.fromisoformat(text.replace("/", "-")),

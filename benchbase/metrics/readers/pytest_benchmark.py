@@ -28,7 +28,8 @@ def read(text: str) -> Reading:
         time = Quantity(benchmark["stats"]["mean"], "s", samples=benchmark["stats"]["rounds"])
         tests.append(NamedTest(name, full_name, {"": time}))
     machine = report["machine_info"]
-    cpu, commit = machine.get("cpu", {}), report.get("commit_info", {}).get("id")
+    cpu = machine.get("cpu", {})
+    commit = report.get("commit_info", {}).get("id")
     return replace(
         reading_of_tests(tests),
         date=seconds_of(report.get("datetime"), timezone.utc),

@@ -42,15 +42,18 @@ def request_sizes(model: str | None, prompt_tokens: float, output_tokens: float)
 
 
 def reading_of(loads: Sequence[Load]) -> Reading:
-    """With several loads, the headline is the best throughput, and names end in @LOAD."""
-    only_one(len(loads) if len({load.name for load in loads}) < len(loads) else 1)
+    """Join loads into a reading. With several, the best throughput leads and names end in @LOAD."""
+    if len({load.name for load in loads}) < len(loads):  # a load came twice, so these are repeats
+        only_one(len(loads))
     best = max(loads, key=lambda load: load.values["output_throughput"])
     metrics = {"output_throughput": _quantity("output_throughput", best)}
     warnings = []
     for load in loads:
         suffix = f"@{load.name}" if len(loads) > 1 else ""
         total = load.completed + load.failed
-        failures = f"{load.failed} of {total} requests failed" + suffix.replace("@", " at load ")
+        failures = f"{load.failed} of {total} requests failed"
+        if len(loads) > 1:
+            failures += f" at load {load.name}"
         if not load.completed or load.failed > _TOLERATED_FAILURES * total:
             raise Failed(failures if load.failed else "no request was completed")
         if load.failed:

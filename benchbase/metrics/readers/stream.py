@@ -54,7 +54,7 @@ def _rate(kernel: str, text: str) -> float:
 
 
 def _of_all_ranks(text: str) -> dict[str, Quantity]:
-    """HPC Challenge prints the table of one rank, and then the mean over all of them."""
+    """Return the means over all ranks, which HPC Challenge prints after the table of one."""
     if "End of Summary section" not in text:
         raise cut_short("its summary")
     section = text.partition("Begin of StarSTREAM section")[2].partition("End of StarSTREAM")[0]

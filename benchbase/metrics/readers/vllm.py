@@ -1,4 +1,4 @@
-"""`vllm bench serve`, and benchmark_serving.py before it."""
+"""The reader of `vllm bench serve`, and of benchmark_serving.py before it."""
 
 import re
 from collections import Counter, defaultdict
@@ -38,7 +38,7 @@ _Result = dict[str, Any]  # by the keys that the saved file has
 
 
 def split(text: str) -> list[str]:
-    """Launches on one model at different loads are one result, which has a curve.
+    """Cut a log into results. Launches on one model at different loads are one, which has a curve.
 
     The second launch at each load belongs to the second result, however the loops were nested.
     """
@@ -84,11 +84,12 @@ def _results(text: str) -> list[_Result]:
 
 def _of_table(piece: str) -> _Result:
     above, _, table = piece.partition(_TITLE)
-    result: _Result = {
-        key: float(number) for key, line in _ABOVE.items() for number in re.findall(line, above)
-    }
-    for model in re.findall(r"[( ]model='([^']+)'", above):
-        result["model_id"] = model
+    result: _Result = {}
+    for key, pattern in _ABOVE.items():
+        if numbers := re.findall(pattern, above):
+            result[key] = float(numbers[-1])
+    if models := re.findall(r"[( ]model='([^']+)'", above):
+        result["model_id"] = models[-1]
     for label, value in re.findall(r"(?m)([A-Z][\w .()/-]{0,60}): +([\d.]+|inf|nan) *$", table):
         key = _KEY_OF_LABEL.get(label.lower()) or "_".join(re.findall(r"[\w.]+", label.lower()))
         result[key] = float(value)
@@ -104,7 +105,8 @@ def _load(result: _Result) -> Load:
     for key, value in result.items():
         if (time := _TIME.fullmatch(key)) and value:  # zero where there was nothing to time
             values[f"{time[2]}_{time[1].replace('median', 'p50')}"] = value
-    completed, limit = int(result["completed"]), result.get("max_concurrency")
+    completed = int(result["completed"])
+    limit = result.get("max_concurrency")
     failed = int(result.get("failed", result.get("num_prompts", completed) - completed))
     rate = float(result.get("request_rate") or "inf")
     parts = [f"{limit:g}" if limit else "", f"{rate:g}rps" if rate < float("inf") else ""]
