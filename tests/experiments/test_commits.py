@@ -77,7 +77,7 @@ def test_the_gate_in_a_shallow_clone_installs_the_dependencies_once(project, lib
     project.env["GIT_INDEX_FILE"] = str(lib.root / ".git" / "index")  # as in a hook
     words = ["git:trunk", "current", "--fail-on-regression", "--format", "markdown"]
     gate = project.bench("ab", *words, *QUICK, expect=1)
-    assert gate.out.startswith("### Worse in lib -50.0%")
+    assert gate.out.startswith("### Worse in lib by 50.0%")
     assert untouched(lib.root) == before
     logs = "".join(log.read_text() for log in (project.base / "logs").glob("install.*"))
     assert (logs.count("+ bbfixture=="), logs.count("+ tinylib==")) == (1, 2)
