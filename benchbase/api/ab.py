@@ -10,7 +10,7 @@ from benchbase.core.files import replace_file
 from benchbase.core.records import Struct, replace
 from benchbase.core.selection import Names
 from benchbase.core.verdicts import Verdict
-from benchbase.engine.opening import Asked, open_workspace, read_suite, request_of
+from benchbase.engine.opening import open_workspace, read_suite, request_of
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.pins import read_pinned
 from benchbase.experiments.ab import ALPHA, Contest
@@ -25,7 +25,7 @@ from benchbase.experiments.unvaried import Side
 from benchbase.experiments.variables import with_its_variables
 from benchbase.store.base import Context
 from benchbase.store.reader import find_run, open_run
-from benchbase.store.request import Request
+from benchbase.store.request import Request, RunOptions
 from benchbase.store.runs import StoredRun
 from benchbase.store.writer import unused_run_path
 from benchbase.views.shapes.encoding import as_json
@@ -130,9 +130,10 @@ def _selection(context: Context, request: Request, variant: _Variant) -> list[st
 
 def ab(
     context: Context,
-    asked: Asked,
+    options: RunOptions,
     sides: Sequence[Sequence[str]],
     budget: Budget,
+    *,
     run: str | None,
     allow_missing: Sequence[str] = (),
 ) -> Contest:
@@ -140,10 +141,10 @@ def ab(
     variants = [_variant(context, words) for words in sides]
     runs = [one.run for one in variants if one.run]
     if len(runs) == 2:
-        home, names, request = open_stored(context, asked, runs)
+        home, names, request = open_stored(context, options, runs)
         in_a = _in_side_a(variants[0], request)
     else:
-        candidates, request = open_candidates(context, request_of(context, asked))
+        candidates, request = open_candidates(context, request_of(context, options))
         home = candidates[0].workspace
         names = [b.name for _, b in candidates if not runs or b.name in runs[0].benchmarks]
         if not names:

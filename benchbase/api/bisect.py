@@ -12,7 +12,7 @@ from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Verdict
-from benchbase.engine.opening import Asked, request_of
+from benchbase.engine.opening import request_of
 from benchbase.engine.workspace import Workspace
 from benchbase.experiments import rebuilding
 from benchbase.experiments.ab import ALPHA, measure_pairs
@@ -37,24 +37,25 @@ from benchbase.experiments.staging import scratch_folder, staged_recipe
 from benchbase.experiments.unvaried import Side, needs_results, unvaried
 from benchbase.store.base import Context
 from benchbase.store.reader import find_run, list_runs, open_run
-from benchbase.store.request import Profiler, Request
+from benchbase.store.request import Profiler, Request, RunOptions
 from benchbase.store.runs import StoredRun
 from benchbase.store.writer import unused_run_path
 
 
 def bisect(
     context: Context,
-    asked: Asked,
+    options: RunOptions,
     words: Sequence[str],
     budget: Budget,
-    run: str | None,
-    restart: bool,
+    *,
+    run: str | None = None,
+    restart: bool = False,
     deadline: float = math.inf,
 ) -> Bisected:
     """An interrupted search of the same ends goes on, unless `restart`."""
     progress, named = context.progress, _named(context, words)
     runs = [end.run for end in named if end.run]
-    home, names, request = _open(context, asked, runs)
+    home, names, request = _open(context, options, runs)
     is_local = backend_of(request).is_this_machine
     place = home.hardware.machine.describe() if is_local else [request.on, request.slurm]
     if is_local and runs and (ran_on := runs[-1].machine.describe()) != place:
@@ -127,11 +128,11 @@ def _named(context: Context, words: Sequence[str]) -> list[End]:
 
 
 def _open(
-    context: Context, asked: Asked, runs: Sequence[StoredRun]
+    context: Context, options: RunOptions, runs: Sequence[StoredRun]
 ) -> tuple[Workspace, list[str], Request]:
     if runs[1:]:
-        return rebuilding.open_stored(context, asked, runs)
-    candidates, request = open_candidates(context, request_of(context, asked))
+        return rebuilding.open_stored(context, options, runs)
+    candidates, request = open_candidates(context, request_of(context, options))
     names = [b.name for _, b in candidates if all(b.name in run.benchmarks for run in runs)]
     if not names:
         raise BenchError(f"{runs[0].name} has none of the selection.")

@@ -10,6 +10,7 @@ from benchbase.store.base import Base, Context
 def open_context(
     base: str | None, system_file: str | None, progress: Progress, secrets: Secrets
 ) -> Context:
+    """Find the base, from the argument, the environment or the system file, in that order."""
     base = base or os.environ.get("BENCHBASE_BASE") or os.environ.get("MILABENCH_BASE")
     runs = os.environ.get("MILABENCH_DIRS_RUNS")
     if system_file:

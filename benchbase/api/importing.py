@@ -25,12 +25,14 @@ from benchbase.store.writer import unused_run_path
 def import_files(
     context: Context,
     files: Sequence[Path],
+    *,
     reader_name: str,
     benchmark: str | None,
     run: str | None,
 ) -> Iterator[ImportedResult]:
-    """A file or a result that cannot be read costs only itself."""
-    reader, base = find_reader(reader_name), context.base
+    """Yield what became of each result. One that cannot be read does not stop the others."""
+    reader = find_reader(reader_name)
+    base = context.base
     benchmark = benchmark or reader.name
     if problem := name_problem(benchmark):
         raise BenchError(f"'{benchmark[:200]}' cannot name a benchmark: {problem}.")
@@ -56,11 +58,16 @@ class _Importer:
         benchmark: str,
         run: str | None,
     ) -> None:
-        self._context, self._reader, self._benchmark, self._run = context, reader, benchmark, run
-        stored = open_runs(list_runs(context.base.runs), context.progress.warn)
-        earlier = [(run.request.imported, run.name, run.started) for run in stored]
-        self._run_by_key = {key: name for key, name, _ in earlier}
-        self._dates = Dates(files, taken=[started for _, _, started in earlier])
+        self._context = context
+        self._reader = reader
+        self._benchmark = benchmark
+        self._run = run
+        self._run_by_key: dict[str | None, str] = {}
+        taken_dates = []
+        for stored in open_runs(list_runs(context.base.runs), context.progress.warn):
+            self._run_by_key[stored.request.imported] = stored.name
+            taken_dates.append(stored.started)
+        self._dates = Dates(files, taken=taken_dates)
 
     def import_file(self, file: Path) -> Iterator[ImportedResult]:
         text = read_text(file, limits.CSV_FILE_BYTES)
@@ -90,7 +97,7 @@ class _Importer:
     def _import_result(
         self, file: Path, result: Result, key: str, number: int | None
     ) -> ImportedResult:
-        """`number` is its place in a file that holds several."""
+        """Store one result as a run. `number` is its place in a file that holds several."""
         if key in self._run_by_key:
             return ImportedResult(str(file), Fate.KNOWN, self._run_by_key[key], result=number)
         which = f"result {number} of " if number else ""
@@ -98,10 +105,13 @@ class _Importer:
             message = f"{which}{file} {result.outcome}."
             return ImportedResult(str(file), Fate.REFUSED, message=message, result=number)
         if isinstance(result.outcome, Reading):
-            reading, verdict, outcome = result.outcome, JobVerdict(Status.OK), Fate.IMPORTED
+            reading = result.outcome
+            verdict = JobVerdict(Status.OK)
+            outcome = Fate.IMPORTED
         else:
             message = f"gave no usable result: {which}{file.name} {result.outcome}"
-            reading, verdict = Reading({}), failed(Reason.BAD_METRIC, message)
+            reading = Reading({})
+            verdict = failed(Reason.BAD_METRIC, message)
             outcome = Fate.FAILED
         path = unused_run_path(self._context.base.runs, self._name(file, key, number))
         host = "" if reading.host in (None, "localhost") else str(reading.host)

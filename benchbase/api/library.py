@@ -9,13 +9,14 @@ from typing import Any
 from benchbase.api import reading
 from benchbase.api import run as running
 from benchbase.api.context import open_context
+from benchbase.api.nodes import retest_request
 from benchbase.core import amounts, caches, interrupts
 from benchbase.core.errors import BenchError, PhaseError, explained
 from benchbase.core.progress import JobProgress
 from benchbase.core.secrets import Secrets
 from benchbase.core.users import expanded
 from benchbase.store.base import Context
-from benchbase.store.request import Profiler
+from benchbase.store.request import Profiler, RunOptions
 from benchbase.views.shapes.comparisons import Compared, History, comparison_shape
 from benchbase.views.shapes.report import Report, report_of
 
@@ -25,9 +26,13 @@ _LOG = logging.getLogger("benchbase")
 _LOG.addHandler(logging.NullHandler())
 
 
-class _Logged:
+class _LoggedProgress:
+    """Sends to the `benchbase` logger what a command would show on standard error."""
+
     def __init__(self, secrets: Secrets) -> None:
-        self._secrets, self._activity, self._warned = secrets, "", set[str]()
+        self._secrets = secrets
+        self._activity = ""
+        self._warned: set[str] = set()
 
     def note(self, message: str) -> None:
         _LOG.info(self._secrets.hide(message))
@@ -51,19 +56,23 @@ class _Logged:
 def _call(
     base: File | None, system: File | None = None, words: Sequence[str] = ()
 ) -> Iterator[Context]:
+    """Open the context of one call, and mask the secrets in any error that leaves it."""
     caches.forget()
     secrets = Secrets()
     secrets.learn(os.environ)
     secrets.learn_words(words)
     try:
         with interrupts.orderly_keyboard_interrupt(), interrupts.exit_statuses_kept():
-            places = (None if path is None else str(path) for path in (base, system))
-            yield open_context(next(places), next(places), _Logged(secrets), secrets)
+            yield open_context(_text(base), _text(system), _LoggedProgress(secrets), secrets)
     except BenchError as error:
         error.args = (secrets.hide(str(error)),)
         raise
     except OSError as error:
         raise PhaseError(secrets.hide(explained(error))) from None
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _list(words: Any) -> list[str]:
@@ -72,7 +81,7 @@ def _list(words: Any) -> list[str]:
 
 
 def _read(keyword: str, value: Any, parse: Callable[[str], Any]) -> Any:
-    """As the flag of that name would be."""
+    """Parse a keyword's value as the flag of that name is parsed. None stays None."""
     try:
         return None if value is None else parse(",".join(_list(value)))
     except BenchError as error:
@@ -124,47 +133,73 @@ def run(
         raise BenchError(f"setup: '{setup}' is neither login nor job.")
     if profile not in (False, True, *Profiler):
         raise BenchError(f"profile: '{profile}' is neither True nor 'torch'.")
-    slurm = {"account": account, "partition": partition, "qos": qos, "time": time, "mem": mem}
-    flags = {k: str(v) for k, v in {**slurm, "cpus": cpus, "gpus": gpus}.items() if v is not None}
-    asked = {
-        "config": config and str(config),
-        "select": _read("select", select, amounts.comma_list),
-        "exclude": _read("exclude", exclude or None, amounts.comma_list),
-        "override": override or None,
-        "repeat": _read("repeat", repeat, amounts.count),
-        "precision": _read("until_precision", until_precision, amounts.share),
-        "max_repeats": _read("max_repeats", max_repeats, amounts.count),
-        "budget_s": _read("budget", budget, amounts.seconds),
-        "validations": _read("validations", validations, amounts.validations),
-        "device": _read("device", device, amounts.comma_list),
-        "max_wait_s": _read("max_wait", max_wait, amounts.seconds),
-        "nodes": _read("nodes", nodes, amounts.hosts),
-        "system": system and os.path.abspath(str(system)),
-        "site": site and os.path.abspath(str(site)),
-        "slurm": {**flags, "options": _list(sbatch)} if sbatch else flags,
-        "mode": None if mode is None else str(mode),
-        "variant": None if variant is None else str(variant),
-        "on": None if on is None else str(on),
-        "setup": setup,
-        "profile": Profiler("python" if profile is True else profile) if profile else None,
+    slurm_keywords = {
+        "account": account,
+        "partition": partition,
+        "qos": qos,
+        "time": time,
+        "mem": mem,
+        "cpus": cpus,
+        "gpus": gpus,
     }
-    switches = {"tuned": tuned, "use_current_env": use_current_env, "array": array}
-    asked = {key: value for key, value in asked.items() if value is not None}
-    asked |= {key: True for key, is_on in {**switches, "each_node": each_node}.items() if is_on}
-    resumed = "" if resume is True else str(resume) if resume else None
+    slurm: dict[str, Any] = {
+        flag: str(value) for flag, value in slurm_keywords.items() if value is not None
+    }
+    if sbatch:
+        slurm["options"] = _list(sbatch)
+    if profile is True:
+        profile = Profiler.PYTHON
+    options = RunOptions(
+        config=_text(config),
+        select=_read("select", select, amounts.comma_list),
+        exclude=_read("exclude", exclude or None, amounts.comma_list),
+        override=override or None,
+        repeat=_read("repeat", repeat, amounts.count),
+        precision=_read("until_precision", until_precision, amounts.share),
+        max_repeats=_read("max_repeats", max_repeats, amounts.count),
+        budget_s=_read("budget", budget, amounts.seconds),
+        validations=_read("validations", validations, amounts.validations),
+        device=_read("device", device, amounts.comma_list),
+        max_wait_s=_read("max_wait", max_wait, amounts.seconds),
+        nodes=_read("nodes", nodes, amounts.hosts),
+        system=os.path.abspath(str(system)) if system else None,
+        site=os.path.abspath(str(site)) if site else None,
+        slurm=slurm,
+        mode=_text(mode),
+        variant=_text(variant),
+        on=_text(on),
+        setup=setup,
+        profile=Profiler(profile) if profile else None,
+        # A switch that is off was not given, so a resumed run keeps what it had.
+        tuned=bool(tuned) or None,
+        use_current_env=bool(use_current_env) or None,
+        array=bool(array) or None,
+        each_node=bool(each_node) or None,
+    )
     with _call(base, system, override) as context:
+        again = None
         if retest:
-            from benchbase.api import nodes as judging
-
-            if not (again := judging.retest(context, asked, "" if retest is True else str(retest))):
+            again = retest_request(context, options, _run_name(retest))
+            if again is None:
                 raise BenchError("No node or link is bad, so there is nothing to test again.")
-            asked = again
-        summary = running.run(context, asked, name and str(name), resumed, detach)
+        summary = running.run(
+            context,
+            options,
+            name=_text(name),
+            resume=_run_name(resume) if resume else None,
+            retest=again,
+            detach=detach,
+        )
         return report_of(summary, context.base)
 
 
+def _run_name(given: bool | File) -> str:
+    """Return the run that `resume` or `retest` names. True names none, like the bare flag."""
+    return "" if given is True else str(given)
+
+
 def load(run: File | None = None, *, base: File | None = None) -> Report:
-    """A stored run, by its name or path. The default is the latest."""
+    """Return the report of a stored run, by its name or path. The default is the latest."""
     with _call(base) as context:
         [summary] = reading.summaries(context, [] if run is None else [str(run)])
         return report_of(summary, context.base)
@@ -179,15 +214,15 @@ def compare(
     no_history: bool = False,
     allow_missing: Words | None = None,
 ) -> Compared:
-    """What changed. Noise is learnt from the earlier runs of the base that `after` came from."""
+    """Say what changed. Noise is learnt from the earlier runs of the base of `after`."""
     names = [run.path if isinstance(run, Report) else str(run) for run in (before, after)]
-    own = [run._base.root for run in (after, before) if isinstance(run, Report) and run._base]
-    with _call(base or next(iter(own), None)) as context:
+    bases = [run._base.root for run in (after, before) if isinstance(run, Report) and run._base]
+    with _call(base or next(iter(bases), None)) as context:
         least = _read("min_effect", str(min_effect), amounts.share)
         allowed = [allow_missing] if isinstance(allow_missing, str) else list(allow_missing or ())
         patterns = [pattern.strip() for text in allowed for pattern in text.split(",")]
         [comparison] = reading.comparisons(
-            context, names, least, no_history, allow_missing=patterns
+            context, names, least, no_history=no_history, allow_missing=patterns
         )
         return comparison_shape(comparison)
 
@@ -202,11 +237,19 @@ def history(
     exclude: Words | None = None,
     min_effect: float | str = 0.01,
 ) -> History:
-    """The lasting changes in the base's runs, in a folder of runs, or in a table."""
+    """Find the lasting changes in the base's runs, in a folder of runs, or in a table."""
     if (runs and csv) or decimal not in (None, ".", ","):
         raise BenchError("Give runs or csv, not both; and as decimal, '.' or ','.")
     wanted = _read("select", select, amounts.comma_list) or []
     folder, table = (expanded(str(path)) if path else None for path in (runs, csv))
     with _call(base) as context:
-        least, unwanted = _read("min_effect", str(min_effect), amounts.share), _list(exclude or ())
-        return History(reading.history(context, least, wanted, unwanted, folder, table, decimal))
+        series = reading.history(
+            context,
+            min_effect=_read("min_effect", str(min_effect), amounts.share),
+            select=wanted,
+            exclude=_list(exclude or ()),
+            folder=folder,
+            csv=table,
+            decimal=decimal,
+        )
+        return History(series)

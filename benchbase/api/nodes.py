@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from benchbase.analysis.fleet.evidence import Ground
 from benchbase.analysis.fleet.from_tables import NODE, fleet_of_tables
@@ -12,15 +11,17 @@ from benchbase.analysis.fleet.references import hold_to
 from benchbase.analysis.fleet.verdicts import Judged, judge_fleet
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import fold
-from benchbase.core.records import asdict, replace
+from benchbase.core.records import replace
 from benchbase.core.secrets import MASK
 from benchbase.core.selection import Names
 from benchbase.core.tables import read_table
 from benchbase.core.verdicts import Health
 from benchbase.experiments.node_tests import chosen_fleet, tested_runs
 from benchbase.store.base import Context
+from benchbase.store.request import Request, RunOptions
 
 _PARTNERS = 2
+_LINK_TESTS = 2  # a single one proves nothing
 # What never ran is for --resume, and a link is tested as a pair.
 _NOT_FOR_A_RETEST = (Ground.NO_RESULT, Ground.NO_LIMIT, Ground.LINK)
 
@@ -37,6 +38,7 @@ def judge_nodes(
     expect: Path | None = None,
     allow_missing: Sequence[str] = (),
 ) -> Judged:
+    """Give a verdict to each node of the named runs, the folder's runs or the tables."""
     if tables and named:
         raise BenchError("Give runs or --csv, not both.")
     if tables:
@@ -60,35 +62,41 @@ def judge_nodes(
     return judge_fleet(fleet, allow_missing)
 
 
-def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any] | None:
-    """What to ask for, so that only what kept a run's nodes from passing is tested, if anything did."""
-    from benchbase.engine.opening import overlaid  # judging does without the engine
+def retest_request(context: Context, options: RunOptions, run_name: str) -> Request | None:
+    """Return a request for only what kept a run's nodes from passing, or None if nothing did.
 
-    runs = tested_runs(context, [given] if given else [])
-    run, judged = runs[0], judge_fleet(chosen_fleet(runs))
+    An empty `run_name` means the latest run.
+    """
+    runs = tested_runs(context, [run_name] if run_name else [])
+    run = runs[0]
+    judged = judge_fleet(chosen_fleet(runs))
     if not run.request.each_node:
         raise BenchError(f"{run.name} did not test nodes one by one. Run it with --each-node.")
-    if "override" not in asked and any(MASK in text for text in run.request.override):
+    if options.override is None and any(MASK in text for text in run.request.override):
         raise BenchError("Its overrides held a secret, which is never stored. Give them again.")
     links = [link for link in judged.links if stops_a_gate(link.charge)]
-    faults = {
-        name: [c for c in node.reasons if stops_a_gate(c) and c.kind not in _NOT_FOR_A_RETEST]
-        for name, node in judged.nodes.items()
-    }
-    bad = [name for name, charges in faults.items() if charges]
-    charges = [charge for name in bad for charge in faults[name]] + [link.reason for link in links]
-    if not (nodes := list(dict.fromkeys([*bad, *(node for link in links for node in link.nodes)]))):
+    nodes, blamed = [], set()
+    for name, node in judged.nodes.items():
+        for fault in node.reasons:
+            if stops_a_gate(fault) and fault.kind not in _NOT_FOR_A_RETEST:
+                nodes.append(name)
+                blamed.add(fault.benchmark)
+    for link in links:
+        nodes.extend(link.nodes)
+        blamed.add(link.reason.benchmark)
+    nodes = list(dict.fromkeys(nodes))
+    if not nodes:
         return None
-    known = list(dict.fromkeys(name for one in runs for name in one.words))
-    blamed = {charge.benchmark for charge in charges}  # odd hardware names none, and so all
-    names = [name for name in known if name in blamed or None in blamed]
-    pairs = {
-        name: [link.nodes for link in links if link.reason.benchmark == name]
-        * 2  # once proves nothing
-        + _with_partners(nodes, judged.having(Health.GOOD))
-        for name in names
-        if name in judged.pairings
-    }
+    names = list(dict.fromkeys(name for tested in runs for name in tested.words))
+    if None not in blamed:  # odd hardware names no benchmark, so then all of them run again
+        names = [name for name in names if name in blamed]
+    pairs = {}
+    for name in names:
+        if name in judged.pairings:
+            bad_links = [link.nodes for link in links if link.reason.benchmark == name]
+            pairs[name] = bad_links * _LINK_TESTS + _with_partners(
+                nodes, judged.having(Health.GOOD)
+            )
     again = replace(
         run.request,
         nodes=fold(nodes),
@@ -97,13 +105,13 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
         retests=run.name,
         rechecks=None,
     )
-    if asked.get("on", again.on) != again.on:
+    if options.on not in (None, again.on):
         again = replace(again, slurm={}, array=False)
-    return asdict(overlaid(again, asked))
+    return again
 
 
 def _with_partners(nodes: Sequence[str], good: Sequence[str]) -> list[tuple[str, str]]:
-    """Each at both ends."""
+    """Pair each node with good ones, once at each end of the link."""
     partners = itertools.cycle(good)
     met = [(node, next(partners)) for node in nodes for _ in range(min(_PARTNERS, len(good)))]
     return list(dict.fromkeys([*met, *((partner, node) for node, partner in met)]))

@@ -6,8 +6,8 @@ from pathlib import Path
 from benchbase.backends.choice import open_candidates
 from benchbase.core.errors import BenchError, PhaseError
 from benchbase.core.records import Struct
-from benchbase.core.text import shorten
-from benchbase.engine.opening import Asked, request_of
+from benchbase.core.verdicts import Word
+from benchbase.engine.opening import request_of
 from benchbase.engine.pin import (
     PinnedText,
     PinOptions,
@@ -16,12 +16,14 @@ from benchbase.engine.pin import (
     write_pins,
     write_pylock,
 )
+from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import Environment
 from benchbase.envs.needs import Needs
 from benchbase.envs.requirements import read_constraints
 from benchbase.experiments.ab import Budget as Budget
 from benchbase.experiments.verifying import verified
 from benchbase.store.base import Context
+from benchbase.store.request import RunOptions
 
 
 class Pinning(Struct, frozen=True):
@@ -35,62 +37,115 @@ class Pinning(Struct, frozen=True):
     verify: bool
     pylock: bool
 
+    @property
+    def may_write(self) -> bool:
+        return not (self.check or self.dry_run)
 
-def pin(context: Context, asked: Asked, how: Pinning, budget: Budget) -> Iterator[tuple[str, bool]]:
-    """Yields a line for each outcome, and whether it is a good one. A failure to resolve is noted."""
-    if asked.get("on", "local") != "local" and not how.verify:
+
+class PinState(Word):
+    CURRENT = "current"
+    OUT_OF_DATE = "out of date"
+    WRITTEN = "written"
+
+
+class PinsResult(Struct, frozen=True):
+    """What became of one pinned file or pylock.toml."""
+
+    path: Path
+    state: PinState
+    changes: Sequence[str] = ()
+
+
+class ForeignLock(Struct, frozen=True):
+    """A lock that another tool wrote, and that pinning leaves alone."""
+
+    benchmark: str
+    path: Path | None
+    problem: str | None  # why it no longer fits its project
+
+
+class Verification(Struct, frozen=True):
+    """What measuring the new pins showed for one benchmark."""
+
+    detail: str
+    is_harmless: bool
+
+
+class HeldBack(Struct, frozen=True):
+    """An install group that keeps its pins, since the new ones were not shown to be harmless."""
+
+    group: str
+
+
+class Unresolved(Struct, frozen=True):
+    """An install group whose requirements cannot be resolved."""
+
+    error: PhaseError
+
+
+PinStep = PinsResult | ForeignLock | Verification | HeldBack | Unresolved
+
+
+def pin(
+    context: Context, options: RunOptions, pinning: Pinning, budget: Budget
+) -> Iterator[PinStep]:
+    """Pin each install group, and yield each step's result as soon as it is known."""
+    if options.on not in (None, "local") and not pinning.verify:
         raise BenchError("Only --verify runs benchmarks. Add it, or leave out --on.")
-    candidates, request = open_candidates(context, request_of(context, asked), whole_groups=True)
-    workspace, selected = candidates[0].workspace, [one.benchmark for one in candidates]
-    limits = [line for path in how.constraints for line in read_constraints(path).constraints]
-    wanted = PinOptions(limits, how.upgrade, how.upgrade_package, how.hashes, how.pip_compile)
+    candidates, request = open_candidates(context, request_of(context, options), whole_groups=True)
+    workspace = candidates[0].workspace
+    selected = [candidate.benchmark for candidate in candidates]
+    limits = [line for path in pinning.constraints for line in read_constraints(path).constraints]
+    wanted = PinOptions(
+        limits, pinning.upgrade, pinning.upgrade_package, pinning.hashes, pinning.pip_compile
+    )
     groups = pin_groups(workspace, selected)
     context.base.create(context.progress)
     for group in groups:
-        yield from (
-            _of_a_lock(m, group) for m in group.members if m.has_its_own_lock and not how.pylock
-        )
-        limited = [member for member in group.members if member.versions]
-        outcomes = [_of_a_lock(member, group) for member in limited]
-        yield from outcomes
-        if not all(is_good for _, is_good in outcomes):
+        locked = [member for member in group.members if member.has_its_own_lock]
+        if not pinning.pylock:
+            yield from (_foreign_lock(member, group) for member in locked)
+        limiting = [_foreign_lock(member, group) for member in group.members if member.versions]
+        yield from limiting
+        if any(lock.problem for lock in limiting):
             continue
-        if not how.pylock and all(member.has_its_own_lock for member in group.members):
+        if not pinning.pylock and len(locked) == len(group.members):
             continue
         try:
             resolved = resolve_group(workspace, group, wanted)
         except PhaseError as error:
-            context.progress.note(f"error: {error}")
-            yield "", False
+            yield Unresolved(error)
             continue
-        if how.verify and not (how.check or how.dry_run):
-            yield from (outcomes := verified(workspace, selected, resolved, request, budget))
-            if not all(is_good for _, is_good in outcomes):
-                yield f"The pins of {group.name} are unchanged.", False
+        if pinning.verify and pinning.may_write:
+            outcomes = verified(workspace, selected, resolved, request, budget)
+            verifications = [Verification(*outcome) for outcome in outcomes]
+            yield from verifications
+            if not all(verification.is_harmless for verification in verifications):
+                yield HeldBack(group.name)
                 continue
-        for pinned in resolved:
-            if not pinned.needs.has_its_own_lock:
-                yield _written(pinned, how)
-            if not (how.check or how.dry_run) and (
-                path := write_pylock(workspace, group, pinned, how.pylock)
-            ):
-                yield f"Wrote {path}", True
+        yield from _write_group(workspace, group, resolved, pinning)
 
 
-def _written(pinned: PinnedText, how: Pinning) -> tuple[str, bool]:
-    changes = shorten("; ".join(pinned.changes), 400)
-    if not changes and (how.check or pinned.needs.is_stamped):
-        return f"{pinned.needs.lock or pinned.path} is current", True
-    if how.check or how.dry_run:
-        return f"{pinned.path} is out of date: {changes}. Run `bench pin`.", not how.check
+def _write_group(
+    workspace: Workspace, group: Environment, resolved: Sequence[PinnedText], pinning: Pinning
+) -> Iterator[PinsResult]:
+    for pinned in resolved:
+        if not pinned.needs.has_its_own_lock:
+            yield _update_pins(pinned, pinning)
+        if pinning.may_write and (path := write_pylock(workspace, group, pinned, pinning.pylock)):
+            yield PinsResult(path, PinState.WRITTEN)
+
+
+def _update_pins(pinned: PinnedText, pinning: Pinning) -> PinsResult:
+    if not pinned.changes and (pinning.check or pinned.needs.is_stamped):
+        return PinsResult(pinned.needs.lock or pinned.path, PinState.CURRENT)
+    if not pinning.may_write:
+        return PinsResult(pinned.path, PinState.OUT_OF_DATE, pinned.changes)
     write_pins(pinned)
-    return f"Wrote {pinned.path}" + (
-        f": {changes}" if changes and pinned.needs.pinned else ""
-    ), True
+    # In a first pinned file everything is new, which is not worth listing.
+    return PinsResult(pinned.path, PinState.WRITTEN, pinned.changes if pinned.needs.pinned else ())
 
 
-def _of_a_lock(member: Needs, group: Environment) -> tuple[str, bool]:
-    if problem := member.stale_lock(group.minor_version):
-        return problem, False
-    lock = member.versions.path if member.versions else member.lock
-    return f"{member.name} has {lock}. To change it, use the tool that wrote it.", True
+def _foreign_lock(member: Needs, group: Environment) -> ForeignLock:
+    path = member.versions.path if member.versions else member.lock
+    return ForeignLock(member.name, path, member.stale_lock(group.minor_version))

@@ -34,24 +34,32 @@ if TYPE_CHECKING:  # they import SciPy, which a report does without
 
 
 def summaries(
-    context: Context, named: Sequence[str], folders: Sequence[Path] = (), latest: bool = False
+    context: Context, named: Sequence[str], folders: Sequence[Path] = (), *, latest: bool = False
 ) -> list[Summary]:
-    """Of the named runs and those in the folders, or only the `latest` of each; else the latest."""
+    """Summarize the named runs and those in the folders. Without either, it is the latest run.
+
+    With `latest`, only the newest run of each folder is taken.
+    """
     base, warn = context.base, context.progress.warn
     runs = [open_run(find_run(base.runs, name)) for name in named]
-    for paths in (runs_in(folder, warn) for folder in folders):
-        runs += map(or_its_night, open_runs(paths[-1:], warn)) if latest else open_runs(paths, warn)
+    for folder in folders:
+        paths = runs_in(folder, warn)
+        if latest:
+            runs += map(or_its_night, open_runs(paths[-1:], warn))
+        else:
+            runs += open_runs(paths, warn)
     if folders and not runs:
         raise BenchError(f"No run in {folders[0]} can be opened.")
     runs = runs or [or_its_night(open_run(latest_run(base.runs, warn)))]
-    found = [refreshed(context, run) for run in runs]
-    for warning in (warning for summary in found for warning in summary.warnings):
-        warn(warning)
-    return found
+    summarized = [refreshed(context, run) for run in runs]
+    for summary in summarized:
+        for warning in summary.warnings:
+            warn(warning)
+    return summarized
 
 
 def with_largest_batches(context: Context, runs: list[Summary]) -> list[Summary]:
-    """Where the suite declares none, the largest that tuning found to fit that hardware."""
+    """Fill in the largest batch that tuning found for the hardware, where the suite has none."""
     for tuned in sorted(TunedStore(context).entries(), key=lambda entry: -entry.time):
         for run in (run.stored for run in runs if tuned.benchmark in run.benchmarks):
             if (tuned.scope, tuned.hardware) == (LARGEST_BATCH, run.machine.describe()):
@@ -63,35 +71,34 @@ def comparisons(
     context: Context,
     named: Sequence[str],
     min_effect: float,
+    *,
     no_history: bool = False,
     folder: Path | None = None,
     pattern: str | None = None,
     last: int | None = None,
     allow_missing: Sequence[str] = (),
 ) -> "list[Comparison]":
-    """Of each run against the first. Without names: those that the rest choose, or the latest two."""
+    """Compare each run with the first. Without names, `folder`, `pattern` and `last` choose them."""
     from benchbase.analysis.compare import compare_with_first
 
     base, warn = context.base, context.progress.warn
     paths = [find_run(base.runs, name) for name in named]
-    unusable = []
+    unusable: list[str] = []
     if not paths:
-        found = runs_in(folder, warn) if folder else list_runs(base.runs, warn)
-        found = [path for path in found if fnmatchcase(path.name, pattern or "*")]
-        newest = open_runs(reversed(found), warn)
-        asides = (Kind.RECHECK, Kind.EXPERIMENT)
-        kept = (run for run in newest if not run.damage and run.request.kind not in asides)
-        for run in islice(kept, last or (None if folder or pattern else 2)):
-            refuse_if_in_the_future(run)
-            paths.insert(0, run.path)
-        unusable = unusable_among(found[found.index(paths[0]) :] if paths else [])
+        listed = runs_in(folder, warn) if folder else list_runs(base.runs, warn)
+        matching = [path for path in listed if fnmatchcase(path.name, pattern or "*")]
+        default_count = None if folder or pattern else 2
+        paths = _latest_ordinary_runs(context, matching, last or default_count)
+        if paths:
+            unusable = unusable_among(matching[matching.index(paths[0]) :])
     if len(paths) < 2:
         raise BenchError("A comparison needs two runs: bench compare BASE NEW.")
     runs = [load_snapshot(path, base.cache) for path in paths]
     if empty := [run.name for run in runs if not run.benchmarks]:
         raise BenchError(f"{empty[0]} holds only an experiment's trials. Name ordinary runs.")
-    for warning in (warning for run in runs for warning in run.warnings):
-        warn(warning)
+    for run in runs:
+        for warning in run.warnings:
+            warn(warning)
     known = ordinary_snapshots([] if no_history else list_runs(base.runs, warn), base.cache, warn)
     objections = [passed_over(name) for name in unusable]
     return [
@@ -100,8 +107,21 @@ def comparisons(
     ]
 
 
+def _latest_ordinary_runs(context: Context, paths: list[Path], count: int | None) -> list[Path]:
+    """Return the latest runs that are whole and neither rechecks nor experiments, oldest first."""
+    newest_first = open_runs(reversed(paths), context.progress.warn)
+    asides = (Kind.RECHECK, Kind.EXPERIMENT)
+    ordinary = (run for run in newest_first if not run.damage and run.request.kind not in asides)
+    chosen: list[Path] = []
+    for run in islice(ordinary, count):
+        refuse_if_in_the_future(run)
+        chosen.insert(0, run.path)
+    return chosen
+
+
 def history(
     context: Context,
+    *,
     min_effect: float,
     select: Sequence[str],
     exclude: Sequence[str],
@@ -109,6 +129,7 @@ def history(
     csv: Path | None,
     decimal: str | None,
 ) -> "dict[str, Timeline]":
+    """Return each chosen series of the runs or the table, with its lasting changes."""
     from benchbase.analysis.history import history_of_runs, history_of_table
     from benchbase.core.tables import read_table
 
@@ -120,8 +141,11 @@ def history(
     else:
         paths = runs_in(folder or base.runs, progress.warn)
         runs = ordinary_snapshots(paths, base.cache, progress.warn)
-        for warning in (warning for run in runs for warning in run.warnings):
-            progress.warn(warning)
+        for run in runs:
+            for warning in run.warnings:
+                progress.warn(warning)
         series = history_of_runs(runs, min_effect)
-    names = Names({name: [one.benchmark or name] for name, one in series.items()}, "series")
+    names = Names(
+        {name: [timeline.benchmark or name] for name, timeline in series.items()}, "series"
+    )
     return {name: series[name] for name in names.chosen(select, exclude)}

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from benchbase.backends.choice import backend_of
 from benchbase.core.errors import BenchError
@@ -18,11 +17,11 @@ from benchbase.store.writer import unused_run_path
 from benchbase.suite.aoe import Aoe, SearchOptions, checked_options, read_config_file, scope_of
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.inside import InsideTuning, tune_inside
-from benchbase.tuning.remembering import Effort, Intent
+from benchbase.tuning.remembering import Effort
 from benchbase.views.shapes.encoding import as_json
 
 
-class InsideFlags(Struct, frozen=True):
+class InsideOptions(Struct, frozen=True):
     run: str | None
     dry_run: bool
     scope: str | None
@@ -35,12 +34,22 @@ class InsideFlags(Struct, frozen=True):
     tune_optimization_level: str | None
 
 
-def scope_for(flags: InsideFlags, benchmark: Benchmark) -> str:
-    """The command line, then the suite, then AOE_MODE."""
-    if flags.scope == "parameters":
+class InsidePlan(Struct, frozen=True):
+    """What tuning inside a model would do."""
+
+    benchmark: str
+    scope: str
+    device: int
+    work_path: Path | None
+    search: SearchOptions
+
+
+def scope_for(tuning_options: InsideOptions, benchmark: Benchmark) -> str:
+    """Return the scope that the command line names, or else the suite, or else AOE_MODE."""
+    if tuning_options.scope == "parameters":
         return "parameters"
     sources = {
-        "--aoe-mode": flags.scope or flags.aoe_mode,
+        "--aoe-mode": tuning_options.scope or tuning_options.aoe_mode,
         "aoe.mode": benchmark.aoe and benchmark.aoe.mode,
         "AOE_MODE": os.environ.get("AOE_MODE"),
     }
@@ -53,11 +62,13 @@ def scope_for(flags: InsideFlags, benchmark: Benchmark) -> str:
     return "parameters"
 
 
-def _options(workspace: Workspace, flags: InsideFlags, aoe: Aoe, scope: str) -> SearchOptions:
-    """Flags win over the config file, and that over the suite's keys."""
+def _search_options(
+    workspace: Workspace, tuning_options: InsideOptions, aoe: Aoe, scope: str
+) -> SearchOptions:
+    """Return the search's options. Flags win over the config file, and that over the suite."""
     keys = set(SearchOptions.model_fields)
-    file = flags.config_file or aoe.config_file
-    given = {key: value for key in keys if (value := getattr(flags, key))}
+    file = tuning_options.config_file or aoe.config_file
+    given = {key: value for key in keys if (value := getattr(tuning_options, key))}
     options = SearchOptions(
         **aoe.model_dump(include=keys)
         | (read_config_file(file) if file else {})
@@ -73,7 +84,7 @@ def _options(workspace: Workspace, flags: InsideFlags, aoe: Aoe, scope: str) -> 
     return options
 
 
-def _refuse_unwritable(folder: Path, create: bool) -> None:
+def _refuse_unwritable(folder: Path, *, create: bool) -> None:
     try:
         if create:
             folder.mkdir(parents=True, exist_ok=True)
@@ -88,7 +99,10 @@ def _refuse_unwritable(folder: Path, create: bool) -> None:
 def _with_device(
     workspace: Workspace, benchmark: Benchmark, request: Request
 ) -> tuple[Workspace, int]:
-    """The machine stays whole, since the result is stored for it. Also the device's position."""
+    """Return the workspace to tune in, and the index of the device to tune on.
+
+    The workspace has all of the machine's devices, since the result is stored for the machine.
+    """
     if not backend_of(request).is_this_machine or benchmark.torchrun:
         return workspace, 0
     wanted = request.device or [os.environ.get("ASCEND_DEVICE_ID", "").strip() or "0"]
@@ -99,28 +113,30 @@ def _with_device(
         raise BenchError(str(error).replace("--device", source)) from None
     if len(chosen) > 1:
         raise BenchError("A model is tuned on one device. Give one --device.")
-    return (replace(workspace, hardware=detect()), chosen[0].index) if chosen else (workspace, 0)
+    if not chosen:
+        return workspace, 0
+    return replace(workspace, hardware=detect()), chosen[0].index
 
 
 def tune_model(
     workspace: Workspace,
     benchmark: Benchmark,
     request: Request,
-    flags: InsideFlags,
+    tuning_options: InsideOptions,
+    *,
     scope: str,
     effort: Effort,
-) -> InsideTuning | Intent:
+) -> InsideTuning | InsidePlan:
+    """Tune inside the benchmark's model, and write the result file."""
     aoe = benchmark.aoe or Aoe()
-    options = _options(workspace, flags, aoe, scope)
+    options = _search_options(workspace, tuning_options, aoe, scope)
     workspace, device = _with_device(workspace, benchmark, request)
-    if work_path := flags.work_path or aoe.work_path:
+    if work_path := tuning_options.work_path or aoe.work_path:
         work_path = expanded(work_path).absolute()
-        _refuse_unwritable(work_path, create=not flags.dry_run)
-    if flags.dry_run:
-        plan: dict[str, Any] = {"benchmark": benchmark.name, "scope": scope, "device": device}
-        plan |= {"work_path": work_path and str(work_path), **options.model_dump()}
-        return Intent(f"Would tune {benchmark.name} in {scope} mode on device {device}.", plan)
-    path = unused_run_path(workspace.base.runs, flags.run)
+        _refuse_unwritable(work_path, create=not tuning_options.dry_run)
+    if tuning_options.dry_run:
+        return InsidePlan(benchmark.name, scope, device, work_path, options)
+    path = unused_run_path(workspace.base.runs, tuning_options.run)
     with open_bench(workspace, path, request) as bench:
         bench.first_device = device
         tuning = tune_inside(bench, benchmark, scope, options, effort)

@@ -12,6 +12,7 @@ from benchbase.backends.refreshing import refreshed
 from benchbase.backends.slurm.schedule import Schedule
 from benchbase.core import ownership
 from benchbase.core.errors import BenchError
+from benchbase.core.records import Struct
 from benchbase.core.text import shorten
 from benchbase.store.base import Context
 from benchbase.store.ledger import Ledger, open_ledger
@@ -25,85 +26,103 @@ from benchbase.store.runs import StoredRun
 _BEING_PRUNED = ".pruned"
 
 
-def _all_runs(context: Context) -> Iterator[StoredRun]:
+class Cancellation(Struct, frozen=True):
+    run: str | None  # None stands for the scheduled nightly
+    was_under_way: bool
+
+
+def _whole_runs(context: Context) -> Iterator[StoredRun]:
     warn = context.progress.warn
     return (run for run in open_runs(list_runs(context.base.runs, warn), warn) if not run.damage)
 
 
 def runs_on_slurm(context: Context) -> list[str]:
     """Return the names of the runs whose jobs Slurm still holds, whether queued or running."""
-    open_ones = [
+    submitted = [
         run
-        for run in _all_runs(context)
+        for run in _whole_runs(context)
         if run.state is State.RUNNING and run.request.on == "slurm"
     ]
-    return [run.name for run in open_ones if refreshed(context, run).stored.state is State.RUNNING]
+    return [run.name for run in submitted if refreshed(context, run).stored.state is State.RUNNING]
 
 
-def _ledger(context: Context, has_nights: bool) -> Ledger:
+def _ledger(context: Context, *, has_nights: bool) -> Ledger:
+    """Return the ledger in today's format. Only a base that has nights needs its runs read."""
     ledger = open_ledger(context.base)
     if isinstance(ledger, Ledger):
         return ledger
     if not has_nights:
         return Ledger([], ledger.accepted, [])
-    from benchbase.api.nightly import stored_state  # it reads every run's events, with SciPy
+    from benchbase.nightly.contents import read_base  # it reads every run's events, with SciPy
 
-    return stored_state(context).ledger
+    return read_base(context).ledger
 
 
 def status(context: Context, named: Sequence[str]) -> BaseStatus:
-    """Without names: all that are under way, or else the latest."""
-    base, has_nights = context.base, False
-    runs, latest = [open_run(find_run(base.runs, name)) for name in named], []
-    for run in () if named else _all_runs(context):
-        latest, has_nights = [run], has_nights or run.request.kind is Kind.NIGHT
-        runs += latest if run.state is State.RUNNING else []
-    schedule, ledger = Schedule(base.nightly), None
-    nightly = {job: one.state for job, one in schedule.jobs().items()} if schedule.exists else None
+    """Return the status of the nightly and of the named runs.
+
+    Without names, it is of all runs that are under way, or else of the latest.
+    """
+    base = context.base
+    runs = [open_run(find_run(base.runs, name)) for name in named]
+    latest = None
+    has_nights = False
+    if not named:
+        for latest in _whole_runs(context):
+            has_nights = has_nights or latest.request.kind is Kind.NIGHT
+            if latest.state is State.RUNNING:
+                runs.append(latest)
+    schedule = Schedule(base.nightly)
+    scheduled = None
+    if schedule.exists:
+        scheduled = {job_id: job.state for job_id, job in schedule.jobs().items()}
+    ledger = None
     try:
-        is_running, ledger = is_held(base.nightly_lock), _ledger(context, has_nights)
-        if not is_running and not is_held(base.nightly_lock):  # it may just have ended or begun
+        was_running = is_held(base.nightly_lock)
+        ledger = _ledger(context, has_nights=has_nights)
+        if not was_running and not is_held(base.nightly_lock):  # it may just have ended or begun
             ledger.note_kill()
     except BenchError as error:
         context.progress.warn(str(error))
-    summaries = [refreshed(context, run) for run in runs or map(or_its_night, latest)]
-    return BaseStatus(
-        list(map(run_status, summaries)), nightly, ledger if ledger and ledger.nights else None
-    )
+    if not runs and latest:
+        runs = [or_its_night(latest)]
+    statuses = [run_status(refreshed(context, run)) for run in runs]
+    return BaseStatus(statuses, scheduled, ledger if ledger and ledger.nights else None)
 
 
-def cancel(context: Context, named: Sequence[str]) -> Iterator[str]:
-    """Yields a line for each. Without names it cancels the one thing that is under way."""
-    base, schedule = context.base, Schedule(context.base.nightly)
+def cancel(context: Context, named: Sequence[str]) -> Iterator[Cancellation]:
+    """Cancel the named runs, or the schedule for `nightly`, or else the one thing on Slurm."""
+    base = context.base
+    schedule = Schedule(base.nightly)
     if not named:
-        running = (run for run in _all_runs(context) if run.state is State.RUNNING)
+        running = (run for run in _whole_runs(context) if run.state is State.RUNNING)
         named = [run.name for run in running if run.request.on == "slurm"]
-        named += ["nightly"] if schedule.exists else []
+        if schedule.exists:
+            named.append("nightly")
         if len(named) > 1:
             raise BenchError(f"Several are under way. Name which to cancel: {', '.join(named)}")
-        if not named:
-            yield "Nothing is on Slurm."
     for name in named:
         if name == "nightly" and not (base.runs / name).exists():
             existed = schedule.exists
             schedule.cancel()
-            yield "Cancelled the scheduled nightly." if existed else "No nightly is scheduled."
+            yield Cancellation(None, was_under_way=existed)
             continue
         run = open_run(find_run(base.runs, name))
         if run.damage:
             raise BenchError(f"{run.damage} Cancel its jobs with scancel.")
         was_open = backend_of(run.request).cancel(context, run.path)
-        yield f"Cancelled {run.name}." if was_open else f"{run.name} had ended already."
+        yield Cancellation(run.name, was_under_way=was_open)
 
 
-def prune(context: Context, age_s: float, keep: int, dry_run: bool) -> Iterator[Path]:
-    """Yields each run before deleting it. A damaged one stays, since the nightly may need it."""
+def prune(context: Context, *, age_s: float, keep: int, dry_run: bool) -> Iterator[Path]:
+    """Yield each old run, and then delete it. A damaged one stays: the nightly may need it."""
     if not dry_run:
         for leftover in list(context.base.runs.glob(f".*{_BEING_PRUNED}")):
             if ownership.is_our_run(leftover) and not leftover.is_symlink():
                 ownership.discard(leftover)
-    runs = list(_all_runs(context))
-    needed = _ledger(context, any(run.request.kind is Kind.NIGHT for run in runs)).needed_runs()
+    runs = list(_whole_runs(context))
+    has_nights = any(run.request.kind is Kind.NIGHT for run in runs)
+    needed = _ledger(context, has_nights=has_nights).needed_runs()
     # A copy of the latest run must not take its place among those that are kept.
     originals = [run for run in runs if not is_a_copy(run.path)]
     latest = {run.path for run in originals[-keep:]}
@@ -132,7 +151,10 @@ def _why_it_is_kept(run: Path) -> str | None:
 
 
 def _delete_run(path: Path) -> None:
-    """It is hidden first, so that no other command meets half a run. That needs no free space."""
+    """Hide a run and then delete it, so that no other command meets half a run.
+
+    Hiding is a renaming, which works on a full disk too.
+    """
     hidden = path.with_name(f".{os.urandom(6).hex()}{_BEING_PRUNED}")
     with suppress(FileNotFoundError):  # another prune came first
         ownership.move(path, hidden)

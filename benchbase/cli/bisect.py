@@ -5,25 +5,26 @@ After an interruption, the same command goes on where it stopped.
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import add_switch, asked_of, context_of, filled
+from benchbase.cli import flags
+from benchbase.cli.flags import add_switch, context_of, record_of, run_options_of
+from benchbase.cli.tasks import ON_A_CLUSTER, SUITE_IN_DETAIL
 
 USAGE = "GOOD BAD [options]"
 EXAMPLE = "bench bisect before after --select gemm\nbench bisect git:v1.2 git:main"
+TASKS = (SUITE_IN_DETAIL, ON_A_CLUSTER)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("good", metavar="GOOD", help="a run's name or path, or git:REF")
     parser.add_argument("bad", metavar="BAD", help="the same, or `current` for the working tree")
-    options.add_suite(parser)
-    add_switch(parser, "--resume", "the default; see --restart")
+    flags.add_suite(parser)
     add_switch(parser, "--restart", "ignore an interrupted search")
-    options.add_run_name(parser)
-    options.add_output(parser, options.PAGES)
-    options.add_pairs(parser)
-    options.add_profile(parser, "end with the operators that grew, as well as the functions")
-    options.add_device(parser)
-    options.add_cluster(parser)
+    flags.add_run_name(parser)
+    flags.add_output(parser, flags.PAGES)
+    flags.add_pairs(parser)
+    flags.add_profile(parser, "end with the operators that grew, as well as the functions")
+    flags.add_device(parser)
+    flags.add_cluster(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -33,13 +34,13 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.shapes.experiments import bisect_shape
 
     format_of(arguments)
-    context, asked, ends = (
+    bisected = bisect(
         context_of(arguments),
-        asked_of(arguments),
+        run_options_of(arguments),
         [arguments.good, arguments.bad],
+        record_of(Budget, arguments),
+        run=arguments.run,
+        restart=arguments.restart,
     )
-    found = bisect(
-        context, asked, ends, filled(Budget, arguments), arguments.run, arguments.restart
-    )
-    show(arguments, lambda: bisect_document(found), lambda: bisect_shape(found))
-    return int(found.is_undecided)
+    show(arguments, lambda: bisect_document(bisected), lambda: bisect_shape(bisected))
+    return int(bisected.is_undecided)

@@ -5,8 +5,8 @@ With no RUN it cancels the one thing that is under way, and asks if there are se
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of
 
 USAGE = "[RUN...] [options]"
 EXAMPLE = "bench cancel\nbench cancel nightly"
@@ -14,12 +14,21 @@ EXAMPLE = "bench cancel\nbench cancel nightly"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", nargs="*")
-    options.add_base(parser)
+    flags.add_base(parser)
 
 
 def execute(arguments: Namespace) -> int:
     from benchbase.api.upkeep import cancel
 
-    for line in cancel(context_of(arguments), arguments.run):
-        print(line)
+    cancellation = None
+    for cancellation in cancel(context_of(arguments), arguments.run):
+        run, was_under_way = cancellation.run, cancellation.was_under_way
+        if run is None:
+            print(
+                "Cancelled the scheduled nightly." if was_under_way else "No nightly is scheduled."
+            )
+        else:
+            print(f"Cancelled {run}." if was_under_way else f"{run} had ended already.")
+    if cancellation is None:
+        print("Nothing is on Slurm.")
     return 0

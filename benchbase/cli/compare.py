@@ -6,8 +6,8 @@ Without names, the latest two. With more than two, show them side by side, each 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from benchbase.cli import options
-from benchbase.cli.options import add_switch, context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import add_switch, context_of
 
 USAGE = "BASE NEW [RUN...] [options]"
 EXAMPLE = "bench compare before after --fail-on-regression"
@@ -15,18 +15,19 @@ EXAMPLE = "bench compare before after --fail-on-regression"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("named", metavar="RUN", nargs="*", help="a run's name or path")
-    help = "exit 1 if anything is worse, or could not be judged"
-    add_switch(parser, "--fail-on-regression", help)
-    options.add_allow_missing(parser)
-    options.add_min_effect(parser)
+    add_switch(
+        parser, "--fail-on-regression", "exit 1 if anything is worse, or could not be judged"
+    )
+    flags.add_allow_missing(parser)
+    flags.add_min_effect(parser)
     add_switch(parser, "--no-history", "ignore earlier runs' night-to-night noise")
-    options.add_base(parser)
-    options.add_output(parser, (*options.PAGES, "csv"))
-    add = options.group(parser, "instead of naming runs").add_argument
+    flags.add_base(parser)
+    flags.add_output(parser, (*flags.PAGES, "csv"))
+    add = flags.group(parser, "instead of naming runs").add_argument
     add("--folder", metavar="DIR", type=Path, help="those in this folder")
     add("--filter", metavar="GLOB", help="those with such a name")
-    add("--last", metavar="N", type=options.count, help="the newest")
-    # milabench's. Verdicts rest on each benchmark's value, which is a mean.
+    add("--last", metavar="N", type=flags.count, help="the newest")
+    # These two are milabench's. They change nothing, since verdicts rest on means.
     add("--metric", choices=["train_rate"], help=SUPPRESS)
     add("--stat", choices=["mean", "median"], help=SUPPRESS)
 

@@ -2,15 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import asked_of, context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of, run_options_of
 
 EXAMPLE = "bench doctor --config suite.yaml"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_suite(parser)
-    options.add_output(parser)
+    flags.add_suite(parser)
+    flags.add_output(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -19,8 +19,10 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.cells import badge
     from benchbase.views.document import Table, listing
 
-    checks, exit_code = doctor(context_of(arguments), asked_of(arguments))
+    checks, suite_error = doctor(context_of(arguments), run_options_of(arguments))
     rows = [[check.check, badge(check.status), check.detail] for check in checks]
     table = Table(["check", "status", "detail"], rows)
     show(arguments, lambda: listing("Doctor", table), lambda: {"checks": checks})
-    return exit_code
+    if suite_error:
+        return suite_error.exit_code
+    return 1 if any(check.status == "error" for check in checks) else 0

@@ -2,21 +2,19 @@
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of
 
 EXAMPLE = "bench history --output history.html\nbench history --csv results.csv"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_runs_or_csv(
-        parser, "a table: the first column names the run, each other is a series"
-    )
-    options.add_decimal(parser)
-    options.add_selection(parser)
-    options.add_min_effect(parser)
-    options.add_base(parser)
-    options.add_output(parser, options.PAGES)
+    flags.add_runs_or_csv(parser, "a table: the first column names the run, each other is a series")
+    flags.add_decimal(parser)
+    flags.add_selection(parser)
+    flags.add_min_effect(parser)
+    flags.add_base(parser)
+    flags.add_output(parser, flags.PAGES)
 
 
 def execute(arguments: Namespace) -> int:
@@ -27,12 +25,12 @@ def execute(arguments: Namespace) -> int:
 
     series = history(
         context_of(arguments),
-        arguments.min_effect,
-        arguments.select or [],
-        arguments.exclude or [],
-        arguments.runs,
-        arguments.csv,
-        arguments.decimal,
+        min_effect=arguments.min_effect,
+        select=arguments.select or [],
+        exclude=arguments.exclude or [],
+        folder=arguments.runs,
+        csv=arguments.csv,
+        decimal=arguments.decimal,
     )
     show(arguments, lambda: history_document(series), lambda: History(series))
     return 0

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchbase.cli import options
-from benchbase.cli.options import context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of
 
 USAGE = "--reader NAME FILE... [options]"
 EXAMPLE = "bench import --reader fio --benchmark scratch results/*.json"
@@ -21,8 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--benchmark", metavar="NAME", help="the entry whose results they are (the reader's name)")
     add("--run", metavar="NAME", help="for a single file (the file's name)")
-    options.add_base(parser)
-    options.add_output(parser)
+    flags.add_base(parser)
+    flags.add_output(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -32,8 +32,14 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.imports import imports_document
 
     format_of(arguments)
-    wishes = arguments.files, arguments.reader, arguments.benchmark, arguments.run
-    files = list(import_files(context_of(arguments), *wishes))
+    results = import_files(
+        context_of(arguments),
+        arguments.files,
+        reader_name=arguments.reader,
+        benchmark=arguments.benchmark,
+        run=arguments.run,
+    )
+    files = list(results)
     show(arguments, lambda: imports_document(files), lambda: {"files": files})
     for imported in files:
         if imported.message:

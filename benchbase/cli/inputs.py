@@ -30,7 +30,8 @@ def inputs_protected(arguments: Namespace) -> Iterator[None]:
 
 def _named_files(arguments: Namespace) -> Iterator[Path]:
     for name, given in vars(arguments).items():
-        for value in given if isinstance(given, list) else [given]:
+        values = given if isinstance(given, list) else [given]
+        for value in values:
             if value and name != "output" and (isinstance(value, Path) or name in _FILES_AS_TEXT):
                 yield Path(os.path.expanduser(value))
     for variable in _VARIABLES:
@@ -39,7 +40,7 @@ def _named_files(arguments: Namespace) -> Iterator[Path]:
 
 
 def _refuse_a_file_of_a_run(output: Path) -> None:
-    """Most commands read runs that they are not given by name, such as the latest."""
+    """Refuse a file of any run, since most commands read runs that they are not given by name."""
     from benchbase.store.run_files import is_a_runs_own
 
     if os.path.isfile(output) and is_a_runs_own(output.resolve()):

@@ -2,16 +2,16 @@
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import add_switch, asked_of, context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import add_switch, context_of, run_options_of
 
 EXAMPLE = "bench list --config config/quick.yaml --format json"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_suite(parser)
+    flags.add_suite(parser)
     add_switch(parser, "--all", "also name the disabled entries")
-    options.add_output(parser)
+    flags.add_output(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -19,7 +19,7 @@ def execute(arguments: Namespace) -> int:
     from benchbase.cli.output import show
     from benchbase.views.plans import suite_document
 
-    enabled, disabled = entries(context_of(arguments), asked_of(arguments))
+    enabled, disabled = entries(context_of(arguments), run_options_of(arguments))
     listed_too = disabled if arguments.all else []
     shape = {"benchmarks": enabled | {name: {"enabled": False} for name in listed_too}}
     show(arguments, lambda: suite_document(enabled, listed_too), lambda: shape)

@@ -7,13 +7,18 @@ import os
 import sys
 from collections.abc import Container, Sequence
 from contextlib import suppress
+from types import ModuleType
 
 from benchbase.cli.commands import COMMANDS
 from benchbase.cli.inputs import inputs_protected
 from benchbase.cli.milabench import reworded
+from benchbase.cli.tasks import narrow_help
 from benchbase.core import interrupts
 from benchbase.core.errors import BenchError, explained, suggest
 from benchbase.core.version import VERSION
+
+_BROKEN_PIPE_STATUS = 128 + 13
+_MAY_TAKE_A_DASH = ("--select", "--exclude", "--override", "--a", "--b")
 
 
 def _overview() -> str:
@@ -26,10 +31,15 @@ def _overview() -> str:
     )
 
 
-def command_parser(name: str) -> argparse.ArgumentParser:
-    from benchbase.cli.options import LATER_GROUPS
+def _command_module(name: str) -> ModuleType:
+    return importlib.import_module(f"benchbase.cli.{name}")
 
-    command = importlib.import_module(f"benchbase.cli.{name}")
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    """Return the parser of all of a command's flags."""
+    from benchbase.cli.flags import LATER_GROUPS
+
+    command = _command_module(name)
     parser = argparse.ArgumentParser(
         prog=f"bench {name}",
         usage="%(prog)s " + getattr(command, "USAGE", "[options]"),
@@ -46,33 +56,38 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def _respelt(words: Sequence[str], known: Container[str]) -> list[str]:
-    """--run_name for --run-name; and a benchmark's name may begin with a dash."""
-    result = [""]
+    """Turn --run_name into --run-name, and join a value that may begin with a dash to its flag."""
+    result: list[str] = []
     for word in words:
         option, equals, value = word.partition("=")
-        if (dashed := option.replace("_", "-")) in known:
+        dashed = option.replace("_", "-")
+        if dashed in known:
             result.append(dashed + equals + value)
-        elif result[-1] in ("--select", "--exclude", "--override", "--a", "--b"):
+        elif result and result[-1] in _MAY_TAKE_A_DASH:
             result[-1] += f"={word}"
         else:
             result.append(word)
-    return result[1:]
+    return result
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    if words[0] not in (*COMMANDS, "part"):  # only batch scripts call that one
+    name, *rest = words
+    if name not in (*COMMANDS, "part"):  # only batch scripts call that one
         raise BenchError(
-            f"'{words[0]}' is not a command; the command comes first.{suggest(words[0], COMMANDS)}"
+            f"'{name}' is not a command; the command comes first.{suggest(name, COMMANDS)}"
         )
-    parser = command_parser(words[0])
-    arguments, unknown = parser.parse_known_intermixed_args(
-        _respelt(words[1:], parser._option_string_actions)
-    )
+    parser = command_parser(name)
+    rest = _respelt(rest, parser._option_string_actions)
+    before_separator = rest[: rest.index("--")] if "--" in rest else rest
+    if "--help" in before_separator or "-h" in before_separator:
+        tasks = getattr(_command_module(name), "TASKS", ())
+        narrow_help(parser, tasks, before_separator)
+        parser.print_help()
+        parser.exit()
+    arguments, unknown = parser.parse_known_intermixed_args(rest)
     if unknown:
-        options = (option for option in parser._option_string_actions if option[1] == "-")
-        raise BenchError(
-            f"bench {words[0]} does not take '{unknown[0]}'.{suggest(unknown[0], options)}"
-        )
+        flags = [flag for flag in parser._option_string_actions if flag.startswith("--")]
+        raise BenchError(f"bench {name} does not take '{unknown[0]}'.{suggest(unknown[0], flags)}")
     return arguments
 
 
@@ -80,12 +95,14 @@ def _execute(words: Sequence[str]) -> int:
     from benchbase.views.streams import mask_standard_streams
 
     secrets = mask_standard_streams(words)
-    arguments = _parse(words := reworded(words))
+    words = reworded(words)
+    arguments = _parse(words)
     from benchbase.views.live import StderrProgress
 
     arguments.words = words
     arguments.secrets = secrets
-    arguments.progress = progress = StderrProgress(arguments.secrets)
+    progress = StderrProgress(secrets)
+    arguments.progress = progress
     try:
         with inputs_protected(arguments):
             exit_code: int = arguments.execute(arguments)
@@ -98,7 +115,7 @@ def _execute(words: Sequence[str]) -> int:
         progress.note(f"Interrupted by {interrupt}.")
         return interrupt.exit_code
     except BrokenPipeError:
-        return 128 + 13
+        return _BROKEN_PIPE_STATUS
     except OSError as error:
         progress.note(f"error: {explained(error)}")
         return 1
@@ -122,7 +139,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain(str(error))
         return error.exit_code
     except BrokenPipeError:
-        return 128 + 13
+        return _BROKEN_PIPE_STATUS
     except OSError as error:
         _complain(explained(error))
         return 1
@@ -156,7 +173,7 @@ def _mend_streams() -> None:
 
 
 def _drop_dead_streams() -> None:
-    """Python would fail to flush them on its way out, and replace our exit status with 120."""
+    """Point a stream that cannot be flushed at /dev/null, or Python would exit with 120."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

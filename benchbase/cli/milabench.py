@@ -16,7 +16,7 @@ _NESTED = {
 _NEEDLESS = {
     "": {"--capabilities": True},
     "run": {"--dash": True, "--noterm": False, "--fulltrace": False, "--report": False},
-    "report": {"--filter-failures": False},
+    "report": {"--filter-failures": False, "--config": True},
 }
 _RENAMED = {"report": {"--out": ["--output"], "--html": ["--format=html", "--output"]}}
 _REFUSED = {
@@ -33,22 +33,28 @@ _REFUSED = {
 
 
 def reworded(words: Sequence[str]) -> list[str]:
+    """Return the words with milabench's commands and flags turned into ours, or dropped."""
     for old, new in _NESTED.items():
         if tuple(words[: len(old)]) == old:
             words = [*new, *words[len(old) :]]
-    command, rest = words[0], iter(words[1:])
-    needless, result = _NEEDLESS[""] | _NEEDLESS.get(command, {}), [command]
+    command = words[0]
+    rest = iter(words[1:])
+    needless = _NEEDLESS[""] | _NEEDLESS.get(command, {})
+    result = [command]
     for word in rest:
         option, equals, value = word.partition("=")
         option = option.replace("_", "-")
         if remedy := _REFUSED.get(command, {}).get(option):
             raise BenchError(f"milabench's {option} is not supported. {remedy}.")
         if option in needless:
-            value = next(rest, "") if needless[option] and not equals else value
+            if needless[option] and not equals:
+                value = next(rest, "")
             if option == "--noterm" or (option, value) == ("--dash", "no"):
                 os.environ["MILABENCH_NOTERM"] = "1"
         elif option in _RENAMED.get(command, {}):
-            result += _RENAMED[command][option] + [value] * bool(equals)
+            result += _RENAMED[command][option]
+            if equals:
+                result.append(value)
         else:
             result.append(word)
     if command == "run" and os.environ.get("MILABENCH_PUBLISH_KEY"):

@@ -6,8 +6,8 @@ A node is held to the others of the same hardware. Several runs count as repeats
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchbase.cli import options
-from benchbase.cli.options import context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of
 
 USAGE = "[RUN...] [options]"
 EXAMPLE = """bench run --on slurm --each-node --repeat 3
@@ -20,14 +20,18 @@ _FORMATS = ("table", "json", "markdown", "csv", "junit", "hostlist", "expect", "
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", nargs="*", help="default: the latest")
     table = "tables with the columns node, optionally gpu, and one for each metric"
-    options.add_runs_or_csv(parser, table, nargs="+", action="extend")
-    options.add_decimal(parser)
-    help = "also hold the nodes to these figures, such as --format expect writes"
-    parser.add_argument("--expect", metavar="FILE", type=Path, help=help)
-    options.add_selection(parser)
-    options.add_allow_missing(parser)
-    options.add_base(parser)
-    options.add_output(parser, _FORMATS)
+    flags.add_runs_or_csv(parser, table, nargs="+", action="extend")
+    flags.add_decimal(parser)
+    parser.add_argument(
+        "--expect",
+        metavar="FILE",
+        type=Path,
+        help="also hold the nodes to these figures, such as --format expect writes",
+    )
+    flags.add_selection(parser)
+    flags.add_allow_missing(parser)
+    flags.add_base(parser)
+    flags.add_output(parser, _FORMATS)
 
 
 def execute(arguments: Namespace) -> int:
@@ -70,6 +74,6 @@ def execute(arguments: Namespace) -> int:
         expect=lambda: nodes_expect(judged),
         prometheus=prometheus,
     )
-    if shown_as == "table" and not arguments.output:  # which has given the reasons
+    if shown_as == "table" and not arguments.output:  # the table has given the reasons
         return 0 if judged.gate.passed else 1
     return exit_status(arguments, [judged.gate])

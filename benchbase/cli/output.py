@@ -31,7 +31,10 @@ _NEVER_WRITTEN = (".xlsx", ".xls", ".ods", ".pdf")
 
 
 def format_of(arguments: Namespace) -> str:
-    """This also refuses an --output that cannot be written, so call it before any long work."""
+    """Return the chosen format, and refuse an --output that cannot be written.
+
+    Commands call it before any long work, so that such a mistake costs no measurement.
+    """
     if not arguments.output:
         return str(arguments.format or "table")
     path = Path(arguments.output).absolute()

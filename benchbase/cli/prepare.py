@@ -12,4 +12,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    return install.execute(arguments, prepare=True)
+    return install.execute_set_up(arguments, prepare=True)

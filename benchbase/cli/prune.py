@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of
 
 USAGE = "--older-than AGE [options]"
 EXAMPLE = "bench prune --older-than 400d --dry-run"
@@ -12,7 +12,7 @@ EXAMPLE = "bench prune --older-than 400d --dry-run"
 def _age(text: str) -> float:
     if not text[-1:].isalpha():
         raise ArgumentTypeError(f"'{text}' needs a unit, such as {text}d for days")
-    return options.seconds(text)
+    return flags.seconds(text)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--older-than", metavar="90d", type=_age, required=True, help="in s, m, h or d"
     )
     parser.add_argument(
-        "--keep", metavar="N", type=options.count, default=1, help="always keep the latest N (1)"
+        "--keep", metavar="N", type=flags.count, default=1, help="always keep the latest N (1)"
     )
-    options.add_base(parser)
-    options.add_dry_run(parser)
+    flags.add_base(parser)
+    flags.add_dry_run(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -31,7 +31,10 @@ def execute(arguments: Namespace) -> int:
 
     path = None
     for path in prune(
-        context_of(arguments), arguments.older_than, arguments.keep, arguments.dry_run
+        context_of(arguments),
+        age_s=arguments.older_than,
+        keep=arguments.keep,
+        dry_run=arguments.dry_run,
     ):
         print(f"{'Would delete' if arguments.dry_run else 'Deleting'} {path}")
     if path is None:

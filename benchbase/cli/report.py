@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchbase.cli import options
-from benchbase.cli.options import add_switch, context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import add_switch, context_of
 from benchbase.core.errors import BenchError
 
 USAGE = "[RUN...] [options]"
@@ -29,8 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser, "--key-metrics", "one row a benchmark: its metrics, dataset and largest batch"
     )
     add("--price", metavar="N", type=float, help="also give the price over the score")
-    options.add_base(parser)
-    options.add_output(parser, FORMATS)
+    flags.add_base(parser)
+    flags.add_output(parser, FORMATS)
 
 
 def execute(arguments: Namespace) -> int:
@@ -41,7 +41,7 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.shapes.report import key_metrics_shape
 
     context = context_of(arguments)
-    runs = summaries(context, arguments.run, arguments.runs, arguments.latest)
+    runs = summaries(context, arguments.run, arguments.runs, latest=arguments.latest)
     if not arguments.key_metrics:
         show_reports(arguments, runs, arguments.price)
         return 0

@@ -2,24 +2,26 @@
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import asked_of, context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of, run_options_of
+from benchbase.cli.tasks import ON_A_CLUSTER
 
 USAGE = "RUN [options]"
 EXAMPLE = "bench reproduce before --select gemm"
+TASKS = (ON_A_CLUSTER,)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("original", metavar="RUN", help="a run's name or path")
-    options.add_selection(parser)
-    parser.add_argument("--repeat", metavar="N", type=options.count, help="default: as in the run")
-    options.add_min_effect(parser)
-    options.add_run_name(parser)
-    options.add_base(parser)
-    options.add_dry_run(parser)
-    options.add_output(parser, options.PAGES)
-    options.add_device(parser)
-    options.add_cluster(parser)
+    flags.add_selection(parser)
+    parser.add_argument("--repeat", metavar="N", type=flags.count, help="default: as in the run")
+    flags.add_min_effect(parser)
+    flags.add_run_name(parser)
+    flags.add_base(parser)
+    flags.add_dry_run(parser)
+    flags.add_output(parser, flags.PAGES)
+    flags.add_device(parser)
+    flags.add_cluster(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -30,23 +32,23 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.shapes.encoding import plain
 
     format_of(arguments)
-    done = reproduce(
+    reproduction = reproduce(
         context_of(arguments),
-        asked_of(arguments),
+        run_options_of(arguments),
         arguments.original,
-        arguments.run,
-        arguments.min_effect,
-        arguments.dry_run,
+        run_name=arguments.run,
+        min_effect=arguments.min_effect,
+        dry_run=arguments.dry_run,
     )
-    caveats = [f"Not restored: {what}" for what in done.not_restored]
-    lacking = {"not_restored": done.not_restored}
-    if (comparison := done.comparison) is None:
-        lines = [f"Would rebuild and run {', '.join(done.names)}.", *caveats]
-        say(arguments, lines, {"rebuild": done.names, **lacking})
+    caveats = [f"Not restored: {what}" for what in reproduction.not_restored]
+    lacking = {"not_restored": reproduction.not_restored}
+    if (comparison := reproduction.comparison) is None:
+        lines = [f"Would rebuild and run {', '.join(reproduction.names)}.", *caveats]
+        say(arguments, lines, {"rebuild": reproduction.names, **lacking})
         return 0
     show(
         arguments,
         lambda: comparison_document(comparison, shifts={}, caveats=caveats),
         lambda: {**plain(comparison_shape(comparison)), "run": comparison.new.name, **lacking},
     )
-    return int(done.failed)
+    return int(reproduction.failed)

@@ -5,8 +5,8 @@ By default it shows all runs that are under way, or else the latest.
 
 from argparse import ArgumentParser, Namespace
 
-from benchbase.cli import options
-from benchbase.cli.options import context_of
+from benchbase.cli import flags
+from benchbase.cli.flags import context_of
 
 USAGE = "[RUN...] [options]"
 EXAMPLE = "bench status"
@@ -14,8 +14,8 @@ EXAMPLE = "bench status"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", nargs="*")
-    options.add_base(parser)
-    options.add_output(parser, ("table", "json", "prometheus"))
+    flags.add_base(parser)
+    flags.add_output(parser, ("table", "json", "prometheus"))
 
 
 def execute(arguments: Namespace) -> int:
@@ -24,17 +24,17 @@ def execute(arguments: Namespace) -> int:
     from benchbase.views.shapes.watching import status_shape
     from benchbase.views.status import status_document
 
-    of_base = status(context_of(arguments), arguments.run)
+    base_status = status(context_of(arguments), arguments.run)
 
     def prometheus() -> str:
         from benchbase.views.exports.prometheus import status_metrics
 
-        return status_metrics(of_base)
+        return status_metrics(base_status)
 
     show(
         arguments,
-        lambda: status_document(of_base),
-        lambda: status_shape(of_base),
+        lambda: status_document(base_status),
+        lambda: status_shape(base_status),
         prometheus=prometheus,
     )
     return 0

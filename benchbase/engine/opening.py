@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from benchbase.compat.checkouts import fetch_definitions
 from benchbase.core.cuda import needs_cuda12
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.progress import Progress
-from benchbase.core.records import replace
+from benchbase.core.records import asdict, replace
 from benchbase.engine.workspace import Workspace
 from benchbase.envs.environment import Environment
 from benchbase.envs.unused_locks import unused_locks
@@ -20,7 +19,7 @@ from benchbase.planning.selection import select
 from benchbase.planning.trials import holds
 from benchbase.store.base import Context
 from benchbase.store.bundle import SUITE
-from benchbase.store.request import Request
+from benchbase.store.request import Request, RunOptions
 from benchbase.suite.load import check_folders, find_suite, load_suite
 from benchbase.suite.mistakes import doubtful_keys
 from benchbase.suite.model import Benchmark
@@ -29,42 +28,45 @@ from benchbase.suite.system import load_system
 from benchbase.suite.variants import use_cuda12
 from benchbase.suite.words import with_arguments
 
-Asked = Mapping[str, Any]  # the fields of a Request that the caller set
+
+def overlaid(earlier: Request, options: RunOptions) -> Request:
+    """Return the request with every given option in place. Slurm's flags are merged one by one."""
+    given = {name: value for name, value in asdict(options).items() if value is not None}
+    given["slurm"] = earlier.slurm | (options.slurm or {})
+    return replace(earlier, **given)
 
 
-def overlaid(earlier: Request, asked: Asked) -> Request:
-    return replace(earlier, **{**asked, "slurm": {**earlier.slurm, **asked.get("slurm", {})}})
+def request_of(context: Context, options: RunOptions, earlier: Request | None = None) -> Request:
+    """Make a request in which the options win over `earlier`, and that over the environment."""
+    request = overlaid(earlier or Request(), options)
+    return replace(request, config=str(find_suite(request.config or _default_suite(context))))
 
 
-def request_of(context: Context, asked: Asked, earlier: Request | None = None) -> Request:
-    """What is asked wins over the `earlier` request, and that over the environment."""
-    request = overlaid(earlier or Request(), asked)
-    config = (
-        request.config
-        or os.environ.get("BENCHBASE_CONFIG")
-        or re.sub(r"^{.*", "", os.environ.get("MILABENCH_CONFIG", ""))  # inside a job it is JSON
-    )
+def _default_suite(context: Context) -> str:
+    if named := os.environ.get("BENCHBASE_CONFIG"):
+        return named
+    # Inside a job, this variable holds the entry as JSON, and not a path.
+    if named := re.sub(r"^{.*", "", os.environ.get("MILABENCH_CONFIG", "")):
+        return named
     bundled = context.base.root / SUITE
-    default = str(bundled) if os.path.exists(bundled) else "quick"
-    return replace(request, config=str(find_suite(config or default)))
+    return str(bundled) if os.path.exists(bundled) else "quick"
 
 
 def read_suite(
     context: Context, request: Request, update: bool = False
 ) -> tuple[Workspace, list[Benchmark]]:
-    """With the selected benchmarks. `update` fetches definitions that are in git again."""
+    """Load the suite, and return its workspace and the selected benchmarks.
+
+    With `update`, the definitions that are in git are fetched again.
+    """
     base, progress, secrets = context.base, context.progress, context.secrets
     system = load_system(request.system, progress.warn)
     stated_arch = system.arch if system else None
     devices = request.device or (["cpu"] if stated_arch == "cpu" else [])
     hardware = detect(devices if request.on == "local" else ())
-    overrides = list(request.override)
-    if request.variant:
-        overrides.append(f"*.install_variant={request.variant}")
-    if request.validations:
-        overrides.append(f"*.validations=[{', '.join(request.validations)}]")
     arch = stated_arch or request.arch or hardware.machine.arch
-    suite = load_suite(find_suite(request.config), overrides, arch, system, base.root / "git")
+    path = find_suite(request.config)
+    suite = load_suite(path, _overrides_of(request), arch, system, base.root / "git")
     site = None
     for name, benchmark in suite.benchmarks.items():
         if benchmark.mpi:
@@ -77,18 +79,32 @@ def read_suite(
     if request.cuda12 or (not request.arch and needs_cuda12(hardware.machine)):
         use_cuda12(suite)
     selected = select(suite, request.select, request.exclude)
-    selected = [b for b in selected if not request.only or b.name in request.only]
-    for doubt in dict.fromkeys(d for b in selected for d in doubtful_keys(b.name, suite.written)):
+    if request.only:
+        selected = [benchmark for benchmark in selected if benchmark.name in request.only]
+    doubts: list[str] = []
+    for benchmark in selected:
+        doubts += doubtful_keys(benchmark.name, suite.written)
+    for doubt in dict.fromkeys(doubts):
         progress.warn(doubt)
     if request.mode:
         selected = _in_mode(selected, request.mode, request.select, progress)
     return Workspace(base, progress, secrets, suite, hardware), selected
 
 
+def _overrides_of(request: Request) -> list[str]:
+    """Return the request's overrides, with those that --variant and --validations stand for."""
+    overrides = list(request.override)
+    if request.variant:
+        overrides.append(f"*.install_variant={request.variant}")
+    if request.validations:
+        overrides.append(f"*.validations=[{', '.join(request.validations)}]")
+    return overrides
+
+
 def open_workspace(
     context: Context, request: Request, update: bool = False, whole_groups: bool = False
 ) -> tuple[Workspace, list[Benchmark]]:
-    """Every input is read and checked here, before anything is run or written."""
+    """Load the suite and check every input, before anything is run or written."""
     workspace, selected = read_suite(context, request, update)
     suite = workspace.suite
     if not selected:
@@ -100,7 +116,7 @@ def open_workspace(
     if any(benchmark.of_peak for benchmark in selected):
         from benchbase.analysis.peaks import known_peaks
 
-        known_peaks()
+        known_peaks()  # a mistake in the file of peaks must show before the run
     for benchmark in selected:
         _check_expressions(workspace, benchmark)
         _check_reader(workspace, benchmark)
@@ -121,8 +137,9 @@ def refuse_stale_locks(environment: Environment) -> None:
 
 def _check_expressions(workspace: Workspace, benchmark: Benchmark) -> None:
     workspace.arguments(benchmark)
-    for note in benchfile.notes if (benchfile := workspace.benchfile(benchmark)) else ():
-        workspace.progress.warn(f"{benchmark.definition}/benchfile.py: {note}.")
+    if benchfile := workspace.benchfile(benchmark):
+        for note in benchfile.notes:
+            workspace.progress.warn(f"{benchmark.definition}/benchfile.py: {note}.")
     try:
         for condition in benchmark.requires_capabilities:
             holds(condition, benchmark, workspace.hardware.machine)
@@ -142,12 +159,13 @@ def _check_reader(workspace: Workspace, benchmark: Benchmark) -> None:
 def _in_mode(
     selected: list[Benchmark], mode: str, asked_for: Sequence[str], progress: Progress
 ) -> list[Benchmark]:
-    having = [benchmark for benchmark in selected if mode in benchmark.modes]
-    if not having:
+    """Return the benchmarks that have the mode, each with the mode's arguments added."""
+    with_mode = [benchmark for benchmark in selected if mode in benchmark.modes]
+    if not with_mode:
         modes = {name for benchmark in selected for name in benchmark.modes}
         raise BenchError(f"No selected benchmark has the mode '{mode}'.{suggest(mode, modes)}")
     if others := [benchmark.name for benchmark in selected if mode not in benchmark.modes]:
         if named := [name for name in others if name in asked_for]:
             raise BenchError(f"{named[0]} has no mode '{mode}'. Add it, or leave {named[0]} out.")
         progress.warn(f"Left out, since they have no mode '{mode}': {', '.join(others)}")
-    return [with_arguments(benchmark, benchmark.modes[mode]) for benchmark in having]
+    return [with_arguments(benchmark, benchmark.modes[mode]) for benchmark in with_mode]

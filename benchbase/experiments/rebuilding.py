@@ -11,7 +11,7 @@ from benchbase.core.machine import Machine
 from benchbase.core.selection import Names
 from benchbase.engine.build import Build
 from benchbase.engine.dataset import dataset_path, measure_dataset, prepared_fingerprint
-from benchbase.engine.opening import Asked, overlaid
+from benchbase.engine.opening import overlaid
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.images import image_digest
@@ -21,12 +21,12 @@ from benchbase.experiments.staging import suite_of
 from benchbase.hardware.inventory import detect
 from benchbase.store.base import Context
 from benchbase.store.manifest import State
-from benchbase.store.request import Kind, Request
+from benchbase.store.request import Kind, Request, RunOptions
 from benchbase.store.runs import StoredBenchmark, StoredRun
 
 
 def open_stored(
-    context: Context, asked: Asked, runs: Sequence[StoredRun]
+    context: Context, options: RunOptions, runs: Sequence[StoredRun]
 ) -> tuple[Workspace, list[str], Request]:
     """It needs no suite. Also returns the selected benchmarks that started in all these runs."""
     for run in runs:
@@ -36,10 +36,10 @@ def open_stored(
                 or f"{run.name} has no manifest, as milabench's runs do not, "
                 "so its code and packages are unknown."
             )
-    request = overlaid(Request(mode=runs[0].request.mode, kind=Kind.EXPERIMENT), asked)
+    request = overlaid(Request(mode=runs[0].request.mode, kind=Kind.EXPERIMENT), options)
     if not (backend := backend_of(request)).is_this_machine:  # with the resources that it had
         then = runs[-1].request
-        request = overlaid(overlaid(request, {"site": then.site, "slurm": then.slurm}), asked)
+        request = overlaid(overlaid(request, RunOptions(site=then.site, slurm=then.slurm)), options)
     words = {
         name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
         for name, stored in runs[0].benchmarks.items()

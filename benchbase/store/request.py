@@ -9,17 +9,19 @@ from benchbase.core.verdicts import Word
 class Kind(Word):
     RUN = "run"
     NIGHT = "night"
-    RECHECK = "recheck"  # a nightly's second look
+    RECHECK = "recheck"  # the second run with which a night confirms an alarm
     EXPERIMENT = "experiment"  # trials of variants, or a reproduction
     IMPORT = "import"  # a file that a tool wrote
 
 
 class Profiler(Word):
     PYTHON = "python"
-    TORCH = "torch"  # as well
+    TORCH = "torch"  # PyTorch's operators, as well as Python's functions
 
 
 class Request(Struct, frozen=True):
+    """Every setting of a run, whether it was given or is a default."""
+
     NEVER_SECRET = (
         "config",
         "select",
@@ -73,5 +75,42 @@ class Request(Struct, frozen=True):
 
     @property
     def is_a_second_look(self) -> bool:
-        """At what went wrong, so in a series it would pass for a change."""
+        """Tell whether the run repeats only what went wrong, and so must stay out of a series."""
         return self.kind is Kind.RECHECK or bool(self.retests)
+
+
+class RunOptions(Struct, frozen=True, kw_only=True):
+    """The fields of a `Request` that a caller has given. None means that one was not given.
+
+    The difference matters where a request exists already, as when a run is resumed or reproduced:
+    only what is given replaces what was stored.
+    """
+
+    config: str | None = None
+    select: list[str] | None = None
+    exclude: list[str] | None = None
+    override: list[str] | None = None
+    system: str | None = None
+    validations: list[str] | None = None
+    variant: str | None = None
+    use_current_env: bool | None = None
+    device: list[str] | None = None
+    mode: str | None = None
+    tuned: bool | None = None
+    profile: Profiler | None = None
+    repeat: int | None = None
+    precision: float | None = None
+    max_repeats: int | None = None
+    budget_s: float | None = None
+    on: str | None = None
+    site: str | None = None
+    slurm: dict[str, Any] | None = None
+    array: bool | None = None
+    each_node: bool | None = None
+    nodes: str | None = None
+    setup: str | None = None
+    max_wait_s: float | None = None
+    # No flag sets these. They are for the commands that start runs of their own.
+    only: list[str] | None = None
+    reproduces: str | None = None
+    rechecks: str | None = None

@@ -21,13 +21,6 @@ class Effort(Struct, frozen=True):
     elsewhere: list[Outcome] | None = None  # None: those of this base
 
 
-class Intent(Struct, frozen=True):
-    """What a dry run would have done."""
-
-    text: str
-    plan: dict[str, Any]
-
-
 def on_bench(bench: Bench) -> Workspace:
     """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
     return replace(

@@ -8,9 +8,9 @@ from harness import store_run
 
 from benchbase.analysis.snapshots import load_snapshot
 from benchbase.api.context import open_context
-from benchbase.api.nightly import stored_state
 from benchbase.core.secrets import Secrets
 from benchbase.experiments.nightly.judge import judge
+from benchbase.nightly.contents import read_base
 
 
 class Progress(list):
@@ -24,7 +24,7 @@ def store(project, **runs):
 
 def tonight(project, level):
     context = open_context(str(project.base), None, Progress(), Secrets())
-    ledger, runs, _ = stored_state(context)
+    ledger, runs, _ = read_base(context)
     store(project, **{f"nightly_at{level}": level})
     run = load_snapshot(project.file("", f"nightly.at{level}"), context.base.cache)
     shutil.rmtree(run.path)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import RATES, ROOT, commit_all
 
-from benchbase.api.doctor import check_base
+from benchbase.doctor.base import check_base
 from benchbase.envs.repository import commit_of
 from benchbase.store.base import Base
 from benchbase.store.locks import Lock

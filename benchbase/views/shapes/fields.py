@@ -31,7 +31,6 @@ PUBLIC_FIELDS = {
     "analysis.results:Laggard": ("name value shortfall node device verdict metric"),
     "analysis.scaling:Scaling": "units same_arguments steps",
     "analysis.scaling:ScalingStep": ("benchmark nodes ranks value speedup ci efficiency"),
-    "api.doctor:Check": "check status detail",
     "core.machine:Condition": (
         "corrected_errors uncorrected_errors remapped_rows remap_pending remap_failed pcie_width "
         "pcie_full_width nvlinks power_limit_w"
@@ -40,6 +39,7 @@ PUBLIC_FIELDS = {
     "core.machine:Machine": (
         "host cpu cpu_count memory_bytes system arch driver devices nodes partition features cuda"
     ),
+    "doctor.check:Check": "check status detail",
     "experiments.diagnosis:Culprit": "package good bad ratio",
     "experiments.diagnosis:Diagnosis": (
         "benchmark cause message reason_code ratio culprits comparisons skipped commit subject "
