@@ -16,11 +16,15 @@ _LOG_LINES = 8
 
 
 class Unjudged(Word):
+    """Why a benchmark has no verdict, where that is no alarm."""
+
     NEW = "new"
     SKIPPED = "skipped"
 
 
 class Finding(Struct, frozen=True):
+    """What a night found for laggard benchmark."""
+
     NEVER_SECRET = (
         "baseline",
         "last_good",
@@ -36,7 +40,7 @@ class Finding(Struct, frozen=True):
     detail: str
     baseline: str | None = None
     differences: Sequence[str] = ()  # since `last_good`
-    suspect: bool = False
+    suspect: bool = False  # it is worth a recheck, and does not join the baseline
     metrics: dict[str, Change] = {}  # other than the headline
     ratio: float | None = None
     mended_within: dict[str, float] = {}  # for each metric that alarms, as the ledger has it
@@ -62,17 +66,27 @@ class Finding(Struct, frozen=True):
 
     @property
     def worst_change(self) -> tuple[str | None, float, str] | None:
-        """Of what alarms: the metric, unless it is the headline, its ratio and its direction."""
-        found: list[tuple[str | None, float | None, str]] = [
-            (None, self.ratio, self.better) if one is None else (key, one.ratio, one.better)
-            for key in self.mended_within
-            if (one := self.metrics.get(key)) or key == "value"
+        """Return the metric, ratio and direction of the largest loss that alarms.
+
+        The metric is None for the headline.
+        """
+        changes: list[tuple[str | None, float | None, str]] = []
+        for key in self.mended_within:
+            if metric := self.metrics.get(key):
+                changes.append((key, metric.ratio, metric.better))
+            elif key == "value":
+                changes.append((None, self.ratio, self.better))
+        losses = [
+            (key, ratio, better)
+            for key, ratio, better in changes
+            if ratio and (ratio < 1) == (better == "higher")
         ]
-        worse = [(k, r, b) for k, r, b in found if r and (r < 1) == (b == "higher")]
-        return max(worse, key=lambda one: abs(one[1] - 1), default=None)
+        return max(losses, key=lambda loss: abs(loss[1] - 1), default=None)
 
 
 class Night(Struct, frozen=True):
+    """A night's outcome, with its finding for each benchmark."""
+
     NEVER_SECRET = ("run", "unchecked", "killed")
 
     run: str | None
@@ -89,24 +103,25 @@ class Night(Struct, frozen=True):
 
 
 def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:
-    """From the first job that failed, or else the slowest."""
-    slow = {one.node for one in finding.nodes}
+    """Add the hosts, and for an alarm the cause and log of a job that failed, or else the slowest."""
+    slow_hosts = {slow.node for slow in finding.nodes}
     # A node whose absence was accepted explains nothing.
     failures = [
         job for job in result.failures if job.tally.start or finding.verdict is Trouble.FAILED
     ]
-    jobs = failures or [job for job in result.jobs if job.stored.host in slow] or result.jobs
+    jobs = failures or [job for job in result.jobs if job.stored.host in slow_hosts] or result.jobs
     finding = replace(finding, hosts=sorted({job.stored.host for job in jobs} - {""}))
     if not finding.is_alarm:
         return finding
     sign = -1 if result.estimate and result.estimate.better == "lower" else 1
-    job = min(
-        [job for job in jobs if job.tally.start] or jobs, key=lambda job: sign * (job.value or 0)
-    )
+    started = [job for job in jobs if job.tally.start]
+    job = min(started or jobs, key=lambda job: sign * (job.value or 0))
     logs = [job.log, job.log.with_suffix(".stdout")]
     tails = {log: last_lines(read_log(job, log), _LOG_LINES, 200) for log in logs if log.exists()}
     log = max(tails, key=lambda log: bool(tails[log]), default=None)
-    lagging = [f"{one.name} lags its peers by {one.shortfall:.0%}" for one in result.laggards]
+    lagging = [
+        f"{laggard.name} lags its peers by {laggard.shortfall:.0%}" for laggard in result.laggards
+    ]
     return replace(
         finding,
         cause=job.verdict.cause,

@@ -20,7 +20,7 @@ _PASSING = (Verdict.SAME, Verdict.BETTER, Verdict.INCONCLUSIVE, Unjudged.NEW)
 def gate_of_night(
     suite: Sequence[str], findings: Mapping[str, Finding], unchecked: Sequence[Series]
 ) -> Gate:
-    """`suite` names the benchmarks that the night was to run."""
+    """Return the night's gate. `suite` names the benchmarks that the night was to run."""
     checklist = Checklist()
     for name in suite:
         checklist.require(Item(name), "was not judged")

@@ -19,9 +19,12 @@ from benchbase.experiments.nightly.series import Runs, members
 from benchbase.store.ledger import Against, Series, SlowNode, Trouble
 from benchbase.store.request import Kind
 
-_NIGHTS, _FEWEST_NIGHTS = 10, 3  # that tell how a node varies
+# How many nights tell how a node varies.
+_MOST_NIGHTS = 10
+_FEWEST_NIGHTS = 3
 _SLOW = (Ground.SLOW, Ground.LINK)
-Speeds = dict[tuple[str, Device], list[float]]
+_Place = tuple[str, Device]  # a node, and perhaps one of its GPUs
+_Speeds = dict[_Place, list[float]]
 
 
 def with_nodes(
@@ -29,33 +32,24 @@ def with_nodes(
     run: Snapshot,
     series: Series,
     runs: Runs,
+    *,
     accepted_night: Snapshot | None,
     min_effect: float,
 ) -> Finding:
+    """Add the slow and the absent nodes to a benchmark's finding. Either makes it an alarm."""
     name = series.benchmark
-    tonight, alarm = run.benchmarks[name], series.alarm
+    tonight = run.benchmarks[name]
     accepted = accepted_night.benchmarks[name] if accepted_night else None
-    first, recent = (
-        [night.benchmarks[name] for night in members(names, name, runs)]
-        for names in (series.anchors, series.baseline[-_NIGHTS:])
+    recent = _results(series.baseline[-_MOST_NIGHTS:], name, runs)
+    anchors = _results(series.anchors, name, runs) + _before_they_left(run, name, recent, runs)
+    slow_nodes = _each_once(
+        [
+            *_against_own_nights(tonight, anchors, recent, min_effect),
+            *_against_peers(tonight, accepted),
+            *_not_mended(tonight, series.alarm.nodes if series.alarm else ()),
+        ]
     )
-    first += _before_they_left(run, name, recent, runs)
-    candidates = [
-        *_against_own_nights(tonight, first, recent, min_effect),
-        *_against_peers(tonight, accepted),
-        *_not_mended(tonight, alarm.nodes if alarm else ()),
-    ]
-    distinct: dict[object, SlowNode] = {}
-    for one in candidates:
-        distinct.setdefault((one.node, one.metric, one.device, one.is_link and one.peer), one)
-    slow = list(distinct.values())
-    names = dict.fromkeys(one.node for one in slow)
-    doubted = [
-        node
-        for node, own in tonight.charges.items()
-        if node not in names and any(c.kind in _SLOW for c in own)
-    ]
-    finding = replace(finding, nodes=slow, lagging_nodes=doubted)
+    finding = replace(finding, nodes=slow_nodes, lagging_nodes=_lagging(tonight, slow_nodes))
     if tonight.status is not Status.OK or finding.verdict is Trouble.HARDWARE:
         return finding
     # An accepted absence ends when the node has come back.
@@ -64,21 +58,51 @@ def with_nodes(
     absent = [node for node in tonight.absent if node not in excused]
     if run.request.each_node:
         absent += _no_longer_asked_for(tonight, series, runs)
-    links = dict.fromkeys(f"the link from {one.node} to {one.peer}" for one in slow if one.is_link)
-    places = [fold(one.node for one in slow if not one.is_link), *links]
-    facts = [f"slow on {shorten(', '.join(filter(None, places)), 200)}"] if slow else []
-    facts += [f"did not run on {shorten(fold(absent), 200)}"] if absent else []
-    if not facts:
+    if not slow_nodes and not absent:
         return finding
-    detail = "; ".join([*facts, f"the fleet gave {finding.detail}"])
-    verdict = Trouble.WORSE if slow or finding.is_alarm else Trouble.FAILED
     return replace(
         finding,
-        verdict=verdict,
-        detail=detail,
-        suspect=finding.suspect or bool(slow),
+        verdict=Trouble.WORSE if slow_nodes or finding.is_alarm else Trouble.FAILED,
+        detail=f"{_describe(slow_nodes, absent)}; the fleet gave {finding.detail}",
+        suspect=finding.suspect or bool(slow_nodes),
         absent_nodes=absent,
     )
+
+
+def _results(night_names: Sequence[str], benchmark: str, runs: Runs) -> list[Measured]:
+    return [night.benchmarks[benchmark] for night in members(night_names, benchmark, runs)]
+
+
+def _each_once(slow_nodes: Sequence[SlowNode]) -> list[SlowNode]:
+    """Keep the first of those that are about the same metric of the same node, GPU or link."""
+    distinct: dict[object, SlowNode] = {}
+    for slow in slow_nodes:
+        distinct.setdefault((slow.node, slow.metric, slow.device, slow.is_link and slow.peer), slow)
+    return list(distinct.values())
+
+
+def _lagging(tonight: Measured, slow_nodes: Sequence[SlowNode]) -> list[str]:
+    """Return the nodes that are behind their peers without raising an alarm."""
+    in_alarm = {slow.node for slow in slow_nodes}
+    return [
+        node
+        for node, reasons in tonight.charges.items()
+        if node not in in_alarm and any(reason.kind in _SLOW for reason in reasons)
+    ]
+
+
+def _describe(slow_nodes: Sequence[SlowNode], absent: Sequence[str]) -> str:
+    places = []
+    if nodes := fold(slow.node for slow in slow_nodes if not slow.is_link):
+        places.append(nodes)
+    links = (f"the link from {slow.node} to {slow.peer}" for slow in slow_nodes if slow.is_link)
+    places += dict.fromkeys(links)
+    facts = []
+    if slow_nodes:
+        facts.append(f"slow on {shorten(', '.join(places), 200)}")
+    if absent:
+        facts.append(f"did not run on {shorten(fold(absent), 200)}")
+    return "; ".join(facts)
 
 
 def _no_longer_asked_for(tonight: Measured, series: Series, runs: Runs) -> list[str]:
@@ -102,129 +126,187 @@ def _before_they_left(
     """Return the last nights of the nodes that are back tonight, with only their results."""
     returned = _nodes_of(run.benchmarks[name]).difference(*map(_nodes_of, recent))
     nights: list[Measured] = []
-    for night in reversed(list(runs.values())) if returned and recent else ():
+    if not returned or not recent:
+        return nights
+    for night in reversed(list(runs.values())):
         is_a_night = night.request.kind is Kind.NIGHT and name in night.benchmarks
         if is_a_night and night.series_key(name) == run.series_key(name):
             columns = [
-                replace(column, samples=[each for each in column.samples if each.node in returned])
+                replace(
+                    column, samples=[sample for sample in column.samples if sample.node in returned]
+                )
                 for column in night.benchmarks[name].columns
             ]
-            if any(column.samples for column in columns) and len(nights) < _NIGHTS:
+            if any(column.samples for column in columns) and len(nights) < _MOST_NIGHTS:
                 nights.append(replace(night.benchmarks[name], columns=columns))
     return nights
 
 
 def as_nights_see_it(run: Snapshot) -> Snapshot:
-    """A node that is out of service must not keep the others from being judged, or accepted."""
-    whole = {
-        n: replace(m, status=Status.OK, problem=None) for n, m in run.benchmarks.items() if m.absent
+    """Return the run with absent nodes no longer failing their benchmarks.
+
+    A node that is out of service must not keep the others from being judged, or accepted.
+    """
+    excused = {
+        name: replace(measured, status=Status.OK, problem=None)
+        for name, measured in run.benchmarks.items()
+        if measured.absent
     }
-    return replace(run, benchmarks=run.benchmarks | whole) if whole else run
+    return replace(run, benchmarks=run.benchmarks | excused) if excused else run
 
 
 def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[SlowNode]:
-    for node, charges in tonight.charges.items():
-        then = accepted.charges.get(node, ()) if accepted else ()
-        for one in charges:
-            is_slow = one.kind in _SLOW and stops_a_gate(one)
-            if is_slow and not any(_excuses(earlier, one) for earlier in then):
-                figures = (one.value, one.reference, one.units, Against.PEERS, one.peer)
+    """Yield what `bench nodes` would reject as slow, unless it has been accepted."""
+    for node, reasons in tonight.charges.items():
+        accepted_reasons = accepted.charges.get(node, ()) if accepted else ()
+        for reason in reasons:
+            is_slow = reason.kind in _SLOW and stops_a_gate(reason)
+            if is_slow and not any(_excuses(earlier, reason) for earlier in accepted_reasons):
                 yield SlowNode(
-                    node, one.metric or "value", one.device, *figures, one.kind is Ground.LINK
+                    node=node,
+                    metric=reason.metric or "value",
+                    device=reason.device,
+                    value=reason.value,
+                    reference=reason.reference,
+                    units=reason.units,
+                    against=Against.PEERS,
+                    peer=reason.peer,
+                    is_link=reason.kind is Ground.LINK,
                 )
 
 
 def _excuses(accepted: Charge, now: Charge) -> bool:
-    """Only down to its own level."""
-    is_same = (accepted.kind, accepted.metric, accepted.device) == (
-        now.kind,
-        now.metric,
-        now.device,
-    )
-    is_same = is_same and (now.kind is not Ground.LINK or accepted.peer == now.peer)
-    return is_same and (now.shortfall or 0) <= (accepted.shortfall or 0) + LEAST_SUSPECT
+    """Tell whether an accepted shortfall covers tonight's, which it does only down to its level."""
+    if (accepted.kind, accepted.metric, accepted.device) != (now.kind, now.metric, now.device):
+        return False
+    if now.kind is Ground.LINK and accepted.peer != now.peer:
+        return False
+    return (now.shortfall or 0) <= (accepted.shortfall or 0) + LEAST_SUSPECT
 
 
 def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[SlowNode]:
-    """A node has to be measured, and to have won back half of what it lost."""
-    levels = {
-        (place, metric, sample.device): sample.level
-        for column in (tonight.columns if earlier else ())
-        for metric in _names_of(column, tonight)
-        for sample in column.samples
-        for place in (sample.node, sample.peer, frozenset([sample.node, sample.peer]))
-    }
-    for one in earlier:
-        place = frozenset([one.node, one.peer]) if one.is_link else one.node
-        level = levels.get((place, one.metric, one.device))
+    """Yield the nodes in alarm that were not measured, or have not won back half of their loss."""
+    if not earlier:
+        return
+    levels = {}
+    for column in tonight.columns:
+        for metric in _names_of(column, tonight):
+            for sample in column.samples:
+                link = frozenset([sample.node, sample.peer])
+                for place in (sample.node, sample.peer, link):
+                    levels[place, metric, sample.device] = sample.level
+    for slow in earlier:
+        place = frozenset([slow.node, slow.peer]) if slow.is_link else slow.node
+        level = levels.get((place, slow.metric, slow.device))
         if level is None:
-            yield replace(one, is_stale=True)
-        elif (one.is_link or not one.peer) and one.value is not None and one.reference is not None:
-            halfway = (one.value + one.reference) / 2
-            if (level - halfway) * (one.reference - one.value) < 0:
-                yield replace(one, latest=level, is_stale=False)
+            yield replace(slow, is_stale=True)
+        elif slow.peer and not slow.is_link:
+            continue  # its figure depends on its partner, so tonight's peers judge it
+        elif slow.value is not None and slow.reference is not None:
+            halfway = (slow.value + slow.reference) / 2
+            is_on_the_bad_side = (level - halfway) * (slow.reference - slow.value) < 0
+            if is_on_the_bad_side:
+                yield replace(slow, latest=level, is_stale=False)
 
 
 def _names_of(column: Column, measured: Measured) -> set[str]:
-    is_headline = column.own_name == measured.workload["metric"]
-    return {column.metric, column.own_name, *(["value"] if is_headline else [])}
+    """Return every name under which an alarm may know the column's metric."""
+    names = {column.metric, column.own_name}
+    if column.own_name == measured.workload["metric"]:
+        names.add("value")
+    return names
 
 
-def _by_place(column: Column) -> Speeds:
-    return {(s.node, s.device): own for s, own in zip(column.samples, speeds(column), strict=True)}
+def _speeds_by_place(column: Column) -> _Speeds:
+    places = [(sample.node, sample.device) for sample in column.samples]
+    return dict(zip(places, speeds(column), strict=True))
 
 
-def _speeds(measured: Measured, like: Column) -> Speeds:
-    alike = (c for c in measured.columns if (c.full_name, c.units) == (like.full_name, like.units))
-    return {place: own for column in alike for place, own in _by_place(column).items()}
+def _speeds_like(measured: Measured, like: Column) -> _Speeds:
+    """Return a night's speeds of the same metric as `like`, in the same units."""
+    by_place: _Speeds = {}
+    for column in measured.columns:
+        if (column.full_name, column.units) == (like.full_name, like.units):
+            by_place.update(_speeds_by_place(column))
+    return by_place
 
 
-def _usual(nights: Sequence[Speeds], place: tuple[str, Device]) -> float:
+def _usual(nights: Sequence[_Speeds], place: _Place) -> float:
+    """Return a place's median speed over the nights, or 0 if none of them measured it."""
     levels = [statistics.median(night[place]) for night in nights if place in night]
     return statistics.median(levels) if levels else 0
 
 
 def _against_own_nights(
-    tonight: Measured, first: Sequence[Measured], recent: Sequence[Measured], min_effect: float
+    tonight: Measured, anchors: Sequence[Measured], recent: Sequence[Measured], min_effect: float
 ) -> Iterator[SlowNode]:
-    """What the whole fleet gained or lost in a night is left out: the fleet's own series has that."""
-    by_metric: dict[tuple[str, str], Column] = {}
-    for column in tonight.columns:
-        if column.is_a_result and not column.is_of_pairs:
-            # Each is held to itself, so nodes of all kinds are peers here.
-            joined = by_metric.setdefault(
-                (column.full_name, column.units), replace(column, samples=[])
-            )
-            joined.samples.extend(column.samples)
-    columns = list(by_metric.values())
+    """Yield the nodes and GPUs that have fallen behind their own earlier nights.
+
+    What the whole fleet gained or lost in a night is left out: the fleet's own series has that.
+    """
+    if not recent:
+        return
+    columns = _one_column_per_metric(tonight)
     tests = sum(len(column.samples) for column in columns)
-    for column in columns if recent else ():
-        anchors, nights = ([_speeds(night, column) for night in own] for own in (first, recent))
-        now = _by_place(column)
-        usual = {p: level for p in now if (level := max(_usual(nights, p), _usual(anchors, p))) > 0}
+    for column in columns:
+        anchor_speeds = [_speeds_like(night, column) for night in anchors]
+        recent_speeds = [_speeds_like(night, column) for night in recent]
+        now = _speeds_by_place(column)
+        usual = {}
+        for place in now:
+            level = max(_usual(recent_speeds, place), _usual(anchor_speeds, place))
+            if level > 0:
+                usual[place] = level
         if len(usual) < 2:
             continue
         metric = tonight.metrics.get(column.own_name)
         least_change = metric.least_change(min_effect) if metric else min_effect
-        telling = nights if len(nights) >= _FEWEST_NIGHTS else []
+        usual_changes = []
+        if len(recent) >= _FEWEST_NIGHTS:
+            for night in recent_speeds:
+                usual_changes += _relative(night, usual)
         falls = fallen_behind(
             {place: [speed / level for speed in now[place]] for place, level in usual.items()},
             tests=tests,
             least_loss=loss_in(least_change, column.better),
-            usual_changes=[ratios for night in telling for ratios in _relative(night, usual)],
+            usual_changes=usual_changes,
         )
-        power = 1 if column.better == "higher" else -1
+        power = 1 if column.better == "higher" else -1  # turns a speed back into the metric
         samples = {(sample.node, sample.device): sample for sample in column.samples}
-        for fall in (fall for fall in falls if fall.stops_a_gate):
-            (node, device), level = fall.place, usual[fall.place]
+        for fall in falls:
+            if not fall.stops_a_gate:
+                continue
+            node, device = fall.place
+            level = usual[fall.place]
             value = (fall.speed * level) ** power if fall.speed > 0 else samples[fall.place].level
-            reference = level**power
             yield SlowNode(
-                node, column.metric, device, value, reference, column.units, Against.OWN_NIGHTS
+                node=node,
+                metric=column.metric,
+                device=device,
+                value=value,
+                reference=level**power,
+                units=column.units,
+                against=Against.OWN_NIGHTS,
             )
 
 
-def _relative(night: Speeds, usual: dict[tuple[str, Device], float]) -> list[list[float]]:
-    ratios = [[v / level for v in night[place]] for place, level in usual.items() if place in night]
-    common = statistics.median_high(map(statistics.median, ratios)) if ratios else 1
-    return [[ratio / (common or 1) for ratio in own] for own in ratios]
+def _one_column_per_metric(tonight: Measured) -> list[Column]:
+    """Join the columns of all kinds of node, which are peers where each is held to itself."""
+    by_metric: dict[tuple[str, str], Column] = {}
+    for column in tonight.columns:
+        if column.is_a_result and not column.is_of_pairs:
+            key = (column.full_name, column.units)
+            joined = by_metric.setdefault(key, replace(column, samples=[]))
+            joined.samples.extend(column.samples)
+    return list(by_metric.values())
+
+
+def _relative(night: _Speeds, usual: dict[_Place, float]) -> list[list[float]]:
+    """Return each place's speeds over its usual one, without what all places shared that night."""
+    by_place = [
+        [speed / level for speed in night[place]]
+        for place, level in usual.items()
+        if place in night
+    ]
+    common = statistics.median_high(map(statistics.median, by_place)) if by_place else 1
+    return [[ratio / (common or 1) for ratio in ratios] for ratios in by_place]

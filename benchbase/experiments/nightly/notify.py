@@ -19,7 +19,10 @@ _TAKE_FILES = ("json", "form", "mailto")
 
 
 def address_of(given: str, secrets: Secrets) -> str | None:
-    """None for a command. `$NAME` stands for a variable, which keeps a token off command lines."""
+    """Return the address that --notify names, and learn it as a secret. A command gives None.
+
+    `$NAME` stands for a variable, which keeps a token off command lines.
+    """
     if variable := re.fullmatch(r"\$\{?(\w+)\}?", given):
         given = os.environ.get(variable[1], "")
         if not given:
@@ -31,25 +34,26 @@ def address_of(given: str, secrets: Secrets) -> str | None:
 
 
 def services(address: str) -> "Apprise":
-    """An http address that belongs to no known service is a webhook."""
+    """Return the services at the addresses. An http address of no known service is a webhook."""
     from apprise import Apprise
 
-    found = Apprise()
-    for one in address.split():
-        if not found.add(one) and not found.add(re.sub(r"^http", "json", one)):
+    known = Apprise()
+    for url in address.split():
+        if not known.add(url) and not known.add(re.sub(r"^http", "json", url)):
             raise BenchError(
-                f"--notify: this {one.partition(':')[0]}:// address is not one that Apprise can "
+                f"--notify: this {url.partition(':')[0]}:// address is not url that Apprise can "
                 "use. Its manual has the form for each service."
             )
-    return found
+    return known
 
 
 def notify(given: str, summary: str, is_alarm: bool, result: Path, secrets: Secrets) -> None:
+    """Send the summary to an address, or run a command with it. `result` is the night's JSON."""
     summary = secrets.without_words().hide(summary)
     if address := address_of(given, secrets):
         _send(address, summary, is_alarm, result)
         return
-    own = {"SUMMARY": summary, "STATUS": "alarm" if is_alarm else "ok", "RESULT": str(result)}
+    variables = {"SUMMARY": summary, "STATUS": "alarm" if is_alarm else "ok", "RESULT": str(result)}
     try:
         subprocess.run(
             given,
@@ -57,12 +61,12 @@ def notify(given: str, summary: str, is_alarm: bool, result: Path, secrets: Secr
             input=f"{summary}\n",
             text=True,
             errors="backslashreplace",
-            env={**os.environ, **{f"BENCHBASE_{key}": value for key, value in own.items()}},
+            env={**os.environ, **{f"BENCHBASE_{key}": value for key, value in variables.items()}},
             stdout=sys.stderr,
             check=True,
             timeout=_TIMEOUT_S,
         )
-    # Their own messages repeat the command, which may hold a token.
+    # Their variables messages repeat the command, which may hold a token.
     except subprocess.CalledProcessError as error:
         raise PhaseError(f"The command {describe_exit(error.returncode)}.") from None
     except subprocess.TimeoutExpired:
@@ -82,7 +86,8 @@ def _send(address: str, summary: str, is_alarm: bool, result: Path) -> None:
             body_format="text",  # so that it escapes a <!channel> or a <b> in a log
             attach=str(result) if scheme.removesuffix("s") in _TAKE_FILES else None,
         )
-        failed += [] if is_sent else [f"{scheme}://"]
+        if not is_sent:
+            failed.append(f"{scheme}://")
     if failed:
         raise PhaseError(
             f"Nothing was delivered to the {' and '.join(failed)} address. "

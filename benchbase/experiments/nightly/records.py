@@ -1,6 +1,6 @@
 """A judged night's findings, kept in its run. The ledger has only what is still open."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,13 +54,15 @@ def save_night(run: Path, night: Night, secrets: Secrets) -> None:
 
 
 def load_night(run: Path) -> Night | None:
-    """None for a run that was not judged as a night, or by a release that kept no findings."""
+    """Return a night's findings, or None for a run that has none stored."""
     if not (run / RECORD).exists():
         return None
     stored = documents.load(run / RECORD, _Stored, "Delete it; only the dashboard reads it.")
     findings = {
-        name: replace(Finding(**asdict(one)), verdict=_VERDICTS.get(one.verdict, Unjudged.NEW))
-        for name, one in stored.benchmarks.items()
+        name: replace(
+            Finding(**asdict(finding)), verdict=_VERDICTS.get(finding.verdict, Unjudged.NEW)
+        )
+        for name, finding in stored.benchmarks.items()
     }
     return Night(run.name, stored.outcome, findings)
 
@@ -82,21 +84,32 @@ def night_in_brief(run: Path) -> NightInBrief | None:
 def open_alarms(
     ledger: Ledger, runs: Sequence[Snapshot], load: Callable[[str], Night | None]
 ) -> list[OpenAlarm]:
-    """Each as the last night that checked it found it. `runs` come oldest first."""
-    found: dict[object, OpenAlarm] = {}
-    for name, alarm in ((one.benchmark, one.alarm) for one in ledger.series if one.alarm):
-        since = (
-            r.name for r in reversed(runs) if r.started >= alarm.since and name in r.benchmarks
-        )
-        findings = ((run, night.benchmarks.get(name)) for run in since if (night := load(run)))
-        known = Finding(alarm.kind, alarm.detail, hosts=alarm.hosts, nodes=alarm.nodes)
-        own = OpenAlarm(name, known, alarm.since, alarm.night)
-        for position, (run, one) in enumerate(findings):
-            if one and (one.open_since or run, one.verdict) == (alarm.night, alarm.kind):
-                own = own._replace(finding=one, night=run)
+    """Return each open alarm as the last night that checked it found it. `runs` come oldest first."""
+    alarms: dict[object, OpenAlarm] = {}
+    for series in ledger.series:
+        name, alarm = series.benchmark, series.alarm
+        if alarm is None:
+            continue
+        from_the_ledger = Finding(alarm.kind, alarm.detail, hosts=alarm.hosts, nodes=alarm.nodes)
+        latest = OpenAlarm(name, from_the_ledger, alarm.since, alarm.night)
+        for age, (night, finding) in enumerate(_findings_since(alarm.since, name, runs, load)):
+            if finding is None:
+                continue
+            if (finding.open_since or night) == alarm.night and finding.verdict == alarm.kind:
+                latest = OpenAlarm(name, finding, alarm.since, night)
                 break
             # The ledger keeps an open regression in place of a failure that came after it.
-            if one and one.is_alarm and one.verdict is not alarm.kind and not position:
-                found.setdefault((name, run, one.verdict), OpenAlarm(name, one, None, run))
-        found[name, own.night, own.finding.verdict] = own
-    return list(found.values())
+            if age == 0 and finding.is_alarm and finding.verdict is not alarm.kind:
+                later = OpenAlarm(name, finding, since=None, night=night)
+                alarms.setdefault((name, night, finding.verdict), later)
+        alarms[name, latest.night, latest.finding.verdict] = latest
+    return list(alarms.values())
+
+
+def _findings_since(
+    since: float, benchmark: str, runs: Sequence[Snapshot], load: Callable[[str], Night | None]
+) -> Iterator[tuple[str, Finding | None]]:
+    """Yield the name and the finding of each judged night that ran the benchmark, newest first."""
+    for run in reversed(runs):
+        if run.started >= since and benchmark in run.benchmarks and (night := load(run.name)):
+            yield run.name, night.benchmarks.get(benchmark)

@@ -26,6 +26,7 @@ Runs = Mapping[str, Snapshot]  # by name, oldest first
 
 
 def _recipe(run: Snapshot) -> str:
+    """Return a digest of the suite's path and of the options that shape a result."""
     keys = ("config", "override", "variant", "mode", "use_current_env", "tuned")
     return digest([getattr(run.request, key) for key in keys])
 
@@ -38,33 +39,33 @@ def _workload(run: Snapshot, name: str) -> dict[str, Any]:
 
 
 def belongs(series: Series, run: Snapshot) -> bool:
-    """Another user with another suite file or other options has series of their own."""
+    """Tell whether a series is the run's. Another user with another suite or options has others."""
     return (
         None in (series.user, run.user) or series.user == run.user or series.recipe == _recipe(run)
     )
 
 
 def own_series(ledger: Ledger, run: Snapshot, name: str) -> list[Series]:
-    """Of this benchmark, on any hardware and with any workload."""
-    return [one for one in ledger.series if one.benchmark == name and belongs(one, run)]
+    """Return the run's series of this benchmark, on any hardware and with any workload."""
+    return [series for series in ledger.series if series.benchmark == name and belongs(series, run)]
 
 
 def _is_like(series: Series, run: Snapshot, name: str) -> bool:
-    """Metrics are matched by name, so a series goes on under another headline."""
+    """Tell whether the run has the series' hardware and workload. Its headline may be another."""
     if (series.benchmark, series.hardware) != (name, run.hardware):
         return False
     then, now = series.workload, _workload(run, name)
     if digest([then["arguments"], then["jobs"]]) != digest([now["arguments"], now["jobs"]]):
         return False
-    if bool(then["units"] or then["sizes"]) and not run.benchmarks[name].values:
-        return False  # a result alone tells the rest
+    if (then["units"] or then["sizes"]) and not run.benchmarks[name].values:
+        return False  # without a result, the run's sizes are unknown
     has_all = then.get("has_all_sizes") and now.get("has_all_sizes")
     are_partial = bool(run.benchmarks[name].reader) and not has_all
     return not changed_sizes(then["sizes"], now["sizes"], are_partial)
 
 
 def series_of(ledger: Ledger, run: Snapshot, name: str) -> Series:
-    """If it is new, it is not in the ledger yet."""
+    """Return the series that the run's result belongs in. A new one is not in the ledger yet."""
     alike = [series for series in own_series(ledger, run, name) if _is_like(series, run, name)]
     workload = _workload(run, name)
 
@@ -86,15 +87,20 @@ def accepted_night(ledger: Ledger, name: str, runs: Runs) -> Snapshot | None:
 
 
 def hosts_of(run: Snapshot, name: str) -> dict[str, str]:
-    """The hardware of each. Asking for another share of a host makes it another host."""
+    """Return the hardware of each host. Asking for another share of a host makes it another host."""
     measured = run.benchmarks[name]
-    asked = {k: v for k, v in measured.context["options"].items() if k in ("device", "slurm", "on")}
+    options = measured.context["options"]
+    asked = {key: value for key, value in options.items() if key in ("device", "slurm", "on")}
     share = f" ({digest(asked)[:6]})" if asked else ""
     return {host + share: hardware for host, hardware in measured.hosts.items()}
 
 
 def known_hosts(ledger: Ledger, run: Snapshot, name: str) -> dict[str, str]:
-    return {host: kind for one in own_series(ledger, run, name) for host, kind in one.hosts.items()}
+    """Return the hardware that each host had when it last ran the benchmark."""
+    hosts: dict[str, str] = {}
+    for series in own_series(ledger, run, name):
+        hosts.update(series.hosts)
+    return hosts
 
 
 def has_value(run: Snapshot, name: str) -> bool:
@@ -102,13 +108,16 @@ def has_value(run: Snapshot, name: str) -> bool:
     return bool(measured and measured.status is Status.OK and measured.values)
 
 
-def members(names: Sequence[str], name: str, runs: Runs) -> list[Snapshot]:
-    """Those that are still there, and whole."""
-    return [runs[one] for one in names if one in runs and has_value(runs[one], name)]
+def members(nights: Sequence[str], benchmark: str, runs: Runs) -> list[Snapshot]:
+    """Return those of the named nights that are still there and have a value for the benchmark."""
+    return [runs[night] for night in nights if night in runs and has_value(runs[night], benchmark)]
 
 
 def starting(ledger: Ledger, run: Snapshot, name: str, runs: Runs) -> Series:
-    """The run's series. A new one starts from another user's, or else from earlier runs."""
+    """Return the series that the run is judged against.
+
+    A new one starts from another user's, or else from earlier runs.
+    """
     series = series_of(ledger, run, name)
     if members(series.baseline, name, runs) or not has_value(run, name):
         return series
@@ -118,68 +127,85 @@ def starting(ledger: Ledger, run: Snapshot, name: str, runs: Runs) -> Series:
     for other in ledger.series:  # or a change of account would forgive a regression
         if _is_like(other, run, name) and members(other.baseline, name, runs):
             return replace(series, anchors=other.anchors, baseline=other.baseline)
-    found = _seeds(run, name, runs)
-    return replace(series, anchors=found[:ANCHORS], baseline=found)
+    seeds = _seeds(run, name, runs)
+    return replace(series, anchors=seeds[:ANCHORS], baseline=seeds)
 
 
 def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
-    def is_alike(other: Snapshot) -> bool:
-        tried, usual = ({t.partition("=")[0] for t in r.request.override} for r in (other, run))
-        then, now = (r.benchmarks[name].context for r in (other, run))
-        is_copy = all(then[key] == now[key] for key in ("code", "settings"))
-        return (
-            other.user in (None, run.user)
-            and not other.request.is_a_second_look
-            and not other.benchmarks[name].has_a_bad_node
-            and other.series_key(name) == run.series_key(name)
-            and tried <= usual
-            and (other.request.config == run.request.config or is_copy or is_import(other))
-        )
-
-    def is_import(other: Snapshot) -> bool:
-        return other.request.kind is Kind.IMPORT
-
+    """Return the latest earlier runs that can be the baseline of a new series."""
     earlier = [other for other in runs.values() if other.started < run.started]
-    if imports := [other for other in earlier if is_import(other) and has_value(other, name)]:
+    if imports := [other for other in earlier if _is_imported(other) and has_value(other, name)]:
         # A file names no arguments, and seldom its hardware, so it takes those of the night.
         *placed, run = joined([*imports, run])
         by_name = {other.name: other for other in placed}
         earlier = [by_name.get(other.name, other) for other in earlier]
-    return [r.name for r in earlier if has_value(r, name) and is_alike(r)][-RECENT_NIGHTS:]
+    alike = [
+        other.name for other in earlier if has_value(other, name) and _can_seed(other, run, name)
+    ]
+    return alike[-RECENT_NIGHTS:]
+
+
+def _can_seed(other: Snapshot, run: Snapshot, name: str) -> bool:
+    """Tell whether an earlier run measured the benchmark as this one does, on sound nodes."""
+    then, now = other.benchmarks[name].context, run.benchmarks[name].context
+    is_copy = then["code"] == now["code"] and then["settings"] == now["settings"]
+    return (
+        other.user in (None, run.user)
+        and not other.request.is_a_second_look
+        and not other.benchmarks[name].has_a_bad_node
+        and other.series_key(name) == run.series_key(name)
+        and _overridden_keys(other) <= _overridden_keys(run)
+        and (other.request.config == run.request.config or is_copy or _is_imported(other))
+    )
+
+
+def _overridden_keys(run: Snapshot) -> set[str]:
+    return {override.partition("=")[0] for override in run.request.override}
+
+
+def _is_imported(run: Snapshot) -> bool:
+    return run.request.kind is Kind.IMPORT
 
 
 def concerns(series: Series, run: Snapshot) -> bool:
-    """Whether the run took place where the series' alarm was raised."""
+    """Tell whether the run took place where the series' alarm was raised."""
     assert series.alarm
-    there, here = set(series.alarm.hosts), run.benchmarks[series.benchmark].hosts.keys()
+    there = set(series.alarm.hosts)
+    here = run.benchmarks[series.benchmark].hosts.keys()
     if series.alarm.kind is Trouble.HARDWARE:
         return there <= here
     return series.hardware == run.hardware or not there or bool(there & here)
 
 
 def alarm_of(ledger: Ledger, run: Snapshot, name: str, finding: Finding) -> Alarm | None:
-    """The open alarm that the finding goes on with."""
-    is_compared = finding.verdict is Trouble.WORSE and finding.baseline
-    for one in [series_of(ledger, run, name)] if is_compared else own_series(ledger, run, name):
-        if one.alarm and one.alarm.kind is finding.verdict and concerns(one, run):
-            return one.alarm
+    """Return the open alarm that the finding goes on with, if there is one."""
+    if finding.verdict is Trouble.WORSE and finding.baseline:  # it was compared within one series
+        candidates = [series_of(ledger, run, name)]
+    else:
+        candidates = own_series(ledger, run, name)
+    for series in candidates:
+        if series.alarm and series.alarm.kind is finding.verdict and concerns(series, run):
+            return series.alarm
     return None
 
 
 def unchecked(ledger: Ledger, run: Snapshot, findings: Mapping[str, Finding]) -> list[Series]:
-    """Those with an open alarm, of which the night's findings say nothing."""
-    told = [alarm_of(ledger, run, name, finding) for name, finding in findings.items()]
-    own = (one for one in ledger.series if one.alarm and belongs(one, run))
-    return [one for one in own if not any(one.alarm is alarm for alarm in told)]
+    """Return the series with an open alarm of which the night's findings say nothing."""
+    checked = [alarm_of(ledger, run, name, finding) for name, finding in findings.items()]
+    in_alarm = (series for series in ledger.series if series.alarm and belongs(series, run))
+    return [series for series in in_alarm if not any(series.alarm is alarm for alarm in checked)]
 
 
 def nights_of(ledger: Ledger, runs: Runs) -> list[Snapshot]:
-    """For the nightly's history: its nights, and the runs by hand that are baselines."""
+    """Return the runs of the nightly's history: its nights, and other runs that are baselines."""
     nights = [run for run in runs.values() if run.request.kind is Kind.NIGHT]
-    if not (last := next(reversed(nights), None)):
+    if not nights:
         return []
-    own = [one for one in ledger.series if belongs(one, last)]
-    names = {name for one in own for name in (*one.anchors, *one.baseline)}
+    last = nights[-1]
+    names: set[str] = set()
+    for series in ledger.series:
+        if belongs(series, last):
+            names.update(series.anchors, series.baseline)
     names |= {
         night.name
         for night in nights
@@ -189,47 +215,44 @@ def nights_of(ledger: Ledger, runs: Runs) -> list[Snapshot]:
 
 
 def _entered(ledger: Ledger, run: Snapshot, name: str) -> Series:
+    """Return the run's series, which is added to the ledger if it is new."""
     series = series_of(ledger, run, name)
-    if not any(one is series for one in ledger.series):
+    if not any(other is series for other in ledger.series):
         ledger.series.append(series)
     if has_value(run, name):
         series.workload = _workload(run, name)
     if series.user == run.user or (series.user is None and series.recipe == _recipe(run)):
-        series.user, series.recipe = run.user, _recipe(run)
+        series.user = run.user
+        series.recipe = _recipe(run)
     return series
 
 
-def _settle_hosts(ledger: Ledger, run: Snapshot, series: Series) -> None:
+def _move_hosts(ledger: Ledger, run: Snapshot, series: Series) -> None:
+    """Take the run's hosts from every series of the benchmark. If it ran well, this one gets them."""
     hosts = hosts_of(run, series.benchmark)
     for other in own_series(ledger, run, series.benchmark):
         other.hosts = {host: kind for host, kind in other.hosts.items() if host not in hosts}
-    series.hosts |= hosts if run.benchmarks[series.benchmark].status is Status.OK else {}
+    if run.benchmarks[series.benchmark].status is Status.OK:
+        series.hosts |= hosts
 
 
 def record(
-    ledger: Ledger, night: Snapshot, run: Snapshot, name: str, finding: Finding, runs: Runs
+    ledger: Ledger, name: str, finding: Finding, *, night: Snapshot, run: Snapshot, runs: Runs
 ) -> None:
-    """`run` gave the finding: it is the night, or the night's recheck."""
-    started, series = starting(ledger, run, name, runs), _entered(ledger, run, name)
+    """Enter a benchmark's finding in its series. `run` gave it, and is the night or its recheck."""
+    started = starting(ledger, run, name, runs)
+    series = _entered(ledger, run, name)
     is_judged = not finding.is_alarm or finding.verdict is Trouble.WORSE
-    has_run = run.benchmarks[name].status is Status.OK and is_judged
-    if has_run:
-        _settle_hosts(ledger, run, series)
+    if run.benchmarks[name].status is Status.OK and is_judged:
+        _move_hosts(ledger, run, series)
         for other in own_series(ledger, run, name):
             if other.alarm and other.alarm.kind is not Trouble.WORSE and concerns(other, run):
                 other.alarm = None
-    if has_run and (finding.baseline or not finding.is_alarm):
-        series.anchors, series.baseline = started.anchors, started.baseline
-    if isinstance(finding.verdict, Trouble):
-        # An open regression is never replaced, since only a good value may close it.
-        is_kept = series.alarm and series.alarm.kind is Trouble.WORSE
-        if not finding.open_since and not is_kept:
-            raised = (finding.verdict, night.name, night.started, finding.detail)
-            hosts = sorted(run.benchmarks[name].hosts)
-            series.alarm = Alarm(*raised, hosts, finding.last_good, finding.mended_within)
-        if series.alarm and series.alarm.kind is finding.verdict is Trouble.WORSE:
-            series.alarm.nodes = list(finding.nodes)
-            series.alarm.mended_within = series.alarm.mended_within or finding.mended_within
+        if finding.baseline or not finding.is_alarm:
+            series.anchors = started.anchors
+            series.baseline = started.baseline
+    if finding.is_alarm:
+        _raise_alarm(series, finding, night, hosts=sorted(run.benchmarks[name].hosts))
     elif has_value(run, name):
         if series.alarm and series.alarm.kind is Trouble.WORSE:
             series.alarm = None
@@ -238,6 +261,26 @@ def record(
         elif has_value(night, name) and night.series_key(name) == run.series_key(name):
             series.doubtful = [*series.doubtful, night.name][-RECENT_NIGHTS:]
     _drop_empty(ledger)
+
+
+def _raise_alarm(series: Series, finding: Finding, night: Snapshot, hosts: list[str]) -> None:
+    """Open an alarm for the finding, or bring the open one up to date."""
+    assert isinstance(finding.verdict, Trouble)
+    # An open regression is never replaced, since only a good value may close it.
+    has_a_regression = series.alarm and series.alarm.kind is Trouble.WORSE
+    if not finding.open_since and not has_a_regression:
+        series.alarm = Alarm(
+            kind=finding.verdict,
+            night=night.name,
+            since=night.started,
+            detail=finding.detail,
+            hosts=hosts,
+            good=finding.last_good,
+            mended_within=finding.mended_within,
+        )
+    if series.alarm and series.alarm.kind is Trouble.WORSE and finding.verdict is Trouble.WORSE:
+        series.alarm.nodes = list(finding.nodes)
+        series.alarm.mended_within = series.alarm.mended_within or finding.mended_within
 
 
 def record_vanished(ledger: Ledger, night: Snapshot, runs: Runs) -> None:
@@ -249,10 +292,20 @@ def record_vanished(ledger: Ledger, night: Snapshot, runs: Runs) -> None:
         last = next(reversed(members(series.baseline, name, runs)), None)
         if last is None or not _asks_for_no_less(night.request, last.request):
             continue
-        acceptances = (each for each in ledger.accepted if name in each.benchmarks)
-        if not any(each.started >= last.started and each.run != last.name for each in acceptances):
-            detail = f"is no longer in the suite, but {last.name} ran it"
-            series.alarm = Alarm(Trouble.LOST, night.name, night.started, detail, [], last.name)
+        is_accepted = any(
+            acceptance.started >= last.started and acceptance.run != last.name
+            for acceptance in ledger.accepted
+            if name in acceptance.benchmarks
+        )
+        if not is_accepted:
+            series.alarm = Alarm(
+                kind=Trouble.LOST,
+                night=night.name,
+                since=night.started,
+                detail=f"is no longer in the suite, but {last.name} ran it",
+                hosts=[],
+                good=last.name,
+            )
 
 
 def is_removal(series: Series, run: Snapshot) -> bool:
@@ -263,37 +316,45 @@ def is_removal(series: Series, run: Snapshot) -> bool:
 
 
 def _asks_for_no_less(now: Request, then: Request) -> bool:
-    """A night that the user has narrowed leaves the other benchmarks out on purpose."""
+    """Tell whether the selection is as wide as before. A narrower one leaves some out on purpose."""
     is_as_wide = not now.select or now.select == then.select
     return now.config == then.config and is_as_wide and set(now.exclude) <= set(then.exclude)
 
 
 def _join(series: Series, night: str, runs: Runs) -> None:
+    """Add a good night to the baseline, and to the anchors while they are too few."""
     name = series.benchmark
     series.baseline = [*series.baseline, night][-RECENT_NIGHTS:]
     series.anchors = [*(run.name for run in members(series.anchors, name, runs)), night][:ANCHORS]
     sign = -1 if runs[night].benchmarks[name].better == "lower" else 1
-    first, recent = (
-        [sign * (run.benchmarks[name].value or 0) for run in members(names, name, runs)]
-        for names in (series.anchors, series.baseline)
-    )
-    if len(recent) == RECENT_NIGHTS and min(recent) > statistics.median(first):
+
+    def levels(nights: list[str]) -> list[float]:
+        return [sign * (run.benchmarks[name].value or 0) for run in members(nights, name, runs)]
+
+    recent = levels(series.baseline)
+    if len(recent) == RECENT_NIGHTS and min(recent) > statistics.median(levels(series.anchors)):
         series.anchors = series.baseline[:ANCHORS]  # a gain that has lasted is guarded too
 
 
 def _drop_empty(ledger: Ledger) -> None:
-    ledger.series = [one for one in ledger.series if one.baseline or one.alarm or one.hosts]
+    ledger.series = [
+        series for series in ledger.series if series.baseline or series.alarm or series.hosts
+    ]
 
 
 def accept(ledger: Ledger, run: Snapshot, acceptance: Acceptance) -> None:
-    """The run is now the whole baseline. For a benchmark that it lacks, anyone's alarms close."""
+    """Make the run the whole baseline. For a benchmark that it lacks, anyone's alarms close."""
     for name in acceptance.benchmarks:
-        for other in (one for one in ledger.series if one.benchmark == name and one.alarm):
+        in_alarm = [other for other in ledger.series if other.benchmark == name and other.alarm]
+        for other in in_alarm:
             if name not in run.benchmarks or (belongs(other, run) and concerns(other, run)):
                 other.alarm = None
         if name in run.benchmarks:
-            _settle_hosts(ledger, run, series := _entered(ledger, run, name))
+            series = _entered(ledger, run, name)
+            _move_hosts(ledger, run, series)
             if has_value(run, name):
-                series.anchors, series.baseline, series.doubtful = [run.name], [run.name], []
+                series.anchors = [run.name]
+                series.baseline = [run.name]
+                series.doubtful = []
     ledger.accepted.append(acceptance)
     _drop_empty(ledger)

@@ -25,35 +25,50 @@ def settle(
     min_effect: float,
     run_again: Callable[[dict[str, Finding]], Snapshot],
 ) -> dict[str, Settled]:
-    """The ledger changes only at the end, so a night that is cut off leaves it as it was."""
+    """Judge a night, have its suspects run again, and enter the findings in the ledger.
+
+    The ledger changes only at the end, so a night that is cut off leaves it as it was.
+    """
     first = judge(night, earlier, ledger, min_effect)
-    found = {name: Settled(finding, night) for name, finding in first.items()}
+    settled = {name: Settled(finding, night) for name, finding in first.items()}
     # An alarm that is open already needs no confirming.
-    if suspects := {name: one for name, one in first.items() if one.suspect and not one.open_since}:
+    suspects = {
+        name: finding
+        for name, finding in first.items()
+        if finding.suspect and not finding.open_since
+    }
+    if suspects:
         recheck = run_again(suspects)
         for name, again in judge(recheck, earlier, ledger, min_effect).items():
-            found[name] = after_recheck(found[name], Settled(again, recheck))
+            settled[name] = after_recheck(settled[name], Settled(again, recheck))
     with interrupts.deferred():
-        for name, (finding, run) in found.items():
-            record(ledger, night, run, name, finding, earlier)
+        for name, (finding, run) in settled.items():
+            record(ledger, name, finding, night=night, run=run, runs=earlier)
         record_vanished(ledger, night, earlier)
-    return found
+    return settled
 
 
 def after_recheck(first: Settled, second: Settled) -> Settled:
+    """Return the finding that stands after a recheck, with both runs told in its detail."""
     before, again = first.finding, second.finding
     if not _has_the_last_word(before, again):
         detail = f"{before.detail}; a second run gave {again.detail}"
         return Settled(replace(before, detail=detail), first.run)
-    outcome = f"was {before.verdict} ({before.detail}), but not in"
-    if again.is_alarm or again.suspect:
-        outcome = "confirmed by" if again.is_alarm else "still undecided after"
+    if again.is_alarm:
+        outcome = "confirmed by"
+    elif again.suspect:
+        outcome = "still undecided after"
+    else:
+        outcome = f"was {before.verdict} ({before.detail}), but not in"
     detail = f"{again.detail}; {outcome} a second run"
     return Settled(replace(again, detail=detail, recheck=second.run.name), second.run)
 
 
 def _has_the_last_word(first: Finding, again: Finding) -> bool:
-    """A recheck that ran on other hardware, or that looks as bad without proof, clears nothing."""
+    """Tell whether the recheck's finding replaces the first.
+
+    A recheck that ran on other hardware, or that looks as bad without proof, clears nothing.
+    """
     if first.verdict is Trouble.FAILED:
         return again.verdict is not Unjudged.SKIPPED
     if first.verdict is Trouble.NOT_JUDGED:

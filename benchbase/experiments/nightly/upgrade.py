@@ -16,17 +16,20 @@ _MIN_EFFECT = 0.01  # what those nights were given is not stored
 
 
 def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
+    """Build today's ledger by going through the stored nights and acceptances in order."""
     ledger = Ledger([], [], [])
     rechecks = {run.request.rechecks: run for run in runs.values() if run.request.rechecks}
     for run in runs.values():
         if run.request.kind is Kind.NIGHT:
-            night, outcome = replace(run, user=run.user or owner_of(run.path)), Outcome.INTERRUPTED
+            night = replace(run, user=run.user or owner_of(run.path))
+            outcome = Outcome.INTERRUPTED
             if run.complete:
                 listed = first.alarms.get(run.name, [])
                 outcome = _replay(ledger, night, rechecks.get(run.name), listed, runs)
             ledger.begin(Attempt(run.name, run.started, outcome=outcome))
-        for acceptance in (one for one in first.accepted if one.run == run.name):
-            rules.accept(ledger, run, acceptance)
+        for acceptance in first.accepted:
+            if acceptance.run == run.name:
+                rules.accept(ledger, run, acceptance)
     ledger.accepted = list(first.accepted)  # also those whose runs are gone
     return ledger
 
@@ -34,19 +37,23 @@ def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
 def _replay(
     ledger: Ledger, night: Snapshot, recheck: Snapshot | None, listed: list[str], runs: Runs
 ) -> Outcome:
-    """Only what was in doubt is judged again, with what has had an alarm open since."""
+    """Enter a stored night in the ledger, and return its outcome.
+
+    Only the benchmarks that were in doubt, or have an alarm open, are judged again.
+    """
     suspects = {*listed, *(recheck.benchmarks if recheck else ())}
-    doubted = suspects | {one.benchmark for one in ledger.series if one.alarm}
-    found = judge(night, runs, ledger, _MIN_EFFECT) if doubted else {}
+    doubted = suspects | {series.benchmark for series in ledger.series if series.alarm}
+    findings = judge(night, runs, ledger, _MIN_EFFECT) if doubted else {}
     again = judge(recheck, runs, ledger, _MIN_EFFECT) if recheck else {}
     outcome = Outcome.OK
     for name, measured in night.benchmarks.items():
-        one = Settled(found[name] if name in doubted else Finding(Verdict.SAME, ""), night)
+        settled = Settled(findings[name] if name in doubted else Finding(Verdict.SAME, ""), night)
         if recheck and name in again:
-            one = after_recheck(one, Settled(again[name], recheck))
+            settled = after_recheck(settled, Settled(again[name], recheck))
         elif name in suspects:
-            one = Settled(replace(one.finding, suspect=True), night)
+            settled = Settled(replace(settled.finding, suspect=True), night)
         if name in doubted or measured.status is Status.OK:
-            rules.record(ledger, night, one.run, name, one.finding, runs)
-        outcome = Outcome.ALARM if one.finding.is_alarm else outcome
+            rules.record(ledger, name, settled.finding, night=night, run=settled.run, runs=runs)
+        if settled.finding.is_alarm:
+            outcome = Outcome.ALARM
     return outcome
