@@ -41,8 +41,11 @@ class _Variant(Struct, frozen=True):
 
 
 def _variant(context: Context, words: Sequence[str]) -> _Variant:
+    """Sort the words of one side into overrides, a pinned file, a run and a commit."""
     overrides, files, runs, refs = [], [], [], []
-    for word in (word for word in words if word not in ("current", ".", "")):
+    for word in words:
+        if word in ("current", ".", ""):
+            continue
         if ref := ref_in(word, context.base.runs):
             refs.append(ref)
         elif "=" in word or ": " in word:
@@ -56,8 +59,13 @@ def _variant(context: Context, words: Sequence[str]) -> _Variant:
             "A variant is one run, or any overrides with at most one pinned file or commit."
         )
     title = context.secrets.hide(" ".join(words) or "current")
-    pins, run, ref = next(iter(files), None), next(iter(runs), None), next(iter(refs), None)
-    return _Variant(title, overrides, pins, run, ref)
+    return _Variant(
+        title,
+        overrides,
+        pins=files[0] if files else None,
+        run=runs[0] if runs else None,
+        ref=refs[0] if refs else None,
+    )
 
 
 def _sides(
@@ -66,8 +74,10 @@ def _sides(
     variants: Sequence[_Variant],
     name: str,
     scratch: Path,
+    *,
     same_data: bool,
 ) -> list[Side]:
+    """Stage one benchmark as each variant has it."""
     refs = [variant.ref for variant in variants if variant.ref]
     runs = [variant.run for variant in variants if variant.run]
     sides, versions = [], dict[str, str]()
@@ -80,7 +90,8 @@ def _sides(
             continue
         changed = replace(request, override=[*request.override, *variant.overrides], only=[name])
         workspace, [benchmark] = open_workspace(home, changed)
-        today, plain = Candidate(workspace, benchmark), Candidate(home, home.suite.benchmarks[name])
+        today = Candidate(workspace, benchmark)
+        plain = Candidate(home, home.suite.benchmarks[name])
         if variant.overrides and benchmark == plain.benchmark:
             home.progress.warn(f"{variant.title} does not change {name}.")
         if variant.pins:
@@ -90,7 +101,8 @@ def _sides(
             repository, shas = repository_with(today, refs)
             commit = shas[refs.index(variant.ref)] if variant.ref else None
             commits = Commits(today, repository, scratch, versions=versions)
-            recipe, gaps = commits.at(commit), commits.gaps() if commit else []
+            recipe = commits.at(commit)
+            gaps = commits.gaps() if commit else []
             versions = recipe.packages
             staged = staged_recipe(home, recipe, scratch, same_data)
             sides.append(Side(staged, recipe, gaps, commits=commits, commit=commit))
@@ -102,6 +114,7 @@ def _sides(
 
 
 def _with_pins(today: Candidate, file: Path, scratch: Path) -> Recipe:
+    """Return today's recipe with the packages of a pinned file."""
     pinned = read_pinned(file)
     if not pinned or not pinned.pins or len(pinned.pins) < len(set(pinned.content.named)):
         raise BenchError(f"{file} is not a pinned file: each line must be NAME==VERSION.")
@@ -128,6 +141,27 @@ def _selection(context: Context, request: Request, variant: _Variant) -> list[st
     return [benchmark.name for benchmark in read_suite(context, changed)[1]]
 
 
+def _benchmarks_of_the_sides(
+    context: Context, request: Request, variants: Sequence[_Variant], selected: list[str]
+) -> tuple[list[str], list[str]]:
+    """Return the selected benchmarks that both sides have, and those that side A has."""
+    runs = [variant.run for variant in variants if variant.run]
+    in_both = [name for name in selected if not runs or name in runs[0].benchmarks]
+    if not in_both:
+        hint = suggest("", runs[0].benchmarks)
+        raise BenchError(f"{runs[0].name} has none of the selection.{hint}")
+    in_a = _in_side_a(variants[0], request) if variants[0].run else in_both
+    for variant in variants:
+        if variant.overrides:
+            enabled = _selection(context, request, variant)
+            in_both = [name for name in in_both if name in enabled]
+            if variant is variants[0]:
+                in_a = [name for name in in_a if name in enabled]
+    if not in_both:
+        raise BenchError("No selected benchmark is enabled on both sides. Check the overrides.")
+    return in_both, in_a
+
+
 def ab(
     context: Context,
     options: RunOptions,
@@ -137,28 +171,20 @@ def ab(
     run: str | None,
     allow_missing: Sequence[str] = (),
 ) -> Contest:
-    """Each of the two sides is given as the words that make up its variant."""
+    """Measure two sides against each other. Each is given as the words that make up its variant."""
     variants = [_variant(context, words) for words in sides]
-    runs = [one.run for one in variants if one.run]
+    runs = [variant.run for variant in variants if variant.run]
     if len(runs) == 2:
         home, names, request = open_stored(context, options, runs)
         in_a = _in_side_a(variants[0], request)
     else:
         candidates, request = open_candidates(context, request_of(context, options))
         home = candidates[0].workspace
-        names = [b.name for _, b in candidates if not runs or b.name in runs[0].benchmarks]
-        if not names:
-            hint = suggest("", runs[0].benchmarks)
-            raise BenchError(f"{runs[0].name} has none of the selection.{hint}")
-        in_a = _in_side_a(variants[0], request) if variants[0].run else names
-        for variant in (variant for variant in variants if variant.overrides):
-            enabled = _selection(context, request, variant)
-            in_a = [name for name in in_a if name in enabled or variant is not variants[0]]
-            names = [name for name in names if name in enabled]
-        if not names:
-            raise BenchError("No selected benchmark is enabled on both sides. Check the overrides.")
+        selected = [candidate.benchmark.name for candidate in candidates]
+        names, in_a = _benchmarks_of_the_sides(context, request, variants, selected)
         home.base.create(context.progress)
-    path, alpha = unused_run_path(home.base.runs, run), ALPHA / len(names)
+    path = unused_run_path(home.base.runs, run)
+    alpha = ALPHA / len(names)
     contest = Contest(path.name, variants[0].title, variants[1].title)
     checklist = Checklist(allow_missing)
     # A benchmark of side A that the other side lacks has gone, unless it was left out.
@@ -168,7 +194,8 @@ def ab(
         checklist.require(Item(name), "was not measured")
     with scratch_folder(context) as scratch:
         staged = {
-            name: _sides(home, request, variants, name, scratch, budget.same_data) for name in names
+            name: _sides(home, request, variants, name, scratch, same_data=budget.same_data)
+            for name in names
         }
         a, b = staged[names[0]]
         histories = [side.commits for pair in staged.values() for side in pair if side.commits]
@@ -179,10 +206,12 @@ def ab(
         with open_bench(home, path, request) as bench:
             for name, pair in staged.items():
                 pairs, change, remarks = judged(bench, pair, budget, alpha, scratch)
-                contest.changes[name], contest.pairs[name] = change, len(pairs.followed.a)
+                contest.changes[name] = change
+                contest.pairs[name] = len(pairs.followed.a)
                 if request.profile and change.verdict is Verdict.WORSE:
                     shift = bench.profile(in_one_allocation(pair), change, request.profile)
-                    contest.profiles.update({name: shift} if shift else {})
+                    if shift:
+                        contest.profiles[name] = shift
                 pairs.check(checklist, name, change)
                 if change.verdict is Verdict.NOT_COMPARABLE and not pairs.is_excused:
                     contest.unmeasured.append(name)

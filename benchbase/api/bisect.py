@@ -52,65 +52,71 @@ def bisect(
     restart: bool = False,
     deadline: float = math.inf,
 ) -> Bisected:
-    """An interrupted search of the same ends goes on, unless `restart`."""
-    progress, named = context.progress, _named(context, words)
+    """Find the cause of the difference between the good and the bad end that the words name.
+
+    An interrupted search of the same ends goes on, unless `restart` is set.
+    """
+    progress = context.progress
+    named = _named(context, words)
     runs = [end.run for end in named if end.run]
     home, names, request = _open(context, options, runs)
     is_local = backend_of(request).is_this_machine
     place = home.hardware.machine.describe() if is_local else [request.on, request.slurm]
     if is_local and runs and (ran_on := runs[-1].machine.describe()) != place:
         progress.warn(f"{runs[-1].name} ran on {ran_on}. On this machine its cause may not show.")
-    followed = _slowest(_stored_changes(context, runs, names, budget)) if runs[1:] else None
+    followed = _slowest(_stored_changes(context, runs, names, budget)) if len(runs) == 2 else None
     limits = {"pairs": budget.pairs, "seconds": budget.seconds, "min_effect": budget.min_effect}
     with scratch_folder(context) as scratch:
-        choices = {
-            n: ends_of(home, named, n, scratch) for n in (followed[:1] if followed else names)
-        }
-        marks = (
-            [r.started for r in runs]
-            if runs[1:]
-            else [[e.good.key, e.bad.key] for e in choices.values()]
-        )
+        searched = [followed[0]] if followed else names
+        choices = {name: ends_of(home, named, name, scratch) for name in searched}
+        marks: list[object]
+        if len(runs) == 2:
+            marks = [stored.started for stored in runs]
+        else:
+            marks = [[ends.good.key, ends.bad.key] for ends in choices.values()]
         subject = digest([_title(*followed) if followed else names, limits, place, *marks])
         resumed = None if restart else _unfinished(context, subject)
         path, search = resumed or (unused_run_path(home.base.runs, run), BisectRecord({}, subject))
         with open_bench(home, path, request) as bench:
             if resumed:
                 progress.note(f"Resuming {path.name}")
-            bench.machine, bench.deadline = search.machine or bench.machine, deadline
+            bench.machine = search.machine or bench.machine
+            bench.deadline = deadline
             search.followed = (
                 followed or search.followed or _measured(bench, choices, budget, scratch, search)
             )
             name, metric = search.followed
-            if names[1:] or metric:
+            if len(names) > 1 or metric:
                 progress.note(
                     f"Following {_title(name, metric)}, which slowed down most. --select picks another."
                 )
             ends = choices[name]
             bisection = Bisection(bench, ends.good, ends.bad, budget, scratch, search, metric)
-            found = _diagnosis(bisection, ends, by_commits=not runs)
+            diagnosis = _diagnosis(bisection, ends, by_commits=not runs)
             profiler = request.profile or (runs and runs[-1].request.profile) or Profiler.PYTHON
-            found = replace(found, profile=bisection.profile_of_the_culprit(profiler))
+            diagnosis = replace(diagnosis, profile=bisection.profile_of_the_culprit(profiler))
             doubts = _unvaried(bench, named, ends, budget, scratch)
-            if found.cause is Blame.NONE:
+            if diagnosis.cause is Blame.NONE:
                 doubts += _hidden_by_the_benchmark(home, bisection, budget, scratch)
             if (
                 len(runs) == 2
-                and found.comparisons
+                and diagnosis.comparisons
                 and bench.machine.describe() != runs[1].machine.describe()
             ):
                 doubts.append("this is not the runs' hardware")
-            if ends.span and found.cause is Blame.UNDECIDED:
+            if ends.span and diagnosis.cause is Blame.UNDECIDED:
                 for hint in ends.span.commits.why_it_may_fail():
                     progress.warn(hint)
-            found = with_doubts(
-                found, context.secrets.hide(doubts), [gap.text for gap in ends.gaps]
+            diagnosis = with_doubts(
+                diagnosis, context.secrets.hide(doubts), [gap.text for gap in ends.gaps]
             )
-            search.diagnosis = found
+            search.diagnosis = diagnosis
             search.save(path, context.secrets)
-    changed = rebuilding.unlike_machine(runs[0].machine, runs[1].machine) if runs[1:] else []
+    changed = rebuilding.unlike_machine(runs[0].machine, runs[1].machine) if len(runs) == 2 else []
     title = f"{_title(name, metric)}: {named[1].title} against {named[0].title}"
-    return Bisected(path.name, title, found, metric, [f"this changed: {n}" for n in changed])
+    return Bisected(
+        path.name, title, diagnosis, metric, [f"this changed: {what}" for what in changed]
+    )
 
 
 def _title(name: str, metric: str | None) -> str:
@@ -118,7 +124,9 @@ def _title(name: str, metric: str | None) -> str:
 
 
 def _named(context: Context, words: Sequence[str]) -> list[End]:
-    refs, ends = [ref_in(word, context.base.runs) for word in words], list[End]()
+    """Return the end that each word names: a commit, a run, or the working tree."""
+    refs = [ref_in(word, context.base.runs) for word in words]
+    ends: list[End] = []
     for word, ref in zip(words, refs, strict=True):
         is_the_tree = ends and word == "current" and not (context.base.runs / word).is_dir()
         is_a_run = not ref and not is_the_tree
@@ -130,33 +138,38 @@ def _named(context: Context, words: Sequence[str]) -> list[End]:
 def _open(
     context: Context, options: RunOptions, runs: Sequence[StoredRun]
 ) -> tuple[Workspace, list[str], Request]:
-    if runs[1:]:
+    if len(runs) == 2:
         return rebuilding.open_stored(context, options, runs)
     candidates, request = open_candidates(context, request_of(context, options))
-    names = [b.name for _, b in candidates if all(b.name in run.benchmarks for run in runs)]
+    selected = [candidate.benchmark.name for candidate in candidates]
+    names = [name for name in selected if all(name in run.benchmarks for run in runs)]
     if not names:
         raise BenchError(f"{runs[0].name} has none of the selection.")
     context.base.create(context.progress)
     return candidates[0].workspace, names, request
 
 
-def _diagnosis(bisection: Bisection, ends: Ends, by_commits: bool) -> Diagnosis:
+def _diagnosis(bisection: Bisection, ends: Ends, *, by_commits: bool) -> Diagnosis:
     span = ends.span
     if by_commits and span:
         nothing_yet = Diagnosis(ends.good.name, Blame.CODE, "")
         return bisection.diagnose(lambda: to_the_commit(bisection, span, nothing_yet))
-    found = bisection.diagnose()
-    if span and found.cause is Blame.CODE:
-        return bisection.counted(to_the_commit(bisection, span, found))
-    if span and found.cause is Blame.PACKAGES:
-        return with_the_commit_of(max(found.culprits, key=lambda one: bool(one.good)), span, found)
-    return found
+    diagnosis = bisection.diagnose()
+    if span and diagnosis.cause is Blame.CODE:
+        return bisection.counted(to_the_commit(bisection, span, diagnosis))
+    if span and diagnosis.cause is Blame.PACKAGES:
+        culprit = max(diagnosis.culprits, key=lambda culprit: bool(culprit.good))
+        return with_the_commit_of(culprit, span, diagnosis)
+    return diagnosis
 
 
 def _unvaried(
     bench: Bench, named: Sequence[End], ends: Ends, budget: Budget, scratch: Path
 ) -> list[str]:
-    """A search may have been resumed, so one more pair shows what each end really gets."""
+    """Return what differs between the ends without having been searched.
+
+    A search may have been resumed, so one more pair shows what each end really gets.
+    """
     commits = ends.span.commits if ends.span else None
     sides = []
     for end, recipe, commit in zip(named, (ends.good, ends.bad), ends.commits, strict=True):
@@ -164,7 +177,8 @@ def _unvaried(
         sides.append(Side(staged, recipe, ends.gaps, end.run, commits, commit))
     if not needs_results(bench, sides):
         return unvaried(bench, sides, [])
-    candidates, labels = [side.candidate for side in sides], ["good-end", "bad-end"]
+    candidates = [side.candidate for side in sides]
+    labels = ["good-end", "bad-end"]
     pairs = measure_pairs(bench, candidates, labels, budget, is_settled=lambda _: True)
     return unvaried(bench, sides, pairs.latest)
 
@@ -172,14 +186,14 @@ def _unvaried(
 def _hidden_by_the_benchmark(
     home: Workspace, bisection: Bisection, budget: Budget, scratch: Path
 ) -> list[str]:
-    """The ends may be level only because the benchmark itself does less work at the bad one."""
+    """Return a doubt if the ends are level only because the bad one's benchmark does less work."""
     good, bad = bisection.good, bisection.bad
     staged = staged_recipe(home, bad, scratch, budget.same_data).benchmark
-    own = edited_own_files(home.suite.benchmarks.get(bad.name, staged), good, bad)
-    held = with_the_old_benchmark(good, bad, own, scratch)
+    edited = edited_own_files(home.suite.benchmarks.get(bad.name, staged), good, bad)
+    held = with_the_old_benchmark(good, bad, edited, scratch)
     if not held or bisection.within(good, held).diagnose().cause is Blame.NONE:
         return []
-    return [f"the benchmark's own code ({some_of(own)}) changed, and may hide a difference"]
+    return [f"the benchmark's own code ({some_of(edited)}) changed, and may hide a difference"]
 
 
 def _stored_changes(
@@ -193,17 +207,21 @@ def _stored_changes(
 def _measured(
     bench: Bench, choices: dict[str, Ends], budget: Budget, scratch: Path, search: BisectRecord
 ) -> tuple[str, str | None]:
-    """Without two runs to go by, every benchmark is compared first. The search starts from that."""
-    changes, measured, alpha = {}, {}, ALPHA / len(choices)
+    """Compare every benchmark, and return the one to follow. The search starts from its pairs."""
+    changes, measured = {}, {}
+    alpha = ALPHA / len(choices)
     for name, ends in choices.items():
         if ends.good.key != ends.bad.key:
-            sides = [staged_recipe(bench.workspace, r, scratch, budget.same_data) for r in ends[:2]]
+            sides = [
+                staged_recipe(bench.workspace, recipe, scratch, budget.same_data)
+                for recipe in (ends.good, ends.bad)
+            ]
             pairs = measured[name] = measure_pairs(
                 bench,
                 sides,
                 ["good", "bad"],
                 budget,
-                lambda p: p.is_settled(alpha, budget.min_effect),
+                lambda so_far: so_far.is_settled(alpha, budget.min_effect),
             )
             changes[name] = pairs.change(alpha, budget.min_effect)
     if not changes:
@@ -216,13 +234,13 @@ def _measured(
 
 
 def _slowest(changes: dict[str, Change]) -> tuple[str, str | None]:
-    """The one that slowed down most; one that newly fails comes first.
+    """Return the benchmark that slowed down most. One that newly fails comes first.
 
-    Where no headline is worse but another metric fails the gate, that metric too.
+    Where no headline is worse but another metric fails the gate, that metric is returned too.
     """
     failing = [(name, key) for name, change in changes.items() for key in change.failing_metrics]
     if failing and not any(change.verdict is Verdict.WORSE for change in changes.values()):
-        return min(failing, key=lambda found: changes[found[0]].metrics[found[1]].speed or 0)
+        return min(failing, key=lambda pair: changes[pair[0]].metrics[pair[1]].speed or 0)
 
     def speed(name: str) -> float:
         old, new = changes[name].base, changes[name].new
@@ -234,6 +252,7 @@ def _slowest(changes: dict[str, Change]) -> tuple[str, str | None]:
 
 
 def _unfinished(context: Context, subject: str) -> tuple[Path, BisectRecord] | None:
+    """Return the run and the record of an interrupted search of this subject, if there is one."""
     for path in (path for path in list_runs(context.base.runs) if (path / RECORD).exists()):
         try:
             if (search := load_search(path / RECORD)).subject == subject and not search.diagnosis:

@@ -162,7 +162,8 @@ def _mend_streams() -> None:
             is_blocking = os.get_blocking(descriptor)
         except OSError:
             # It is closed, and the next file that we open would get its number and our output.
-            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+            is_inherited_by_jobs = True
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), is_inherited_by_jobs)
             is_blocking = True
         if descriptor and not is_blocking:  # a slow reader would get only the start of a result
             os.set_blocking(descriptor, True)
