@@ -41,7 +41,7 @@ def test_which_files_of_a_run_are_the_users(project):
         "history --csv d.csv --output d.csv",
         "history --csv link.csv --output ./d.csv",
         "run --config s.yaml --output s.yaml",
-        "run --config s.yaml --output included.yaml",
+        "run --config s.yaml --format json --output included.yaml",
         "bundle --config s.yaml --output s.yaml",
         "report r --output {run}/manifest.json",
     ],
