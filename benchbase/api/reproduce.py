@@ -60,12 +60,8 @@ def reproduce(
             recipe, gaps = rebuilt(home, original, name, scratch)
             note_missing([gap.text for gap in gaps])
             candidates.append(staged_recipe(home, recipe, scratch, same_data=False))
-            note_missing(
-                [
-                    f"{name}: {note}"
-                    for note in unlike_inputs(original.benchmarks[name], candidates[-1])
-                ]
-            )
+            notes = unlike_inputs(original.benchmarks[name], candidates[-1])
+            note_missing([f"{name}: {note}" for note in notes])
         if dry_run:
             return Reproduction(names, not_restored)
         backend.run(candidates, request, path)
@@ -79,6 +75,8 @@ def reproduce(
             note_missing([f"{name}: its data, which is not that of {original.name}"])
     old, new = (load_snapshot(run.path, base.cache) for run in (original, again))
     for name in names:  # they are the same, but for the scratch folders that it was rebuilt in
-        new.benchmarks[name].context["settings"] = old.benchmarks[name].context["settings"]
+        old_context, new_context = old.benchmarks[name].context, new.benchmarks[name].context
+        new_context["settings"] = old_context["settings"]
+        new_context["code"]["commit"] = old_context["code"]["commit"]
     old = replace(old, benchmarks={name: old.benchmarks[name] for name in names})
     return Reproduction(names, not_restored, compare_with_first([old, new], [], min_effect)[0])

@@ -14,6 +14,7 @@ from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.records import Struct
 from benchbase.core.text import shorten
+from benchbase.store import withheld
 from benchbase.store.base import Context
 from benchbase.store.ledger import Ledger, open_ledger
 from benchbase.store.locks import is_held
@@ -137,6 +138,7 @@ def prune(context: Context, *, age_s: float, keep: int, dry_run: bool) -> Iterat
             continue
         yield run.path
         if not dry_run:
+            ownership.discard(withheld.folder_of(context.base.root, run.path))
             _delete_run(run.path)
 
 

@@ -15,7 +15,7 @@ from benchbase.engine import allocation
 from benchbase.engine.build_folder import build_folder
 from benchbase.envs import toolchain
 from benchbase.envs.code import InstalledCode, guest_path
-from benchbase.envs.environment import Environment, describe_environment
+from benchbase.envs.environment import EntryVariables, Environment, describe_environment
 from benchbase.envs.git import outside_any_repository
 from benchbase.envs.modules import with_modules
 from benchbase.envs.projects import sources_digest
@@ -27,7 +27,7 @@ from benchbase.planning.variables import as_restored
 from benchbase.store.base import Context
 from benchbase.store.bundle import bundled_environments
 from benchbase.suite.model import Benchmark, Suite
-from benchbase.suite.words import Dirs, build_line, dirs_of
+from benchbase.suite.words import Dirs, build_line, dirs_of, fill
 
 Found = TypeVar("Found")
 
@@ -59,7 +59,7 @@ class Workspace(Context, dict=True):
         found: Found = self._remembered[key]
         return found
 
-    def _sources(self, benchmark: Benchmark) -> dict[str, Path]:
+    def sources(self, benchmark: Benchmark) -> dict[str, Path]:
         """Empty where they cannot be listed, which is reported if it is selected."""
 
         def find() -> dict[str, Path]:
@@ -75,7 +75,7 @@ class Workspace(Context, dict=True):
     def build_scripts(self, benchmark: Benchmark) -> str:
         line = build_line(benchmark)
         key = ("scripts", benchmark.definition, benchmark.libraries, line)
-        return self._once(key, lambda: toolchain.build_scripts(line, self._sources(benchmark)))
+        return self._once(key, lambda: toolchain.build_scripts(line, self.sources(benchmark)))
 
     def dirs(self, benchmark: Benchmark) -> Dirs:
         dirs = dirs_of(benchmark, self.base.root, self.current_env)
@@ -111,7 +111,7 @@ class Workspace(Context, dict=True):
         return {
             dirs_of(one, self.base.root).venv
             for one in self.suite.benchmarks.values()
-            if one.definition and (not one.command or needs_python(one, self._sources(one)))
+            if one.definition and (not one.command or needs_python(one, self.sources(one)))
         }
 
     def launch(
@@ -163,9 +163,17 @@ class Workspace(Context, dict=True):
         for member in members:
             assert member.definition
             is_plain = member.command and not has_benchfile(member)
-            taken = taken_from_voir(member, self._sources(member)) if is_plain else {"voir"}
+            taken = taken_from_voir(member, self.sources(member)) if is_plain else {"voir"}
             from_voir[member.definition] |= taken
-        return describe_environment(self.suite, members, path, files, extras[:1], from_voir)
+        described = describe_environment(self.suite, members, path, files, extras[:1], from_voir)
+        if not described.projects:
+            return described
+        return replace(described, entries=tuple(map(self.entry_variables, members)))
+
+    def entry_variables(self, benchmark: Benchmark) -> EntryVariables:
+        values = self.launch(benchmark).placeholders() if benchmark.env else {}
+        filled = {name: value and fill(value, values) for name, value in benchmark.env.items()}
+        return EntryVariables(benchmark.definition, self._inherited(benchmark), filled)
 
     def code(self, benchmark: Benchmark) -> InstalledCode | None:
         return self._code_in(self.dirs(benchmark).code, benchmark)
