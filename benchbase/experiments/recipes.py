@@ -21,7 +21,6 @@ from benchbase.envs.requirements import ARCHIVES
 from benchbase.envs.unused_locks import Unused
 from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
-from benchbase.planning.variables import RESTORED
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredRun
 from benchbase.suite.additions import STORED_KEYS
@@ -110,7 +109,10 @@ class Recipe(Struct, frozen=True):
     def software_key(self) -> str:
         if not self.projects:
             return self.packages_key
-        chosen = {**self.settings.get(RESTORED, {}), **self.settings.get("env", {})}
+        chosen = {
+            **self.settings.get(STORED_KEYS["restored_variables"], {}),
+            **self.settings.get("env", {}),
+        }
         variables = self.read_by_its_builds(chosen)
         return digest([self.packages_key, self.code_key[1], *variables.items()])
 
