@@ -27,11 +27,15 @@ _FORMATS_BY_SUFFIX = {
     ".yaml": "expect",
     ".yml": "expect",
 }
+_READ_BY_PROGRAMS = ("csv", "junit", "prometheus")  # for these, plain text cannot stand in
 _NEVER_WRITTEN = (".xlsx", ".xls", ".ods", ".pdf")
 
 
 def format_of(arguments: Namespace) -> str:
-    """This also refuses an --output that cannot be written, so call it before any long work."""
+    """Return the chosen format, and refuse an --output that cannot be written.
+
+    Commands call it before any long work, so that such a mistake costs no measurement.
+    """
     if not arguments.output:
         return str(arguments.format or "table")
     path = Path(arguments.output).absolute()
@@ -41,7 +45,8 @@ def format_of(arguments: Namespace) -> str:
         raise BenchError(f"Cannot write the file {path}. Choose another --output.")
     suffix = path.suffix.lower()
     chosen = str(arguments.format or _FORMATS_BY_SUFFIX.get(suffix, "table"))
-    # A file's name must not promise a format that it does not hold.
+    if chosen not in arguments.formats and chosen not in _READ_BY_PROGRAMS:
+        chosen = "table"
     if suffix in _NEVER_WRITTEN or chosen not in arguments.formats:
         formats = ", ".join(arguments.formats)
         raise BenchError(f"Cannot write {arguments.output}. This command's formats: {formats}.")

@@ -251,7 +251,6 @@ def describe_environment(
     image = None
     if any(member.container for member in members):
         image = agreed("container", _image_or_none)
-    shared = (first.model_extra or {}).get("@shared")
     return Environment(
         path=path,
         name=first.install_group,
@@ -262,8 +261,8 @@ def describe_environment(
         members=tuple(all_needs),
         image=image,
         constraints=constraints,
-        shared=Path(shared) if shared else None,
-        is_listed="@listed" in (first.model_extra or {}),
+        shared=first.additions.shared_packages,
+        is_listed=first.additions.lists_all_packages,
     )
 
 

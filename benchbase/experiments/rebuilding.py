@@ -11,7 +11,7 @@ from benchbase.core.machine import Machine
 from benchbase.core.selection import Names
 from benchbase.engine.build import Build
 from benchbase.engine.dataset import dataset_path, measure_dataset, prepared_fingerprint
-from benchbase.engine.opening import Asked, overlaid
+from benchbase.engine.opening import overlaid
 from benchbase.engine.workspace import Candidate, Workspace
 from benchbase.envs.environment import HOST_PYTHON
 from benchbase.envs.images import image_digest
@@ -21,12 +21,12 @@ from benchbase.experiments.staging import suite_of
 from benchbase.hardware.inventory import detect
 from benchbase.store.base import Context
 from benchbase.store.manifest import State
-from benchbase.store.request import Kind, Request
+from benchbase.store.request import Kind, Request, RunOptions
 from benchbase.store.runs import StoredBenchmark, StoredRun
 
 
 def open_stored(
-    context: Context, asked: Asked, runs: Sequence[StoredRun]
+    context: Context, options: RunOptions, runs: Sequence[StoredRun]
 ) -> tuple[Workspace, list[str], Request]:
     """It needs no suite. Also returns the selected benchmarks that started in all these runs."""
     for run in runs:
@@ -36,16 +36,16 @@ def open_stored(
                 or f"{run.name} has no manifest, as milabench's runs do not, "
                 "so its code and packages are unknown."
             )
-    request = overlaid(Request(mode=runs[0].request.mode, kind=Kind.EXPERIMENT), asked)
+    request = overlaid(Request(mode=runs[0].request.mode, kind=Kind.EXPERIMENT), options)
     if not (backend := backend_of(request)).is_this_machine:  # with the resources that it had
         then = runs[-1].request
-        request = overlaid(overlaid(request, {"site": then.site, "slurm": then.slurm}), asked)
+        request = overlaid(overlaid(request, RunOptions(site=then.site, slurm=then.slurm)), options)
     words = {
         name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
         for name, stored in runs[0].benchmarks.items()
         if not stored.is_variant
         and (not request.only or name in request.only)
-        and all(name in r.benchmarks and r.benchmarks[name].code for r in runs)
+        and all(name in run.benchmarks and run.benchmarks[name].code for run in runs)
     }
     if not words or not (
         names := Names(words, "benchmark that ran").chosen(request.select, request.exclude)
@@ -61,7 +61,7 @@ def open_stored(
 
 
 def rebuilt(home: Workspace, run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap]]:
-    """Says at once what cannot be restored, and returns that too."""
+    """Return a run's recipe and what of it cannot be restored, which is also said at once."""
     recipe, lacking = from_run(run, name, scratch)
     recipe, withdrawn = installable(home, recipe)
     gaps = [Gap(gap.kind, f"{name}: {gap.text}") for gap in (*lacking, *withdrawn)]
@@ -84,7 +84,10 @@ def unlike_machine(then: Machine, now: Machine) -> list[str]:
 
 
 def unlike_inputs(stored: StoredBenchmark, candidate: Candidate) -> list[str]:
-    (workspace, benchmark), notes, python = candidate, [], platform.python_version()
+    """Name what the rebuilt benchmark gets otherwise than the stored one did."""
+    workspace, benchmark = candidate
+    python = platform.python_version()
+    notes = []
     if benchmark.container:
         if image_digest(benchmark.container, workspace.base.cache) != stored.image:
             notes.append(f"its image, since {benchmark.container.image} has changed")

@@ -21,16 +21,28 @@ from benchbase.envs.requirements import ARCHIVES
 from benchbase.envs.unused_locks import Unused
 from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
-from benchbase.planning.variables import RESTORED
 from benchbase.store.manifest import Code
 from benchbase.store.runs import StoredRun
+from benchbase.suite.additions import STORED_KEYS
 from benchbase.suite.model import Benchmark
 
 PROSE = re.compile(r"(?i)\.(md|rst)$|^readme")
 # Where things lay, and what does not bear on one measurement.
 _NOT_SETTINGS = (
-    *("definition", "libraries", "install_group", "python", "pip", "@git", "@variant", "@data"),
-    *("slurm", "sweep", "aoe", "@scaling", "@shared", "@listed"),
+    "definition",
+    "libraries",
+    "install_group",
+    "python",
+    "pip",
+    "slurm",
+    "sweep",
+    "aoe",
+    STORED_KEYS["git"],
+    STORED_KEYS["variant"],
+    STORED_KEYS["data_must_match"],
+    STORED_KEYS["scaling_series"],
+    STORED_KEYS["shared_packages"],
+    STORED_KEYS["lists_all_packages"],
 )
 
 
@@ -89,15 +101,18 @@ class Recipe(Struct, frozen=True):
 
     @property
     def code_key(self) -> tuple[str | None, dict[str, str]]:
-        return self.code.name if self.code else None, {
-            name: one.key for name, one in self.projects.items()
-        }
+        """Return the digest of its code, and that of each of its projects."""
+        of_projects = {name: project.key for name, project in self.projects.items()}
+        return self.code.name if self.code else None, of_projects
 
     @property
     def software_key(self) -> str:
         if not self.projects:
             return self.packages_key
-        chosen = {**self.settings.get(RESTORED, {}), **self.settings.get("env", {})}
+        chosen = {
+            **self.settings.get(STORED_KEYS["restored_variables"], {}),
+            **self.settings.get("env", {}),
+        }
         variables = self.read_by_its_builds(chosen)
         return digest([self.packages_key, self.code_key[1], *variables.items()])
 
@@ -129,11 +144,12 @@ def _settings(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_password(text: str) -> str:
-    """The run has only its mask. pip's settings or .netrc can still supply it."""
+    """Drop a password of which the run has only the mask. pip's settings or .netrc can still supply it."""
     return re.sub(rf"://[^/@]*{re.escape(MASK)}@", "://", text)
 
 
 def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap]]:
+    """Return a stored run's recipe, and what of it cannot be restored."""
     stored = run.benchmarks[name]
     if not stored.code or not stored.code.hash:
         raise BenchError(f"{run.name} does not record the code and packages of {name}.")
@@ -155,7 +171,10 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
     if missing:
         text = f"{len(missing)} of its files, which the run did not keep: {', '.join(missing[:5])}"
         lacking.append(Gap(Missing.FILES, text))
-    packages, projects = {n: v for n, v in stored.packages.items() if n != ITSELF}, {}
+    packages = {
+        package: version for package, version in stored.packages.items() if package != ITSELF
+    }
+    projects = {}
     for package, address in (item for item in stored.sources.items() if item[0] in packages):
         path = local_path(address)
         if path and not path.name.endswith(ARCHIVES):
@@ -180,24 +199,23 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
 
 
 def code_and_settings(workspace: Workspace, benchmark: Benchmark, scratch: Path) -> Recipe:
-    """Today's, without any packages."""
+    """Return today's recipe, without any packages."""
     code, environment = workspace.code(benchmark), workspace.environment(benchmark)
     if code is None:
         raise BenchError(
             f"{benchmark.name} has no definition, so it has no code or packages to vary."
         )
-    code.copy_sources(folder := scratch / "source" / digest(code.source_digests()))
-    entry, python = (
-        stored_entry(benchmark),
-        environment.minor_version if environment else HOST_PYTHON,
-    )
+    folder = scratch / "source" / digest(code.source_digests())
+    code.copy_sources(folder)
+    entry = stored_entry(benchmark)
+    python = environment.minor_version if environment else HOST_PYTHON
     return Recipe(benchmark.name, _settings(entry), folder, python, slurm=entry.get("slurm", {}))
 
 
 def from_suite(
     workspace: Workspace, benchmark: Benchmark, versions: Mapping[str, str], scratch: Path
 ) -> Recipe:
-    """Today's code and settings, with these versions."""
+    """Return today's recipe, with these versions of packages."""
     if not (environment := workspace.environment(benchmark)):
         raise BenchError(f"{benchmark.name} has no definition, so it has no packages to vary.")
     recipe = code_and_settings(workspace, benchmark, scratch)

@@ -25,6 +25,7 @@ from benchbase.experiments.commits import Commits
 from benchbase.experiments.recipes import Gap, Missing, Recipe
 from benchbase.experiments.working_tree import reached_by_commits, reached_by_runs
 from benchbase.store.runs import StoredRun
+from benchbase.suite.additions import STORED_KEYS
 
 Circumstances = dict[str, Any]
 Key = tuple[str, ...]  # a place in them, such as ("tools", "cc")
@@ -33,7 +34,7 @@ _CARRIED_BY_A_RECIPE = ("code", "packages", "projects", "tuned")
 # Both sides run in one place on purpose, and the hardware of that place is a record of its own.
 _OPTIONS_OF_NO_EFFECT = ("on", "array", "device", "mode", "use_current_env")
 # Like the arguments, these say what is done and read, which is meant to be alike on both sides.
-_OF_THE_WORK = {"main", "metrics", "reader", "voir", "dataset", "dirs", "slurm", "@git"}
+_OF_THE_WORK = {"main", "metrics", "reader", "voir", "dataset", "dirs", "slurm", STORED_KEYS["git"]}
 # A compiler is named before the hundreds of files that changed with it, and those before its work.
 _LATER = {"build_inputs": 1, "built": 2, "builds": 2}
 _MOST_NAMED = 8
@@ -93,8 +94,10 @@ def needs_results(bench: Bench, sides: Sequence[Side]) -> bool:
 
 
 def _in_the_working_tree(sides: Sequence[Side], results: Sequence[BenchmarkResult]) -> list[str]:
-    read = [path for r in results if r.stored.outside for path in r.stored.outside.build_inputs]
-    name, notes = sides[0].candidate.benchmark.name, []
+    outsides = filter(None, (result.stored.outside for result in results))
+    read = [path for outside in outsides for path in outside.build_inputs]
+    name = sides[0].candidate.benchmark.name
+    notes = []
     for side, other in zip(sides, reversed(sides), strict=True):
         if side.commits and side.commit:
             notes += reached_by_commits(

@@ -9,9 +9,10 @@ from benchbase.core.records import replace
 from benchbase.core.secrets import MASK
 from benchbase.envs import toolchain
 from benchbase.experiments.recipes import Recipe
-from benchbase.planning.variables import RESTORED, inherited_variables
+from benchbase.planning.variables import inherited_variables
 from benchbase.store.base import Context
 from benchbase.store.runs import StoredRun
+from benchbase.suite.additions import EntryAdditions
 
 # These say what a scheduler or `module` did. Setting them would not do it again.
 _NOT_OURS_TO_SET = re.compile(r"\w+_(VISIBLE_DEVICES|DEVICE_ORDINAL)|SLURM_\w+|LOADEDMODULES")
@@ -21,19 +22,23 @@ def with_its_variables(
     context: Context, recipe: Recipe, run: StoredRun, runs: Sequence[StoredRun]
 ) -> Recipe:
     """Restore those that differ from the other run's, or from today's if `runs` has no other."""
-    recorded = [_recorded(context, each, recipe.name) for each in runs]
-    mine, others = recorded[runs.index(run)], [each for each in recorded if each is not None]
-    if mine is None or len(others) < len(runs):
+    recorded = [_recorded(context, stored, recipe.name) for stored in runs]
+    mine = recorded[runs.index(run)]
+    sides = [variables for variables in recorded if variables is not None]
+    if mine is None or len(sides) < len(runs):
         return recipe
     if len(runs) == 1:
-        others.append(_todays(recipe))
-    first, second = others
+        sides.append(_todays(recipe))
+    first, second = sides
     restored = {
         name: mine.get(name)
         for name in sorted(first.keys() | second.keys())
         if _can_be_varied(name, first.get(name), second.get(name))
     }
-    return replace(recipe, settings={**recipe.settings, RESTORED: restored}) if restored else recipe
+    if not restored:
+        return recipe
+    added = EntryAdditions(restored_variables=restored).as_stored()
+    return replace(recipe, settings=recipe.settings | added)
 
 
 def _recorded(context: Context, run: StoredRun, name: str) -> dict[str, str] | None:

@@ -6,9 +6,6 @@ from collections.abc import Collection, Mapping
 from benchbase.core.secrets import MASK
 from benchbase.suite.model import Benchmark
 
-# In an experiment, the variables that a stored run inherited. None unsets one.
-RESTORED = "@inherited"
-
 _FAMILIES = (
     "NCCL RCCL GLOO UCX UCC FI PSM2 PSM3 NVSHMEM SHARP HCOLL MLX5 CCL HOROVOD",  # networks
     "OMPI_MCA PMIX_MCA I_MPI MPICH MPIR_CVAR MV2",
@@ -40,7 +37,7 @@ _REACHES_OUT = re.compile(r"(?i:(https?|ftp|all|no)_proxy)|HF_(TOKEN|ENDPOINT|\w
 
 
 def for_a_container(caller: Mapping[str, str]) -> list[str]:
-    """Those of the caller's that Docker is told to pass on, since it passes none by itself."""
+    """Return the caller's variables that Docker is told to pass on, since it passes none by itself."""
     return [
         name
         for name in sorted(caller)
@@ -50,7 +47,7 @@ def for_a_container(caller: Mapping[str, str]) -> list[str]:
 
 
 def for_another_host(caller: Mapping[str, str]) -> list[str]:
-    """ssh passes none either. The choice of this machine's devices stays here."""
+    """Return the caller's variables that ssh is told to pass on. The choice of devices stays here."""
     return [
         name
         for name in for_a_container(caller)
@@ -60,7 +57,7 @@ def for_another_host(caller: Mapping[str, str]) -> list[str]:
 
 def as_restored(caller: Mapping[str, str], benchmark: Benchmark) -> dict[str, str]:
     """Return the variables that the benchmark is to inherit."""
-    variables = {**caller, **(benchmark.model_extra or {}).get(RESTORED, {})}
+    variables = {**caller, **benchmark.additions.restored_variables}
     return {name: value for name, value in variables.items() if value is not None}
 
 
@@ -71,7 +68,10 @@ def to_store(name: str, value: str) -> str:
 def inherited_variables(
     caller: Mapping[str, str], job: Mapping[str, str], set_by_entry: Collection[str]
 ) -> dict[str, str]:
-    """The caller's value of each that reaches the job, though perhaps behind a folder of ours."""
+    """Return the caller's value of each variable that affects speed and reaches the job.
+
+    The job's value may have a folder of ours in front of it.
+    """
     return {
         name: to_store(name, value)
         for name, value in sorted(caller.items())

@@ -1,56 +1,11 @@
-"""The keys for programs that are not voir scripts: `build`, `modules`, `mpi`, `reader`, `service`."""
+"""The keys for programs that are not voir scripts: build, modules, mpi, reader and service."""
 
 import re
-from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from benchbase.core.machine import PEAK_UNITS
-from benchbase.suite.expectations import PeakSettings
-from benchbase.suite.fields import Keyword, OwnFiles, Pattern, Settings, Word, Words
-
-# What each looks like. Any other shape is a benchmark's own setting, as in suites that predate them.
-EXAMPLES = {
-    "build": "build: [make]",
-    "modules": "modules: [gcc/13]",
-    "mpi": "mpi: {ranks_per_node: 4}",
-    "reader": "reader: osu",
-    "service": "service: {command: [./server]}",
-    "of_peak": "of_peak: bf16",
-}
-READERS = (
-    *("nccl-tests", "osu", "stream", "hpl", "fio", "iperf3", "ior", "nvbandwidth"),
-    *("vllm", "guidellm", "llama-bench"),
-    *("hyperfine", "pytest-benchmark", "pyperf", "google-benchmark"),
-)
-_BUILD_TOOLS = ("make", "gmake", "ninja", "scons")
-_SLIPS = {"mpi": ("ranks", "np", "ntasks", "ntasks_per_node", "ppn"), "service": ("cmd",)}
-
-
-def is_benchmarks_own(key: str, entry: Mapping[str, Any]) -> bool:
-    value = entry.get(key)
-    if key not in EXAMPLES or value is None or isinstance(value, Settings):
-        return False
-    if key == "build" and isinstance(value, str):
-        return bool(re.fullmatch(r"[\w+-]*|[\d.]+", value)) and value not in _BUILD_TOOLS
-    if key in ("build", "modules"):
-        return not isinstance(value, str | list | tuple)
-    if key == "reader" and isinstance(value, str):
-        return not entry.get("command") and value.lower().replace("_", "-") not in READERS
-    if key == "of_peak" and isinstance(value, str):
-        return value.lower() not in PEAK_UNITS
-    if not isinstance(value, dict):
-        return True
-    kinds: dict[str, type[Settings]] = {
-        "mpi": Mpi,
-        "reader": ReaderSettings,
-        "service": Service,
-        "of_peak": PeakSettings,
-    }
-    ours = [*kinds[key].model_fields, *_SLIPS.get(key, ())]
-    return bool(value) and not any(get_close_matches(str(own), ours, cutoff=0.8) for own in value)
+from benchbase.suite.fields import JobFiles, Keyword, Pattern, Settings, Word, Words
 
 
 def _module_names(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -78,6 +33,7 @@ class Mpi(Launching):
     )
 
     def at(self, site: Launching) -> "Mpi":
+        """Return these settings on top of the site's."""
         settings = site.model_dump(exclude_unset=True) | self.model_dump(exclude_unset=True)
         if settings.get("launcher", site.launcher) != site.launcher:  # its flags are for another
             settings["flags"] = self.flags
@@ -88,7 +44,7 @@ class Mpi(Launching):
 
 class ReaderSettings(Settings):
     name: str
-    file: OwnFiles | None = Field(None, description="A glob for the file that the tool writes.")
+    file: JobFiles | None = Field(None, description="A glob for the file that the tool writes.")
     headline: str | None = Field(None, description="The metric that is the benchmark's value.")
 
     @model_validator(mode="before")
@@ -100,11 +56,14 @@ class ReaderSettings(Settings):
 class Readiness(Settings):
     http: Annotated[str, Field(pattern="^https?://")] | None = None
     log: Pattern | None = None
-    port: Annotated[int, Field(ge=2, le=65535)] | bool = Field(False, description="true is {port}.")
+    port: Annotated[int, Field(ge=2, le=65535)] | bool = Field(
+        default=False, description="true is {port}."
+    )
 
     @model_validator(mode="after")
     def _has_one_sign(self) -> "Readiness":
-        if sum(map(bool, (self.http, self.log, self.port))) != 1:
+        signs = [sign for sign in (self.http, self.log, self.port) if sign]
+        if len(signs) != 1:
             raise ValueError("needs exactly one of http, log and port")
         return self
 
@@ -113,16 +72,18 @@ class Service(Settings):
     command: Annotated[Words, Field(min_length=1)]
     ready: Readiness = Field(default_factory=lambda: Readiness(port=True))
     timeout: float = Field(600, gt=0, le=1e8, description="Seconds that it may take to get ready.")
-    reuse: bool = Field(False, description="All repeats meet one start of the server.")
+    reuse: bool = Field(default=False, description="All repeats meet one start of the server.")
 
 
 Build = Word | tuple[Word, ...]
 
 
 def check_build(build: Build, command: tuple[str, ...]) -> None:
+    """Raise ValueError for a build that could not run, or whose program another could replace."""
     if not isinstance(build, str) and re.match(r"[\w+-]+ |\S+ -", build[0]):
         raise ValueError("has whole commands in its build's list. Write them as a text: 'a && b'")
-    shared = re.match(r"\{(data|extra|cache|base)\}", "".join(command[:1]))
+    program = command[0] if command else ""
+    shared = re.match(r"\{(data|extra|cache|base)\}", program)
     if shared and shared[0] in str(build):
         raise ValueError(
             f"builds its program into {shared[0]}, where another build could replace it. "
