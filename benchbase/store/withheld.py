@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from benchbase.core import ownership
-from benchbase.core.files import digest
+from benchbase.core.files import digest, replace_file
 
 FOLDER = "withheld"
 _NOTE_SUFFIX = ".withheld.txt"
@@ -29,5 +29,5 @@ def withhold(base: Path, run: Path, file: Path) -> Path:
     ownership.move_anywhere(file, target)
     target.chmod(target.stat().st_mode & 0o700)
     note = f"{file.name} holds a secret that cannot be masked. It is kept as {target}\n"
-    file.with_name(file.name + _NOTE_SUFFIX).write_bytes(os.fsencode(note))
+    replace_file(file.with_name(file.name + _NOTE_SUFFIX), note.encode(errors="replace").decode())
     return target
