@@ -61,7 +61,10 @@ def is_text(head: bytes) -> bool:
 
 
 def without_logins(content: bytes) -> bytes:
-    """An installer can take them from its own settings or from .netrc, but cannot use a mask."""
+    """Remove the logins from addresses.
+
+    An installer can take them from its own settings or from .netrc, but cannot use a mask.
+    """
     return _LOGIN.sub(b"://", content)
 
 
@@ -69,12 +72,12 @@ def fit_to_share(name: str, content: bytes, secrets: Secrets) -> bytes | None:
     """Return a source file's content with its secrets masked, or None if it has to stay behind."""
     if is_credential(name) or is_private_key(content):
         return None
-    distinct, path = secrets.without_words(), PurePath(name)
-    if packed_files.is_archive(content) and archive_holds_a_secret(
-        name, io.BytesIO(content), secrets
-    ):
+    distinct = secrets.without_words()
+    path = PurePath(name)
+    is_archive = packed_files.is_archive(content)
+    if is_archive and archive_holds_a_secret(name, io.BytesIO(content), secrets):
         return None
-    if not is_text(content) or packed_files.is_archive(content):
+    if is_archive or not is_text(content):
         return None if distinct.values_occur_in(content) else content
     if _PACKAGE_SETTINGS.fullmatch(path.name) and any(_secrets_in_source(path, content)):
         content = without_logins(content)
@@ -87,7 +90,10 @@ def fit_to_share(name: str, content: bytes, secrets: Secrets) -> bytes | None:
 
 
 def _secrets_in_source(path: PurePath, content: bytes) -> Iterator[Secret]:
-    """A mask changes what a benchmark does, so a file needs more evidence than a log."""
+    """Yield the secrets of a source file.
+
+    A mask changes what a benchmark does, so a file needs more evidence than a log.
+    """
     is_data = path.suffix in _TABLES or len(content) > _LARGEST_SOURCE_BYTES
     for secret in forms.find_secrets(content):
         value = content[secret.start : secret.end].decode(errors="replace")
@@ -101,16 +107,21 @@ def _secrets_in_source(path: PurePath, content: bytes) -> Iterator[Secret]:
 
 
 def _is_quoted(program: bytes, secret: Secret) -> bool:
-    """In a notebook, and in a string of several lines, the quotes of one line do not add up."""
+    """Tell whether a value is in a string, where the quotes of its line do not add up.
+
+    That is so in a notebook, and in a string of several lines.
+    """
     value = as_text(program[secret.start : secret.end])
     if program.endswith((b'"', b"'"), 0, secret.start) and value[0].isalnum():
         return True
-    is_in_a_long_string = any(program.count(q, 0, secret.start) % 2 for q in (b'"""', b"'''"))
+    is_in_a_long_string = any(
+        program.count(quotes, 0, secret.start) % 2 for quotes in (b'"""', b"'''")
+    )
     return is_in_a_long_string and values.looks_like_a_password(value)
 
 
 def _secrets_in_columns(path: PurePath, content: bytes) -> Iterator[Secret]:
-    """In a small table of accounts, the telling name is the heading of a column."""
+    """Yield the secrets in a small table, whose telling names are its columns' headings."""
     if path.suffix not in (".csv", ".tsv") or len(content) > SMALL_BYTES:
         return
     cell = re.compile(rb'(?:^|[,;\t])(?:"([^"]*)"|([^,;\t\r]*))')
@@ -142,7 +153,9 @@ def archive_holds_a_secret(name: str, file: IO[bytes], secrets: Secrets) -> bool
             return True
         if is_text(content):
             places = [*_secrets_in_source(path, content), *_secrets_in_columns(path, content)]
-            if any(values.looks_random(as_text(content[p.start : p.end])) for p in places):
+            if any(
+                values.looks_random(as_text(content[place.start : place.end])) for place in places
+            ):
                 return True
     return False
 

@@ -57,11 +57,15 @@ def entries_in(
 
 
 class FolderCopy:
+    """A folder that mirrors `original`, and knows what has been written in it since."""
+
     def __init__(
         self, original: Path | None, path: Path, is_linked: Callable[[Path], bool] = lambda _: False
     ) -> None:
         """`path` is an empty folder of ours. `is_linked` picks folders that are not copied."""
-        self.original, self.path, self._is_linked = original, path, is_linked
+        self.original = original
+        self.path = path
+        self._is_linked = is_linked
         self._originals: dict[str, _Version] = {}  # as each was when it was copied
         self._copies: dict[str, _Version] = {}
         self._shared: dict[str, int] = {}  # the inode of each file that another copy uses too
@@ -99,13 +103,16 @@ class FolderCopy:
         return name in versions and stat.S_ISDIR(versions[name].mode)
 
     def _forget(self, name: str) -> None:
+        """Forget an entry, and all that is inside it."""
         if self._is_folder(self._copies, name):
-            inside = [other for other in self._copies if other.startswith(f"{name}/")]
-        else:
-            inside = []
-        for forgotten in (name, *inside):
-            for known in (self._originals, self._copies, self._shared):
-                known.pop(forgotten, None)
+            for inside in [other for other in self._copies if other.startswith(f"{name}/")]:
+                self._forget_entry(inside)
+        self._forget_entry(name)
+
+    def _forget_entry(self, name: str) -> None:
+        self._originals.pop(name, None)
+        self._copies.pop(name, None)
+        self._shared.pop(name, None)
 
     def _copy(self, name: str, version: _Version, lender: "FolderCopy | None") -> None:
         source, target = f"{self.original}/{name}", f"{self.path}/{name}"
@@ -121,19 +128,26 @@ class FolderCopy:
                 os.fsync(file.fileno())  # or the disk would be busy with it during the job
 
     def _borrow(self, name: str, lender: "FolderCopy") -> bool:
+        """Make a hard link to the lender's copy of a file, and tell whether that worked."""
         try:
             os.link(lender.path / name, self.path / name)
         except OSError:  # the file system has no hard links
             return False
-        self._shared[name] = lender._shared[name] = (self.path / name).stat().st_ino
+        inode = (self.path / name).stat().st_ino
+        self._shared[name] = inode
+        lender._shared[name] = inode
         return True
 
     def _link_target(self, source: str) -> str:
-        """A link within the original stays within the copy, and any other leads where it did."""
+        """Return where the copy of a link leads.
+
+        A link within the original stays within the copy, and any other leads where it did.
+        """
         assert self.original
         if not os.path.islink(source):
             return source
-        folder, written = os.path.dirname(source), os.readlink(source)
+        folder = os.path.dirname(source)
+        written = os.readlink(source)
         target = Path(os.path.normpath(os.path.join(folder, written)))
         if target.is_relative_to(self.original):
             return os.path.relpath(target, folder)
@@ -167,15 +181,15 @@ class FolderCopy:
         for name, entry in entries_in(self.path, enters):
             with suppress(FileNotFoundError):  # a server may be at work in it
                 present[name] = _version(entry.stat(follow_symlinks=False))
-                is_entered = entry.is_dir(follow_symlinks=False) and enters(name)
-                if is_entered and present[name] != self._copies.get(name):
+                if present[name] == self._copies.get(name):
+                    continue
+                if entry.is_dir(follow_symlinks=False) and enters(name):
                     self._copies[name] = present[name]
                     self._originals.pop(name, None)  # so that the next refresh makes it anew
-                elif present[name] != self._copies.get(name):
+                else:
                     written.append(name)
         for name in self._copies.keys() - present.keys():
-            for known in (self._originals, self._copies, self._shared):
-                known.pop(name, None)
+            self._forget_entry(name)
         return written
 
     def move_out(self, target: Path) -> None:
@@ -193,7 +207,7 @@ class FolderCopy:
             self._forget(name)
 
     def _keep_bytecode(self, name: str) -> None:
-        """Without it, the first job of every run would be slower than the others."""
+        """Move bytecode to the original, or the first job of every run would be the slowest."""
         if self.original and ownership.lies_in_our_folder(self.original):
             with suppress(OSError):
                 (self.original / name).parent.mkdir(exist_ok=True)
@@ -201,7 +215,8 @@ class FolderCopy:
 
     def _is_unchanged_input(self, name: str) -> bool:
         """Say whether the job only touched it. A small file that it wrote again is its result."""
-        before, status = self._copies.get(name), (self.path / name).lstat()
+        before = self._copies.get(name)
+        status = (self.path / name).lstat()
         if not (self.original and before and stat.S_ISREG(before.mode)):
             return False
         if not stat.S_ISREG(status.st_mode):

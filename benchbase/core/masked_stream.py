@@ -24,6 +24,7 @@ class MaskedStream:
         self._sent = 0  # bytes at the start of what is pending, which have gone out as they are
 
     def feed(self, chunk: bytes) -> bytes:
+        """Take the next piece, and return what can go out so far."""
         self._pending += chunk
         output = self._release(self._end_of_whole_lines())
         if len(self._pending) > _LONGEST_LINE_BYTES:
@@ -31,12 +32,13 @@ class MaskedStream:
         return output + self._harmless_part()
 
     def finish(self) -> bytes:
+        """Return all that has been held back."""
         return self._release(len(self._pending))
 
     def _end_of_whole_lines(self) -> int:
         pending = self._pending
         end = pending.rfind(b"\n") + 1
-        end = pending.rfind(b"\r", end) + 1 or end
+        end = max(end, pending.rfind(b"\r", end) + 1)
         # A private key is masked as a whole.
         key = pending.rfind(forms.KEY_BEGINS, max(0, end - forms.LONGEST_KEY_BYTES), end)
         is_a_key = key >= 0 and b"PRIVATE KEY" in pending[key : key + 60]
@@ -45,18 +47,22 @@ class MaskedStream:
         return end
 
     def _release(self, end: int, places: Iterable[Secret] | None = None) -> bytes:
+        """Mask and return the pending bytes up to `end`, less those that have gone out."""
         if not end:
             return b""
-        content, self._pending = self._pending[:end], self._pending[end:]
-        places = forms.find_secrets(content) if places is None else places
+        content = self._pending[:end]
+        self._pending = self._pending[end:]
+        if places is None:
+            places = forms.find_secrets(content)
         masked = self._secrets.hide_places(content, places)
-        sent, self._sent = min(self._sent, end), max(0, self._sent - end)
+        sent = min(self._sent, end)
+        self._sent -= sent
         while not masked.startswith(content[:sent]):  # the first letters of a token had gone out
             sent -= 1
         return masked[sent:]
 
     def _release_most_of_a_long_line(self) -> bytes:
-        """The cut falls neither inside a secret nor between one and its name."""
+        """Release up to a cut that is neither inside a secret nor between one and its name."""
         end = len(self._pending) - 2 * forms.LONGEST_KEY_BYTES
         places = forms.find_secrets(self._pending)
         before_the_cut = [place for place in places if place.start < end + _LONGEST_NAME_BYTES]
@@ -64,10 +70,12 @@ class MaskedStream:
             end = max(end, before_the_cut[-1].end)
         for value in self._secrets.values:
             start = self._pending.find(value, max(0, end - len(value) + 1), end + len(value) - 1)
-            end = start + len(value) if start >= 0 else end
+            if start >= 0:
+                end = start + len(value)
         return self._release(end, before_the_cut)
 
     def _harmless_part(self) -> bytes:
+        """Return more of the unfinished line, as far as it can begin no secret."""
         line = self._pending
         if (
             len(line) == self._sent
@@ -76,7 +84,8 @@ class MaskedStream:
         ):
             return b""
         end = min((_first_trace(line, value) for value in self._secrets.values), default=len(line))
-        harmless, self._sent = line[self._sent : end], max(self._sent, end)
+        harmless = line[self._sent : end]
+        self._sent = max(self._sent, end)
         return harmless
 
 

@@ -25,8 +25,14 @@ _MOST_SEARCHED_BYTES = 512 * 2**20
 _TENSOR = re.compile(r".*/data/\d+|.*\.npy")  # in the archives of PyTorch and NumPy
 # zipfile raises RuntimeError for a member that is encrypted or packed by a method that it lacks.
 _UNREADABLE = (
-    *(OSError, EOFError, ValueError, RuntimeError),
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
 )
 
 
@@ -35,7 +41,7 @@ def is_archive(head: bytes) -> bool:
 
 
 def small_members(name: str, file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and content of each, as far as the file is an archive that can be read."""
+    """Yield the name and content of an archive's small files, as far as it can be read."""
     room = _MOST_READ_BYTES
     for member, content in _nested_members(name, file, _DEEPEST):
         yield member, content
@@ -130,7 +136,9 @@ def _members(name: str, file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
             with module.open(file) as unpacked:
                 if _is_tar(_peek(unpacked)):
                     yield from _tar_members(unpacked)
-                elif len(content := unpacked.read(_LARGEST_MEMBER_BYTES)) < _LARGEST_MEMBER_BYTES:
+                    return
+                content = unpacked.read(_LARGEST_MEMBER_BYTES)
+                if len(content) < _LARGEST_MEMBER_BYTES:
                     yield PurePath(name).stem, content
 
 

@@ -42,7 +42,8 @@ _SHORTEST_KEY = 20
 
 
 def _password(match: re.Match[bytes]) -> list[Secret]:
-    content, (start, end) = match.string, match.span(1)
+    content = match.string
+    start, end = match.span(1)
     value = as_text(match[1])
     if _PLACEHOLDER.fullmatch(value) or values.is_number(value) or values.is_switch(value):
         return []

@@ -14,7 +14,7 @@ from benchbase.core.secret_search import (
     NEXT_ITEM,
     QUOTE,
     Form,
-    Search,
+    FormSearch,
     Secret,
     as_text,
     closing_quote,
@@ -51,6 +51,12 @@ _ASSIGNS = rf"{QUOTE}?\]?{_GAP}(?:=>|:=|:-|[=:]){_GAP}"
 # A value is more than a number with short units, and neither a mask nor a $variable.
 _VALUE = rf"(?:\d[\d.]*)?[^{ENDS_A_VALUE}\d.*$%:=]{IN_A_VALUE}{{4,}}"
 
+# The groups of the forms in which a name comes with its value.
+_NAME_END = 1
+_SEPARATOR = 2
+_OPENING_QUOTE = 3
+_NAMED_VALUE = 4
+
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w.]*")
 _KEY_BODY = re.compile(rb"[\w+/=\s\\:,-]*")
 _LINE_BREAKS = re.compile(rb"(?:\s|\\+[nr])*")
@@ -78,7 +84,8 @@ def may_begin_a_secret(unfinished_line: bytes) -> bool:
 
 
 def _private_key(match: re.Match[bytes]) -> list[Secret]:
-    content, start = match.string, match.end()
+    content = match.string
+    start = match.end()
     end = content.find(KEY_ENDS, start, start + LONGEST_KEY_BYTES)
     if end >= 0 and _KEY_BODY.fullmatch(content, start, end):
         body = content[start:end]
@@ -86,7 +93,8 @@ def _private_key(match: re.Match[bytes]) -> list[Secret]:
         end -= _length_at_start(_LINE_BREAKS_REVERSED, body[::-1])
         return [Secret(start, end, is_unmistakable=True)] if start < end else []
     # It is cut short, or each of its lines has a prefix.
-    lines, limit = [], end if end >= 0 else start + LONGEST_KEY_BYTES
+    limit = end if end >= 0 else start + LONGEST_KEY_BYTES
+    lines = []
     while line := _LINE_OF_A_KEY.match(content, start, limit):
         lines.append(line)
         start = line.end()
@@ -115,11 +123,13 @@ def _login(match: re.Match[bytes]) -> list[Secret]:
     user, _, password = match[1].partition(b":")
     is_a_port = re.match(rb"\d+[,;?|]", password)
     is_an_image = match.string.startswith(b"sha256:", match.end())
-    if is_a_port or is_an_image or re.match(rb"\$[{(A-Z_]|\{|%[s(]|(\\?\*)+$", password or user):
+    is_a_placeholder = re.match(rb"\$[{(A-Z_]|\{|%[s(]|(\\?\*)+$", password or user)
+    if is_a_port or is_an_image or is_a_placeholder:
         return []
     # A token may stand in the place of the user, with no password or with a dummy.
     has_no_password = password in (b"", b"x-oauth-basic")
-    if len(user) >= (16 if has_no_password else 32) and b"." not in user:
+    shortest_token = 16 if has_no_password else 32
+    if len(user) >= shortest_token and b"." not in user:
         return [Secret(*match.span(1), is_unmistakable=True)]
     if not password:
         return []
@@ -140,17 +150,19 @@ def _query(match: re.Match[bytes]) -> list[Secret]:
 
 
 def _named(match: re.Match[bytes]) -> list[Secret]:
-    content, name = match.string, as_text(word_before(match) + match[1])
-    start, end = match.span(4)
+    """Judge a value that is assigned to what may be the name of a secret."""
+    content = match.string
+    name = as_text(word_before(match) + match[_NAME_END])
+    start, end = match.span(_NAMED_VALUE)
     if not names.names_a_secret(name):
         return []
-    if names.is_of_a_text(content[max(0, match.start() - 12) : match.end(1)]):
+    if names.is_of_a_text(content[max(0, match.start() - 12) : match.end(_NAME_END)]):
         return []
-    is_in_a_query = content.endswith((b"?", b"&"), 0, match.end(1) - len(name))
+    is_in_a_query = content.endswith((b"?", b"&"), 0, match.end(_NAME_END) - len(name))
     is_a_pattern = name.endswith("_PAT")  # as often as a personal access token
     may_be_a_word = (names.is_ambiguous(name) or is_a_pattern) and not is_in_a_query
     quoted_end = None if may_be_a_word else closing_quote(content, start, end)
-    end = quoted_end or start + len(match[4].rstrip(b".:"))
+    end = quoted_end or start + len(match[_NAMED_VALUE].rstrip(b".:"))
     value = as_text(content[start:end])
     if values.is_said_of_secrets(value) or values.is_path(value) or values.is_number(value):
         return []
@@ -160,7 +172,9 @@ def _named(match: re.Match[bytes]) -> list[Secret]:
         return []
     if may_be_a_word and not _is_like_a_token(value):
         return []
-    if not match[3] and (_is_code(match, 4) or _is_prose(match, name, value)):
+    if not match[_OPENING_QUOTE] and (
+        _is_code(match, _NAMED_VALUE) or _is_prose(match, name, value)
+    ):
         return []
     return [Secret(start, end, may_be_a_word=may_be_a_word)]
 
@@ -173,7 +187,8 @@ def _is_like_a_token(value: str) -> bool:
 
 def _is_code(match: re.Match[bytes], group: int) -> bool:
     """Tell whether a value only refers to a secret, as in a traceback's `api_key=args.key)`."""
-    value, following = as_text(match[group]), match.string[match.end(group) : match.end(group) + 1]
+    value = as_text(match[group])
+    following = match.string[match.end(group) : match.end(group) + 1]
     if not _IDENTIFIER.fullmatch(value) or sum(map(str.isdigit, value)) > 1:
         return False
     if following in (b"(", b"[") or re.fullmatch(r"[a-z_]+(\.\w+)+", value):
@@ -183,7 +198,7 @@ def _is_code(match: re.Match[bytes], group: int) -> bool:
 
 def _is_prose(match: re.Match[bytes], name: str, value: str) -> bool:
     """Tell whether a value is the next word of a sentence, or of a command's usage."""
-    is_spaced = match[2].endswith(b" ")
+    is_spaced = match[_SEPARATOR].endswith(b" ")
     if name.startswith("-") and is_spaced:
         return values.is_plain_word(value) or bool(re.fullmatch(r"[A-Z_]+", value))
     goes_on = re.match(rb" +[A-Za-z]+\b(?![=:])", match.string[match.end() : match.end() + 40])
@@ -191,16 +206,18 @@ def _is_prose(match: re.Match[bytes], name: str, value: str) -> bool:
 
 
 def _option(match: re.Match[bytes]) -> list[Secret]:
-    is_in_a_ruler = word_before(match).endswith(b"-") or match[4].endswith(b"--")
-    is_the_next_argument = match[4].startswith(b"-") or re.match(
-        rb"[a-z]+=(?:[a-z]*|True)$", match[4]
+    is_in_a_ruler = word_before(match).endswith(b"-") or match[_NAMED_VALUE].endswith(b"--")
+    is_the_next_argument = match[_NAMED_VALUE].startswith(b"-") or re.match(
+        rb"[a-z]+=(?:[a-z]*|True)$", match[_NAMED_VALUE]
     )
     return [] if is_in_a_ruler or is_the_next_argument else _named(match)
 
 
 _FORMS = (
     Form(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----", _private_key),
-    Form("|".join(f"(?:{a}){b}" for a, b in _SERVICE_TOKENS.items()), _service_token),
+    Form(
+        "|".join(f"(?:{prefix}){rest}" for prefix, rest in _SERVICE_TOKENS.items()), _service_token
+    ),
     Form(rf"(?:{_WEBHOOK})([\w/-]{{20,}})", _webhook),
     Form(r"""://([^\x00-\x20/"<>\\@]*(?:@[^\x00-\x20/"'<>\\@,;]*)*)@""", _login),
     Form(
@@ -216,7 +233,7 @@ _FORMS = (
     Form(rf"({_KEYWORD})({_ASSIGNS})(b?{QUOTE})?({_VALUE})", _named),
     Form(rf"(--(?:[\w.]+[-_.]){{0,4}}{_KEYWORD})( +|{NEXT_ITEM})({QUOTE})?({_VALUE})", _option),
 )
-_SEARCH = Search(_FORMS, commands.FORMS, neighbours.FORMS)
+_SEARCH = FormSearch(_FORMS, commands.FORMS, neighbours.FORMS)
 _BEGINNINGS = (
     *_SERVICE_TOKENS,
     _WEBHOOK,

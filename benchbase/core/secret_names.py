@@ -99,8 +99,8 @@ def suggests_a_secret(name: str, value: str) -> bool:
     word = _telling_word(name)
     if word is None:
         return False
-    is_a_login = values.password_in_login(value) or values.is_an_encoded_login(value)
-    if word.startswith(("auth", "cred")) and is_a_login:
+    may_be_a_login = word.startswith(("auth", "cred"))
+    if may_be_a_login and (values.password_in_login(value) or values.is_an_encoded_login(value)):
         return True
     if clearly_suggests_a_secret(name):
         return values.looks_like_a_password(value)
@@ -121,7 +121,8 @@ def _telling_word(name: str) -> str | None:
     """Return the last telling word of a name, joined to the word that says which kind it is."""
     words: list[str] = [word.lower() for word in _WORDS.findall(name)]
     for position in reversed(range(len(words))):
-        word, previous = words[position], words[position - 1] if position else ""
+        word = words[position]
+        previous = words[position - 1] if position else ""
         if _A_FACT.fullmatch(word) or name in ("PWD", "OLDPWD"):
             return None
         if _CLEAR_WORD.fullmatch(word):

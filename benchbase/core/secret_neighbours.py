@@ -71,7 +71,7 @@ def _joins(name: str, gap: bytes) -> bool:
 
 
 def _are_both_names(name: str, gap: bytes, value: str) -> bool:
-    """A list of classes or fields has no values, and a word of a sentence may precede the name of one."""
+    """Tell whether the supposed value is another name, as in a list of classes or fields."""
     is_in_a_list_of_classes = b"," in gap and re.search(r"[a-z\d][A-Z]", name)
     is_a_class = re.fullmatch(r"\w+(Key|Token|Secret|Password)s?(::\w+)?", value)
     is_a_field = re.search(rb"[,(]", gap) and re.fullmatch(
@@ -81,7 +81,8 @@ def _are_both_names(name: str, gap: bytes, value: str) -> bool:
 
 
 def _neighbour(match: re.Match[bytes]) -> list[Secret]:
-    content, name = match.string, as_text(word_before(match) + match["name"])
+    content = match.string
+    name = as_text(word_before(match) + match["name"])
     start = match.start("value")
     end = start + len(match["value"].rstrip(b".:"))
     is_a_call_or_a_key = re.match(rb"""[(\[]|\\*["']:""", content[end : end + 4])

@@ -36,11 +36,13 @@ class Secret(NamedTuple):
 
 
 class Form(NamedTuple):
+    """A way of writing a secret. `judge` returns the secrets at a place that `pattern` matches."""
+
     pattern: str
     judge: Callable[[re.Match[bytes]], list[Secret]]
 
 
-class Search:
+class FormSearch:
     """A search for several families of forms. What one refuses is still seen by the others."""
 
     def __init__(self, *families: tuple[Form, ...]) -> None:
@@ -49,12 +51,15 @@ class Search:
 
     def secrets_in(self, content: bytes) -> Iterator[Secret]:
         """Yield the secrets in their order. No two of them overlap."""
-        position = end_of_last_secret = 0
+        position = 0
+        end_of_last_secret = 0
         # Most text has no form at all and is read once. Only the stretch after one is read again.
         while place := for_searching(self._patterns).search(content, position):
             position = max(place.end(), place.start() + _STRETCH_BYTES)
             stretch = range(place.start(), position)
-            searches = [_secrets_of(*family, content, stretch) for family in self._families]
+            searches = [
+                _secrets_of(forms, patterns, content, stretch) for forms, patterns in self._families
+            ]
             for secret in heapq.merge(*searches, key=lambda secret: secret.start):
                 if secret.start >= end_of_last_secret:
                     end_of_last_secret = secret.end
@@ -66,7 +71,8 @@ def _secrets_of(
     forms: tuple[Form, ...], patterns: tuple[str, ...], content: bytes, stretch: range
 ) -> Iterator[Secret]:
     """Yield the secrets of the forms that begin in a stretch, though they may end after it."""
-    position, any_form = stretch.start, for_searching(patterns)
+    any_form = for_searching(patterns)
+    position = stretch.start
     while position < stretch.stop:
         place = any_form.search(content, position, stretch.stop + _STRETCH_BYTES)
         if not place or place.start() >= stretch.stop:
@@ -81,7 +87,7 @@ def _secrets_of(
 
 
 def _after_a_refusal(match: re.Match[bytes]) -> int:
-    """What was taken for the value of a `name` may itself be the name of a secret."""
+    """Return where to search on. What was taken for a `name`'s value may itself be a name."""
     return match.end("name") if "name" in match.re.groupindex else match.end()
 
 
@@ -92,6 +98,7 @@ def compiled(pattern: str) -> re.Pattern[bytes]:
 
 @functools.cache
 def for_searching(patterns: tuple[str, ...]) -> Any:
+    """Return one RE2 expression that matches any of the patterns."""
     import re2
 
     options = re2.Options()

@@ -71,8 +71,8 @@ def looks_like_a_password(value: str) -> bool:
 
 
 def could_be_a_digest(value: str) -> bool:
-    """Commits, cache keys and other identifiers are random too, but have letters of one case."""
-    return not any(run != run.lower() and run != run.upper() for run in _runs(value))
+    """Tell whether a random value has letters of one case, as commits and cache keys do."""
+    return all(run in (run.lower(), run.upper()) for run in _runs(value))
 
 
 def password_in_login(value: str) -> str | None:
@@ -106,7 +106,7 @@ def _runs(value: str) -> list[str]:
 
 
 def _is_random_run(run: str) -> bool:
-    """Random text changes between capitals, small letters and digits too often to hold words."""
+    """Tell whether a run changes between capitals, small letters and digits too often for words."""
     pieces = _PIECE.findall(run)
     letters = sum(map(str.isalpha, run))
     letters_in_words = sum(len(piece) for piece in pieces if _WORD.fullmatch(piece))

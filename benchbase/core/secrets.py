@@ -17,7 +17,7 @@ from benchbase.core import secret_forms as forms
 from benchbase.core import secret_names as names
 from benchbase.core import secret_values as looks
 from benchbase.core.records import Struct, asdict
-from benchbase.core.secret_search import Search, Secret
+from benchbase.core.secret_search import FormSearch, Secret
 
 MASK = "****"
 # What an entry of a bundle has for a secret variable that it needs and has not been given.
@@ -25,7 +25,8 @@ NOT_EXPORTED = f"{MASK} not exported"
 # Shorter values also occur in ordinary output, which masking them everywhere would corrupt.
 _SHORTEST = 6
 # Output is less to be trusted than settings, and each value costs a pass over every log.
-_SHORTEST_PRINTED, _MOST_PRINTED = 10, 16
+_SHORTEST_PRINTED = 10
+_MOST_PRINTED = 16
 _ASSIGNMENT = re.compile(r"""([\w.-]{1,80})=['"]?([^\s'"$;&*(\[{\\][^\s'";&]*)""")
 _OVERRIDE = re.compile(r"(?s)([\w-]+\.)?(.*)")
 
@@ -53,7 +54,8 @@ class Secrets:
         That is for whole files and finished documents, whose keys and names must stay as they are.
         """
         fewer = copy.copy(self)
-        fewer._with_words, fewer.values = self, self._distinct_values
+        fewer._with_words = self
+        fewer.values = self._distinct_values
         return fewer
 
     def learn(self, settings: Mapping[str, Any]) -> None:
@@ -89,7 +91,8 @@ class Secrets:
         words = list(words)
         for index, start in _passwords_among(words).items():
             self._add(words[index][start:])
-        option = previous = ""
+        option = ""  # the one that the next word may be a value of
+        previous = ""
         for word in words:
             name, _, value = word.partition("=")
             is_a_pattern = value.startswith(("(", "\\", ".*"))  # a rule's, such as token=(\d+)
@@ -98,7 +101,8 @@ class Secrets:
             if word.startswith("-"):
                 option = "" if value else word
             elif option and (previous == option or looks.looks_random(word)):  # it may take several
-                option = option if self._learn_setting(option, word) else ""
+                if not self._learn_setting(option, word):
+                    option = ""
             else:
                 option = ""
             self._learn_inside(word)
@@ -115,7 +119,7 @@ class Secrets:
                 self._add(value)
 
     def _note_what_to_spare(self, settings: Mapping[str, Any]) -> None:
-        """A suite's entry may use a weak password as its name, or as a word in its rules."""
+        """Note an entry's name and the words of its rules, which may also be a weak password."""
         before = len(self._names), len(self._patterns)
         if isinstance(name := settings.get("name") or settings.get("benchmark"), str):
             self._names.add(name)
@@ -126,21 +130,24 @@ class Secrets:
             self._list_values()
 
     def _learn_inside(self, text: str) -> None:
+        """Take the secrets that a setting holds among other things."""
         content = _encoded(text)
         for secret in forms.find_secrets(content):
             value = content[secret.start : secret.end].decode(errors="surrogatepass")
             self._add(value)
             self._add(unquote(value))
         # In settings, a password is one even if it is short or a number.
-        for assignment in _ASSIGNMENT.finditer(text) if "=" in text else ():
-            if _is_password(assignment[1], assignment[2]):
-                self._add(assignment[2] if _is_telling(assignment[2]) else assignment[0])
+        if "=" in text:
+            for assignment in _ASSIGNMENT.finditer(text):
+                name, password = assignment.groups()
+                if _is_password(name, password):
+                    self._add(password if _is_telling(password) else assignment[0])
         words = re.sub(r"['\"]", "", text).replace(";", " ").split()
         if words and words != [text]:  # a line for a shell, in which $NAME only points to a secret
             self.learn_words("-" if "$" in word else word for word in words)
 
     def _learn_printed(self, value: bytes) -> None:
-        """What is printed once beside its name may be printed again without it."""
+        """Take a value that was printed beside its name, since it may appear again without it."""
         if self._with_words:
             self._with_words._learn_printed(value)
         text = value.decode(errors="replace")
@@ -160,7 +167,8 @@ class Secrets:
             self._list_values()
 
     def _list_values(self) -> None:
-        values, distinct = set[bytes](), set[bytes]()
+        values: set[bytes] = set()
+        distinct: set[bytes] = set()
         for value in self._learnt:
             is_a_word = looks.is_plain_word(value)
             if is_a_word and value in self._patterns:
@@ -203,10 +211,12 @@ class Secrets:
         if not isinstance(value, dict):
             return self.hide(value)
         prefix = f"{name}."
-        return self.hide(value, [k.removeprefix(prefix) for k in keep if k.startswith(prefix)])
+        keep_inside = [key.removeprefix(prefix) for key in keep if key.startswith(prefix)]
+        return self.hide(value, keep_inside)
 
     def _hide_items(self, items: Sequence[Any]) -> list[Any]:
-        hidden, previous = [], None
+        hidden = []
+        previous = None
         for item in items:
             hidden.append(MASK if _is_password_option(previous, item) else self.hide(item))
             previous = item
@@ -226,7 +236,8 @@ class Secrets:
             return [self.hide_data(item) for item in value]
         if not isinstance(value, dict):
             return value
-        in_keys, hidden = self.without_words(), {}
+        in_keys = self.without_words()
+        hidden = {}
         for key, item in value.items():
             is_secret = isinstance(item, str) and _is_secret_datum(str(key), item)
             hidden[in_keys.hide(key)] = MASK if is_secret else self.hide_data(item)
@@ -241,7 +252,8 @@ class Secrets:
 
     def hide_places(self, content: bytes, places: Iterable[Secret]) -> bytes:
         """Mask these places, and then the values that have been learnt."""
-        pieces, position = [], 0
+        pieces = []
+        position = 0
         for secret in places:
             # A known value may hold a character at which its form ends.
             known = (value for value in self.values if content.startswith(value, secret.start))
@@ -278,7 +290,7 @@ def _passwords_among(words: Sequence[Any]) -> dict[int, int]:
     plain = [re.sub(r"""[^!-~]|["',;|&]""", "_", word) for word in words]
     line = " ".join(plain).encode()
     starts = {}
-    for secret in Search(commands.FORMS).secrets_in(line):
+    for secret in FormSearch(commands.FORMS).secrets_in(line):
         before = line[: secret.start].split(b" ")
         starts[len(before) - 1] = len(before[-1])
     return starts
