@@ -9,7 +9,7 @@ from benchbase.core.progress import Progress
 from benchbase.core.secrets import Secrets
 from benchbase.core.verdicts import Status
 from benchbase.engine.resume import finished_trials
-from benchbase.engine.run import see_through
+from benchbase.engine.run import run_plan
 from benchbase.engine.runner import Runner
 from benchbase.engine.tuned import as_tuned
 from benchbase.execution import across
@@ -42,5 +42,5 @@ def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool
         manifest.state, manifest.machine = State.RUNNING, machine
         with Runner(home, RunWriter(run, manifest, secrets, path), values, failures) as runner:
             trials = [trial for trial in planned if (trial.label, trial.repeat) not in done]
-            see_through(runner, candidates, request, trials, part.place)
+            run_plan(runner, candidates, request, trials, part.place)
     return all(job.status in (Status.OK, Status.SKIPPED) for job in manifest.jobs.values())

@@ -12,21 +12,28 @@ from benchbase.suite.model import Benchmark
 
 
 def node_names() -> list[str]:
-    """In the order of their ranks."""
+    """Return the names of the allocation's nodes, in the order of their ranks."""
     if hosts := hosts_of_this_part():
         return [host.name for host in hosts]
-    return expand(listed) if (listed := os.environ.get("SLURM_JOB_NODELIST")) else []
+    hostlist = os.environ.get("SLURM_JOB_NODELIST")
+    return expand(hostlist) if hostlist else []
 
 
 @once_a_command
 def address(rank: int) -> str:
+    """Return the address at which the other nodes reach the node of this rank."""
     hosts = hosts_of_this_part()
     return hosts[rank].address if hosts else slurm.about_node(node_names()[rank])[0]
 
 
 def with_features(machine: Machine, benchmark: Benchmark) -> Machine:
-    """Asking costs Slurm's controller a call from every node, so it is done only where it matters."""
-    types = (one for expected in benchmark.expect.values() for one in expected.by_node)
-    if machine.features or not machine.partition or not any(one.feature for one in types):
+    """Return the machine with its Slurm features, if an expectation of the benchmark names one.
+
+    Asking costs Slurm's controller a call from every node, so it is done only where it matters.
+    """
+    if machine.features or not machine.partition:
         return machine
-    return replace(machine, features=slurm.about_node(machine.host)[1])
+    for expectation in benchmark.expect.values():
+        if any(limits.feature for limits in expectation.by_node):
+            return replace(machine, features=slurm.about_node(machine.host)[1])
+    return machine

@@ -39,22 +39,36 @@ def _first_look() -> float:
 
 
 class Build:
-    """What it is made from is read once: an edit during a run waits for the next run."""
+    """One benchmark's build.
+
+    What it is made from is read once, so an edit during a run waits for the next run.
+    """
 
     def __init__(
         self, workspace: Workspace, benchmark: Benchmark, packages: dict[str, str]
     ) -> None:
         code = workspace.code(benchmark)
         assert code
-        self._workspace, self._benchmark, self._code = workspace, benchmark, code
+        self._workspace = workspace
+        self._benchmark = benchmark
+        self._code = code
         self._launch = workspace.launch(benchmark)
-        self._stamp, scripts = code.path / BUILD_STAMP, workspace.build_scripts(benchmark)
+        self._stamp = code.path / BUILD_STAMP
+        scripts = workspace.build_scripts(benchmark)
         # Entries that differ only in other variables share the build, so it must not see those.
-        own = toolchain.entry_variables(scripts, benchmark.env)
-        self._variables = variables = self._launch.build_environment(own)
+        set_by_entry = toolchain.entry_variables(scripts, benchmark.env)
+        variables = self._launch.build_environment(set_by_entry)
+        self._variables = variables
         read = toolchain.build_variables(scripts, variables)
-        self._inherited = {f"${n}": to_store(n, value) for n, value in read.items() if n not in own}
-        module_files = map(Path, filter(None, variables.get("_LMFILES_", "").split(":")))
+        self._inherited = {
+            f"${name}": to_store(name, value)
+            for name, value in read.items()
+            if name not in set_by_entry
+        }
+        module_files = [Path(file) for file in variables.get("_LMFILES_", "").split(":") if file]
+        image = None
+        if benchmark.container:
+            image = image_digest(benchmark.container, workspace.base.cache)
         self._inputs = {
             "sources": digest(code.source_digests()),
             "variables": digest(read),
@@ -62,30 +76,20 @@ class Build:
                 [variables.get("LOADEDMODULES") or None, *map(file_digest, module_files)]
             ),
             "packages": digest(packages),
-            "image": digest(
-                benchmark.container and image_digest(benchmark.container, workspace.base.cache)
-            ),
+            "image": digest(image),
         }
-        found = {} if benchmark.container else toolchain.compilers(scripts, variables)
-        self._compilers = {name: list(tool) for name, tool in found.items()}
+        compilers = {} if benchmark.container else toolchain.compilers(scripts, variables)
+        self._compilers = {name: list(tool) for name, tool in compilers.items()}
         self._environment = digest(toolchain.lasting_variables(variables))
         self._first_look = _first_look()
         self._accepted: float | None = None  # the time of the build that this command may use
 
     def outdated_because(self) -> str | None:
-        if not (stamp := read_stamp(self._stamp)):
+        """Return why it has to be built again, or None if the build can be used."""
+        stamp = read_stamp(self._stamp)
+        if not stamp:
             return "it is not built"
-        changed = [
-            name for name, value in self._inputs.items() if stamp["inputs"].get(name) != value
-        ]
-        # A compute node may lack the compiler, and can still run what was built for it.
-        if any(
-            stamp["compilers"].get(name, tool) != tool for name, tool in self._compilers.items()
-        ):
-            changed.append("compiler")
-        if any(_version(self._code.path / name) != was for name, was in stamp["products"].items()):
-            changed.append("products")
-        if changed:
+        if changed := self._changed_parts(stamp):
             return f"its {' and '.join(changed)} changed"
         began = stamp.get("began", 0)
         if began != self._accepted and (reason := self._changed_outside(stamp)):
@@ -93,9 +97,23 @@ class Build:
         self._accepted = began
         return None
 
+    def _changed_parts(self, stamp: dict[str, Any]) -> list[str]:
+        changed = [
+            name for name, value in self._inputs.items() if stamp["inputs"].get(name) != value
+        ]
+        # A compute node may lack the compiler, and can still run what was built for it.
+        compilers_then = stamp["compilers"]
+        if any(compilers_then.get(name, tool) != tool for name, tool in self._compilers.items()):
+            changed.append("compiler")
+        products = stamp["products"].items()
+        if any(_version(self._code.path / name) != version for name, version in products):
+            changed.append("products")
+        return changed
+
     def _changed_outside(self, stamp: dict[str, Any]) -> str | None:
         """A build is kept only if all that it could have read is known to be unchanged."""
-        began, trusted_since = stamp.get("began", 0), self._workspace.builds_trusted_since
+        began = stamp.get("began", 0)
+        trusted_since = self._workspace.builds_trusted_since
         if trusted_since is not None and began >= trusted_since:
             return None
         is_same_host = stamp.get("host") == self._workspace.hardware.machine.host
@@ -107,7 +125,7 @@ class Build:
             is_new = self._first_look <= began <= time.time()
             return None if is_new else "strace could not show what it reads"
         path = build_inputs.first_changed(stamp["read"], is_same_host)
-        return path and f"{path} changed"
+        return f"{path} changed" if path else None
 
     def outside_files(self) -> dict[str, str]:
         """Return the digests of the files outside its folder that it read, if it was traced."""
@@ -119,42 +137,42 @@ class Build:
         return dict(read_stamp(self._stamp).get("made", {}))
 
     def versions(self) -> dict[str, str]:
-        """Of the compilers that it was built with, and the values of what it inherited."""
+        """Return the versions of its compilers, and the values of the variables it inherited."""
         compilers = read_stamp(self._stamp)["compilers"].items()
         return {name: tool[0] for name, tool in compilers} | self._inherited
 
     def other_compilers(self, versions: dict[str, str]) -> list[str]:
-        """Those that have another version now."""
-        found = self._compilers.items()
-        return [name for name, tool in found if versions.get(name, tool[0]) != tool[0]]
+        """Return the names of the compilers whose version now differs from the given one."""
+        return [
+            name
+            for name, (version, *_) in self._compilers.items()
+            if versions.get(name, version) != version
+        ]
 
     def fingerprint(self) -> str:
+        """Return a digest of all that it was built from."""
         stamp = read_stamp(self._stamp)
         return digest([self._benchmark.build, stamp["inputs"], stamp["compilers"]])
 
     def run(self) -> None:
-        workspace, benchmark, folder = self._workspace, self._benchmark, self._code.path
+        """Build from nothing, and stamp the result."""
+        workspace = self._workspace
         if self._stamp.exists() and (reason := self.outdated_because()):
-            workspace.progress.note(f"Building {benchmark.name} again: {reason}")
+            workspace.progress.note(f"Building {self._benchmark.name} again: {reason}")
         ownership.remove(self._stamp)
-        began, read = time.time(), None
+        began = time.time()
+        files_read = None
         sources, by_hand = self._copy_afresh()
         if not self._is_traceable():
             self._run_the_command()
         else:
             try:
-                read = self._run_traced()
+                files_read = self._run_traced()
             except _FailedUnderTheTracer:
                 sources, by_hand = self._copy_afresh()
                 self._run_the_command()
-        programs = (path for path in folder.rglob("*") if path.is_file() and is_compiled(path))
-        products = {str(path.relative_to(folder)): _version(path) for path in programs}
-        runs_one = os.path.normpath("".join(benchmark.command[:1])) in by_hand & products.keys()
-        if runs_one and all(one and one[1] == _LONG_AGO_NS for one in products.values()):
-            raise PhaseError(
-                f"The build of {benchmark.name} compiled nothing, so the {benchmark.command[0]} "
-                f"in {benchmark.definition} would be measured. Remove it, and check the build."
-            )
+        products = self._products()
+        self._refuse_a_program_built_by_hand(products, by_hand)
         stamp = {
             "inputs": self._inputs,
             "compilers": self._compilers,
@@ -163,11 +181,36 @@ class Build:
             "began": began,
             "host": workspace.hardware.machine.host,
             "environment": self._environment,
-            "read": read,
+            "read": files_read,
             "made": self._digest_of_programs(sources),
         }
         write_stamp(self._stamp, stamp)
         self._accepted = began
+
+    def _products(self) -> dict[str, list[int] | None]:
+        """Return the size and time of each compiled file in its folder."""
+        folder = self._code.path
+        return {
+            str(path.relative_to(folder)): _version(path)
+            for path in folder.rglob("*")
+            if path.is_file() and is_compiled(path)
+        }
+
+    def _refuse_a_program_built_by_hand(
+        self, products: dict[str, list[int] | None], by_hand: set[str]
+    ) -> None:
+        benchmark = self._benchmark
+        if not benchmark.command:
+            return
+        program = os.path.normpath(benchmark.command[0])
+        compiled_nothing = all(
+            version and version[1] == _LONG_AGO_NS for version in products.values()
+        )
+        if program in by_hand and program in products and compiled_nothing:
+            raise PhaseError(
+                f"The build of {benchmark.name} compiled nothing, so the {benchmark.command[0]} "
+                f"in {benchmark.definition} would be measured. Remove it, and check the build."
+            )
 
     def _copy_afresh(self) -> tuple[dict[str, Path], set[str]]:
         """Return the sources, and the names of those that someone compiled by hand."""
@@ -186,13 +229,16 @@ class Build:
     def _is_traceable(self) -> bool:
         """A command that cannot start is left to fail with the usual message."""
         program = self._launch.build_command()[0]
-        program = str(self._code.path / program) if "/" in program else program
+        if "/" in program:
+            program = str(self._code.path / program)
         can_start = shutil.which(program, path=self._variables.get("PATH"))
         return bool(can_start) and not self._benchmark.container and tracing.can_trace()
 
     def _run_the_command(self, trace_log: Path | None = None) -> None:
-        workspace, benchmark, argv = self._workspace, self._benchmark, self._launch.build_command()
-        argv = tracing.traced(argv, trace_log) if trace_log else argv
+        workspace, benchmark = self._workspace, self._benchmark
+        argv = self._launch.build_command()
+        if trace_log:
+            argv = tracing.traced(argv, trace_log)
         with Step(workspace, "build", benchmark.name) as step:
             job = step.job(argv, self._variables, self._code.path)
             step.run(contained(workspace, benchmark, job), own_causes(benchmark))
@@ -201,7 +247,8 @@ class Build:
         """Return what it used outside its folder, or None if the trace does not show it all."""
         folder = self._code.path
         with tempfile.TemporaryDirectory() as work:
-            log, began_ns = Path(work, "trace"), time.time_ns()
+            log = Path(work, "trace")
+            began_ns = time.time_ns()
             try:
                 self._run_the_command(log)
             except StepError as error:
@@ -223,6 +270,7 @@ class Build:
         return {f"from {origin[:8]}": digest(list(map(content_version, programs)))}
 
     def doubts(self) -> list[str]:
+        """Return the notes that a run should carry about this build."""
         if not (example := read_stamp(self._stamp).get("by_hand")):
             return []
         return [
@@ -239,4 +287,7 @@ def _mentions(program: Path, folder: Path) -> bool:
 
 
 def _version(path: Path) -> list[int] | None:
-    return [(status := path.stat()).st_size, status.st_mtime_ns] if path.exists() else None
+    if not path.exists():
+        return None
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchbase.core.files import digest
@@ -23,25 +24,35 @@ def dataset_path(workspace: Workspace, benchmark: Benchmark) -> Path | None:
 
 
 def measure_dataset(workspace: Workspace, benchmark: Benchmark) -> Dataset | None:
-    """The fingerprint covers every name and size, and the start of the first files."""
-    if (path := dataset_path(workspace, benchmark)) is None:
+    """Return its size, and a fingerprint of every name and size and of the first files' starts."""
+    path = dataset_path(workspace, benchmark)
+    if path is None:
         return None
     if not path.exists():
         workspace.progress.warn(f"{benchmark.name}: the dataset {path} is not there after prepare.")
         return None
-    files, size_bytes, fingerprint = 0, 0, hashlib.sha256()
-    folders = [("", [], [str(path)])] if path.is_file() else os.walk(path)
-    for folder, inner, names in folders:
-        inner.sort()
-        for file in (Path(folder, name) for name in sorted(names)):
-            if file.is_file() and file.parent.name != ".prepared":
-                files += 1
-                size_bytes += file.stat().st_size
-                fingerprint.update(b"%b %d" % (os.fsencode(file.name), size_bytes))
-                if files <= _SAMPLED_FILES and os.access(file, os.R_OK):
-                    with file.open("rb") as stream:
-                        fingerprint.update(stream.read(_SAMPLED_BYTES))
-    return Dataset(str(path), files, size_bytes, fingerprint.hexdigest()[:16])
+    file_count = 0
+    size_bytes = 0
+    fingerprint = hashlib.sha256()
+    for file in _files_in_order(path):
+        if not file.is_file() or file.parent.name == ".prepared":
+            continue
+        file_count += 1
+        size_bytes += file.stat().st_size
+        fingerprint.update(b"%b %d" % (os.fsencode(file.name), size_bytes))
+        if file_count <= _SAMPLED_FILES and os.access(file, os.R_OK):
+            with file.open("rb") as stream:
+                fingerprint.update(stream.read(_SAMPLED_BYTES))
+    return Dataset(str(path), file_count, size_bytes, fingerprint.hexdigest()[:16])
+
+
+def _files_in_order(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    for folder, subfolders, names in os.walk(path):
+        subfolders.sort()
+        for name in sorted(names):
+            yield Path(folder, name)
 
 
 def prepared_fingerprint(workspace: Workspace, benchmark: Benchmark) -> str | None:

@@ -13,12 +13,16 @@ _RECENT_RUNS = 30
 
 
 def seconds_per_trial(candidates: Sequence[Candidate], hardware: str | None) -> dict[str, float]:
-    """By label, for those that have run with the same arguments. Without `hardware`, on the slowest."""
+    """Return the time of a trial by label, for those that have run with the same arguments.
+
+    Without `hardware`, that is the longest time on any hardware.
+    """
     base = candidates[0].workspace.base
     runs = ordinary_snapshots(list_runs(base.runs)[-_RECENT_RUNS:], base.cache, warn=lambda _: None)
     estimates = {}
     for candidate in candidates:
-        benchmark, arguments = candidate.benchmark, in_a_fixed_order(stored_arguments(candidate))
+        benchmark = candidate.benchmark
+        arguments = in_a_fixed_order(stored_arguments(candidate))
         times = [
             measured.wall_s
             for run in runs

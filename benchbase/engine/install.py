@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -25,13 +26,13 @@ from benchbase.envs.requirements import parsed
 def staged(folder: str, name: str, lines: Iterable[str]) -> str:
     """Write a file for a tool. It may hold a password, so it lives only as long as the step."""
     path = Path(folder, name)
-    own = (projects.from_a_copy(line, Path(folder)) for line in dict.fromkeys(lines))
-    path.write_text("".join(f"{line}\n" for line in own), encoding="utf-8")
+    rewritten = [projects.from_a_copy(line, Path(folder)) for line in dict.fromkeys(lines)]
+    path.write_text("".join(f"{line}\n" for line in rewritten), encoding="utf-8")
     return str(path)
 
 
 def build_environment(workspace: Workspace, environment: Environment, afresh: bool = False) -> None:
-    """From nothing, so that no removed package and no trace of a cut-off install remains."""
+    """Install from nothing, so that no removed package or cut-off install leaves a trace."""
     path = environment.path
     with (
         Step(workspace, "install", environment.name) as step,
@@ -49,21 +50,30 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
         install = partial(tools.install, environment.installer, path)
         for batch in batches(environment, lines, direct, afresh):
             files = ["-r", staged(work, "requirements.txt", [*options, *batch.lines])]
-            files += ["--no-deps"] if batch.is_complete else []
-            files += _uv_flags(environment, work) if environment.installer == "uv" else []
+            if batch.is_complete:
+                files.append("--no-deps")
+            if environment.installer == "uv":
+                files += _uv_flags(environment, work)
             if batch.constraints:
                 files += ["-c", staged(work, "constraints.txt", batch.constraints)]
             step.with_index(partial(install, files, afresh=batch.afresh), environment.index)
-        local = {} if environment.shared else wheelhouse.files_in_use(path, options)
-        if stale := [] if afresh else wheelhouse.stale(path, local, lines):
+        local_wheels = {} if environment.shared else wheelhouse.files_in_use(path, options)
+        if not afresh and (stale := wheelhouse.stale(path, local_wheels, lines)):
             files = ["--no-deps", "-r", staged(work, "stale.txt", [*options, *stale])]
             step.with_index(partial(install, files, afresh=True), environment.index)
         projects.name_the_originals(path, Path(work))
         site_files = [Path(file) for file in tools.site_constraints()]
-        venv.stamp(environment, site_files, [file for own in local.values() for file in own])
+        venv.stamp(environment, site_files, list(chain.from_iterable(local_wheels.values())))
+    if not direct:
+        _warn_of_unpinned_packages(workspace, environment, lines)
+
+
+def _warn_of_unpinned_packages(
+    workspace: Workspace, environment: Environment, lines: list[str]
+) -> None:
     named = {canonicalize_name(parsed(line).name) for line in lines}
-    unpinned = sorted(venv.installed_packages(path).keys() - named)
-    if unpinned and not direct and all(m.pinned and not m.lock for m in environment.members):
+    unpinned = sorted(venv.installed_packages(environment.path).keys() - named)
+    if unpinned and all(member.pinned and not member.lock for member in environment.members):
         workspace.progress.warn(
             f"The pins of {environment.name} need packages that they do not list: "
             f"{', '.join(unpinned)}. Installed those unpinned; `bench pin` adds them."
@@ -71,15 +81,16 @@ def build_environment(workspace: Workspace, environment: Environment, afresh: bo
 
 
 def _uv_flags(environment: Environment, work: str) -> list[str]:
-    addresses = [] if environment.bundled else locked_addresses(environment)
-    overrides = [f"--overrides={staged(work, 'overrides.txt', addresses)}"] if addresses else []
-    return [*environment.uv_flags, *overrides]
+    flags = list(environment.uv_flags)
+    if not environment.bundled and (addresses := locked_addresses(environment)):
+        flags.append(f"--overrides={staged(work, 'overrides.txt', addresses)}")
+    return flags
 
 
 def _wanted_lines(
     workspace: Workspace, environment: Environment, step: Step, work: str
 ) -> tuple[list[str], list[str], list[str]]:
-    """The requirements by name, those by address, and the options."""
+    """Return the requirements by name, those by address, and the installer's options."""
     direct, options = environment.direct, environment.options
     if environment.bundled:
         return list(environment.bundled), [], options
@@ -89,16 +100,16 @@ def _wanted_lines(
         unlocked = [line for line in direct if line not in locked_direct(environment)]
         resolved = _resolved_lines(workspace, environment, step, work, options + unlocked)
         return resolved, direct, options
-    pinned = [member.pinned for member in environment.members if member.pinned]
     listed = set(environment.projects)
-    direct += [
-        n for pins in pinned for n in pins.content.direct if projects.local_path(n) not in listed
-    ]
+    for member in environment.members:
+        if member.pinned:
+            addresses = member.pinned.content.direct
+            direct += [line for line in addresses if projects.local_path(line) not in listed]
     return pinned_lines(environment), direct, options
 
 
 def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> None:
-    """For the image's Python where there is an image that has one; else for the host's."""
+    """Make it for the image's Python if there is an image that has one, or else for the host's."""
     description = environment.path / "image-python.json"
     if environment.image and not environment.python:
         script = 'if command -v python3 >/dev/null; then python3 -I -c "$0" "$1"; fi'
@@ -118,7 +129,8 @@ def _make_venv(workspace: Workspace, environment: Environment, step: Step) -> No
 
 def _pins_are_usable(workspace: Workspace, environment: Environment) -> bool:
     python = venv.minor_version(environment.path)
-    limits, usable = environment.constraints.constraints, True
+    limits = environment.constraints.constraints
+    usable = True
     for member in environment.members:
         if member.pinned is None and member.versions:
             workspace.progress.note(f"{member.name} has the versions of {member.versions.path}.")
@@ -128,7 +140,7 @@ def _pins_are_usable(workspace: Workspace, environment: Environment) -> bool:
                 f"{member.name} is not pinned (no {lacking}): installing from {member.source.name}. "
                 "`bench pin` pins it."
             )
-        elif reason := not member.lock and member.stale_because(limits, python):
+        elif not member.lock and (reason := member.stale_because(limits, python)):
             workspace.progress.warn(
                 f"{member.name}: {reason}. Resolving again with the pins as preferences; "
                 "`bench pin` updates them."
@@ -138,6 +150,7 @@ def _pins_are_usable(workspace: Workspace, environment: Environment) -> bool:
 
 
 def pinned_lines(environment: Environment) -> list[str]:
+    """Return the members' pins as requirements, and raise if two of them disagree."""
     lines = []
     seen: dict[str, tuple[str, Pin]] = {}
     for member in environment.members:
@@ -175,17 +188,22 @@ def _resolved_lines(
         step.with_index(partial(tools.resolve_with_uv, environment.path, files), environment.index)
     else:
         python = pip_tools_python(environment, step, work)[0]
-        step.with_index(lambda i: tools.resolve_with_pip_tools(python, files, i), environment.index)
+        step.with_index(partial(tools.resolve_with_pip_tools, python, files), environment.index)
     return [pin.line for pin in parse_compiled(Path(output).read_text()) if pin.line]
 
 
 def pip_tools_python(environment: Environment, step: Step, work: str) -> tuple[str, str]:
-    """An interpreter with pip-tools, and its version. pip resolves only for the one it runs in."""
+    """Return an interpreter that has pip-tools, and its version.
+
+    pip resolves only for the interpreter that it runs in.
+    """
     if environment.python in (None, HOST_PYTHON):
         return sys.executable, HOST_PYTHON
     prefix = Path(work, "pip-tools")
     step.tool(tools.make_venv(prefix, environment.python))
-    step.with_index(lambda i: tools.install(environment.installer, prefix, ["pip-tools"], i), None)
+    step.with_index(
+        partial(tools.install, environment.installer, prefix, ["pip-tools"]), index=None
+    )
     return str(prefix / "bin" / "python"), venv.minor_version(prefix)
 
 
@@ -199,7 +217,8 @@ def add_to_current_env(workspace: Workspace, environment: Environment, lines: li
         tempfile.TemporaryDirectory() as work,
     ):
         files = ["-r", staged(work, "requirements.txt", [*environment.options, *lines])]
-        files += environment.uv_flags if environment.installer == "uv" else []
+        if environment.installer == "uv":
+            files += environment.uv_flags
         step.with_index(
             lambda index: tools.install(environment.installer, prefix, files, index),
             environment.index,

@@ -24,7 +24,7 @@ _MOST_KEPT = 16  # the installed folders whose copies wait for their next job
 
 
 class JobFolders:
-    """Copies are used again, so a run copies an input once however often it is repeated."""
+    """The copies of one run. They are used again, so an input is copied once for all repeats."""
 
     def __init__(self, run: Path) -> None:
         self._run = run
@@ -47,7 +47,8 @@ class JobFolders:
         if _runs_in_place(workspace, benchmark):
             yield None
             return
-        installed, kept = workspace.dirs(benchmark).code, self._run / "work" / job_id
+        installed = workspace.dirs(benchmark).code
+        kept = self._run / "work" / job_id
         for data_set in _data_sets(workspace, benchmark):
             if data_set not in self._data_sets:
                 self._data_sets[data_set] = linked_data.listing(data_set, workspace.base.root)
@@ -58,7 +59,7 @@ class JobFolders:
         finally:
             with interrupts.deferred():
                 if _keep_what_was_written(workspace, copy, self._run, kept):
-                    self._put_by(installed, copy)
+                    self._keep_for_later(installed, copy)
                 else:
                     _discard(copy)
 
@@ -71,8 +72,7 @@ class JobFolders:
         try:
             if not (copy and copy.path.is_dir()):
                 copy = _new_copy(workspace, benchmark, self._run)
-            lenders = (other for other in beside if other.original == copy.original)
-            copy.refresh(None if copy.original in self._unshared else next(lenders, None))
+            copy.refresh(self._lender_for(copy, beside))
         except BaseException as error:
             if copy:
                 _discard(copy)
@@ -84,7 +84,13 @@ class JobFolders:
             raise
         return copy
 
-    def _put_by(self, installed: Path, copy: FolderCopy) -> None:
+    def _lender_for(self, copy: FolderCopy, beside: Sequence[FolderCopy]) -> FolderCopy | None:
+        """Return a copy whose large files this one may share."""
+        if copy.original in self._unshared:
+            return None
+        return next((other for other in beside if other.original == copy.original), None)
+
+    def _keep_for_later(self, installed: Path, copy: FolderCopy) -> None:
         self._idle[installed] = [*self._idle.pop(installed, []), copy]
         for oldest in list(self._idle)[:-_MOST_KEPT]:
             self._drop(oldest)
@@ -124,7 +130,7 @@ def as_installed(text: str, folder: str) -> str:
 
 
 def _data_sets(workspace: Workspace, benchmark: Benchmark) -> list[Path]:
-    """Return the linked ones, apart from links to the folders in which jobs may keep things."""
+    """Return its linked data sets, without links to the folders where jobs may keep things."""
     code, dirs = workspace.code(benchmark), workspace.dirs(benchmark)
     lasting = [folder.resolve() for folder in (dirs.data, dirs.extra, dirs.cache)]
     targets = code.link_targets() if code else []
@@ -136,20 +142,22 @@ def _has_no_code(benchmark: Benchmark) -> bool:
 
 
 def _runs_in_place(workspace: Workspace, benchmark: Benchmark) -> bool:
-    """A bare command may be pointed at a folder of the user's, such as a disk that it measures."""
+    """Tell whether it is a bare command in a folder of the user's, such as a disk to measure."""
     if benchmark.definition or _has_no_code(benchmark) or result_files(benchmark):
         return False
     return not ownership.lies_in_our_folder(workspace.dirs(benchmark).code)
 
 
 def _new_copy(workspace: Workspace, benchmark: Benchmark, run: Path) -> FolderCopy:
-    """It lies on the installed folder's file system, and if possible at the same depth."""
+    """Return an empty copy on the installed folder's file system, if possible at its depth."""
     dirs = workspace.dirs(benchmark)
     is_ours = ownership.lies_in_our_folder(dirs.code)
     if dirs.base in dirs.code.parents and (is_ours or _has_no_code(benchmark)):
         parent = dirs.code.parent
+    elif is_ours:
+        parent = dirs.code
     else:
-        parent = dirs.code if is_ours else dirs.base / "code"
+        parent = dirs.base / "code"
     lasting = {*asdict(dirs).values(), parent, run}
 
     def is_linked(folder: Path) -> bool:
@@ -172,7 +180,8 @@ def _new_folder(parent: Path, name: str) -> Path:
             ownership.discard(parent / other)
             taken.remove(other)
     for number in itertools.count():
-        if (folder := parent / f"{name}.job{number}").name not in taken:
+        folder = parent / f"{name}.job{number}"
+        if folder.name not in taken:
             with suppress(FileExistsError):  # another node was quicker
                 folder.mkdir()
                 break
@@ -186,7 +195,7 @@ def _discard(copy: FolderCopy) -> None:
 
 
 def _keep_what_was_written(workspace: Workspace, copy: FolderCopy, run: Path, kept: Path) -> bool:
-    """Return whether the copy can serve another job."""
+    """Move what the job wrote into `kept`, and tell whether the copy can serve another job."""
     if not copy.path.is_dir():
         return False
     try:

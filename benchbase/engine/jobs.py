@@ -1,13 +1,17 @@
-"""The process for each slot of a trial: voir, inside torchrun, inside a container, under srun or mpirun."""
+"""The process for each slot of a trial.
+
+From the inside out, that is voir, torchrun, a container, and srun or mpirun.
+"""
 
 import json
 import os
 import re
 import socket
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
-from benchbase.compat.benchfile import Benchfile, has_benchfile
+from benchbase.compat.benchfile import Benchfile, Planned, has_benchfile
 from benchbase.core.hosts import hosts_of_this_part
 from benchbase.core.jobs import Job
 from benchbase.core.records import replace
@@ -27,61 +31,36 @@ def make_job(
     trial: Trial,
     slot: Slot,
     run: Path,
+    *,
     port: int | None = None,
     folder: Path | None = None,
 ) -> Job:
-    """Touches nothing, so that --dry-run shows the same job, apart from its own `folder`."""
+    """Return the job of a slot. `port` is that of its service, and `folder` its copy of the code.
+
+    This touches nothing, so that --dry-run shows the same job.
+    """
     benchmark = trial.benchmark
     launch = workspace.launch(benchmark, port, folder)
     spool = run / f".{slot.id}.spool"
-    entry = job_entry(trial, slot)
-    own: dict[str, str | None] = {
-        "BENCHBASE_ENTRY": json.dumps(entry),
-        "BENCHBASE_JOB": slot.id,
-        "BENCHBASE_JOB_NUMBER": str(slot.number),
-        "BENCHBASE_GPU_COUNT": str(len(slot.devices)),
-        "BENCHBASE_SPOOL": str(spool),
-    }
-    nodes = 1 if trial.skip_reason else benchmark.nodes
-    over_ssh = hosts_of_this_part()
-    own |= {"BENCHBASE_NODE": over_ssh[0].name} if over_ssh else {}
-    if nodes > 1:
-        own["BENCHBASE_NODES"] = ",".join(allocation.node_names()[:nodes])
-    if benchmark.in_pairs and not (
-        benchmark.mpi or benchmark.torchrun or benchmark.num_machines > 1
-    ):
-        nodes = 1  # it reaches its peer by itself
-    if over_ssh and nodes > 1 and folder:
-        own[across.INSTALLED] = str(workspace.dirs(benchmark).code) if benchmark.definition else ""
-    if nodes > 1:  # each node has its own devices
-        ranks = Ranks(len(slot.devices) or 1, nodes, allocation.address(0), free_port())
-        own |= {} if slot.devices or benchmark.plan.gpus else workspace.hardware.selection(())
-    else:
-        own |= workspace.hardware.selection(slot.devices)
-        ranks = Ranks(wrappers.rank_count(slot))
+    nodes = _nodes_to_start_on(trial)
+    spans_ssh_hosts = nodes > 1 and bool(hosts_of_this_part())
+    variables = _job_variables(trial, slot, spool)
+    if spans_ssh_hosts and folder:
+        installed = workspace.dirs(benchmark).code
+        variables[across.INSTALLED] = str(installed) if benchmark.definition else ""
+    variables |= _device_variables(workspace, trial, slot, nodes)
     if (profile := (benchmark.model_extra or {}).get("@profile")) and "py_spy" not in profile:
-        own["BENCHBASE_TRACES"] = f"{profile['folder']}/{slot.id}"
-    cwd, processes = launch.dirs.code, 1
+        variables["BENCHBASE_TRACES"] = f"{profile['folder']}/{slot.id}"
     if has_benchfile(benchmark) and not benchmark.command:
-        benchfile = Benchfile(launch, {**entry, "num_machines": nodes})
-        planned = benchfile.planned(
-            "run", replace(ranks, per_node=len(slot.devices) or 1, port=free_port())
-        )
-        argv, cwd = (planned.argv, planned.cwd) if planned else (["true"], cwd)
-        argv, own = _sampled(argv, launch, slot), {**(planned.env if planned else {}), **own}
+        planned = _planned_by_benchfile(launch, trial, slot, nodes)
+        process_count = 1
     else:
-        argv = _sampled(launch.run_command(), launch, slot)
-        if benchmark.plan.numa and nodes == 1 and not benchmark.mpi:
-            argv = _near_its_gpus(argv, workspace, slot, by_rank=benchmark.torchrun)
-        if benchmark.mpi:  # one thread a rank, unless the entry or the caller says otherwise
-            processes = workspace.hardware.machine.cpu_count
-        elif benchmark.torchrun or nodes > 1:
-            argv, processes = wrappers.torchrun(argv, launch.python, ranks), ranks.per_node
+        planned, process_count = _planned_by_entry(workspace, launch, slot, nodes)
     job = Job(
         id=slot.id,
-        argv=tuple(argv),
-        env=launch.environment(own, len(trial.slots) * processes),
-        cwd=cwd,
+        argv=tuple(planned.argv),
+        env=launch.environment({**planned.env, **variables}, len(trial.slots) * process_count),
+        cwd=planned.cwd,
         stdout=run / f"{slot.id}.stdout",
         stderr=run / f"{slot.id}.stderr",
         spool=spool,
@@ -92,7 +71,73 @@ def make_job(
         job = _under_mpi(workspace, trial, slot, job, nodes)
     elif nodes > 1:
         job = _on_every_node(job, nodes)
-    return replace(job, env=across.passing_on(job.env)) if over_ssh and nodes > 1 else job
+    if spans_ssh_hosts:
+        job = replace(job, env=across.passing_on(job.env))
+    return job
+
+
+def _nodes_to_start_on(trial: Trial) -> int:
+    benchmark = trial.benchmark
+    has_a_launcher = benchmark.mpi or benchmark.torchrun or benchmark.num_machines > 1
+    reaches_its_peer_by_itself = benchmark.in_pairs and not has_a_launcher
+    if trial.skip_reason or reaches_its_peer_by_itself:
+        return 1
+    return benchmark.nodes
+
+
+def _job_variables(trial: Trial, slot: Slot, spool: Path) -> dict[str, str | None]:
+    """Return the variables that tell a job what and where it is."""
+    variables: dict[str, str | None] = {
+        "BENCHBASE_ENTRY": json.dumps(job_entry(trial, slot)),
+        "BENCHBASE_JOB": slot.id,
+        "BENCHBASE_JOB_NUMBER": str(slot.number),
+        "BENCHBASE_GPU_COUNT": str(len(slot.devices)),
+        "BENCHBASE_SPOOL": str(spool),
+    }
+    if hosts := hosts_of_this_part():
+        variables["BENCHBASE_NODE"] = hosts[0].name
+    if trial.benchmark.nodes > 1 and not trial.skip_reason:
+        variables["BENCHBASE_NODES"] = ",".join(allocation.node_names()[: trial.benchmark.nodes])
+    return variables
+
+
+def _device_variables(
+    workspace: Workspace, trial: Trial, slot: Slot, nodes: int
+) -> Mapping[str, str | None]:
+    if nodes > 1 and (slot.devices or trial.benchmark.plan.gpus):
+        return {}  # each node has its own devices
+    return workspace.hardware.selection(slot.devices)
+
+
+def _ranks(slot: Slot, nodes: int) -> Ranks:
+    if nodes > 1:
+        return Ranks(len(slot.devices) or 1, nodes, allocation.address(0), free_port())
+    return Ranks(wrappers.rank_count(slot))
+
+
+def _planned_by_benchfile(launch: Launch, trial: Trial, slot: Slot, nodes: int) -> Planned:
+    benchfile = Benchfile(launch, {**job_entry(trial, slot), "num_machines": nodes})
+    ranks = replace(_ranks(slot, nodes), per_node=len(slot.devices) or 1, port=free_port())
+    planned = benchfile.planned("run", ranks) or Planned(["true"], launch.dirs.code, {})
+    return replace(planned, argv=_sampled(planned.argv, launch, slot))
+
+
+def _planned_by_entry(
+    workspace: Workspace, launch: Launch, slot: Slot, nodes: int
+) -> tuple[Planned, int]:
+    """Return the command, and the number of its processes that share this node's CPUs."""
+    benchmark = launch.benchmark
+    argv = _sampled(launch.run_command(), launch, slot)
+    if benchmark.plan.numa and nodes == 1 and not benchmark.mpi:
+        argv = _near_its_gpus(argv, workspace, slot, by_rank=benchmark.torchrun)
+    process_count = 1
+    if benchmark.mpi:  # one thread a rank, unless the entry or the caller says otherwise
+        process_count = workspace.hardware.machine.cpu_count
+    elif benchmark.torchrun or nodes > 1:
+        ranks = _ranks(slot, nodes)
+        argv = wrappers.torchrun(argv, launch.python, ranks)
+        process_count = ranks.per_node
+    return Planned(argv, launch.dirs.code, {}), process_count
 
 
 def _sampled(argv: list[str], launch: Launch, slot: Slot) -> list[str]:
@@ -117,11 +162,17 @@ def _sampled(argv: list[str], launch: Launch, slot: Slot) -> list[str]:
 
 
 def _near_its_gpus(argv: list[str], workspace: Workspace, slot: Slot, by_rank: bool) -> list[str]:
-    """Within the CPUs that we were given, which under Slurm may all be far from a GPU."""
+    """Bind the command to the CPUs near its GPUs.
+
+    It stays within the CPUs that we were given, which under Slurm may all be far from a GPU.
+    """
     allowed = os.sched_getaffinity(0)
-    near = [workspace.hardware.near_cpus(device) & allowed or allowed for device in slot.devices]
-    near = near if by_rank or not near else [set.union(*near)]
-    return argv if all(cpus == allowed for cpus in near) else wrappers.bound(argv, near)
+    near = [(workspace.hardware.near_cpus(device) & allowed) or allowed for device in slot.devices]
+    if near and not by_rank:
+        near = [set.union(*near)]
+    if all(cpus == allowed for cpus in near):
+        return argv
+    return wrappers.bound(argv, near)
 
 
 def _on_every_node(job: Job, nodes: int) -> Job:
@@ -137,30 +188,36 @@ def _on_every_node(job: Job, nodes: int) -> Job:
 
 
 def _under_mpi(workspace: Workspace, trial: Trial, slot: Slot, job: Job, nodes: int) -> Job:
-    settings, env = trial.benchmark.mpi, dict(job.env)
+    settings = trial.benchmark.mpi
     assert settings
-    # Open MPI would bind a rank's threads, or the ranks of jobs that run together, to one core.
-    is_crowded = env.get("OMP_NUM_THREADS", "1") != "1" or len(trial.slots) > 1
-    bind = settings.bind or ("none" if is_crowded else None)
+    env = dict(job.env)
     if settings.launcher == "srun" and "SLURM_JOB_ID" not in env:
         settings = settings.model_copy(update={"launcher": "mpirun", "flags": ()})
+    # Open MPI would bind a rank's threads, or the ranks of jobs that run together, to one core.
+    is_crowded = env.get("OMP_NUM_THREADS", "1") != "1" or len(trial.slots) > 1
+    bind = settings.bind
     if any(re.match(r"--?(cpu[-_])?bind", flag) for flag in settings.flags):
         bind = None
-    others = [f"{across.ALIAS}{n}" for n in range(1, nodes)] if hosts_of_this_part() else []
+    elif is_crowded and not bind:
+        bind = "none"
+    ssh_aliases = []
+    if hosts_of_this_part():
+        ssh_aliases = [f"{across.ALIAS}{rank}" for rank in range(1, nodes)]
     agent = across.agent_path(workspace.base.root)
-    call = MpiCall(settings, nodes, trial.ranks_per_node(slot), bind, others, agent)
+    call = MpiCall(settings, nodes, trial.ranks_per_node(slot), bind, ssh_aliases, agent)
     env |= call.variables(env)
     if settings.launcher == "srun":
         argv = call.srun(job.argv, env.get("SLURM_CPUS_PER_TASK"))
         return replace(job, argv=tuple(argv), remote=True)
     mpirun = workspace.tool("mpirun", env)
     if mpirun and family_of_launcher(mpirun.version) is not Family.OPEN_MPI:
-        for name in ("SLURMD_NODENAME", "BENCHBASE_NODE") if nodes > 1 else ():
-            env.pop(name, None)  # or it would pass this node's name to the others
+        if nodes > 1:  # it would pass this node's name to the others
+            env.pop("SLURMD_NODENAME", None)
+            env.pop("BENCHBASE_NODE", None)
         argv = call.hydra(job.argv)
     else:
-        # Those that differ from the shell's. In an allocation srun carries them all, as does the agent.
-        changed = across.changed_variables(env) if nodes > 1 and not others else []
+        # Open MPI is told which variables differ from the shell's. The agent carries them all.
+        changed = across.changed_variables(env) if nodes > 1 and not ssh_aliases else []
         argv = call.open_mpi(job.argv, changed)
         if os.geteuid() == 0:  # as in most containers
             env = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", **env}

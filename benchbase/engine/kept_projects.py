@@ -16,17 +16,23 @@ ITSELF = "benchbase"  # which is in the current environment, and which no benchm
 def keep_projects(
     workspace: Workspace, environment: Environment, sources: Mapping[str, str], run: Path
 ) -> dict[str, Code]:
-    """Only those whose files are known to be what is installed. A wheel is noted, but not kept."""
+    """Keep the projects whose files are known to be what is installed, and return their records.
+
+    A wheel gets a record, but is not kept.
+    """
     paths = {name: projects.local_path(url) for name, url in sources.items() if name != ITSELF}
-    installed = {projects.local_path(n): own for n, own in environment.local_digests.items()}
-    prefix, found = workspace.current_env or environment.path, {}
+    installed = {projects.local_path(line): key for line, key in environment.local_digests.items()}
+    prefix = workspace.current_env or environment.path
+    records = {}
     for name, path in paths.items():
         if not path or not path.exists():
             continue
         key = projects.digest_of(path)
         if key != installed.get(path) and path not in venv.editable_folders(prefix):
             continue
+        commit = {}
         if path.is_dir():
             keep_code(run, key, path, projects.files_to_keep(path), workspace.secrets)
-        found[name] = Code(key, **commit_of(path, workspace.base.root) if path.is_dir() else {})
-    return found
+            commit = commit_of(path, workspace.base.root)
+        records[name] = Code(key, **commit)
+    return records

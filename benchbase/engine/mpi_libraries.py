@@ -69,11 +69,13 @@ def _files(words: list[str], cwd: Path, env: Mapping[str, str]) -> list[Path]:
     """Return the readable files that the words name. `$HERE/solver` is sought in `cwd`."""
     files: dict[Path, None] = {}
     for word in words:
-        on_path = None if "/" in word else shutil.which(word, path=env.get("PATH"))
-        for path in (cwd / word, cwd / Path(word).name, *([Path(on_path)] if on_path else [])):
+        places = [cwd / word, cwd / Path(word).name]
+        if "/" not in word and (on_path := shutil.which(word, path=env.get("PATH"))):
+            places.append(Path(on_path))
+        for path in places:
             with suppress(OSError, ValueError):  # most words are no file
                 if path.is_file():
-                    read_head(path, 1)
+                    read_head(path, 1)  # this raises if it cannot be read
                     files[path] = None
                     break
     return list(files)
@@ -101,7 +103,7 @@ def _family(program: Path, libraries: str) -> Family | None:
 
 
 def _speaks_pmix(program: Path, libraries: str) -> bool:
-    """An MPICH that was built with PMIx can also join Open MPI's launcher."""
+    """Tell whether an MPICH was built with PMIx, and so can also join Open MPI's launcher."""
     files = [program, *map(Path, re.findall(r"libmpi\S* => (/\S+)", libraries))]
     return "libpmix" in libraries or any(_holds(file, b"PMIx_Init") for file in files)
 

@@ -35,29 +35,35 @@ class PinnedText(Struct, frozen=True):
     changes: list[str]  # empty if the file says the same already
 
 
+class _Group(Struct):
+    ties: set[object]  # the environments, install groups and folders that its members use
+    members: list[Benchmark]
+
+
 def pin_groups(workspace: Workspace, selected: Sequence[Benchmark]) -> list[Environment]:
-    """What must be resolved together: an install group, or groups that share a venv or a folder."""
-    groups: list[tuple[set[object], list[Benchmark]]] = []
+    """Return what must be resolved together: install groups, joined where they share a folder."""
+    groups: list[_Group] = []
     for path, members in workspace.sharing.items():
-        ties: set[object] = {path, *((b.definition, b.install_variant) for b in members)}
-        ties |= {member.install_group for member in members}
-        joined = list(members)
-        for other in [group for group in groups if group[0] & ties]:
+        ties: set[object] = {path}
+        for member in members:
+            ties |= {member.install_group, (member.definition, member.install_variant)}
+        joined = _Group(ties, list(members))
+        for other in [group for group in groups if group.ties & ties]:
             groups.remove(other)
-            ties, joined = ties | other[0], other[1] + joined
-        groups.append((ties, joined))
+            joined = _Group(joined.ties | other.ties, other.members + joined.members)
+        groups.append(joined)
     names = {benchmark.name for benchmark in selected}
     return [
-        workspace.describe(members, workspace.dirs(members[0]).venv)
-        for _, members in groups
-        if any(member.name in names for member in members)
+        workspace.describe(group.members, workspace.dirs(group.members[0]).venv)
+        for group in groups
+        if any(member.name in names for member in group.members)
     ]
 
 
 def resolve_group(
     workspace: Workspace, group: Environment, options: PinOptions
 ) -> list[PinnedText]:
-    """The new text of each member's pinned file. Writes none of them."""
+    """Return the new text of each member's pinned file, without writing any."""
     if group.variant == "unpinned":
         raise BenchError("The variant 'unpinned' has no pins. Choose one with --variant.")
     for member in group.members:
@@ -82,13 +88,14 @@ def resolve_group(
 def write_pylock(
     workspace: Workspace, group: Environment, pinned: PinnedText, is_asked: bool
 ) -> Path | None:
-    """The same pins in the standard's form, if it is asked for or was before."""
+    """Write the same pins as a pylock.toml, if that is asked for or was before."""
     path = pylock_path(pinned.needs.folder, group.variant)
     if not is_asked and variant_written_for(path) is None:
         return None
     with Step(workspace, "lock", pinned.needs.name) as step, tempfile.TemporaryDirectory() as work:
         lines = [pin.line.partition(" --")[0] for pin in parse_compiled(pinned.text)]
-        draft, python = Path(work, "pylock.toml"), tools.full_version(group.python)
+        draft = Path(work, "pylock.toml")
+        python = tools.full_version(group.python)
         files = [
             staged(work, "pins.in", [*group.options, *lines]),
             "--no-deps",
@@ -112,10 +119,13 @@ def write_pins(pinned: PinnedText) -> None:
 def _changes(member: Needs, pins: list[Pin], python: str) -> list[str]:
     if member.pinned is None:
         return ["it has no pinned file"]
-    old, new = member.pinned.pins, {pin.name: pin for pin in pins}
-    changes = list(filter(None, [member.stale_because((), python)]))
+    old = {name: pin.version for name, pin in member.pinned.pins.items()}
+    new = {pin.name: pin.version for pin in pins}
+    changes = []
+    if reason := member.stale_because((), python):
+        changes.append(reason)
     for name in sorted(old.keys() | new.keys()):
-        before, after = (found[name].version if name in found else "none" for found in (old, new))
+        before, after = old.get(name, "none"), new.get(name, "none")
         if before != after:
             changes.append(f"{name} {before} -> {after}")
     if member.pinned.has_hashes != any("--hash" in pin.line for pin in pins):
@@ -135,39 +145,44 @@ class _Resolver(Struct, frozen=True):
     python: str
 
     def resolve(self, members: Sequence[Needs]) -> list[Pin]:
-        options, work = self.options, self.work
-        wanted = [member.requirements for member in members]
+        """Resolve these members together, preferring the versions that they have pinned."""
         pinned = [member.pinned for member in members if member.pinned]
-        kept = {name: pin.line for file in pinned for name, pin in file.pins.items()}
-        output = staged(work, "joint.txt", kept.values())
-        limits = [line for r in (self.group.constraints, *wanted) for line in r.constraints]
-        files = [
-            staged(
-                work,
-                f"{position}.in",
-                [
-                    *self.group.constraints.options,
-                    *r.options,
-                    *member.named,
-                    *(_locked_lines(member) if member.has_its_own_lock else ()),
-                    *r.direct,
-                    *member.launcher,
-                ],
-            )
-            for position, (member, r) in enumerate(zip(members, wanted, strict=True))
+        preferred = {name: pin.line for file in pinned for name, pin in file.pins.items()}
+        output = staged(self.work, "joint.txt", preferred.values())
+        arguments = [
+            staged(self.work, f"{position}.in", self._input_lines(member))
+            for position, member in enumerate(members)
         ]
-        files.append(
-            f"--constraint={staged(work, 'constraints.txt', limits + options.constraints)}"
-        )
-        files += [f"--output-file={output}", *(["--upgrade"] if options.upgrade else [])]
-        files += options.further
-        files += [f"--upgrade-package={name}" for name in options.upgrade_packages]
-        if any(file.has_hashes for file in pinned) if options.hashes is None else options.hashes:
-            files.append("--generate-hashes")
+        constraints = staged(self.work, "constraints.txt", self._constraint_lines(members))
+        arguments += [f"--constraint={constraints}", f"--output-file={output}"]
+        arguments += self._flags(had_hashes=any(file.has_hashes for file in pinned))
         self.step.with_index(
-            lambda index: tools.resolve_with_pip_tools(self.python, files, index), self.group.index
+            lambda index: tools.resolve_with_pip_tools(self.python, arguments, index),
+            self.group.index,
         )
         return parse_compiled(Path(output).read_text())
+
+    def _input_lines(self, member: Needs) -> list[str]:
+        lines = [*self.group.constraints.options, *member.requirements.options, *member.named]
+        if member.has_its_own_lock:
+            lines += _locked_lines(member)
+        return [*lines, *member.requirements.direct, *member.launcher]
+
+    def _constraint_lines(self, members: Sequence[Needs]) -> list[str]:
+        lines = list(self.group.constraints.constraints)
+        for member in members:
+            lines += member.requirements.constraints
+        return lines + self.options.constraints
+
+    def _flags(self, had_hashes: bool) -> list[str]:
+        options = self.options
+        flags = ["--upgrade"] if options.upgrade else []
+        flags += options.further
+        flags += [f"--upgrade-package={name}" for name in options.upgrade_packages]
+        wants_hashes = had_hashes if options.hashes is None else options.hashes
+        if wants_hashes:
+            flags.append("--generate-hashes")
+        return flags
 
     def blame(self, error: StepError) -> str:
         """Name the fewest benchmarks that still fail together."""
@@ -180,8 +195,9 @@ class _Resolver(Struct, frozen=True):
                     except StepError:
                         culprits = rest
             if len(culprits) > 1:
+                names = " and ".join(member.name for member in culprits)
                 return (
-                    f"The requirements of {' and '.join(m.name for m in culprits)} clash in the "
+                    f"The requirements of {names} clash in the "
                     f"install group {self.group.name}. Loosen one, or give it its own install_group."
                 )
         return (

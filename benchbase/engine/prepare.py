@@ -12,6 +12,7 @@ from benchbase.core import ownership
 from benchbase.core.credential_files import is_credential
 from benchbase.core.errors import PhaseError
 from benchbase.core.files import digest, read_head
+from benchbase.core.jobs import Job
 from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.outdated_data import OutdatedData
@@ -27,10 +28,12 @@ from benchbase.store.prepared import noting_contents, noting_what_it_makes, stam
 from benchbase.suite.model import Benchmark
 from benchbase.suite.words import render_argv
 
+_SCRIPTS = (".py", ".sh")
 _PAPERS = re.compile(r"(?i)(readme|licen[cs]e|changelog)(\.\w+)?|\.gitignore")
 
 
 def own_causes(benchmark: Benchmark) -> tuple[Known, ...]:
+    """Return the causes of failure that the entry lists as its `known_errors`."""
     return tuple(Known(known.match, known.cause, known.remedy) for known in benchmark.known_errors)
 
 
@@ -62,6 +65,8 @@ def _adding_files(workspace: Workspace, benchmark: Benchmark) -> Iterator[None]:
 
 
 class Preparation:
+    """The run of an entry's prepare.py, or of its benchfile's prepare()."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -70,18 +75,15 @@ class Preparation:
         packages: dict[str, str],
         build: str | None = None,
     ) -> None:
+        """`code` has the digest of each file, and `build` that of what it was built from."""
         # The entry as the suite has it: a mode or a tuning trial reuses the same data.
         benchmark = workspace.suite.benchmarks[benchmark.name]
-        self._workspace, self._benchmark = workspace, benchmark
+        self._workspace = workspace
+        self._benchmark = benchmark
+        self._code = code
         self._launch = workspace.launch(benchmark)
         self._benchfile = workspace.benchfile(benchmark)
-        self._planned = (
-            Planned(self._launch.prepare_command(), self._launch.dirs.code, {})
-            if "prepare.py" in code
-            else None
-        )
-        if self._benchfile:
-            self._planned = self._benchfile.planned("prepare")
+        self._planned = self._planned_command()
         self._has_hook = bool(self._benchfile and "prepare" in self._benchfile.hooks)
         self.has_script = bool(self._planned or self._has_hook)
         self._stamp = stamp_path(self._launch.dirs.data, benchmark.name)
@@ -89,32 +91,58 @@ class Preparation:
         helpers = self._files_it_may_use(code) if self.has_script else {}
         # A token changes no data, and another machine may have another. The first release counted it.
         hidden = workspace.secrets.hide(benchmark.env)
-        env = {name: value for name, value in benchmark.env.items() if hidden[name] == value}
-        self._code, self._variables = code, env
-        self.method, self._with_secrets = (
-            digest([helpers, render_argv(benchmark.argv), one]) for one in (env, benchmark.env)
-        )
+        self._variables = {
+            name: value for name, value in benchmark.env.items() if hidden[name] == value
+        }
+        arguments = render_argv(benchmark.argv)
+        self.method = digest([helpers, arguments, self._variables])
+        self._with_secrets = digest([helpers, arguments, benchmark.env])
         self._inputs = {"method": self.method, "packages": digest(packages)}
         if benchmark.modules or build:
             loaded = self._launch.caller_env.get("LOADEDMODULES") if benchmark.modules else None
             self._inputs["programs"] = digest([loaded, build])
 
+    def _planned_command(self) -> Planned | None:
+        if self._benchfile:
+            return self._benchfile.planned("prepare")
+        if "prepare.py" in self._code:
+            return Planned(self._launch.prepare_command(), self._launch.dirs.code, {})
+        return None
+
+    def _scripts_it_starts(self) -> set[str]:
+        """Return the names of the command's program and of its first argument."""
+        return {Path(word).name for word in self._planned.argv[:2]} if self._planned else set()
+
     def _files_it_may_use(self, code: dict[str, str]) -> dict[str, str]:
-        """All but the benchmark's own scripts and the folder's papers, unless another names them."""
-        benchmark, installed = self._benchmark, self._workspace.code(self._benchmark)
+        """Return all but the benchmark's own scripts and the folder's papers.
+
+        Those count too if another script names them.
+        """
+        installed = self._workspace.code(self._benchmark)
         sources = installed.sources() if installed else {}
-        scripts = [word for word in benchmark.command if word.endswith((".py", ".sh"))]
-        apart = {benchmark.main, "voirfile.py", *map(os.path.normpath, scripts)}
-        apart |= {
-            n for n in code if _PAPERS.fullmatch(n) or sources.get(n) == self._workspace.suite.path
+        unrelated = self._unrelated_files(sources)
+        scripts = [
+            read_head(path)
+            for name, path in sources.items()
+            if name not in unrelated and name.endswith(_SCRIPTS)
+        ]
+        text = "\n".join(scripts)
+        imported = {f"{module}.py" for module in re.findall(r"(?:from|import) +(\w+)", text)}
+        unrelated = {name for name in unrelated if name not in imported and name not in text}
+        return {
+            name: content
+            for name, content in code.items()
+            if name not in unrelated and not is_credential(name)  # no bundle holds credentials
         }
-        apart -= {Path(word).name for word in self._planned.argv[:2]} if self._planned else set()
-        others = (p for n, p in sources.items() if n not in apart and n.endswith((".py", ".sh")))
-        text = "\n".join(map(read_head, others))
-        named = {f"{name}.py" for name in re.findall(r"(?:from|import) +(\w+)", text)}
-        named |= {name for name in apart if name in text}
-        apart = (apart - named) | {n for n in code if is_credential(n)}  # no bundle holds those
-        return {name: content for name, content in code.items() if name not in apart}
+
+    def _unrelated_files(self, sources: dict[str, Path]) -> set[str]:
+        benchmark = self._benchmark
+        names = {benchmark.main, "voirfile.py"}
+        names |= {os.path.normpath(word) for word in benchmark.command if word.endswith(_SCRIPTS)}
+        for name in self._code:
+            if _PAPERS.fullmatch(name) or sources.get(name) == self._workspace.suite.path:
+                names.add(name)
+        return names - self._scripts_it_starts()
 
     def is_done(self) -> bool:
         """An experiment's `@data` says how much of the stamp has to match."""
@@ -132,9 +160,7 @@ class Preparation:
 
     def _outdated_data(self) -> OutdatedData:
         dirs = self._launch.dirs
-        scripts = ["prepare.py"]
-        if self._planned:
-            scripts += [Path(word).name for word in self._planned.argv[:2]]
+        scripts = ["prepare.py", *self._scripts_it_starts()]
         if self._has_hook:
             scripts.append(FILE)
         arguments = self._workspace.secrets.hide(render_argv(self._benchmark.argv))
@@ -153,13 +179,7 @@ class Preparation:
             _adding_files(self._workspace, self._benchmark),
             noting_contents(launch.dirs, name, self.method),
         ):
-            planned = self._planned or Planned([], launch.dirs.code, {})
-            job = step.job(planned.argv, launch.environment(planned.env), planned.cwd)
-            job = contained(self._workspace, self._benchmark, job) if planned.argv else job
-            if self._benchfile and self._has_hook:
-                hook = self._benchfile.hook("prepare", replace(planned, argv=list(job.argv)))
-                env = {**launch.environment(hook.env), **job.env}
-                job = replace(job, argv=tuple(hook.argv), env=env, cwd=hook.cwd)
+            job = self._job(step)
             with tempfile.TemporaryDirectory() as unread:  # its plan may use voir
                 job = replace(job, env={**job.env, "BENCHBASE_SPOOL": unread})
                 step.run(job, own_causes(self._benchmark))
@@ -169,6 +189,18 @@ class Preparation:
                 f"{_with_remedy(overwrite)}."
             )
         write_stamp(self._stamp, self._inputs)
+
+    def _job(self, step: Step) -> Job:
+        launch = self._launch
+        planned = self._planned or Planned([], launch.dirs.code, {})
+        job = step.job(planned.argv, launch.environment(planned.env), planned.cwd)
+        if planned.argv:
+            job = contained(self._workspace, self._benchmark, job)
+        if self._benchfile and self._has_hook:
+            hook = self._benchfile.hook("prepare", replace(planned, argv=list(job.argv)))
+            env = {**launch.environment(hook.env), **job.env}
+            job = replace(job, argv=tuple(hook.argv), env=env, cwd=hook.cwd)
+        return job
 
     def adopt(self) -> None:
         """Take data that was prepared on another machine, with secrets that may be absent here."""
@@ -182,8 +214,10 @@ class InstallHook:
     def __init__(
         self, workspace: Workspace, benchmark: Benchmark, benchfile: Benchfile, code: dict[str, str]
     ) -> None:
-        self._workspace, self._hook = workspace, benchfile.hook("install")
-        self._launch, self._inputs = workspace.launch(benchmark), code[FILE]
+        self._workspace = workspace
+        self._hook = benchfile.hook("install")
+        self._launch = workspace.launch(benchmark)
+        self._inputs = code[FILE]
         self._stamp = self._launch.dirs.code / HOOK_STAMP
 
     def is_done(self) -> bool:

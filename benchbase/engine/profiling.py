@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class _NoProfile(Exception):
 def take_profiles(
     runner: Runner, candidates: Sequence[Candidate], profiler: Profiler, node: str | None = None
 ) -> None:
-    """Of those that have a result. Whatever becomes of a profile, the results stand."""
+    """Profile the candidates that have a result. Whatever becomes of that, the results stand."""
     for candidate in candidates:
         label = candidate.benchmark.label
         folder = runner.writer.path / FOLDER / label / (node or "")
@@ -59,15 +59,19 @@ def take_profiles(
             ownership.discard(folder)
             profile = _profile(runner, candidate, profiler, folder)
             documents.save(folder / RECORD, profile, runner.writer.secrets)
-            for problem in profile.problems if candidate.benchmark.variant else ():
-                runner.home.progress.warn(f"{label}: {problem}")  # a run's report says it itself
+            if candidate.benchmark.variant:  # a run's report says these itself
+                for problem in profile.problems:
+                    runner.home.progress.warn(f"{label}: {problem}")
 
 
 def _profile(measuring: Runner, candidate: Candidate, profiler: Profiler, folder: Path) -> Profile:
-    run, label, profile = measuring.writer.manifest, candidate.benchmark.label, Profile()
+    run = measuring.writer.manifest
+    label = candidate.benchmark.label
+    profile = Profile()
     software = run.environments[run.benchmarks[label].environment or ""]
     manifest = new_manifest(label, replace(run.request, kind=Kind.EXPERIMENT), run.machine)
-    writer, base = RunWriter(folder, manifest, measuring.writer.secrets), measuring.home.base
+    base = measuring.home.base
+    writer = RunWriter(folder, manifest, measuring.writer.secrets)
     writer.save()
     install_guest(base.root)
     # Under the base, which containers and other nodes see. py-spy writes command lines there.
@@ -100,9 +104,11 @@ def _profile(measuring: Runner, candidate: Candidate, profiler: Profiler, folder
 
 
 def _py_spy(folder: Path) -> Path:
-    """A copy, for the jobs that cannot see our own environment. It needs no library."""
+    """Copy py-spy into the folder, for jobs that cannot see our environment. It needs no library."""
     try:
-        [program] = (f.locate() for f in metadata.files("py-spy") or () if f.name == "py-spy")
+        [program] = [
+            file.locate() for file in metadata.files("py-spy") or () if file.name == "py-spy"
+        ]
     except metadata.PackageNotFoundError:
         raise _NoProfile("py-spy is not installed beside benchbase") from None
     return Path(shutil.copy(os.fspath(program), folder))
@@ -116,32 +122,24 @@ def _must_have_passed(job: Recording) -> None:
 def _functions(
     jobs: Sequence[Recording], raw: Path, writer: RunWriter, roots: Sequence[Path]
 ) -> Stacks:
+    """Return the time in each stack over all ranks, and store their samples for speedscope."""
     ranks: dict[str, Sampled] = {}
-    seconds, observed_s = defaultdict[Stack, float](float), 0.0
+    seconds: dict[Stack, float] = defaultdict(float)
+    observed_s = 0.0
     for job in jobs:
         for log in (raw / job.slot.id).glob("*.log"):
             _must_have_sampled(log)
         _must_have_passed(job)
-        values, longest_s = job_values(job.tally, job.tally.config), 0.0
+        values = job_values(job.tally, job.tally.config)
         window = measured_window(job.tally, values)
-        for number, end in enumerate(sorted((raw / job.slot.id).glob("*.end"))):
-            facts = json.loads(end.read_bytes())
-            try:
-                one = read_sampled(
-                    end.with_suffix(".stacks").read_bytes(),
-                    facts["began"],
-                    facts["ended"],
-                    [job.job.cwd, *roots],
-                )
-            except (OSError, msgspec.DecodeError):
-                raise _NoProfile("py-spy was stopped before it had written its samples") from None
-            ranks[f"{job.slot.id} rank {facts['rank'] or number}"] = one
-            counts, rounds = while_measuring(
-                one, window, with_imports=values.headline == "wall_time"
-            )
+        with_imports = values.headline == "wall_time"
+        longest_s = 0.0
+        for name, sampled in _samples_by_rank(job, raw, roots):
+            ranks[name] = sampled
+            counts, rounds = while_measuring(sampled, window, with_imports=with_imports)
             for stack, count in counts.items():
-                seconds[stack] += count * one.interval_s
-            longest_s = max(longest_s, rounds * one.interval_s)
+                seconds[stack] += count * sampled.interval_s
+            longest_s = max(longest_s, rounds * sampled.interval_s)
         observed_s += longest_s
     if not seconds:
         raise _NoProfile(
@@ -149,7 +147,20 @@ def _functions(
         )
     document = as_speedscope(jobs[0].label, dict(sorted(ranks.items())))
     replace_file(writer.path / SPEEDSCOPE, json.dumps(writer.secrets.hide(document)))
-    return _stacks(seconds, observed_s, max(one.interval_s for one in ranks.values()))
+    return _stacks(seconds, observed_s, max(sampled.interval_s for sampled in ranks.values()))
+
+
+def _samples_by_rank(
+    job: Recording, raw: Path, roots: Sequence[Path]
+) -> Iterator[tuple[str, Sampled]]:
+    for number, end_file in enumerate(sorted((raw / job.slot.id).glob("*.end"))):
+        facts = json.loads(end_file.read_bytes())
+        try:
+            stacks = end_file.with_suffix(".stacks").read_bytes()
+            sampled = read_sampled(stacks, facts["began"], facts["ended"], [job.job.cwd, *roots])
+        except (OSError, msgspec.DecodeError):
+            raise _NoProfile("py-spy was stopped before it had written its samples") from None
+        yield f"{job.slot.id} rank {facts['rank'] or number}", sampled
 
 
 def _must_have_sampled(log: Path) -> None:
@@ -167,27 +178,28 @@ def _must_have_sampled(log: Path) -> None:
 
 def _stacks(seconds: Mapping[Stack, float], observed_s: float, interval_s: float) -> Stacks:
     frames: dict[Frame, int] = {}
-    stacks = [
-        ([frames.setdefault(Frame(*place), len(frames)) for place in stack], round(spent, 6))
-        for stack, spent in seconds.items()
-    ]
+    stacks = []
+    for stack, spent_s in seconds.items():
+        indexes = [frames.setdefault(Frame(*place), len(frames)) for place in stack]
+        stacks.append((indexes, round(spent_s, 6)))
     return Stacks(observed_s, interval_s, list(frames), stacks)
 
 
 def _operators(jobs: Sequence[Recording], raw: Path, writer: RunWriter) -> Stacks:
-    """Of the first job, and of its rank that gives the rates."""
+    """Return the time in each operator of the first job's rank that gives the rates."""
     _must_have_passed(jobs[0])
-    if not (found := sorted((raw / jobs[0].slot.id).glob("*.operators"))):
+    totals_file = min((raw / jobs[0].slot.id).glob("*.operators"), default=None)
+    if totals_file is None:
         raise _NoProfile("that takes a voir script that uses PyTorch and gives two rates or more")
     masked = MaskedStream(writer.secrets)
     with (
-        found[0].with_suffix(".trace").open("rb") as trace,
+        totals_file.with_suffix(".trace").open("rb") as trace,
         gzip.open(writer.path / TORCH_TRACE, "wb", 3) as kept,
     ):
         while chunk := trace.read(2**20):
             kept.write(masked.feed(chunk))
         kept.write(masked.finish())
-    observed_s, own = json.loads(found[0].read_bytes())
-    return Stacks(
-        observed_s, 0, list(map(Frame, own)), [([at], s) for at, s in enumerate(own.values())]
-    )
+    observed_s, seconds_by_operator = json.loads(totals_file.read_bytes())
+    frames = [Frame(operator) for operator in seconds_by_operator]
+    stacks = [([index], spent_s) for index, spent_s in enumerate(seconds_by_operator.values())]
+    return Stacks(observed_s, 0, frames, stacks)

@@ -26,19 +26,22 @@ _DEEPEST_SCRIPT = 2
 
 
 def programs_of(launch: Launch) -> dict[str, Path]:
-    """Return them by the word that names each, which stays the same when the program moves.
+    """Return each program by the word that names it, which stays the same if it moves.
 
     Any word may name one, since `numactl`, `env` and `sh -c` run what follows them. The words of
     shell scripts count too, because a site's command is often a wrapper.
     """
     benchmark = launch.benchmark
     words = [*benchmark.command, *render_argv(benchmark.argv)] if benchmark.command else []
-    words += benchmark.service.command if benchmark.service else ()
+    if benchmark.service:
+        words += benchmark.service.command
     if not words or benchmark.container:  # an image has a digest of its own
         return {}
     recorded_otherwise = [launch.dirs.code] if benchmark.definition else []
-    recorded_otherwise += [launch.dirs.venv] if launch.has_python else []
-    variables, placeholders = launch.environment({}), launch.placeholders()
+    if launch.has_python:
+        recorded_otherwise.append(launch.dirs.venv)
+    variables = launch.environment({})
+    placeholders = launch.placeholders()
     programs: dict[str, Path] = {}
 
     def search(words: Sequence[str], depth: int) -> None:
@@ -66,7 +69,7 @@ def program_versions(launch: Launch) -> dict[str, str]:
 
 
 def _with_their_parts(words: Sequence[str]) -> Iterator[str]:
-    """A word may be a path with a space in it, or a whole line for a shell."""
+    """Yield each word and its parts, since it may be a path with a space or a line for a shell."""
     for word in words:
         yield word
         if (parts := _WORD.findall(word)) != [word]:
@@ -92,5 +95,9 @@ def _words_in_script(path: Path, previous: str) -> list[str]:
         return []
     text = read_head(path)
     if not (_SHELL.match(text) or path.suffix == ".sh" or _SHELL.match(f"#!{previous}")):
-        text = text.partition("\n")[0] if text.startswith("#!") else ""
-    return [] if "\0" in text else _WORD.findall(_COMMENT.sub("", text).removeprefix("#!"))
+        if not text.startswith("#!"):
+            return []
+        text = text.partition("\n")[0]
+    if "\0" in text:
+        return []
+    return _WORD.findall(_COMMENT.sub("", text).removeprefix("#!"))

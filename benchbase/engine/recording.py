@@ -12,7 +12,7 @@ from benchbase.core.files import read_tail
 from benchbase.core.jobs import Ending, Job
 from benchbase.core.machine import Condition
 from benchbase.core.progress import JobProgress
-from benchbase.core.records import asdict
+from benchbase.core.records import Struct, asdict
 from benchbase.core.text import counted
 from benchbase.core.verdicts import JobVerdict, Reason, Status, failed
 from benchbase.engine.job_folders import as_installed
@@ -45,51 +45,63 @@ from benchbase.store.writer import RunWriter
 _SHOWN_IN_LOGS = (Reason.CRASHED, Reason.KILLED, Reason.TIME_LIMIT, Reason.NO_METRIC)
 
 
+class Circumstances(Struct, frozen=True, kw_only=True):
+    """What surrounds a job, as far as its record and its verdict depend on it."""
+
+    hardware: Hardware
+    meta: dict[str, Any]  # the data of milabench's event of that name
+    busy: list[str] | None  # what else used the machine, or None for a job that will not start
+    server: Server | None
+    mpi_fit: MpiFit
+    changed_input: Callable[[], str | None]  # says at the end why its data cannot be trusted
+
+
 class Recording:
+    """It listens to the job's supervisor, which calls `started`, `received` and `ended`."""
+
     def __init__(
-        self,
-        writer: RunWriter,
-        trial: Trial,
-        slot: Slot,
-        job: Job,
-        meta: dict[str, Any],
-        context: dict[str, Any],
-        hardware: Hardware,
-        server: Server | None = None,
-        fit: MpiFit = MpiFit.UNKNOWN,
-        changed_input: Callable[[], str | None] = lambda: None,
+        self, writer: RunWriter, trial: Trial, slot: Slot, job: Job, circumstances: Circumstances
     ) -> None:
-        """`context` goes into the start event. `changed_input` is asked when the job has ended."""
         writer.begin_attempt(slot.id)
-        self.label, self.slot, self.job = trial.label, slot, job
-        self._benchmark, self._secrets = trial.benchmark, writer.secrets
+        self.label = trial.label
+        self.slot = slot
+        self.job = job
         self.record = writer.manifest.jobs[slot.id]
-        self._entry = job_entry(trial, slot)
-        self._context = {**context, "attempt": self.record.attempt}
-        self._hardware = hardware
-        self._server, self._notes = server, list[str]()
-        if reader := trial.benchmark.reader:
-            self._context["reader"] = {
-                "name": find_reader(reader.name).name,
-                "headline": reader.headline,
-            }
-        if trial.benchmark.mpi:
-            per_node, nodes = trial.ranks_per_node(slot), trial.benchmark.nodes
-            self._context["mpi"] = {"nodes": nodes, "ranks": nodes * per_node, "fit": fit}
-            ranks, cpus = per_node * len(trial.slots), writer.manifest.machine.cpu_count
-            self._notes += [f"{ranks} ranks shared {counted(cpus, 'CPU')}"] if ranks > cpus else []
-        self._path = writer.file(slot.id, "data")
-        self._changed_input = changed_input
-        self._files_before = sources.snapshot(job.cwd, sources.result_files(trial.benchmark))
-        # Now, while no job runs: asking takes a moment.
-        self._before = hardware.conditions(slot.devices) if "busy" in context else {}
-        self._context |= _stored(self._before)
         self.tally = Tally()
-        self._workers = WorkerCount(job)
         self.value: float | None = None
         self.units = ""
+        self._benchmark = trial.benchmark
+        self._secrets = writer.secrets
+        self._circumstances = circumstances
+        self._server = circumstances.server
+        self._mode = writer.manifest.request.mode
+        self._entry = job_entry(trial, slot)
+        self._path = writer.file(slot.id, "data")
+        self._notes = _notes_on_crowding(trial, slot, writer.manifest.machine.cpu_count)
+        self._files_before = sources.snapshot(job.cwd, sources.result_files(trial.benchmark))
+        self._conditions_before: dict[str, Condition] = {}
+        if circumstances.busy is not None:  # asking takes a moment, so it is done while no job runs
+            self._conditions_before = circumstances.hardware.conditions(slot.devices)
+        self._start_fields = self._fields_of_the_start(trial)
+        self._workers = WorkerCount(job)
         self._write("config", self._entry)
-        self._write("meta", meta)
+        self._write("meta", circumstances.meta)
+
+    def _fields_of_the_start(self, trial: Trial) -> dict[str, Any]:
+        """Return the fields of the start event that are known before the job starts."""
+        fields: dict[str, Any] = {}
+        if self._circumstances.busy is not None:
+            fields["busy"] = self._circumstances.busy
+        if self._mode:
+            fields["mode"] = self._mode
+        fields["attempt"] = self.record.attempt
+        if reader := trial.benchmark.reader:
+            fields["reader"] = {"name": find_reader(reader.name).name, "headline": reader.headline}
+        if trial.benchmark.mpi:
+            nodes = trial.benchmark.nodes
+            ranks = nodes * trial.ranks_per_node(self.slot)
+            fields["mpi"] = {"nodes": nodes, "ranks": ranks, "fit": self._circumstances.mpi_fit}
+        return fields | _stored(self._conditions_before)
 
     @property
     def wants_stop(self) -> bool:
@@ -98,8 +110,10 @@ class Recording:
     def progress(self) -> JobProgress:
         rate, units = self.tally.latest_rate or (None, "")
         done = self.tally.progress
-        if (stop := self._benchmark.voir.get("options", {}).get("stop")) and self.tally.rates:
-            done = max(done or 0, min(1, max(s.count for s in self.tally.rates.values()) / stop))
+        rates_wanted = self._benchmark.voir.get("options", {}).get("stop")
+        if rates_wanted and self.tally.rates:
+            rates_given = max(series.count for series in self.tally.rates.values())
+            done = max(done or 0, min(1, rates_given / rates_wanted))
         return JobProgress(self.slot.id, rate, units, done, self.job.timeout_s, self.tally.stage)
 
     def _append(self, lines: bytes) -> None:
@@ -112,7 +126,7 @@ class Recording:
         self._append(events.encode(kind, data, pipe="data" if kind == "data" else None))
 
     def started(self) -> None:
-        start = {"command": self.job.argv, "time": time.time(), **self._context}
+        start = {"command": self.job.argv, "time": time.time(), **self._start_fields}
         caller = as_restored(os.environ, self._benchmark)
         start["variables"] = inherited_variables(caller, self.job.env, self._benchmark.env)
         self._write("start", start)
@@ -139,6 +153,33 @@ class Recording:
         self._close(verdict, {"return_code": 1})
 
     def ended(self, ending: Ending) -> None:
+        """Judge the job, and write its last event."""
+        conditions_after = self._circumstances.hardware.conditions(self.slot.devices)
+        usage = self._usage(ending) | _stored(conditions_after)
+        self.tally.end = {"status": "ending", **usage}
+        values = job_values(self.tally, self._entry)
+        verdict = judge(self.tally, values, ending, self.job.timeout_s)
+        if verdict.status is Status.OK:
+            broken_rule = misplaced_ranks(self.tally) or self._apply_rules()
+            values = job_values(self.tally, self._entry)  # now with those of its rules
+            verdict = (
+                ranks_ran_alone(self.tally)
+                or broken_rule
+                or impossible_headline(values)
+                or untrue_value(values, self.tally)
+                or verdict
+            )
+        verdict = self._in_view_of_its_surroundings(verdict, conditions_after)
+        if verdict.status is Status.OK:
+            verdict.has_value = values.value is not None
+            if values.value:
+                self.value, self.units = values.value.value, values.value.units
+        elif verdict.status.is_failure and verdict.reason_code is not Reason.SERVICE:
+            logs = self._logs_that_may_explain(verdict, gave_a_value=bool(values.value))
+            verdict = with_cause(verdict, logs, own_causes(self._benchmark), self.tally.error)
+        self._close(verdict, usage)
+
+    def _usage(self, ending: Ending) -> dict[str, Any]:
         usage: dict[str, Any] = {
             "return_code": ending.return_code,
             "launched": ending.launched,
@@ -149,44 +190,33 @@ class Recording:
         }
         if any(series.timed_s for series in self.tally.rates.values()):
             usage["workers"] = self._workers.most
-        if self.job.remote:
+        if self.job.remote:  # what we measured is only its launcher's
             usage |= {"cpu_time": None, "peak_memory": None, **self.tally.own_usage}
-        after = self._hardware.conditions(self.slot.devices)
-        usage |= _stored(after)
-        self.tally.end = {"status": "ending", **usage}
-        values = job_values(self.tally, self._entry)
-        verdict = judge(self.tally, values, ending, self.job.timeout_s)
+        return usage
+
+    def _in_view_of_its_surroundings(
+        self, verdict: JobVerdict, conditions_after: dict[str, Condition]
+    ) -> JobVerdict:
+        """Return a failure instead if its GPUs, its data or its server let it down."""
         if verdict.status is Status.OK:
-            broken_rule = misplaced_ranks(self.tally) or self._apply_rules()
-            values = job_values(self.tally, self._entry)
-            verdict = (
-                ranks_ran_alone(self.tally)
-                or broken_rule
-                or impossible_headline(values)
-                or untrue_value(values, self.tally)
-                or verdict
-            )
-        if verdict.status is Status.OK:
-            verdict = corrupted(self._before, after) or verdict
-        if verdict.status is Status.OK and (problem := self._changed_input()):
+            verdict = corrupted(self._conditions_before, conditions_after) or verdict
+        if verdict.status is Status.OK and (problem := self._circumstances.changed_input()):
             verdict = failed(Reason.NOT_SET_UP, problem)
         if self._server and verdict.status is not Status.INTERRUPTED:
-            verdict = self._server.failure(0.1 if verdict.status is Status.OK else 1) or verdict
-        if verdict.status is Status.OK:
-            measure, verdict.has_value = values.value, values.value is not None
-            self.value, self.units = (measure.value, measure.units) if measure else (None, "")
-        elif verdict.status.is_failure and verdict.reason_code is not Reason.SERVICE:
-            logs = [read_tail(self.job.stderr), read_tail(self.job.stdout)]
-            if verdict.reason_code is Reason.FORBIDDEN_TEXT:
-                logs = [verdict.message or ""]
-            elif values.value and verdict.reason_code not in _SHOWN_IN_LOGS:
-                logs = []
-            verdict = with_cause(verdict, logs, own_causes(self._benchmark), self.tally.error)
-        self._close(verdict, usage)
+            wait_s = 0.1 if verdict.status is Status.OK else 1
+            verdict = self._server.failure(wait_s) or verdict
+        return verdict
+
+    def _logs_that_may_explain(self, verdict: JobVerdict, gave_a_value: bool) -> list[str]:
+        if verdict.reason_code is Reason.FORBIDDEN_TEXT:
+            return [verdict.message or ""]
+        if gave_a_value and verdict.reason_code not in _SHOWN_IN_LOGS:
+            return []
+        return [read_tail(self.job.stderr), read_tail(self.job.stdout)]
 
     def _apply_rules(self) -> JobVerdict | None:
-        """Record what the reader and the rules find. Returns the failure, if they make one."""
-        benchmark, job, mode = self._benchmark, self.job, self._context.get("mode")
+        """Record what the reader and the rules find, and return the failure if they make one."""
+        benchmark, job = self._benchmark, self.job
         folder = job.env.get("BENCHBASE_DIR_CODE", "")
         output = rules.Output(
             self.tally,
@@ -204,6 +234,10 @@ class Recording:
                 self._write("reading", stored_reading(rules.apply_reader(benchmark.reader, output)))
             except sources.RuleError as error:
                 return failed(Reason.BAD_METRIC, f"gave no usable result: {error}")
+        return self._apply_metric_rules(output)
+
+    def _apply_metric_rules(self, output: rules.Output) -> JobVerdict | None:
+        benchmark, mode = self._benchmark, self._mode
         problems: dict[str, sources.RuleError] = {}
         for name, rule in benchmark.metrics.items():
             try:
@@ -212,23 +246,32 @@ class Recording:
                 problems[name] = error
         failures = []
         for name, problem in problems.items():
-            rule, text = benchmark.metrics[name], f"the metric '{name}' {problem}"
+            text = f"the metric '{name}' {problem}"
             # A cheap mode need not give a metric, unless its rule names that mode.
-            absence_is_fine = mode and mode not in rule.modes
+            absence_is_fine = mode and mode not in benchmark.metrics[name].modes
             if isinstance(problem, rules.NoMatch) and absence_is_fine:
                 self._write("message", {"message": f"{text} (in mode {mode})"})
             else:
                 failures.append(text)
-        message = f"gave no usable metric: {'; '.join(failures)}"
-        return failed(Reason.BAD_METRIC, message) if failures else None
+        if failures:
+            return failed(Reason.BAD_METRIC, f"gave no usable metric: {'; '.join(failures)}")
+        return None
 
     def _close(self, verdict: JobVerdict, usage: dict[str, Any]) -> None:
-        verdict.has_value &= verdict.status is Status.OK
+        if verdict.status is not Status.OK:
+            verdict.has_value = False
         self._write(
             "end", {"command": self.job.argv, "time": time.time(), **usage, **asdict(verdict)}
         )
         for key, value in asdict(verdict).items():
             setattr(self.record, key, value)
+
+
+def _notes_on_crowding(trial: Trial, slot: Slot, cpu_count: int) -> list[str]:
+    if not trial.benchmark.mpi:
+        return []
+    ranks = trial.ranks_per_node(slot) * len(trial.slots)
+    return [f"{ranks} ranks shared {counted(cpu_count, 'CPU')}"] if ranks > cpu_count else []
 
 
 def _stored(conditions: dict[str, Condition]) -> dict[str, Any]:

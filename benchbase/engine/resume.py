@@ -10,22 +10,22 @@ from benchbase.core.machine import Machine
 from benchbase.core.verdicts import Status
 from benchbase.engine.stored_plan import record_of
 from benchbase.engine.workspace import Candidate
-from benchbase.store.manifest import Manifest
+from benchbase.store.manifest import BenchmarkRecord, Manifest
 from benchbase.store.request import Request
 
 _MAY_CHANGE = ("@scaling", "of_peak", "may_skip", "optional_indexes")
 
 
 def finished_trials(summary: Summary) -> tuple[set[tuple[str, int]], dict[str, list[float]]]:
-    """The trials whose jobs all succeeded, and their values by benchmark."""
+    """Return the trials whose jobs all succeeded, and their values by benchmark."""
     trials: dict[tuple[str, int], list[JobResult]] = defaultdict(list)
     for name, benchmark in summary.benchmarks.items():
         for job in benchmark.jobs:
             trials[name, job.stored.repeat].append(job)
     finished = {key for key, jobs in trials.items() if all(job.status is Status.OK for job in jobs)}
     values: dict[str, list[float]] = defaultdict(list)
-    for key in finished:
-        values[key[0]] += [job.value for job in trials[key] if job.value is not None]
+    for name, repeat in finished:
+        values[name] += [job.value for job in trials[name, repeat] if job.value is not None]
     return finished, values
 
 
@@ -36,31 +36,24 @@ def refuse_changes(
     partly_done: Collection[str] = (),
     machine: Machine | None = None,
 ) -> None:
-    """The hardware has to be the same only where `machine` is given."""
-    stored, names = manifest.benchmarks, [one.benchmark.name for one in candidates]
-    changes = [f"{name} is no longer selected" for name in stored if name not in names]
-    for name, one in zip(names, candidates, strict=True):
-        if name not in stored:
+    """Raise if the run would no longer measure what it began to measure.
+
+    The code has to be the same only for the benchmarks that are `partly_done`, and the hardware
+    only if `machine` is given.
+    """
+    names = [candidate.benchmark.name for candidate in candidates]
+    changes = [f"{name} is no longer selected" for name in manifest.benchmarks if name not in names]
+    for candidate in candidates:
+        name = candidate.benchmark.name
+        stored = manifest.benchmarks.get(name)
+        if stored is None:
             changes.append(f"{name} is new")
             continue
-        records = stored[name], one.workspace.secrets.hide(record_of(one))
-        inputs = (
-            {key: getattr(r, key) for key in ("requirements", "constraints", "pins")}
-            for r in records
-        )
-        entries = ({**record.entry, **dict.fromkeys(_MAY_CHANGE)} for record in records)
-        found = changed_values(*entries) + changed_values(*inputs)
-        changes += [f"{name}: {change}" for change in found]
-        code, kept = one.workspace.code(one.benchmark), stored[name].code
-        if code and kept and name in partly_done:
-            edited = {file for file, _ in kept.files.items() ^ code.source_digests().items()}
-            changes += [
-                f"{name}: {file} changed after its first jobs ran" for file in sorted(edited)
-            ]
-    keys = ("repeat", "mode", "use_current_env")
-    changes += changed_values(
-        *({k: getattr(r, k) for k in keys} for r in (manifest.request, request))
-    )
+        changes += [f"{name}: {change}" for change in _changed_settings(candidate, stored)]
+        if name in partly_done:
+            edited = _edited_files(candidate, stored)
+            changes += [f"{name}: {file} changed after its first jobs ran" for file in edited]
+    changes += changed_values(_options_of(manifest.request), _options_of(request))
     if machine:
         changes += changed_values(manifest.machine.describe(), machine.describe(), path="hardware")
     if changes:
@@ -69,3 +62,34 @@ def refuse_changes(
             f"Cannot resume {manifest.run}: this has changed since it began.{listed}\n"
             "Put it back, or start a new run."
         )
+
+
+def _changed_settings(candidate: Candidate, stored: BenchmarkRecord) -> list[str]:
+    current = candidate.workspace.secrets.hide(record_of(candidate))
+    ignored = dict.fromkeys(_MAY_CHANGE)
+    changes = changed_values({**stored.entry, **ignored}, {**current.entry, **ignored})
+    return changes + changed_values(_packages_of(stored), _packages_of(current))
+
+
+def _packages_of(record: BenchmarkRecord) -> dict[str, object]:
+    return {
+        "requirements": record.requirements,
+        "constraints": record.constraints,
+        "pins": record.pins,
+    }
+
+
+def _options_of(request: Request) -> dict[str, object]:
+    return {
+        "repeat": request.repeat,
+        "mode": request.mode,
+        "use_current_env": request.use_current_env,
+    }
+
+
+def _edited_files(candidate: Candidate, stored: BenchmarkRecord) -> list[str]:
+    code = candidate.workspace.code(candidate.benchmark)
+    if not code or not stored.code:
+        return []
+    differing = stored.code.files.items() ^ code.source_digests().items()
+    return sorted({file for file, _ in differing})

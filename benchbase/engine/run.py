@@ -1,7 +1,7 @@
-"""The run phase: start or resume a run, and see its plan through."""
+"""The run phase: start or resume a run, and carry out its plan."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +28,10 @@ FEWEST_JOBS_FOR_PRECISION = 5
 
 @contextmanager
 def held_run(home: Workspace, path: Path, manifest: Manifest | None = None) -> Iterator[RunWriter]:
-    """A new run with this manifest, or else the one that is there. No other command can write it."""
+    """Yield the writer of a run that no other command can write meanwhile.
+
+    With a manifest the run is new. Without one, it is the run that is at `path`.
+    """
     home.base.create(home.progress)
     if manifest:
         RunWriter.create(path, manifest, home.secrets)
@@ -41,12 +44,13 @@ def held_run(home: Workspace, path: Path, manifest: Manifest | None = None) -> I
 
 
 def start_run(candidates: Sequence[Candidate], request: Request, path: Path) -> None:
-    home, benchmarks = candidates[0].workspace, [one.benchmark for one in candidates]
+    home = candidates[0].workspace
+    benchmarks = [candidate.benchmark for candidate in candidates]
     trials = plan_trials(benchmarks, home.hardware.machine, request.repeat)
     manifest = new_manifest(path.name, request, home.hardware.machine)
     add_to_manifest(manifest, candidates, trials)  # so that it can be resumed from the first moment
     with held_run(home, path, manifest) as writer, Runner(home, writer) as runner:
-        see_through(runner, candidates, request, trials)
+        run_plan(runner, candidates, request, trials)
 
 
 def resume_run(candidates: Sequence[Candidate], request: Request, path: Path) -> None:
@@ -56,29 +60,32 @@ def resume_run(candidates: Sequence[Candidate], request: Request, path: Path) ->
         home.progress.note(f"Resuming {path.name}, with {counted(len(trials), 'trial')} to go")
         writer.manifest.state = State.RUNNING
         with Runner(home, writer, values) as runner:
-            see_through(runner, candidates, request, trials)
+            run_plan(runner, candidates, request, trials)
 
 
 def remaining_trials(
     candidates: Sequence[Candidate], request: Request, path: Path
 ) -> tuple[list[Trial], dict[str, list[float]]]:
-    """The trials of a run that lack a good result, and the values of those that have one."""
-    manifest, machine = load_manifest(path / MANIFEST), candidates[0].workspace.hardware.machine
+    """Return the trials of a run that lack a good result, and the values of those that have one."""
+    manifest = load_manifest(path / MANIFEST)
+    machine = candidates[0].workspace.hardware.machine
     finished, values = finished_trials(summarize(path))
     planned = dict.fromkeys((job.benchmark, job.repeat) for job in manifest.jobs.values())
     left = [trial for trial in planned if trial not in finished]
-    refuse_changes(candidates, request, manifest, {n for n, _ in left if values.get(n)}, machine)
+    partly_done = {name for name, _ in left if values.get(name)}
+    refuse_changes(candidates, request, manifest, partly_done, machine)
     by_name = {benchmark.name: benchmark for _, benchmark in candidates}
     return [plan_trial(by_name[name], machine, repeat) for name, repeat in left], values
 
 
-def see_through(
+def run_plan(
     runner: Runner,
     candidates: Sequence[Candidate],
     request: Request,
     trials: Sequence[Trial],
     node: str | None = None,
 ) -> None:
+    """Set up and run the trials, then any further repeats and profiles that were asked for."""
     runner.add(candidates, trials)
     runner.set_up(trials)
     deadline = time.monotonic() + request.budget_s
@@ -97,24 +104,35 @@ def _repeat_until_precise(
     deadline: float,
     node: str | None,
 ) -> None:
-    manifest, target = runner.writer.manifest, request.precision or 0
-    repeats = Counter(name for name, _ in {(j.benchmark, j.repeat) for j in manifest.jobs.values()})
-    queue = [one for one in candidates if runner.values[one.benchmark.name]]
-    # It grows. Each takes one turn at a time, but one that reuses its server keeps its turn.
-    for position, one in enumerate(queue):
-        name = one.benchmark.name
-        notes = manifest.benchmarks[name].notes = []
+    """Give the benchmarks one more repeat in turn. One that reuses its server keeps its turn."""
+    manifest = runner.writer.manifest
+    target = request.precision or 0
+    planned = {(job.benchmark, job.repeat) for job in manifest.jobs.values()}
+    repeats = Counter(name for name, _ in planned)
+    queue = deque(candidate for candidate in candidates if runner.values[candidate.benchmark.name])
+    while queue:
+        candidate = queue.popleft()
+        name = candidate.benchmark.name
+        record = manifest.benchmarks[name]
+        record.notes = []
         values = runner.values[name]
         if len(values) >= FEWEST_JOBS_FOR_PRECISION and relative_half_width(values) <= target:
             continue
         if repeats[name] >= request.max_repeats or time.monotonic() >= deadline:
-            notes.append(f"the budget ended before the interval reached ±{target * 100:g}%")
-            runner.home.progress.warn(f"{name}: {notes[0]}")
+            note = f"the budget ended before the interval reached ±{target * 100:g}%"
+            record.notes.append(note)
+            runner.home.progress.warn(f"{name}: {note}")
             continue
-        trial = plan_trial(one.benchmark, runner.home.hardware.machine, repeats[name], node=node)
+        trial = plan_trial(
+            candidate.benchmark, runner.home.hardware.machine, repeats[name], node=node
+        )
         repeats[name] += 1
-        runner.add([one], [trial])
+        runner.add([candidate], [trial])
         runner.writer.save()
         recordings = runner.run([trial], f"repeat {repeats[name]} of {name}")
-        if all(recording.record.status is Status.OK for recording in recordings):
-            queue.insert(position + 1 if reuses_its_server(one.benchmark) else len(queue), one)
+        if any(recording.record.status is not Status.OK for recording in recordings):
+            continue
+        if reuses_its_server(candidate.benchmark):
+            queue.appendleft(candidate)
+        else:
+            queue.append(candidate)

@@ -6,9 +6,8 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 from benchbase.core import interrupts
 from benchbase.core.errors import PhaseError
@@ -24,7 +23,7 @@ from benchbase.engine.jobs import make_job
 from benchbase.engine.kept_projects import keep_projects
 from benchbase.engine.mpi_libraries import mpi_fit
 from benchbase.engine.prepare import overwritten_data
-from benchbase.engine.recording import Recording
+from benchbase.engine.recording import Circumstances, Recording
 from benchbase.engine.service import Server
 from benchbase.engine.setup import Ready, Setup
 from benchbase.engine.stored_plan import add_to_manifest
@@ -45,6 +44,7 @@ from benchbase.store.milabench import meta_event_data
 from benchbase.store.writer import RunWriter
 
 _NEARLY_FULL_BYTES = 256 * 1024
+_MOST_EXPLAINED = 2  # of the jobs that fail at once
 StopWhen = Callable[[Tally], bool] | None
 Folders = Mapping[str, FolderCopy]  # by job
 
@@ -60,7 +60,9 @@ class Runner:
         failed_setups: dict[str, str] | None = None,
     ) -> None:
         """`failed_setups` says why benchmarks could not be set up elsewhere, so as not to retry."""
-        self.home, self.writer, self._failed_setups = home, writer, failed_setups
+        self.home = home
+        self.writer = writer
+        self._failed_setups = failed_setups
         self.values = defaultdict(list, values or {})  # of the good jobs, by label
         self.wall_s: dict[str, float] = {}  # of the latest trial, by label
         self._setups: dict[str, Setup] = {}  # by label
@@ -75,13 +77,17 @@ class Runner:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # With the disk full this write may fail too; readers then find the run cut off.
-        with self._held, interrupts.deferred(), suppress(*([OSError] if kind else [])):
-            self._stop_servers()
-            self.writer.finish(State.INTERRUPTED if kind else State.COMPLETE)
+        with self._held, interrupts.deferred():
+            try:
+                self._stop_servers()
+                self.writer.finish(State.INTERRUPTED if kind else State.COMPLETE)
+            except OSError:
+                # With the disk full this write fails too. Readers then find the run cut off.
+                if kind is None:
+                    raise
 
     def beside(self, writer: RunWriter) -> "Runner":
-        """For another run, with what this one has set up."""
+        """Return a runner for another run, which reuses what this one has set up."""
         self._stop_servers()
         self._folders.close()
         other = Runner(self.home, writer, failed_setups=self._failed_setups)
@@ -90,32 +96,32 @@ class Runner:
 
     def add(self, candidates: Sequence[Candidate], trials: Sequence[Trial]) -> None:
         """Enter trials of these candidates into the run's plan."""
-        known = {id(setup.workspace): setup for setup in self._setups.values()}
+        by_workspace = {id(setup.workspace): setup for setup in self._setups.values()}
         for workspace, benchmark in candidates:
-            fresh = Setup(workspace, failed=self._failed_setups)
-            self._setups[benchmark.label] = known.setdefault(id(workspace), fresh)
+            if id(workspace) not in by_workspace:
+                by_workspace[id(workspace)] = Setup(workspace, failed=self._failed_setups)
+            self._setups[benchmark.label] = by_workspace[id(workspace)]
             self.writer.manifest.machine = with_features(self.writer.manifest.machine, benchmark)
         add_to_manifest(self.writer.manifest, candidates, trials)
         self.writer.changed()
 
     def set_up(self, trials: Sequence[Trial]) -> None:
         """Install and prepare everything first, so that a mistake shows before hours of running."""
-        for label, trial in {t.label: t for t in trials if not t.skip_reason}.items():
+        benchmarks = {trial.label: trial.benchmark for trial in trials if not trial.skip_reason}
+        for label, benchmark in benchmarks.items():
+            setup = self._setups[label]
+            record = self.writer.manifest.benchmarks[label]
             try:
-                with self._setups[label].ready(trial.benchmark):
-                    dataset = measure_dataset(self._setups[label].workspace, trial.benchmark)
-                    record = self.writer.manifest.benchmarks[label]
-                    record.dataset = dataset
-                    record.prepared = prepared_fingerprint(
-                        self._setups[label].workspace, trial.benchmark
-                    )
+                with setup.ready(benchmark):
+                    record.dataset = measure_dataset(setup.workspace, benchmark)
+                    record.prepared = prepared_fingerprint(setup.workspace, benchmark)
             except PhaseError as error:
                 self._report(error)
 
     def run(
         self, trials: Sequence[Trial], title: str, stop_when: StopWhen = None
     ) -> list[Recording]:
-        """Run the trials' jobs at once, and again as `retries` allows. Returns the last attempt."""
+        """Run the trials' jobs at once, and again as `retries` allows. Return the last attempt."""
         self._stop_servers(but_those_of=trials)
         if reason := trials[0].skip_reason:
             self.home.progress.note(f"{title}: skipped: {reason}")
@@ -131,9 +137,9 @@ class Runner:
                     self._record_software(trial, ready)
                     held.callback(setup.share_what_was_made, trial.benchmark)
                 recordings = self._attempt(trials, title, stop_when)
-                # All of them: a job's speed depends on the jobs that run beside it.
+                # All of them run again, since a job's speed depends on the jobs that run beside it.
                 for retry in range(1, trials[0].benchmark.retries + 1):
-                    if any(r.record.status.is_failure for r in recordings):
+                    if _failures(recordings):
                         self._stop_servers()
                         recordings = self._attempt(trials, f"{title}, retry {retry}", stop_when)
         except PhaseError as error:
@@ -152,7 +158,10 @@ class Runner:
                 self._servers.pop(label).stop()
 
     def _stop_used_servers(self) -> None:
-        """One that has never worked stays failed, so that no repeat waits for it in vain."""
+        """Stop the servers that are not reused.
+
+        One that has never worked stays failed, so that no repeat waits for it in vain.
+        """
         for label, server in list(self._servers.items()):
             if reuses_its_server(server.benchmark):
                 continue
@@ -163,26 +172,37 @@ class Runner:
     def _start_servers(
         self, trials: Sequence[Trial], busy: list[str], folders: Folders
     ) -> JobVerdict | None:
+        """Start those that are not running, and return the failure of the first that has one."""
         for trial in trials:
             if not trial.benchmark.service:
                 continue
-            of_its_jobs = [folders[slot.id] for slot in trial.slots if slot.id in folders]
+            job_folders = [folders[slot.id] for slot in trial.slots if slot.id in folders]
             if trial.label not in self._servers:
-                # Result files can be traced to a job only where nothing else writes.
-                is_apart = reuses_its_server(trial.benchmark) or result_files(trial.benchmark)
-                shared = of_its_jobs[0] if len(of_its_jobs) == 1 and not is_apart else None
-                workspace = self._setups[trial.label].workspace
-                self._servers[trial.label] = Server(
-                    workspace, trial, self.writer.path, busy, self._folders, shared
-                )
+                self._servers[trial.label] = self._new_server(trial, busy, job_folders)
                 self._servers[trial.label].start()
             server = self._servers[trial.label]
             if failure := server.failure():
                 return failure
-            for folder in of_its_jobs:
+            for folder in job_folders:
                 if server.folder and server.folder is not folder:
                     folder.show_files_of(server.folder)
         return None
+
+    def _new_server(self, trial: Trial, busy: list[str], job_folders: list[FolderCopy]) -> Server:
+        # Result files can be traced to a job only where nothing else writes.
+        needs_its_own_folder = (
+            len(job_folders) != 1
+            or reuses_its_server(trial.benchmark)
+            or result_files(trial.benchmark)
+        )
+        return Server(
+            self._setups[trial.label].workspace,
+            trial,
+            self.writer.path,
+            busy=busy,
+            folders=self._folders,
+            shared_folder=None if needs_its_own_folder else job_folders[0],
+        )
 
     def _report(self, error: PhaseError) -> None:
         if error not in self._reported:
@@ -190,9 +210,12 @@ class Runner:
             self.home.progress.note(str(error))
 
     def _record_software(self, trial: Trial, ready: Ready) -> None:
-        manifest, workspace = self.writer.manifest, self._setups[trial.label].workspace
+        """Store what the trial runs, and raise if its earlier jobs ran something else."""
+        manifest = self.writer.manifest
+        workspace = self._setups[trial.label].workspace
         record = manifest.benchmarks[trial.label]
-        key, code = digest(asdict(ready.software)), digest(ready.code)
+        key = digest(asdict(ready.software))
+        code = digest(ready.code)
         wanted = workspace.environment(trial.benchmark)
         stored = manifest.environments.get(record.environment or "")
         if stored and not wanted:  # the first release made one also where nothing used it
@@ -207,16 +230,20 @@ class Runner:
                 f"The code, programs, packages or modules of {trial.label} changed after its first jobs "
                 "ran, so more jobs would measure something else. Start a new run."
             )
-        definition, dirs = trial.benchmark.definition, workspace.dirs(trial.benchmark)
+        definition = trial.benchmark.definition
+        dirs = workspace.dirs(trial.benchmark)
         if definition:
             copied = [name for name in ready.code if not (dirs.code / name).is_symlink()]
             keep_code(self.writer.path, code, dirs.code, copied, workspace.secrets)
         if wanted:
             record.index_options = wanted.options
-            record.sources, record.builds = direct_sources(dirs.venv), builds(dirs.venv)
+            record.sources = direct_sources(dirs.venv)
+            record.builds = builds(dirs.venv)
             record.projects = keep_projects(workspace, wanted, record.sources, self.writer.path)
-        manifest.environments[key], record.environment = ready.software, key
-        record.notes, record.outside = list(ready.doubts), ready.outside
+        manifest.environments[key] = ready.software
+        record.environment = key
+        record.notes = list(ready.doubts)
+        record.outside = ready.outside
         record.code = Code(
             code, ready.code, **(commit_of(definition, dirs.base) if definition else {})
         )
@@ -226,38 +253,30 @@ class Runner:
             self.writer.changed()  # a search has too many variants to save the run for each
 
     def _recordings(
-        self, trials: Sequence[Trial], context: dict[str, Any], folders: Folders
+        self, trials: Sequence[Trial], busy: list[str] | None, folders: Folders
     ) -> list[Recording]:
+        """Begin an attempt at each job. `busy` is None for jobs that will not start."""
         meta = meta_event_data(self.home.hardware.machine, time.time())
-        if mode := self.writer.manifest.request.mode:
-            context = {**context, "mode": mode}
         recordings = []
         for trial in trials:
             workspace = self._setups[trial.label].workspace
-            changed_input = partial(self._changed_input, trial)
             server = self._servers.get(trial.label)
+            port = server.port if server else None
             for slot in trial.slots:
-                port = server.port if server else None
                 folder = folders[slot.id].path if slot.id in folders else None
-                job = make_job(workspace, trial, slot, self.writer.path, port, folder)
+                job = make_job(workspace, trial, slot, self.writer.path, port=port, folder=folder)
                 fit = MpiFit.UNKNOWN
-                if "busy" in context:  # it is about to run
+                if busy is not None:
                     fit = mpi_fit(workspace, trial.benchmark, job.cwd, job.env)
-                hardware = self.home.hardware
-                recordings.append(
-                    Recording(
-                        self.writer,
-                        trial,
-                        slot,
-                        job,
-                        meta,
-                        context,
-                        hardware,
-                        server,
-                        fit,
-                        changed_input,
-                    )
+                circumstances = Circumstances(
+                    hardware=self.home.hardware,
+                    meta=meta,
+                    busy=busy,
+                    server=server,
+                    mpi_fit=fit,
+                    changed_input=partial(self._changed_input, trial),
                 )
+                recordings.append(Recording(self.writer, trial, slot, job, circumstances))
         return recordings
 
     def _changed_input(self, trial: Trial) -> str | None:
@@ -266,7 +285,8 @@ class Runner:
         return problem or overwritten_data(workspace, trial.benchmark)
 
     def _not_started(self, trials: Sequence[Trial], verdict: JobVerdict) -> list[Recording]:
-        recordings, message = self._recordings(trials, {}, {}), verdict.message or ""
+        recordings = self._recordings(trials, busy=None, folders={})
+        message = verdict.message or ""
         for recording in recordings:
             recording.job.stderr.write_text(self.home.secrets.hide(f"{message}\n"))
             summary = [line for line in message.splitlines() if not line.startswith("  |")]
@@ -299,49 +319,59 @@ class Runner:
     def _run_jobs(
         self, trials: Sequence[Trial], title: str, stop_when: StopWhen, folders: Folders
     ) -> list[Recording]:
-        workspace, progress = self.home, self.home.progress
-        devices = list(
-            dict.fromkeys(d for trial in trials for slot in trial.slots for d in slot.devices)
-        )
+        progress = self.home.progress
+        slots = [slot for trial in trials for slot in trial.slots]
+        devices = list(dict.fromkeys(device for slot in slots for device in slot.devices))
         servers = list(self._servers.values())  # they would pass for a disturbance
-        busy = servers[0].busy if servers else disturbances(workspace.hardware, devices)
+        busy = servers[0].busy if servers else disturbances(self.home.hardware, devices)
         if no_service := self._start_servers(trials, busy, folders):
             progress.note(f"{title}: {no_service.message}")
             return self._not_started(trials, no_service)
-        recordings = self._recordings(trials, {"busy": busy}, folders)
-        sampler = Sampler(workspace.hardware.vendor, devices)
-
-        def tick() -> None:
-            running = [r for r in recordings if not r.record.status.has_ended]
-            if sampler.sample():
-                for recording in running:
-                    if recording.slot.devices:
-                        recording.sampled(sampler.record(recording.slot.devices))
-            for recording in running:
-                recording.count_workers()
-                if stop_when and not recording.wants_stop and stop_when(recording.tally):
-                    recording.abandon()
-            progress.update([recording.progress() for recording in running])
-            self.writer.save_if_due()
-
+        recordings = self._recordings(trials, busy, folders)
+        sampler = Sampler(self.home.hardware.vendor, devices)
         self.writer.changed()
         progress.begin(title)
         try:
-            supervise([(r.job, r) for r in recordings], workspace.secrets, tick)
+            supervise(
+                [(recording.job, recording) for recording in recordings],
+                self.home.secrets,
+                partial(self._look_at_running_jobs, recordings, sampler, stop_when),
+            )
         except BaseException:
             progress.end("interrupted")
             raise
         progress.end(_outcome(recordings))
-        for failure in [r for r in recordings if r.record.status.is_failure][:2]:
+        for failure in _failures(recordings)[:_MOST_EXPLAINED]:
             progress.note(_explain(failure))
             if shutil.disk_usage(self.writer.path).free < _NEARLY_FULL_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.writer.path))
         self.writer.changed()
         return recordings
 
+    def _look_at_running_jobs(
+        self, recordings: list[Recording], sampler: Sampler, stop_when: StopWhen
+    ) -> None:
+        running = [recording for recording in recordings if not recording.record.status.has_ended]
+        if sampler.sample():
+            for recording in running:
+                if recording.slot.devices:
+                    recording.sampled(sampler.record(recording.slot.devices))
+        for recording in running:
+            recording.count_workers()
+            if stop_when and not recording.wants_stop and stop_when(recording.tally):
+                recording.abandon()
+        self.home.progress.update([recording.progress() for recording in running])
+        self.writer.save_if_due()
+
+
+def _failures(recordings: list[Recording]) -> list[Recording]:
+    return [recording for recording in recordings if recording.record.status.is_failure]
+
 
 def _outcome(recordings: list[Recording]) -> str:
-    if bad := [r.record.status for r in recordings if r.record.status is not Status.OK]:
+    """Return the words that end an attempt's line of progress."""
+    statuses = [recording.record.status for recording in recordings]
+    if bad := [status for status in statuses if status is not Status.OK]:
         share = f" ({len(bad)} of {counted(len(recordings), 'job')})" if len(recordings) > 1 else ""
         return f"{bad[0]}{share}"
     values = [recording.value for recording in recordings if recording.value is not None]
@@ -353,6 +383,7 @@ def _outcome(recordings: list[Recording]) -> str:
 def _explain(failure: Recording) -> str:
     record = failure.record
     lines = [f"{failure.slot.id} {(record.message or '').rstrip('.')}."]
-    lines += [f"Cause: {record.cause}. {record.remedy}"] if record.cause else []
+    if record.cause:
+        lines.append(f"Cause: {record.cause}. {record.remedy}")
     lines += [f"  | {line}" for line in last_lines(read_tail(failure.job.stderr))]
     return "\n".join([*lines, f"Log: {failure.job.stderr}"])

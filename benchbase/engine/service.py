@@ -30,35 +30,43 @@ _PROBE_TIMEOUT_S = 2
 
 
 class Server:
-    """It is also the supervisor's listener, in a thread that keeps the log moving."""
+    """One start of an entry's service.
+
+    It is also the listener of its supervisor, which runs in a thread to keep the log moving.
+    """
 
     def __init__(
         self,
         workspace: Workspace,
         trial: Trial,
         run: Path,
+        *,
         busy: list[str],
         folders: JobFolders,
         shared_folder: FolderCopy | None,
     ) -> None:
         """`busy` is what used the machine before it did. `shared_folder` is that of its job."""
         assert trial.benchmark.service
-        self.benchmark, self.busy, self.port = trial.benchmark, busy, free_port()
-        self.wants_stop = self.was_ready = False
-        self._workspace, self._settings = workspace, trial.benchmark.service
+        self.benchmark = trial.benchmark
+        self.busy = busy
+        self.port = free_port()
+        self.wants_stop = False
+        self.was_ready = False
+        self._workspace = workspace
+        self._settings = trial.benchmark.service
         self._problem: str | None = None
         name = f"{trial.slots[0].id.rpartition('.')[0]}.service"
-        self.log = next(p for n in itertools.count() if not (p := run / f"{name}.{n}.log").exists())
+        self.log = _unused_log(run, name)
         self._held = ExitStack()
         self.folder = shared_folder or self._held.enter_context(
             folders.lent(workspace, trial.benchmark, self.log.stem)
         )
         path = self.folder.path if self.folder else None
-        self._launch = launch = workspace.launch(trial.benchmark, self.port, path)
+        self._launch = workspace.launch(trial.benchmark, self.port, path)
         devices = tuple(dict.fromkeys(device for slot in trial.slots for device in slot.devices))
-        argv = tuple(launch.words_of(self._settings.command))
-        env = launch.environment(workspace.hardware.selection(devices))
-        job = Job(name, argv, env, launch.dirs.code, self.log, self.log)
+        argv = tuple(self._launch.words_of(self._settings.command))
+        env = self._launch.environment(workspace.hardware.selection(devices))
+        job = Job(name, argv, env, self._launch.dirs.code, stdout=self.log, stderr=self.log)
         self._job = contained(workspace, trial.benchmark, job, path)
         self._thread = threading.Thread(target=self._supervise, daemon=True)
 
@@ -80,8 +88,9 @@ class Server:
             self._problem = describe_exit(ending.return_code) + hint
 
     def start(self) -> None:
-        """Returns once it is ready, or has a `failure`."""
-        progress, deadline = self._workspace.progress, time.monotonic() + self._settings.timeout
+        """Start the server, and wait until it is ready or has a `failure`."""
+        progress = self._workspace.progress
+        deadline = time.monotonic() + self._settings.timeout
         self.log.touch()
         if self._is_ready():  # the jobs would measure some other server
             self._problem = "was not started, since another server already answers at its address"
@@ -115,7 +124,10 @@ class Server:
         return False
 
     def failure(self, wait_s: float = 0) -> JobVerdict | None:
-        """For its jobs, if it has died or never got ready. Its death takes a moment to show."""
+        """Return the verdict for its jobs if it has died or never got ready.
+
+        Its death takes a moment to show, which `wait_s` allows for.
+        """
         if wait_s and self._thread.is_alive():
             self._thread.join(wait_s)
         if not self._problem:
@@ -132,8 +144,16 @@ class Server:
                 self._thread.join()
 
 
+def _unused_log(run: Path, name: str) -> Path:
+    logs = (run / f"{name}.{number}.log" for number in itertools.count())
+    return next(log for log in logs if not log.exists())
+
+
 def _answers(address: str) -> bool:
-    """With success, since a server that is still loading answers 503. No proxy is asked."""
+    """Tell whether an address answers with success, without asking a proxy.
+
+    A server that is still loading answers 503.
+    """
     from http.client import HTTPException
     from urllib.request import ProxyHandler, build_opener
 

@@ -32,6 +32,8 @@ from benchbase.suite.model import Benchmark
 
 
 class Ready(NamedTuple):
+    """What a benchmark is about to run with."""
+
     code: dict[str, str]  # each file's digest
     software: Software
     build: str | None = None  # a digest of all that it was built from
@@ -40,7 +42,10 @@ class Ready(NamedTuple):
 
 
 class Setup:
-    """Locks are taken in the order bundle, environment, code, data, so no two commands deadlock."""
+    """Installs, builds and prepares the benchmarks of one workspace, each only once.
+
+    Locks are taken in the order bundle, environment, code, data, so no two commands deadlock.
+    """
 
     def __init__(
         self,
@@ -50,8 +55,9 @@ class Setup:
         failed: dict[str, str] | None = None,
     ) -> None:
         self.workspace = workspace
-        self._redo_install, self._redo_prepare = redo_install, redo_prepare
-        self._settled: set[object] = set()
+        self._redo_install = redo_install
+        self._redo_prepare = redo_prepare
+        self._settled: set[object] = set()  # what this command has made
         self._failures: dict[object, PhaseError] = {
             name: PhaseError(why) for name, why in (failed or {}).items()
         }
@@ -60,14 +66,16 @@ class Setup:
 
     @contextmanager
     def ready(self, benchmark: Benchmark, prepare: bool = True) -> Iterator[Ready]:
+        """Bring the benchmark up to date, and keep other commands from changing it in the block."""
         workspace = self.workspace
         if benchmark.label in self._failures:
             raise self._failures[benchmark.label]
-        image = (
-            image_digest(benchmark.container, workspace.base.cache) if benchmark.container else None
-        )
+        image = None
+        if benchmark.container:
+            image = image_digest(benchmark.container, workspace.base.cache)
         dirs = workspace.dirs(benchmark)
-        environment, code = workspace.environment(benchmark), workspace.code(benchmark)
+        environment = workspace.environment(benchmark)
+        code = workspace.code(benchmark)
         workspace.load_modules(benchmark)
         software = Software(image=image)
         with ExitStack() as held:
@@ -85,27 +93,41 @@ class Setup:
                     held.enter_context(self._environment(environment))
                 packages = venv.installed_packages(dirs.venv)
                 software = Software(venv.python_version(dirs.venv), packages, image)
-            built_from, doubts = None, []
-            if benchmark.build:
-                build = self._build_of(benchmark, software)
-                held.enter_context(self._compiled(benchmark, build))
-                software.tools, built_from = build.versions(), build.fingerprint()
-                doubts = build.doubts()
-            elif code:
-                held.enter_context(self._copied(benchmark, code))
-                if environment and environment.projects and not environment.image:
-                    code.add_built(venv.installed_files(dirs.venv, environment.projects))
+            built_from, doubts = self._hold_code(held, benchmark, software)
             held.enter_context(without_strays(workspace, benchmark))
             self._add_site_software(benchmark, software)
             ready = Ready(code.digests() if code else {}, software, built_from, doubts)
             learn_from_credentials(workspace.secrets, dirs.code, ready.code)
-            if (benchfile := workspace.benchfile(benchmark)) and "install" in benchfile.hooks:
-                hook = InstallHook(workspace, benchmark, benchfile, ready.code)
-                what = f"the install hook of {benchmark.name}"
-                held.enter_context(self._built((dirs.code, "hook"), what, hook.is_done, hook.run))
+            self._hold_install_hook(held, benchmark, ready)
             if prepare and code:
                 held.enter_context(self._data(benchmark, ready))
             yield ready._replace(outside=self._outside(benchmark, software))
+
+    def _hold_code(
+        self, held: ExitStack, benchmark: Benchmark, software: Software
+    ) -> tuple[str | None, list[str]]:
+        """Build or copy the code. Return the fingerprint of a build, and any doubts about it."""
+        workspace = self.workspace
+        if benchmark.build:
+            build = self._build_of(benchmark, software)
+            held.enter_context(self._compiled(benchmark, build))
+            software.tools = build.versions()
+            return build.fingerprint(), build.doubts()
+        if code := workspace.code(benchmark):
+            held.enter_context(self._copied(benchmark, code))
+            environment = workspace.environment(benchmark)
+            if environment and environment.projects and not environment.image:
+                prefix = workspace.dirs(benchmark).venv
+                code.add_built(venv.installed_files(prefix, environment.projects))
+        return None, []
+
+    def _hold_install_hook(self, held: ExitStack, benchmark: Benchmark, ready: Ready) -> None:
+        benchfile = self.workspace.benchfile(benchmark)
+        if benchfile and "install" in benchfile.hooks:
+            hook = InstallHook(self.workspace, benchmark, benchfile, ready.code)
+            key = (self.workspace.dirs(benchmark).code, "hook")
+            what = f"the install hook of {benchmark.name}"
+            held.enter_context(self._built(key, what, hook.is_done, hook.run))
 
     def _outside(self, benchmark: Benchmark, software: Software) -> Outside:
         def without_secrets(digests: dict[str, str]) -> dict[str, str]:
@@ -165,6 +187,7 @@ class Setup:
     def _built(
         self, key: object, what: str, is_current: Callable[[], bool], build: Callable[[], None]
     ) -> AbstractContextManager[None]:
+        """Build unless it is current, and hold the lock of `key` against other builders."""
         return built(
             self._lock_path(key),
             what,
@@ -174,7 +197,7 @@ class Setup:
         )
 
     def _once(self, key: object, build: Callable[[], None]) -> None:
-        """What has failed is not tried again for each benchmark that needs it."""
+        """Build, but do not try what has failed again for each benchmark that needs it."""
         if key in self._failures:
             raise self._failures[key]
         try:
@@ -213,11 +236,15 @@ class Setup:
         if key in self._settled:
             return
         wanted = environment.needs[benchmark.definition].requirements
-        lines = [*wanted.named, *([] if benchmark.command else [LAUNCHER])]
+        lines = list(wanted.named)
+        if not benchmark.command:
+            lines.append(LAUNCHER)
         with Lock(self._lock_path(prefix), self.workspace.progress) as lock:
             lock.take(str(prefix))
             present = venv.installed_packages(prefix)
-            projects = [p for p in environment.constraints.direct if Path(p).name not in present]
+            projects = [
+                line for line in environment.constraints.direct if Path(line).name not in present
+            ]
             editable = venv.editable_folders(prefix) if wanted.direct else set()
             direct = [line for line in wanted.direct if local_path(line) not in editable]
             if missing := venv.unsatisfied(prefix, lines) + direct + projects:
@@ -229,7 +256,8 @@ class Setup:
         preparation = Preparation(
             workspace, benchmark, ready.code, ready.software.packages, ready.build
         )
-        data = (dirs := workspace.dirs(benchmark)).data
+        dirs = workspace.dirs(benchmark)
+        data = dirs.data
         key = (data, benchmark.name)
 
         def is_current() -> bool:
@@ -246,8 +274,8 @@ class Setup:
 
         # Entries that overwrite each other's files take turns, also from other nodes.
         lock = self._lock_path((data, None) if preparation.data.is_contested() else key)
-        what, progress = f"the data of {benchmark.name}", workspace.progress
-        return built(lock, what, is_current, lambda: self._once(key, build), progress)
+        what = f"the data of {benchmark.name}"
+        return built(lock, what, is_current, lambda: self._once(key, build), workspace.progress)
 
 
 def set_up_all(
@@ -256,9 +284,12 @@ def set_up_all(
     redo_install: bool = False,
     redo_prepare: bool = False,
 ) -> dict[str, str]:
-    """Without running them. Returns, by label, why any could not be installed or prepared."""
+    """Set the candidates up without running them, and return by label why any failed."""
     failures: dict[str, str] = {}
-    setups = {id(w): Setup(w, redo_install, redo_prepare) for w, _ in candidates}
+    setups = {
+        id(workspace): Setup(workspace, redo_install=redo_install, redo_prepare=redo_prepare)
+        for workspace, _ in candidates
+    }
     for workspace, benchmark in candidates:
         try:
             with setups[id(workspace)].ready(benchmark, prepare):

@@ -16,6 +16,10 @@ from benchbase.execution.supervisor import supervise
 from benchbase.metrics.causes import Known, cause_of_ending, find_cause
 from benchbase.store.sharing import is_shared
 
+_COMPILER_ERROR = re.compile(
+    r"(?m)^\S+[:(]\d+\S* (fatal )?error\b.{0,300}|\bundefined reference.{0,200}"
+)
+
 
 class StepError(PhaseError):
     def __init__(self, message: str, output: str) -> None:
@@ -36,37 +40,41 @@ class Step:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        failure = "failed" if kind and issubclass(kind, Exception) else "interrupted"
-        self._workspace.progress.end(failure if kind else "done")
+        if kind is None:
+            outcome = "done"
+        elif issubclass(kind, Exception):
+            outcome = "failed"
+        else:
+            outcome = "interrupted"
+        self._workspace.progress.end(outcome)
 
     def job(self, argv: list[str], env: Mapping[str, str], cwd: Path) -> Job:
         return Job(self._title, tuple(argv), env, cwd, stdout=self.log, stderr=self.log)
 
     def run(self, job: Job, causes: tuple[Known, ...] = (), is_installer: bool = False) -> None:
+        """Run one process, and raise a StepError that explains it if it fails."""
         workspace = self._workspace
         offset = self.log.stat().st_size if self.log.exists() else 0
         [ending] = supervise([(job, None)], workspace.secrets, workspace.progress.update)
-        if ending.return_code:
-            output = read_tail(self.log, min(64 * 1024, self.log.stat().st_size - offset))
-            # An installer that cannot reach its index ends by saying that it found no package.
-            known = find_cause(output) if is_installer else cause_of_ending([output], causes)
-            # A compiler's first error is the one to mend, and may be far from the end.
-            error = re.search(
-                r"(?m)^\S+[:(]\d+\S* (fatal )?error\b.{0,300}|\bundefined reference.{0,200}", output
-            )
-            lines = [
-                f"{self._title} failed: it {describe_exit(ending.return_code)}.",
-                *([printable(error[0])] if error else []),
-                *([f"Cause: {known.cause}. {known.remedy}"] if known else []),
-                *(f"  | {line}" for line in last_lines(_without_tool_traceback(output))),
-                f"Log: {self.log}",
-            ]
-            raise StepError("\n".join(lines), output)
+        if not ending.return_code:
+            return
+        output = read_tail(self.log, min(64 * 1024, self.log.stat().st_size - offset))
+        lines = [f"{self._title} failed: it {describe_exit(ending.return_code)}."]
+        # A compiler's first error is the one to mend, and may be far from the end.
+        if first_error := _COMPILER_ERROR.search(output):
+            lines.append(printable(first_error[0]))
+        # An installer that cannot reach its index ends by saying that it found no package.
+        known = find_cause(output) if is_installer else cause_of_ending([output], causes)
+        if known:
+            lines.append(f"Cause: {known.cause}. {known.remedy}")
+        lines += [f"  | {line}" for line in last_lines(_without_tool_traceback(output))]
+        lines.append(f"Log: {self.log}")
+        raise StepError("\n".join(lines), output)
 
     def tool(self, command: Command) -> None:
         # A link into one user's cache would keep that user's group and mode.
-        own = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
-        variables = {**tool_variables(), **own, **command.env}
+        copying = {"UV_LINK_MODE": "copy"} if is_shared(self._workspace.base.root) else {}
+        variables = {**tool_variables(), **copying, **command.env}
         self.run(self.job(command.argv, variables, Path.cwd()), is_installer=True)
 
     def with_index(self, command: Callable[[str | None], Command], index: Index | None) -> None:
@@ -94,7 +102,7 @@ def _named(index: Index) -> str:
 
 
 def _without_tool_traceback(output: str) -> str:
-    """pip-compile follows its explanation with a traceback of its own, which helps no one."""
+    """Drop the traceback with which pip-compile follows its explanation, since it helps no one."""
     explanation, _, traceback = output.partition("Traceback (most recent call last):")
     if "piptools" not in traceback:
         return output

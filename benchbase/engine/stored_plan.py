@@ -10,11 +10,13 @@ from benchbase.store.manifest import IDENTITY, BenchmarkRecord, JobRecord, Manif
 
 
 def stored_arguments(candidate: Candidate) -> list[str]:
+    """Return its command line as a run stores it, without this machine's paths."""
     workspace, benchmark = candidate
     return [*benchmark.command, *workspace.launch(benchmark).portable_arguments()]
 
 
 def record_of(candidate: Candidate) -> BenchmarkRecord:
+    """Return what is known of a candidate before anything is installed."""
     workspace, benchmark = candidate
     environment = workspace.environment(benchmark)
     needs = environment.needs[benchmark.definition] if environment else None
@@ -31,6 +33,7 @@ def record_of(candidate: Candidate) -> BenchmarkRecord:
 def add_to_manifest(
     manifest: Manifest, candidates: Sequence[Candidate], trials: Sequence[Trial]
 ) -> None:
+    """Enter the candidates that are new to the manifest, and the trials' jobs as pending."""
     for candidate in candidates:
         if candidate.benchmark.label not in manifest.benchmarks:
             manifest.benchmarks[candidate.benchmark.label] = record_of(candidate)

@@ -24,7 +24,10 @@ from benchbase.suite.model import Benchmark
 
 
 def _is_kept_clean(workspace: Workspace, benchmark: Benchmark) -> bool:
-    """A folder that the user chose, or that also holds data, may have files that we do not know."""
+    """Tell whether every file in its code folder should be known to us.
+
+    A folder that the user chose, or that also holds data, may have others.
+    """
     dirs = workspace.dirs(benchmark)
     if benchmark.definition is None or dirs.base not in dirs.code.parents:
         return False
@@ -40,7 +43,7 @@ def _entries(folder: Path) -> dict[str, os.DirEntry[str]]:
 
 @contextmanager
 def without_strays(workspace: Workspace, benchmark: Benchmark) -> Iterator[None]:
-    """Set them aside unless another command is at work there, and count as at work meanwhile."""
+    """Set stray files aside unless another command is using the code, and use it in the block."""
     if not _is_kept_clean(workspace, benchmark):
         yield
         return
@@ -63,7 +66,8 @@ def note_what_was_made(workspace: Workspace, benchmark: Benchmark) -> None:
 def _set_aside(workspace: Workspace, benchmark: Benchmark) -> None:
     code = workspace.code(benchmark)
     assert code
-    entries, stamp = _entries(code.path), read_stamp(code.path / MADE_STAMP)
+    entries = _entries(code.path)
+    stamp = read_stamp(code.path / MADE_STAMP)
     made = stamp["made"] if stamp else _made_before_any_job(workspace, benchmark, entries)
     unknown = entries.keys() - _with_parents([*code.installed_names(), *made])
     if stamp and not unknown:

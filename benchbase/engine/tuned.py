@@ -20,6 +20,7 @@ _OUR_FILES = {".yaml": _SUITE_KEY, ".yml": _SUITE_KEY, ".json": rb'\A{\s*"format
 
 
 def with_parameters(benchmark: Benchmark, parameters: Mapping[str, Value]) -> Benchmark:
+    """Return the benchmark with these values for its arguments and variables."""
     env = dict(benchmark.env)
     for name, value in parameters.items():
         if variable := variable_of(name):
@@ -30,15 +31,20 @@ def with_parameters(benchmark: Benchmark, parameters: Mapping[str, Value]) -> Be
 
 
 def code_key(workspace: Workspace, benchmark: Benchmark) -> str:
+    """Return a digest of the code for which tuned settings hold."""
     code = workspace.code(benchmark)
-    files = code.source_digests().items() if code else ()
+    digests = code.source_digests() if code else {}
     folder = benchmark.definition or Path()
-    kept = (file for file in files if file[0] != workspace.suite.path.name)
-    return digest(sorted(file for file in kept if _is_code(folder / file[0])))
+    files = [
+        (name, content)
+        for name, content in digests.items()
+        if name != workspace.suite.path.name and _is_code(folder / name)
+    ]
+    return digest(sorted(files))
 
 
 def _is_code(path: Path) -> bool:
-    """A suite, a report or an exported store that lies beside the code is not the code."""
+    """Tell whether a file is code, which a suite, a report or an exported store is not."""
     if (mark := _OUR_FILES.get(path.suffix)) and path.is_file():
         with path.open("rb") as file:
             return not re.search(mark, file.read(2**16))
@@ -48,11 +54,12 @@ def _is_code(path: Path) -> bool:
 def context_of(
     workspace: Workspace, benchmark: Benchmark, tuned: Collection[str]
 ) -> dict[str, Any]:
+    """Return the settings that are not `tuned`. Tuned values hold only while these stay."""
     rest = with_parameters(benchmark, dict.fromkeys(tuned))
     argv = rest.argv if isinstance(rest.argv, dict) else {"argv": render_argv(rest.argv)}
     context = {**argv, **rest.env, "command": list(rest.command), "main": rest.main}
     hidden: dict[str, Any] = workspace.secrets.hide(
-        {k: v for k, v in context.items() if v not in (None, False, [])}
+        {name: value for name, value in context.items() if value not in (None, False, [])}
     )
     return hidden
 
@@ -60,22 +67,32 @@ def context_of(
 def stored_for(
     workspace: Workspace, benchmark: Benchmark, scope: str, overridden: Collection[str] = ()
 ) -> tuple[Tuned | None, str | None]:
-    """The entry that applies; else why those that are stored do not."""
-    hardware, code = workspace.hardware.machine.describe(), code_key(workspace, benchmark)
-    entries = TunedStore(workspace).entries()
-    own = [entry for entry in entries if (entry.benchmark, entry.scope) == (benchmark.name, scope)]
-    here = [entry for entry in own if entry.hardware == hardware]
-    if not here:
-        return None, f"they were found on other hardware ({own[-1].hardware})" if own else None
-    if (entry := next((entry for entry in here if entry.code == code), None)) is None:
+    """Return the stored settings that apply, or else why those that are stored do not."""
+    hardware = workspace.hardware.machine.describe()
+    code = code_key(workspace, benchmark)
+    entries = [
+        entry
+        for entry in TunedStore(workspace).entries()
+        if entry.benchmark == benchmark.name and entry.scope == scope
+    ]
+    if not entries:
+        return None, None
+    on_this_hardware = [entry for entry in entries if entry.hardware == hardware]
+    if not on_this_hardware:
+        return None, f"they were found on other hardware ({entries[-1].hardware})"
+    for_this_code = [entry for entry in on_this_hardware if entry.code == code]
+    if not for_this_code:
         return None, "its code has changed since"
-    now = context_of(workspace, benchmark, entry.settings if scope == PARAMETERS else ())
+    entry = for_this_code[0]
+    context = context_of(workspace, benchmark, entry.settings if scope == PARAMETERS else ())
     changed = [
         key
-        for key in {**entry.context, **now}
-        if entry.context.get(key) != now.get(key) and key not in overridden
+        for key in {**entry.context, **context}
+        if entry.context.get(key) != context.get(key) and key not in overridden
     ]
-    return (None, f"its {', '.join(changed)} changed since") if changed else (entry, None)
+    if changed:
+        return None, f"its {', '.join(changed)} changed since"
+    return entry, None
 
 
 def with_auto_batch(benchmark: Benchmark, size: int | str) -> Benchmark:
@@ -84,14 +101,20 @@ def with_auto_batch(benchmark: Benchmark, size: int | str) -> Benchmark:
 
 
 def as_tuned(candidates: Sequence[Candidate], request: Request) -> list[Candidate]:
-    """On the machine that runs them. An experiment measures exactly what it chose."""
+    """Apply the stored settings. Call this on the machine that runs the candidates.
+
+    An experiment gets none, since it measures exactly what it chose.
+    """
     if request.kind is Kind.EXPERIMENT:
         return list(candidates)
-    return [Candidate(w, _with_stored(w, benchmark, request.tuned)) for w, benchmark in candidates]
+    return [
+        Candidate(workspace, _with_stored(workspace, benchmark, request.tuned))
+        for workspace, benchmark in candidates
+    ]
 
 
 def _with_stored(workspace: Workspace, benchmark: Benchmark, tuned: bool) -> Benchmark:
-    """What `bench tune` stored, if `tuned`; and always the batch size that auto_batch asks for."""
+    """Apply the batch size that auto_batch asks for, and if `tuned` all that was tuned."""
     overridden = workspace.suite.overridden.get(benchmark.name, [])
     applied = apply_layers(workspace, benchmark, LAYERS if tuned else (), overridden)
     if tuned and applied is benchmark:
@@ -112,7 +135,7 @@ def _with_stored(workspace: Workspace, benchmark: Benchmark, tuned: bool) -> Ben
 
 
 def with_layer(benchmark: Benchmark, scope: str, settings: dict[str, Any], run: str) -> Benchmark:
-    """The entry's `tuned` key records it, and is where benchtune finds its plans."""
+    """Apply one scope's settings, and note them under `tuned`, where benchtune finds its plans."""
     layers = {**applied_layers(benchmark), scope: {"settings": settings, "run": run}}
     changed = with_parameters(benchmark, settings) if scope == PARAMETERS else benchmark
     return changed.model_copy(update={"tuned": layers})
@@ -124,7 +147,7 @@ def applied_layers(benchmark: Benchmark) -> dict[str, Any]:
 
 
 def foundation(benchmark: Benchmark) -> str:
-    """Names what is applied so far. A plan holds only on the foundation that it was measured on."""
+    """Return a digest of the settings applied so far. A plan holds only on top of those."""
     return digest({scope: layer["settings"] for scope, layer in applied_layers(benchmark).items()})
 
 
@@ -134,6 +157,7 @@ def apply_layers(
     scopes: Sequence[str],
     overridden: Collection[str] = (),
 ) -> Benchmark:
+    """Apply the stored settings of each scope in turn, and warn of those that are stale."""
     tuned = benchmark
     for scope in scopes:
         entry, stale = stored_for(workspace, benchmark, scope, overridden)
@@ -143,12 +167,16 @@ def apply_layers(
             workspace.progress.warn(
                 f"{benchmark.name}: the tuned settings ({scope}) are stale, and not applied: {stale}."
             )
-        elif entry and (
-            settings := {
-                key: value
-                for key, value in entry.settings.items()
-                if scope != PARAMETERS or (variable_of(key) or key) not in overridden
-            }
-        ):
+        elif entry and (settings := _not_overridden(entry, overridden)):
             tuned = with_layer(tuned, scope, settings, entry.run)
     return tuned
+
+
+def _not_overridden(entry: Tuned, overridden: Collection[str]) -> dict[str, Any]:
+    if entry.scope != PARAMETERS:
+        return dict(entry.settings)
+    return {
+        name: value
+        for name, value in entry.settings.items()
+        if (variable_of(name) or name) not in overridden
+    }

@@ -20,15 +20,17 @@ class WorkerCount:
     def __init__(self, job: Job) -> None:
         self.most = 1
         self._mark = os.fsencode(f"BENCHBASE_SPOOL={job.spool}\0")
-        self._began = self._looked = time.monotonic()
+        self._began = time.monotonic()
+        self._looked = self._began
 
     def update(self, timed_s: float) -> None:
-        """`timed_s` is what the job's steps add up to so far."""
+        """Count again if it is time to. `timed_s` is what the job's steps add up to so far."""
         now = time.monotonic()
         is_overlapping = timed_s > self.most * (now - self._began)
         pause_s = 0 if is_overlapping else (self._looked - self._began) / 4
         if now - self._looked >= max(pause_s, _SHORTEST_PAUSE_S):
-            self.most, self._looked = max(self.most, sum(self._threads(os.getpid()))), now
+            self.most = max(self.most, sum(self._threads(os.getpid())))
+            self._looked = now
 
     def _threads(self, pid: int) -> Iterator[int]:
         """Yield the count of each of the job's processes, without a thread that awaits children."""
@@ -37,6 +39,6 @@ class WorkerCount:
             threads = os.listdir(f"/proc/{pid}/task")
             children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
             if self._mark in Path(f"/proc/{pid}/environ").read_bytes():
-                yield len(threads) - bool(children)
+                yield len(threads) - 1 if children else len(threads)
             for child in children:
                 yield from self._threads(int(child))

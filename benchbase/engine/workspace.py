@@ -29,7 +29,7 @@ from benchbase.store.bundle import bundled_environments
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.words import Dirs, build_line, dirs_of
 
-Found = TypeVar("Found")
+Answer = TypeVar("Answer")
 
 
 class Workspace(Context, dict=True):
@@ -49,24 +49,30 @@ class Workspace(Context, dict=True):
         return {}
 
     def _inherited(self, benchmark: Benchmark) -> dict[str, str]:
-        """Started from a git hook, a benchmark's own git would change the user's repository."""
+        """Return the variables that the benchmark inherits.
+
+        Those of a git hook are left out, or its own git would change the user's repository.
+        """
         variables = self._once("inherited", lambda: outside_any_repository(os.environ))
         return as_restored(variables, benchmark)
 
-    def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
+    def _once(self, key: Hashable, work_out: Callable[[], Answer]) -> Answer:
         if key not in self._remembered:
-            self._remembered[key] = find()
-        found: Found = self._remembered[key]
-        return found
+            self._remembered[key] = work_out()
+        answer: Answer = self._remembered[key]
+        return answer
 
     def sources(self, benchmark: Benchmark) -> dict[str, Path]:
-        """Empty where they cannot be listed, which is reported if it is selected."""
+        """Return its readable files by name.
+
+        There are none if they cannot be listed, which is reported if the benchmark is selected.
+        """
 
         def find() -> dict[str, Path]:
             with suppress(BenchError, OSError):
                 code = self._code_in(dirs_of(benchmark, self.base.root).code, benchmark)
-                found = code.sources() if code else {}
-                return {name: path for name, path in found.items() if os.access(path, os.R_OK)}
+                files = code.sources() if code else {}
+                return {name: path for name, path in files.items() if os.access(path, os.R_OK)}
             return {}
 
         key = ("sources", benchmark.definition, benchmark.libraries, bool(benchmark.build))
@@ -81,8 +87,15 @@ class Workspace(Context, dict=True):
         dirs = dirs_of(benchmark, self.base.root, self.current_env)
         if not benchmark.build:
             return dirs
-        machine, has_python = self.hardware.machine, self.has_python(benchmark)
-        unbuilt = Launch(benchmark, dirs, machine, Path(), {}, True, has_python)
+        unbuilt = Launch(
+            benchmark,
+            dirs,
+            self.hardware.machine,
+            guest=Path(),
+            caller_env={},
+            own_environment=True,
+            has_python=self.has_python(benchmark),
+        )
         return replace(dirs, code=build_folder(unbuilt, self.build_scripts(benchmark)))
 
     @cached_property
@@ -91,7 +104,7 @@ class Workspace(Context, dict=True):
         return {dirs_of(benchmark, self.base.root).data for benchmark in benchmarks}
 
     def load_modules(self, benchmark: Benchmark) -> None:
-        """From now on its `launch` has their variables."""
+        """Load the benchmark's modules, so that its `launch` has their variables from now on."""
         if benchmark.modules and (key := ("modules", benchmark.modules)) not in self._remembered:
             self._remembered[key] = with_modules(benchmark.modules, self._inherited(benchmark))
             self.secrets.learn(self._remembered[key].variables)
@@ -107,44 +120,54 @@ class Workspace(Context, dict=True):
 
     @cached_property
     def _python_environments(self) -> set[Path]:
-        """Those of which any benchmark needs Python. Its neighbours may use what it installs."""
-        return {
-            dirs_of(one, self.base.root).venv
-            for one in self.suite.benchmarks.values()
-            if one.definition and (not one.command or needs_python(one, self.sources(one)))
-        }
+        """Return the environments in which any benchmark needs Python.
+
+        The other benchmarks of such an environment may use what it installs.
+        """
+        paths = set()
+        for benchmark in self.suite.benchmarks.values():
+            if not benchmark.definition:
+                continue
+            if not benchmark.command or needs_python(benchmark, self.sources(benchmark)):
+                paths.add(dirs_of(benchmark, self.base.root).venv)
+        return paths
 
     def launch(
         self, benchmark: Benchmark, port: int | None = None, folder: Path | None = None
     ) -> Launch:
-        """`folder` is a job's own copy of the code, which then stands for the installed one."""
+        """Return how the benchmark's commands are started here.
+
+        `folder` is a job's own copy of the code, which then stands for the installed one.
+        """
         dirs = self.dirs(benchmark)
-        dirs = replace(dirs, code=folder) if folder else dirs
+        if folder:
+            dirs = replace(dirs, code=folder)
         loaded = self._remembered.get(("modules", benchmark.modules))
-        python_path = () if not loaded or benchmark.container else loaded.python_path
-        if python_path:  # behind the pinned packages, which are those that the run records
-            python_path = (*map(str, dirs.venv.glob("lib/python*/site-packages")), *python_path)
+        python_path: tuple[str, ...] = ()
+        if loaded and loaded.python_path and not benchmark.container:
+            # The pinned packages come first, since they are those that the run records.
+            pinned = map(str, dirs.venv.glob("lib/python*/site-packages"))
+            python_path = (*pinned, *loaded.python_path)
+        uses_current_env = bool(benchmark.definition and self.current_env)
+        has_a_peer = benchmark.in_pairs and self.hardware.machine.nodes > 1
         return Launch(
             benchmark,
             dirs,
             self.hardware.machine,
-            guest_path(self.base.root),
-            loaded.variables if loaded else self._inherited(benchmark),
+            guest=guest_path(self.base.root),
+            caller_env=loaded.variables if loaded else self._inherited(benchmark),
             own_environment=self.current_env is None,
-            has_python=bool(benchmark.definition and self.current_env)
-            or self.has_python(benchmark),
+            has_python=uses_current_env or self.has_python(benchmark),
             port=port,
             python_path=python_path,
-            peer=allocation.address(1)
-            if benchmark.in_pairs and self.hardware.machine.nodes > 1
-            else None,
+            peer=allocation.address(1) if has_a_peer else None,
         )
 
     def benchfile(self, benchmark: Benchmark) -> Benchfile | None:
         return Benchfile(self.launch(benchmark)) if has_benchfile(benchmark) else None
 
     def arguments(self, benchmark: Benchmark) -> list[str]:
-        """As its program gets them. Raises, with the place, for one that has no value."""
+        """Return the arguments as its program gets them, and raise if one has no value."""
         benchfile = None if benchmark.command else self.benchfile(benchmark)
         try:
             return (benchfile or self.launch(benchmark)).arguments()
@@ -152,13 +175,16 @@ class Workspace(Context, dict=True):
             raise self.suite.place(benchmark.name, "argv").error(str(error)) from None
 
     def describe(self, members: Sequence[Benchmark], path: Path) -> Environment:
+        """Return the environment that these benchmarks would share at `path`."""
         files = {}
         extras: list[Path] = []
-        for member in {m.definition: m for m in members if has_benchfile(m)}.values():
+        by_folder = {member.definition: member for member in members if has_benchfile(member)}
+        for member in by_folder.values():
             assert member.definition
             with suppress(BenchError):  # which is reported if it is selected
                 files[member.definition] = Benchfile(self.launch(member)).requirements
-            extras += filter(None, [benchmate_of(member.definition)])
+            if benchmate := benchmate_of(member.definition):
+                extras.append(benchmate)
         from_voir: dict[Path, frozenset[str]] = defaultdict(frozenset)
         for member in members:
             assert member.definition
@@ -173,13 +199,25 @@ class Workspace(Context, dict=True):
     def _code_in(self, path: Path, benchmark: Benchmark) -> InstalledCode | None:
         if benchmark.definition is None:
             return None
-        folders = path, benchmark.definition, benchmark.libraries, self.base.root
-        groups = self._once("groups", lambda: {b.group for b in self.suite.benchmarks.values()})
-        return InstalledCode(*folders, is_built=bool(benchmark.build), groups=groups)
+        return InstalledCode(
+            path,
+            benchmark.definition,
+            benchmark.libraries,
+            self.base.root,
+            is_built=bool(benchmark.build),
+            groups=self._groups,
+        )
+
+    @cached_property
+    def _groups(self) -> set[str]:
+        return {benchmark.group for benchmark in self.suite.benchmarks.values()}
 
     def check_code_folders(self) -> None:
+        """Raise if two definitions would be copied into one folder."""
         owners: dict[Path, Benchmark] = {}
-        for benchmark in filter(lambda b: b.definition, self.suite.benchmarks.values()):
+        for benchmark in self.suite.benchmarks.values():
+            if not benchmark.definition:
+                continue
             owner = owners.setdefault(self.dirs(benchmark).code, benchmark)
             if owner.definition != benchmark.definition:
                 raise self.suite.place(benchmark.name, "dirs", "code").error(
@@ -189,10 +227,11 @@ class Workspace(Context, dict=True):
 
     @cached_property
     def sharing(self) -> dict[Path, list[Benchmark]]:
-        """The benchmarks of each environment. Unselected ones count, so --select never changes it.
+        """Return the benchmarks of each environment.
 
-        milabench puts everything in one group, which few machines can install whole. There a folder
-        joins when it is first selected, and stays.
+        Unselected ones count, so that --select never changes an environment. But milabench puts
+        everything in one group, which few machines can install whole. There a folder joins when it
+        is first selected, and stays.
         """
         groups = defaultdict(list)
         for benchmark in self.suite.benchmarks.values():
@@ -204,15 +243,22 @@ class Workspace(Context, dict=True):
                 groups[dirs_of(benchmark, self.base.root).venv].append(benchmark)
         for path, members in groups.items():
             if self.selected is not None and any(map(has_benchfile, members)):
-                wanted = {str(m.definition) for m in members if m.name in self.selected}
+                wanted = {
+                    str(member.definition) for member in members if member.name in self.selected
+                }
                 wanted |= set(stamped_folders(path))
-                members[:] = [
-                    m for m in members if str(m.definition) in wanted or not has_benchfile(m)
+                groups[path] = [
+                    member
+                    for member in members
+                    if str(member.definition) in wanted or not has_benchfile(member)
                 ]
         return groups
 
     def environment(self, benchmark: Benchmark) -> Environment | None:
-        """Read once: what is edited while a command runs does not change its environments."""
+        """Return the benchmark's environment, if it has one.
+
+        It is read once, so what is edited while a command runs does not change it.
+        """
         if not self.has_python(benchmark):
             return None
         path = dirs_of(benchmark, self.base.root).venv
@@ -226,16 +272,20 @@ class Workspace(Context, dict=True):
         return self._environments[path]
 
     def _from_bundle(self, environment: Environment) -> Environment:
-        """On a base that was set up from one, and for the install groups that it holds."""
+        """Point the environment at its wheels, if the base was set up from a bundle that has them."""
         needs = {member.fingerprint for member in environment.members}
         names = {member.name for member in environment.members}
-        for one in bundled_environments(self.base.root):
-            if one.name == environment.name and names & set(one.benchmarks):
-                local = set(map(sources_digest, environment.direct)) - {0}
-                is_exact = needs <= set(one.needs) and local <= set(one.local_packages)
-                is_exact = is_exact and one.variant == environment.variant
-                lines = tuple(one.requirements) if is_exact else ()
-                return replace(environment, bundle=self.base.root / one.folder, bundled=lines)
+        for bundled in bundled_environments(self.base.root):
+            if bundled.name != environment.name or names.isdisjoint(bundled.benchmarks):
+                continue
+            local_packages = set(map(sources_digest, environment.direct)) - {0}
+            is_exact = (
+                needs <= set(bundled.needs)
+                and local_packages <= set(bundled.local_packages)
+                and bundled.variant == environment.variant
+            )
+            lines = tuple(bundled.requirements) if is_exact else ()
+            return replace(environment, bundle=self.base.root / bundled.folder, bundled=lines)
         return environment
 
 
