@@ -24,6 +24,7 @@ from benchbase.store.writer import RunWriter
 
 # With fewer, a few values that agree by chance would end the run with too narrow an interval.
 FEWEST_JOBS_FOR_PRECISION = 5
+_BUDGET_ENDED = "the budget ended before the interval reached"
 
 
 @contextmanager
@@ -114,12 +115,12 @@ def _repeat_until_precise(
         candidate = queue.popleft()
         name = candidate.benchmark.name
         record = manifest.benchmarks[name]
-        record.notes = []
+        record.notes = [note for note in record.notes if not note.startswith(_BUDGET_ENDED)]
         values = runner.values[name]
         if len(values) >= FEWEST_JOBS_FOR_PRECISION and relative_half_width(values) <= target:
             continue
         if repeats[name] >= request.max_repeats or time.monotonic() >= deadline:
-            note = f"the budget ended before the interval reached ±{target * 100:g}%"
+            note = f"{_BUDGET_ENDED} ±{target * 100:g}%"
             record.notes.append(note)
             runner.home.progress.warn(f"{name}: {note}")
             continue

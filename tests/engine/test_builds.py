@@ -114,6 +114,13 @@ def test_a_program_that_was_compiled_by_hand_is_not_measured(built, build):
     assert result["value"] == 10 and "holds compiled files" in " ".join(result["warnings"])
 
 
+def test_a_doubt_about_a_build_outlasts_the_repeats_for_precision(built):
+    shutil.copy(shutil.which("echo"), built.root / "a/by-hand")
+    result = built.results("--until-precision", "5%", "--max-repeats", 2)["a"]
+    warnings = " ".join(result["warnings"])
+    assert "holds compiled files" in warnings and "budget ended" in warnings
+
+
 def test_placeholders_and_the_shell_s_flags_are_part_of_a_build(built):
     built.set("a", build="echo {cpu_count} >b.c; cc b.c a; : API_TOKEN=hush-hush-hush")
     built.write("system.yaml", "system: {options: {cpu: {total_count: 77}}}")
