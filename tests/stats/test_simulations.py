@@ -102,7 +102,7 @@ def test_drift_is_allowed_for_by_the_time_between_runs_and_never_in_an_exact_fig
 
 def test_real_machines_a_month_apart():
     data = reference_data("noise/azure-2024.csv")
-    script = runpy.run_path(ROOT / "benchmarks" / "verdict_quality" / "main.py")
+    script = runpy.run_path(ROOT / "tests" / "measure" / "verdict_quality" / "main.py")
     assert script["rates"](script["machines"](data), 30, False, 0)["stopped"] <= 0.05
 
 

@@ -21,7 +21,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from benchbase.core.embedded import PACKAGE
+from benchbase.core.embedded import PACKAGE, ROOT
 from benchbase.stats.intervals import mean_interval
 
 HERE = Path(__file__).resolve().parent
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 def launches(scratch: Path, env: dict[str, str]) -> dict[str, Launch]:
     code, suite = scratch / "training", scratch / "suite.json"
-    shutil.copytree(HERE.parent / "training", code)
+    shutil.copytree(ROOT / "benchmarks" / "training", code)
     shutil.copy(HERE / "turns.py", code)
     (code / "in_turns.py").write_text("import turns\n" + (code / "main.py").read_text())
     entry = {"definition": str(code), "main": "in_turns.py", "argv": {"--seconds": 600}}
