@@ -95,13 +95,15 @@ def execute(arguments: Namespace) -> int:
     from benchbase.cli.output import format_of, show
     from benchbase.views import models as views
     from benchbase.views.model_charts import model_charts
-    from benchbase.views.render.vega import save_image
+    from benchbase.views.render.vega import require_image_support, save_image
     from benchbase.views.shapes.models import models_shape
 
     if Path(arguments.output or "").suffix.lower() in (".png", ".svg"):
         arguments.image, arguments.output = Path(arguments.output), None
     if arguments.image and arguments.image.suffix.lower() not in (".png", ".svg"):
         raise BenchError(f"--image writes .png or .svg, not {arguments.image}.")
+    if arguments.image:
+        require_image_support()
     format_of(arguments)
     context, asked = context_of(arguments), asked_of(arguments)
     if arguments.action == "batch":

@@ -26,7 +26,7 @@ _START_BYTES = 4096
 _OUR_FILES = {
     r"\.benchbase-\w+\.json": rb"",
     r"[0-9a-f]{16}\.(json|[0-9a-f]{16}\.tar)": rb"",
-    r"benchbase\.js|vega-.*\.js": rb"",
+    r"benchbase\.js": rb"",
     r".*\.json": rb'\{\s*"format":\s*\d+,',
     r"stamps\.json": rb'\{(\}|"[^"]+\.html":"([0-9a-f]{32})?")',
     r"placed\.json": rb'\["',

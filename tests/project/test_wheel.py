@@ -32,4 +32,29 @@ def test_a_wheel_installed_elsewhere_runs_an_embedded_benchmark(project):
         run(elsewhere / "bin" / "bench", "run", "--select", "gemm", "--format", "json")
     )
     assert report["benchmarks"]["gemm"]["units"] == "GFLOP/s" and report["score"] > 0
+
+    assert not list(package.glob("embedded/benchmarks/*_quality"))
+    assert not list(package.parent.glob("vl_convert*"))
+    (project.root / "times.csv").write_text("n,seconds\n1,2\n2,4\n4,8\n8,16\n16,32\n")
+    model = [
+        elsewhere / "bin" / "bench",
+        "model",
+        "fit",
+        "--csv",
+        "times.csv",
+        "--target",
+        "seconds",
+    ]
+    run(*model, "--output", "fit.html")
+    page = (project.root / "fit.html").read_text()
+    assert 'class="chart"' in page and "window.vegaEmbed=" in page
+    refused = subprocess.run(
+        [*model, "--image", "fit.png"],
+        cwd=project.root,
+        env=project.env,
+        capture_output=True,
+        text=True,
+    )
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert f"{elsewhere}/bin/python -m pip install 'vl-convert-python" in refused.stderr
     assert contents() == before

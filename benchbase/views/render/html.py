@@ -3,15 +3,14 @@
 import functools
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchbase.core.files import replace_file
+from benchbase.core import embedded
+from benchbase.core.errors import BenchError
 from benchbase.core.records import replace
 from benchbase.core.secrets import Secrets
 from benchbase.core.text import printable
-from benchbase.core.users import user_folder
 from benchbase.views.cells import Tone, moment
 from benchbase.views.document import Answer, Block, Document, Fold, OnPage, Picture, Section
 from benchbase.views.render import vega
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 FOLDER = Path(__file__).parent
 _MOST_NOTICES = 6
-_EXPORT = "window.vegaEmbed = vegaEmbed;"
 
 
 @functools.cache
@@ -103,15 +101,11 @@ def shared_script() -> str:
 
 
 def _vega_script() -> str:
-    """Bundling Vega takes seconds, so the result is kept."""
-    import vl_convert
-
-    if not (cache := user_folder("cache")):
-        return vl_convert.javascript_bundle(_EXPORT)
-    kept = cache / f"vega-{vl_convert.get_vega_version()}.js"
-    with suppress(OSError):
-        return kept.read_text(encoding="utf-8")
-    script = vl_convert.javascript_bundle(_EXPORT)
-    with suppress(OSError):
-        replace_file(kept, script)
-    return script
+    """Return Vega, Vega-Lite and vega-embed, which hatch_build.py adds to the package."""
+    try:
+        return (FOLDER / "vega.js").read_text(encoding="utf-8")
+    except FileNotFoundError:
+        raise BenchError(
+            "This copy of benchbase lacks the script that draws charts, which its installation "
+            f"makes. Run `pip install --editable {embedded.ROOT}` again."
+        ) from None

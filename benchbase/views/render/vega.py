@@ -1,11 +1,15 @@
 """Charts as Vega-Lite draws them: in a page, or into a PNG or SVG file."""
 
 import math
+import shlex
+import sys
 from collections.abc import Sequence
 from datetime import datetime, timezone
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from benchbase.core.errors import BenchError
 from benchbase.core.text import number, printable, shorten
 from benchbase.views.pictures import GREY, Chart, Trace, shown_range
 
@@ -25,6 +29,7 @@ _MARKS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _DOTTED = {"type": "rule", "color": COLOURS[GREY], "strokeDash": [2, 3]}
 _DAY_S = 86400
+_VL_CONVERT = "vl-convert-python>=1.8,<2"
 
 
 def _text(value: Any) -> Any:
@@ -181,7 +186,19 @@ def as_specification(chart: Chart, for_page: bool = False) -> dict[str, Any]:
     return {"layer": whole, "config": config}
 
 
+def require_image_support() -> None:
+    """Raise an error with the command that installs vl-convert, unless it is installed."""
+    if find_spec("vl_convert") is None:
+        # It does not name the extra, since `benchbase` on PyPI is another project.
+        install = shlex.join([sys.executable, "-m", "pip", "install", _VL_CONVERT])
+        raise BenchError(
+            f"PNG and SVG files need vl-convert. Install it with `{install}`, "
+            "or get the plots as a page with --output FILE.html."
+        )
+
+
 def save_image(charts: Sequence[Chart], path: Path) -> None:
+    """Draw the charts into one PNG or SVG file. This needs the extra `image`."""
     import vl_convert
 
     panels = [{**as_specification(chart), "width": 440, "height": 300} for chart in charts]
