@@ -26,16 +26,18 @@ class Batch(Struct, frozen=True):
 
 
 class Backend(Protocol):
+    """A place where runs happen: this machine, Slurm, or hosts over ssh."""
+
     is_this_machine: bool
     pairs_in_a_batch: int  # more than one where each batch waits in a queue
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
-        """Checks the request, and adds what has to be assumed of the machines that will run it."""
+        """Check the request, and add what has to be assumed of the machines that will run it."""
 
     def preview(
         self, candidates: Sequence[Candidate], request: Request, path: Path
     ) -> dict[str, Any]:
-        """What `run` would do."""
+        """Return what `run` would do, for a dry run."""
 
     def run(
         self, candidates: Sequence[Candidate], request: Request, path: Path, detach: bool = False
@@ -45,10 +47,10 @@ class Backend(Protocol):
     def measure(
         self, runner: Runner, request: Request, batch: Batch
     ) -> tuple[list[BenchmarkResult], Machine]:
-        """Add a batch to an experiment's run. Also returns the machine that it ran on."""
+        """Add a batch to an experiment's run. Return its results, and the machine it ran on."""
 
     def refresh(self, context: Context, path: Path) -> dict[str, Part]:
         """Bring the record of a run up to date, from any shell."""
 
     def cancel(self, context: Context, path: Path) -> bool:
-        """Returns whether any of the run was still under way."""
+        """Cancel a run, and tell whether any of it was still under way."""

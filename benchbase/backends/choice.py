@@ -27,11 +27,14 @@ def backend_of(request: Request) -> Backend:
 def open_candidates(
     context: Context, request: Request, whole_groups: bool = False
 ) -> tuple[list[Candidate], Request]:
-    """The selected benchmarks, as they are for the machines that will run them."""
+    """Return the selected benchmarks and the request, adapted to the machines that run them."""
 
     def opened(request: Request) -> list[Candidate]:
         workspace, selected = open_workspace(context, request, whole_groups=whole_groups)
         return [Candidate(workspace, benchmark) for benchmark in selected]
 
-    adapted = backend_of(request).adapted(candidates := opened(request), request)
-    return candidates if adapted == request else opened(adapted), adapted
+    candidates = opened(request)
+    adapted = backend_of(request).adapted(candidates, request)
+    if adapted != request:
+        candidates = opened(adapted)
+    return candidates, adapted

@@ -18,8 +18,11 @@ from benchbase.suite.model import Benchmark
 MOST_FURTHER_ROUNDS = 3
 
 
-class Sweep(Struct, frozen=True):
-    """Benchmarks that share a part, and the nodes that are to run it. One in pairs is by itself."""
+class NodeGroup(Struct, frozen=True):
+    """Benchmarks that share a part, and the nodes that are to run it.
+
+    A benchmark that runs in pairs has a group to itself.
+    """
 
     name: str
     benchmarks: list[Benchmark]
@@ -38,6 +41,7 @@ class Sweep(Struct, frozen=True):
         return [name for name, problem in self.nodes.items() if not problem]
 
     def part(self, node: str, peer: str | None = None, round: int | None = None) -> Part:
+        """Return the part for a node or a pair, with its verdict if a node cannot be used."""
         part = Part("", [], self.labels, node=node, peer=peer, round=round)
         problems = (self.nodes.get(name, f"node {name} is gone") for name in part.nodes)
         part.allocation = f"{self.name}-{part.place}"
@@ -50,35 +54,46 @@ def did_not_run(why: str) -> JobVerdict:
 
 
 def refuse_spanning(benchmarks: Sequence[Benchmark]) -> None:
-    if several := [one.name for one in benchmarks if one.nodes > 1 and not one.in_pairs]:
+    if several := [
+        benchmark.name for benchmark in benchmarks if benchmark.nodes > 1 and not benchmark.in_pairs
+    ]:
         raise BenchError(f"--each-node tests nodes one by one. Add --exclude {','.join(several)}.")
 
 
 def warn_of_idle_nodes(
     benchmarks: Sequence[Benchmark], request: Request, progress: Progress
 ) -> None:
-    named, most = named_nodes(request), max(benchmark.nodes for benchmark in benchmarks)
-    if named[most:] and not request.each_node:
+    named = named_nodes(request)
+    most = max(benchmark.nodes for benchmark in benchmarks)
+    if len(named) > most and not request.each_node:
         progress.warn(f"Only {fold(named[:most])} is used. To test every node, add --each-node.")
 
 
 def named_nodes(request: Request) -> list[str]:
-    """With the partners that a retest has chosen."""
-    partners = (node for pairs in request.chosen_pairs.values() for pair in pairs for node in pair)
-    return list(dict.fromkeys([*expand(request.nodes), *partners])) if request.nodes else []
+    """Return the nodes of --nodes, and the partners that a retest has chosen."""
+    if not request.nodes:
+        return []
+    nodes = list(expand(request.nodes))
+    for pairs in request.chosen_pairs.values():
+        nodes += [node for pair in pairs for node in pair]
+    return list(dict.fromkeys(nodes))
 
 
 def planned_parts(
-    sweeps: Sequence[Sweep], request: Request, stored: Mapping[str, Part]
+    groups: Sequence[NodeGroup], request: Request, stored: Mapping[str, Part]
 ) -> list[Part]:
-    """In the order in which each node is to run them. Pairs that a run has already are kept."""
+    """Return the parts in the order in which each node is to run them.
+
+    Pairs that are among the `stored` parts are kept.
+    """
     tested = set(expand(request.nodes)) if request.chosen_pairs and request.nodes else None
     parts: list[Part] = []
-    for sweep in sorted(sweeps, key=lambda sweep: sweep.in_pairs):
-        own = [node for node in sweep.nodes if tested is None or node in tested]
-        parts += (
-            _pair_parts(sweep, own, request, stored) if sweep.in_pairs else map(sweep.part, own)
-        )
+    for group in sorted(groups, key=lambda group: group.in_pairs):
+        nodes = [node for node in group.nodes if tested is None or node in tested]
+        if group.in_pairs:
+            parts += _pair_parts(group, nodes, request, stored)
+        else:
+            parts += [group.part(node) for node in nodes]
     _refuse_too_many(sum(len(part.benchmarks) for part in parts) * request.repeat)
     return parts
 
@@ -89,45 +104,60 @@ def _refuse_too_many(jobs: int) -> None:
 
 
 def _pair_parts(
-    sweep: Sweep, tested: Sequence[str], request: Request, stored: Mapping[str, Part]
+    group: NodeGroup, tested: Sequence[str], request: Request, stored: Mapping[str, Part]
 ) -> list[Part]:
-    [benchmark], usable = sweep.benchmarks, sweep.usable
-    earlier = [part for part in stored.values() if part.peer and part.benchmarks == sweep.labels]
-    parts = [sweep.part(str(part.node), part.peer, part.round) for part in earlier]
+    """Return the parts of a benchmark in pairs, and one that says why for each node in no pair."""
+    [benchmark] = group.benchmarks
+    usable = group.usable
+    earlier = [part for part in stored.values() if part.peer and part.benchmarks == group.labels]
+    parts = [group.part(str(part.node), part.peer, part.round) for part in earlier]
     if not parts:
         count = None if benchmark.plan.rounds == "all" else benchmark.plan.rounds
         _refuse_too_many(min(count or len(usable), len(usable)) * (len(usable) // 2))
         chosen = request.chosen_pairs.get(benchmark.name)
-        parts = _in_parts(sweep, in_rounds(chosen) if chosen else pair_rounds(usable, count), 1)
+        rounds = in_rounds(chosen) if chosen else pair_rounds(usable, count)
+        parts = _in_parts(group, rounds, first=1)
     paired = {node for part in parts for node in part.nodes}
-    for node in (node for node in tested if node not in paired):
-        if sweep.nodes[node]:
-            parts.append(sweep.part(node))
+    for node in tested:
+        if node in paired:
+            continue
+        if group.nodes[node]:
+            parts.append(group.part(node))
         elif len(usable) < 2:
-            parts.append(replace(sweep.part(node), verdict=did_not_run("it has no partner")))
+            parts.append(replace(group.part(node), verdict=did_not_run("it has no partner")))
     return parts
 
 
-def _in_parts(sweep: Sweep, rounds: Sequence[Sequence[Pair]], first: int) -> list[Part]:
+def _in_parts(group: NodeGroup, rounds: Sequence[Sequence[Pair]], first: int) -> list[Part]:
     numbered = enumerate(rounds, start=first)
-    return [sweep.part(*pair, number) for number, pairs in numbered for pair in pairs]
+    return [group.part(*pair, number) for number, pairs in numbered for pair in pairs]
 
 
-def further_rounds(sweeps: Sequence[Sweep], request: Request, run: Path) -> Iterator[list[Part]]:
-    """Each is chosen once the last has run, to tell a slow node from a slow link."""
-    if request.retests or not (in_pairs := [sweep for sweep in sweeps if sweep.in_pairs]):
+def further_rounds(
+    groups: Sequence[NodeGroup], request: Request, run: Path
+) -> Iterator[list[Part]]:
+    """Yield rounds of pairs that tell a slow node from a slow link.
+
+    Each round is chosen from the results so far, so run it before asking for the next.
+    """
+    in_pairs = [group for group in groups if group.in_pairs]
+    if request.retests or not in_pairs:
         return
     from benchbase.analysis.fleet.verdicts import judge_run
 
     for _ in range(MOST_FURTHER_ROUNDS):
-        summary, parts = summarize(run), []
-        if any(part.state == "CANCELLED" for part in summary.stored.parts.values()):
+        summary = summarize(run)
+        earlier = summary.stored.parts.values()
+        if any(part.state == "CANCELLED" for part in earlier):
             return
         judged = judge_run(summary)
-        for sweep in (sweep for sweep in in_pairs if sweep.labels[0] in judged.pairings):
-            own = (p for p in summary.stored.parts.values() if p.benchmarks == sweep.labels)
-            pairs = judged.pairings[sweep.labels[0]].next_round(sweep.usable, request.repeat)
-            parts += _in_parts(sweep, [pairs], max(part.round or 0 for part in own) + 1)
+        parts: list[Part] = []
+        for group in in_pairs:
+            if group.labels[0] not in judged.pairings:
+                continue
+            last_round = max(part.round or 0 for part in earlier if part.benchmarks == group.labels)
+            pairs = judged.pairings[group.labels[0]].next_round(group.usable, request.repeat)
+            parts += _in_parts(group, [pairs], first=last_round + 1)
         if not parts:
             return
         yield parts

@@ -42,30 +42,33 @@ class Local:
     ) -> dict[str, Any]:
         from benchbase.engine.preview import preview
 
-        candidates, workspace = as_tuned(candidates, request), candidates[0].workspace
+        workspace = candidates[0].workspace
+        candidates = as_tuned(candidates, request)
         if path.exists():
             return preview(workspace, remaining_trials(candidates, request, path)[0], path)
-        benchmarks, machine = [one.benchmark for one in candidates], workspace.hardware.machine
-        return preview(workspace, plan_trials(benchmarks, machine, request.repeat), path)
+        benchmarks = [candidate.benchmark for candidate in candidates]
+        trials = plan_trials(benchmarks, workspace.hardware.machine, request.repeat)
+        return preview(workspace, trials, path)
 
     def run(
         self, candidates: Sequence[Candidate], request: Request, path: Path, detach: bool = False
     ) -> None:
         if detach:
             raise BenchError(NEEDS_SLURM)
-        (resume_run if path.exists() else start_run)(as_tuned(candidates, request), request, path)
+        carry_out = resume_run if path.exists() else start_run
+        carry_out(as_tuned(candidates, request), request, path)
 
     def measure(
         self, runner: Runner, request: Request, batch: Batch
     ) -> tuple[list[BenchmarkResult], Machine]:
         machine = runner.home.hardware.machine
         devices = batch.devices or [machine.devices] * len(batch.candidates)
-        shares = [replace(machine, devices=own) for own in devices]
+        shares = [replace(machine, devices=share) for share in devices]
         if not batch.in_turn:
             return _together(runner, request, batch, shares), machine
         results = []
-        for one, share in zip(batch.candidates, shares, strict=True):
-            alone = Batch([one], f"{batch.title}: {one.benchmark.label}")
+        for candidate, share in zip(batch.candidates, shares, strict=True):
+            alone = Batch([candidate], f"{batch.title}: {candidate.benchmark.label}")
             results += _together(runner, request, alone, [share])
         return results, machine
 
@@ -79,7 +82,7 @@ class Local:
 def _together(
     runner: Runner, request: Request, batch: Batch, shares: list[Machine]
 ) -> list[BenchmarkResult]:
-    """Each result holds only the jobs of this trial."""
+    """Run one trial of each candidate at once. Each result holds only the jobs of this trial."""
     manifest = runner.writer.manifest
     ended = {
         (job.benchmark, job.repeat)
@@ -88,8 +91,8 @@ def _together(
     }
     repeats = Counter(label for label, _ in ended)
     trials = [
-        plan_trial(one.benchmark, share, repeats[one.benchmark.label])
-        for one, share in zip(batch.candidates, shares, strict=True)
+        plan_trial(candidate.benchmark, share, repeats[candidate.benchmark.label])
+        for candidate, share in zip(batch.candidates, shares, strict=True)
     ]
     for trial in trials:
         if not trial.repeat:  # an interrupted trial may have had this name, with other settings
@@ -98,12 +101,12 @@ def _together(
     runner.run(trials, batch.title, batch.stop_when)
     if request.profile:
         take_profiles(runner, batch.candidates, request.profile)
-    own = replace(
+    of_these_trials = replace(
         manifest,
         jobs={slot.id: manifest.jobs[slot.id] for trial in trials for slot in trial.slots},
         benchmarks={trial.label: manifest.benchmarks[trial.label] for trial in trials},
     )
-    summary = summarize_stored(from_manifest(runner.writer.path, own))
+    summary = summarize_stored(from_manifest(runner.writer.path, of_these_trials))
     for warning in summary.warnings:
         runner.home.progress.warn(warning)
     return list(summary.benchmarks.values())

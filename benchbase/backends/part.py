@@ -22,12 +22,14 @@ from benchbase.store.writer import RunWriter
 
 
 def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool:
-    """Returns whether all its jobs succeeded or were skipped."""
+    """Run a part on this node, and tell whether all its jobs succeeded or were skipped."""
     part = load_manifest(run / MANIFEST).parts[name]
     candidates, request, failures = saved.load(run, part.benchmarks, progress, secrets)
-    candidates, home = as_tuned(candidates, request), candidates[0].workspace
-    machine, path = home.hardware.machine, parts.part_path(run, name)
-    if hosts_of_this_part()[1:]:
+    home = candidates[0].workspace
+    candidates = as_tuned(candidates, request)
+    machine = home.hardware.machine
+    path = parts.part_path(run, name)
+    if len(hosts_of_this_part()) > 1:
         across.install_agent(home.base.root)
     with Lock(path.with_suffix(".lock"), progress) as lock:
         lock.take(f"the part {name}")  # the attempt before a requeue may still be ending
@@ -35,11 +37,13 @@ def run_part(run: Path, name: str, progress: Progress, secrets: Secrets) -> bool
         if manifest is None or manifest.machine.describe() != machine.describe():
             manifest = new_manifest(run.name, request, machine)  # never mix two kinds of node
         done, values = finished_trials(summarize_stored(from_manifest(run, manifest)))
-        planned = plan_trials(
-            [c.benchmark for c in candidates], machine, request.repeat, part.place
-        )
-        manifest.jobs = {k: j for k, j in manifest.jobs.items() if (j.benchmark, j.repeat) in done}
-        manifest.state, manifest.machine = State.RUNNING, machine
+        benchmarks = [candidate.benchmark for candidate in candidates]
+        planned = plan_trials(benchmarks, machine, request.repeat, part.place)
+        manifest.jobs = {
+            key: job for key, job in manifest.jobs.items() if (job.benchmark, job.repeat) in done
+        }
+        manifest.state = State.RUNNING
+        manifest.machine = machine
         with Runner(home, RunWriter(run, manifest, secrets, path), values, failures) as runner:
             trials = [trial for trial in planned if (trial.label, trial.repeat) not in done]
             see_through(runner, candidates, request, trials, part.place)

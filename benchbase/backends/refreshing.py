@@ -9,7 +9,7 @@ from benchbase.store.runs import StoredRun
 
 
 def refreshed(context: Context, run: StoredRun) -> Summary:
-    """Ask the cluster about any open part first. The run stays readable where that fails."""
+    """Summarize a run after asking the cluster about its open parts, if it can be asked."""
     if any(part.is_open for part in run.parts.values()):
         from benchbase.backends.choice import backend_of  # it imports the whole engine
 

@@ -49,27 +49,34 @@ class _Saved(Struct, frozen=True):
     submitted: float = 0
 
     def entries(self) -> dict[str, dict[str, Any]]:
-        suites = enumerate([self.suite, *self.others])
-        return {f"{n}/{k}" if n else k: e for n, one in suites for k, e in one.entries.items()}
+        """Return the entries of all suites. Those of the others have their suite's number first."""
+        entries = dict(self.suite.entries)
+        for number, suite in enumerate(self.others, start=1):
+            entries |= {f"{number}/{key}": entry for key, entry in suite.entries.items()}
+        return entries
 
 
 def save(
     run: Path, candidates: Sequence[Candidate], request: Request, failures: dict[str, str]
 ) -> dict[str, str]:
-    """Entries that hold a secret stay out of the file. Returns variables that carry them."""
-    workspaces = {id(one.workspace): one.workspace for one in candidates}.values()
-    home, (first, *others) = candidates[0].workspace, (_suite(w, candidates) for w in workspaces)
-    current_env = next((str(w.current_env) for w in workspaces if w.current_env), None)
+    """Save what the parts are to run.
+
+    Entries that hold a secret are masked in the file. Return the variables that carry them whole.
+    """
+    workspaces = {id(workspace): workspace for workspace, _ in candidates}.values()
+    suites = [_suite(workspace, candidates) for workspace in workspaces]
+    current_envs = [str(workspace.current_env) for workspace in workspaces if workspace.current_env]
+    home = candidates[0].workspace
     hide = home.secrets.hide
     saved = _Saved(
-        first,
-        [],
-        str(home.base.root),
-        current_env,
-        hide(failures),
-        hide(request),
-        others,
-        time.time(),
+        suite=suites[0],
+        private=[],
+        base=str(home.base.root),
+        current_env=current_envs[0] if current_envs else None,
+        failures=hide(failures),
+        request=hide(request),
+        others=suites[1:],
+        submitted=time.time(),
     )
     private = {}
     for key, entry in saved.entries().items():
@@ -83,23 +90,30 @@ def save(
 
 def _suite(workspace: Workspace, candidates: Sequence[Candidate]) -> _Suite:
     suite = workspace.suite
-    own = {f"/{b.label}": b for other, b in candidates if other is workspace}
-    entries = (suite.benchmarks | own).items()
+    to_run = {
+        f"/{candidate.benchmark.label}": candidate.benchmark
+        for candidate in candidates
+        if candidate.workspace is workspace
+    }
     return _Suite(
-        str(suite.path),
-        {key: benchmark.model_dump(mode="json", exclude_unset=True) for key, benchmark in entries},
-        {name: str(suite.place(name, "definition").folder) for name in suite.benchmarks},
-        suite.overridden,
-        workspace.current_env is None,
+        path=str(suite.path),
+        entries={
+            key: benchmark.model_dump(mode="json", exclude_unset=True)
+            for key, benchmark in (suite.benchmarks | to_run).items()
+        },
+        written_in={name: str(suite.place(name, "definition").folder) for name in suite.benchmarks},
+        overridden=suite.overridden,
+        builds_its_own=workspace.current_env is None,
     )
 
 
 def load(
     run: Path, labels: Sequence[str], progress: Progress, secrets: Secrets
 ) -> tuple[list[Candidate], Request, dict[str, str]]:
-    """On the node. Also returns why any of them could not be set up."""
+    """Return the candidates and the request on the node, and why any could not be set up."""
     saved = msgspec.convert(json.loads((parts.folder_of(run) / FILE).read_bytes()), _Saved)
-    private, entries = json.loads(os.environ.pop(_PRIVATE, "{}")), saved.entries()
+    private = json.loads(os.environ.pop(_PRIVATE, "{}"))
+    entries = saved.entries()
     if set(saved.private) - private.keys():
         raise PhaseError(
             "The suite's secrets did not reach this job. Do not restrict sbatch's --export."
@@ -110,37 +124,59 @@ def load(
     if copy := os.environ.pop(COPY, None):
         context = Context(Base.at(copy), progress, secrets)
         return _from_bundle(context, labels, saved), saved.request, {}
-    base, hardware, found = (
-        Base.at(saved.base),
-        detect(saved.request.device),
-        dict[str, Candidate](),
-    )
-    for one in (saved.suite, *saved.others):
-        written, benchmarks = Tree(), {}
-        for name, folder in one.written_in.items():
-            written.put(name, Tree(), Place(one.path, None, Path(folder)))
-            benchmarks[name] = Benchmark.model_validate(one.entries[name])
-        suite = Suite(Path(one.path), benchmarks, (), written, one.overridden)
-        current_env = (
-            Path(saved.current_env) if saved.current_env and not one.builds_its_own else None
+    context = Context(Base.at(saved.base), progress, secrets)
+    return _from_shared_base(context, labels, saved), saved.request, saved.failures
+
+
+def _from_shared_base(context: Context, labels: Sequence[str], saved: _Saved) -> list[Candidate]:
+    hardware = detect(saved.request.device)
+    candidates: dict[str, Candidate] = {}
+    for stored in (saved.suite, *saved.others):
+        current_env = None
+        if saved.current_env and not stored.builds_its_own:
+            current_env = Path(saved.current_env)
+        entries = (stored.entries.get(f"/{label}") for label in labels)
+        to_run = [Benchmark.model_validate(entry) for entry in entries if entry]
+        workspace = Workspace(
+            context.base,
+            context.progress,
+            context.secrets,
+            _restored(stored),
+            hardware,
+            current_env,
+            {benchmark.name for benchmark in to_run},
         )
-        own = [Benchmark.model_validate(e) for n in labels if (e := one.entries.get(f"/{n}"))]
-        names = {benchmark.name for benchmark in own}
-        workspace = Workspace(base, progress, secrets, suite, hardware, current_env, names)
         # The submitting command has checked the builds, or else the first node makes them for all.
         workspace.builds_trusted_since = 0 if saved.request.setup == "login" else saved.submitted
-        found |= {benchmark.label: Candidate(workspace, benchmark) for benchmark in own}
-    return [found[label] for label in labels], saved.request, saved.failures
+        candidates |= {benchmark.label: Candidate(workspace, benchmark) for benchmark in to_run}
+    return [candidates[label] for label in labels]
+
+
+def _restored(stored: _Suite) -> Suite:
+    written = Tree()
+    benchmarks = {}
+    for name, folder in stored.written_in.items():
+        written.put(name, Tree(), Place(stored.path, None, Path(folder)))
+        benchmarks[name] = Benchmark.model_validate(stored.entries[name])
+    return Suite(Path(stored.path), benchmarks, (), written, stored.overridden)
 
 
 def _from_bundle(context: Context, labels: Sequence[str], saved: _Saved) -> list[Candidate]:
-    """Its entries have their overrides and mode already, and lack only their secret variables."""
-    config, asked = str(context.base.root / SUITE), saved.request
-    request = Request(config, only=list(labels), arch=asked.arch, device=asked.device)
+    """Open the candidates in this host's copy, and give them their secret variables.
+
+    The bundle's entries have their overrides and mode already.
+    """
+    request = Request(
+        str(context.base.root / SUITE),
+        only=list(labels),
+        arch=saved.request.arch,
+        device=saved.request.device,
+    )
     workspace, benchmarks = open_workspace(context, request)
     workspace.builds_trusted_since = saved.submitted
     by_name = {benchmark.name: benchmark for benchmark in benchmarks}
     variables = {label: saved.suite.entries[f"/{label}"].get("env", {}) for label in labels}
     return [
-        Candidate(workspace, by_name[n].model_copy(update={"env": variables[n]})) for n in labels
+        Candidate(workspace, by_name[label].model_copy(update={"env": variables[label]}))
+        for label in labels
     ]

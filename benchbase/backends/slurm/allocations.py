@@ -21,12 +21,12 @@ _OURS |= {"-a", "-o", "-e", "-M", "-W"}
 
 
 def merged_settings(*layers: SlurmSettings) -> dict[str, object]:
-    """Later layers win, and their `options` add up."""
+    """Merge the layers by sbatch's names. Later layers win, and their `options` add up."""
     merged: dict[str, object] = {}
     for layer in layers:
         for key, value in layer.model_dump(exclude_unset=True).items():
-            key = key.lstrip("-").replace("_", "-")
-            merged[_OPTION_OF.get(key, key)] = value
+            name = key.lstrip("-").replace("_", "-")
+            merged[_OPTION_OF.get(name, name)] = value
     return {**merged, "options": [option for layer in layers for option in layer.options]}
 
 
@@ -41,7 +41,7 @@ def _as_a_switch(key: str, value: object) -> bool | None:
 
 
 def sbatch_options(settings: Mapping[str, object], machines: int = 1, tasks: int = 1) -> list[str]:
-    """`tasks` is on each node, and so are the settings' CPUs."""
+    """Return the settings as sbatch's options. `tasks` and the CPUs count for each node."""
     options = [f"--nodes={machines}", f"--ntasks-per-node={tasks}"]
     for key, value in settings.items():
         switch = _as_a_switch(key, value)
@@ -56,36 +56,39 @@ def sbatch_options(settings: Mapping[str, object], machines: int = 1, tasks: int
         else:
             options.append(f"--{key}" if switch else f"--{key}={value}")
     for option in options:
-        if not option.startswith("-") or not option.isprintable():
-            raise BenchError(
-                f"{option!r} is not an sbatch option. Write one such as --constraint=a100."
-            )
-        if option.partition("=")[0] in _OURS:
-            raise BenchError(
-                f"benchbase sets sbatch's {option.partition('=')[0]} itself. Leave it out."
-            )
+        _check_option(option)
     return options
+
+
+def _check_option(option: str) -> None:
+    if not option.startswith("-") or not option.isprintable():
+        raise BenchError(
+            f"{option!r} is not an sbatch option. Write one such as --constraint=a100."
+        )
+    name = option.partition("=")[0]
+    if name in _OURS:
+        raise BenchError(f"benchbase sets sbatch's {name} itself. Leave it out.")
 
 
 def plan_parts(
     benchmarks: Sequence[Benchmark], site: SlurmSettings, flags: SlurmSettings, request: Request
 ) -> list[Part]:
-    """Benchmarks that need the same resources share an allocation, or an array."""
-    wishes, most_ranks = [], Counter[str]()
+    """Split a run into parts. Benchmarks that need the same resources share an allocation."""
+    all_settings = []
+    most_ranks: Counter[str] = Counter()
     for benchmark in benchmarks:
         settings = _with_nodes(merged_settings(site, benchmark.slurm, flags), benchmark, request)
-        wishes.append(settings)
+        all_settings.append(settings)
         if benchmark.mpi:
             ranks = benchmark.mpi.ranks_per_node or gpus_asked(sbatch_options(settings)) or 1
             most_ranks[repr(settings)] = max(most_ranks[repr(settings)], ranks * benchmark.plan.n)
     alike = defaultdict(list)
-    for benchmark, settings in zip(benchmarks, wishes, strict=True):
+    for benchmark, settings in zip(benchmarks, all_settings, strict=True):
         # The steps of a scaling series get like nodes, and take turns in them.
         tasks = most_ranks[repr(settings)] if benchmark.mpi else 1
         apart = benchmark.label if benchmark.in_pairs and request.each_node else None
-        alike[tuple(sbatch_options(settings, benchmark.nodes, tasks)), apart].append(
-            benchmark.label
-        )
+        wanted = tuple(sbatch_options(settings, benchmark.nodes, tasks))
+        alike[wanted, apart].append(benchmark.label)
     parts = []
     for number, ((options, apart), names) in enumerate(alike.items()):
         if request.array and not apart:
@@ -100,11 +103,11 @@ def plan_parts(
 def _with_nodes(
     settings: dict[str, object], benchmark: Benchmark, request: Request
 ) -> dict[str, object]:
-    """A job takes the first of --nodes, or else of a system file's."""
+    """Return the settings with a node list: the first of --nodes, or else of a system file's."""
     if request.each_node:
         return settings
     if not request.nodes:
-        listed = ",".join(n.on_slurm for n in benchmark.system.first_nodes(benchmark.nodes))
+        listed = ",".join(node.on_slurm for node in benchmark.system.first_nodes(benchmark.nodes))
         return {"nodelist": listed or None} | settings
     if len(named := expand(request.nodes)) < benchmark.nodes:
         raise BenchError(f"{benchmark.name} needs {benchmark.nodes} nodes. Name more in --nodes.")
@@ -113,7 +116,7 @@ def _with_nodes(
 
 
 def job_options(name: str, folder: Path, log: str, options: Sequence[str]) -> list[str]:
-    """`log` is a file name in `folder`, and may use sbatch's % patterns."""
+    """Add a job's name, folder and log to the options. `log` may use sbatch's % patterns."""
     output = f"{str(folder).replace('%', '%%')}/{log}"
     # Without append, a requeued job would erase its earlier log.
     ours = [f"--job-name={name}", f"--chdir={folder}", f"--output={output}", "--open-mode=append"]
@@ -121,12 +124,13 @@ def job_options(name: str, folder: Path, log: str, options: Sequence[str]) -> li
 
 
 def batch_script(options: Sequence[str], body: Sequence[str]) -> str:
-    """`body` is shell code, already quoted."""
-    return "\n".join(["#!/bin/bash", *(f"#SBATCH {_directive(o)}" for o in options), *body, ""])
+    """Return a script with these options, and with `body`, which is quoted shell code."""
+    directives = [f"#SBATCH {_directive(option)}" for option in options]
+    return "\n".join(["#!/bin/bash", *directives, *body, ""])
 
 
 def _directive(option: str) -> str:
-    """sbatch reads these lines itself, with quotes and backslashes much as a shell's."""
+    """Quote an option for an #SBATCH line, which sbatch reads much as a shell would."""
     if not option.isprintable():
         raise BenchError(f"{option!r} holds a control character, which a batch script cannot.")
     if shlex.quote(option) == option:

@@ -28,10 +28,10 @@ class Slurm:
     refresh = staticmethod(watch.refresh)
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
-        workspace, parts = candidates[0].workspace, submit.plan(candidates, request, False).parts
-        each_node.warn_of_idle_nodes(
-            [one.benchmark for one in candidates], request, workspace.progress
-        )
+        workspace = candidates[0].workspace
+        parts = submit.plan(candidates, request, estimate=False).parts
+        benchmarks = [candidate.benchmark for candidate in candidates]
+        each_node.warn_of_idle_nodes(benchmarks, request, workspace.progress)
         wants_gpus = any(sizing.gpus_asked(part.options) for part in parts)
         if request.variant or not wants_gpus or workspace.hardware.machine.arch != "cpu":
             return request
@@ -53,13 +53,13 @@ class Slurm:
         context = candidates[0].workspace
         try:
             start = submit.resubmit_run if path.exists() else submit.submit_run
-            spread = start(candidates, request, path)
+            node_plan = start(candidates, request, path)
             if detach:
                 return
             watch.wait(context, path, request.max_wait_s)
-            if spread:
-                for parts in each_node.further_rounds(spread.sweeps, request, path):
-                    submit.submit_more(candidates, request, path, spread.placed(parts))
+            if node_plan:
+                for parts in each_node.further_rounds(node_plan.groups, request, path):
+                    submit.submit_more(candidates, request, path, node_plan.placed(parts))
                     watch.wait(context, path, request.max_wait_s)
         except Interrupted:
             if path.exists():
@@ -74,7 +74,8 @@ class Slurm:
                 f"{path.name} is an experiment. Stop it with Ctrl-C, which cancels its Slurm job."
             )
         # One that was killed may have left its last batch in the queue.
-        return any(watch.cancel(context, last) for last in list_runs(path / FOLDER)[-1:])
+        batches = list_runs(path / FOLDER)
+        return bool(batches) and watch.cancel(context, batches[-1])
 
     def measure(
         self, runner: Runner, request: Request, batch: Batch

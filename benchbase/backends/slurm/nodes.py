@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from benchbase.backends import each_node
-from benchbase.backends.each_node import Sweep
+from benchbase.backends.each_node import NodeGroup
 from benchbase.backends.slurm import sizing
 from benchbase.backends.slurm.sizing import value_of, without
 from benchbase.core.errors import BenchError
@@ -24,21 +24,26 @@ _CHOOSE_NODES = ("--nodelist", "--nodefile", "--exclude", "--constraint")
 
 
 def satisfies(constraint: str, features: Collection[str]) -> bool:
-    """As Slurm reads it: from left to right, with brackets. Counts mean nothing for one node."""
+    """Tell whether a node with these features meets a --constraint.
+
+    Slurm reads one from left to right, with brackets. Counts mean nothing for one node.
+    """
 
     def value(tokens: Iterator[str]) -> bool:
-        result, is_or = True, False
+        result = True
+        is_or = False
         for token in tokens:
             if token in ")]":
                 break
             if token in "&,|":
                 is_or = token == "|"
             else:
-                own = value(tokens) if token in "([" else token in features
-                result = (result or own) if is_or else (result and own)
+                operand = value(tokens) if token in "([" else token in features
+                result = (result or operand) if is_or else (result and operand)
         return result
 
-    return value(iter(re.findall(r"[][()&|,]|[^][()&|,\s]+", re.sub(r"\*\d+", "", constraint))))
+    without_counts = re.sub(r"\*\d+", "", constraint)
+    return value(iter(re.findall(r"[][()&|,]|[^][()&|,\s]+", without_counts)))
 
 
 def _option(name: str, options: Sequence[str]) -> str | None:
@@ -46,7 +51,7 @@ def _option(name: str, options: Sequence[str]) -> str | None:
 
 
 def _listed(options: Sequence[str], *names: str) -> list[str] | None:
-    """sbatch takes a value with a slash for a file."""
+    """Return the nodes in the first of these options that is set. A slash makes it a file."""
     for name in names:
         if text := value_of(name, options):
             return expand(read_text(Path(text)) if "/" in text or name == "--nodefile" else text)
@@ -54,11 +59,13 @@ def _listed(options: Sequence[str], *names: str) -> list[str] | None:
 
 
 def chosen_nodes(options: Sequence[str], request: Request) -> list[NodeState]:
-    """Each list, the constraint and the reservation narrow the partition."""
-    partition, reservation = _option("--partition", options), _option("--reservation", options)
+    """Return the partition's nodes that the lists, the constraint and the reservation allow."""
+    partition = _option("--partition", options)
+    reservation = _option("--reservation", options)
     lists = [each_node.named_nodes(request), _listed(options, "--nodelist", "--nodefile")]
     named = next(filter(None, lists), [])
-    lists += [slurm.reserved_nodes(reservation)] if reservation else []
+    if reservation:
+        lists.append(slurm.reserved_nodes(reservation))
     nodes = slurm.nodes(partition, everywhere=any(lists))
     if not nodes:
         raise BenchError("That partition has no node. `sinfo` lists those that --partition takes.")
@@ -73,7 +80,7 @@ def chosen_nodes(options: Sequence[str], request: Request) -> list[NodeState]:
     return [node for node in nodes if node.name in kept and satisfies(constraint, node.features)]
 
 
-class Spread:
+class EachNodePlan:
     """The plan of --each-node. `templates` are the parts that one node, or one pair, would have."""
 
     def __init__(
@@ -81,37 +88,39 @@ class Spread:
     ) -> None:
         each_node.refuse_spanning(benchmarks)
         self._benchmarks = {benchmark.label: benchmark for benchmark in benchmarks}
-        self._templates = {label: one for one in templates for label in one.benchmarks}
+        self._templates = {label: part for part in templates for label in part.benchmarks}
         self._nodes: dict[tuple[str, ...], dict[str, NodeState]] = {}
-        self.sweeps: list[Sweep] = []
+        self.groups: list[NodeGroup] = []
         for template in templates:
             if (key := tuple(template.options)) not in self._nodes:
-                self._nodes[key] = {n.name: n for n in chosen_nodes(template.options, request)}
+                chosen = chosen_nodes(template.options, request)
+                self._nodes[key] = {node.name: node for node in chosen}
             is_reserved = bool(_option("--reservation", template.options))
             nodes = {
                 name: None if node.is_usable(is_reserved) else f"node {name} is {node.state}"
                 for name, node in self._nodes[key].items()
             }
-            own = [self._benchmarks[label] for label in template.benchmarks]
-            self.sweeps.append(Sweep(template.allocation, own, nodes))
-        used = {name for sweep in self.sweeps for name in sweep.nodes}
+            members = [self._benchmarks[label] for label in template.benchmarks]
+            self.groups.append(NodeGroup(template.allocation, members, nodes))
+        used = {name for group in self.groups for name in group.nodes}
         if not used:
             raise BenchError(
                 "No node is in the partition, the lists and the reservation and has the "
                 "constraint's features. See `sinfo -N -o '%N %P %f'`."
             )
         self.warnings = [
-            f"No chosen node fits the Slurm settings of {', '.join(sweep.labels)}, so it is not run."
-            for sweep in self.sweeps
-            if not sweep.nodes
+            f"No chosen node fits the Slurm settings of {', '.join(group.labels)}, so it is not run."
+            for group in self.groups
+            if not group.nodes
         ]
         if left_out := set(each_node.named_nodes(request)) - used:
             self.warnings.append(f"{fold(left_out)} is left out by the partition or the options.")
 
     def placed(self, parts: Sequence[Part]) -> list[Part]:
-        """With the options that ask for their nodes."""
+        """Return the parts with the options that ask for their nodes."""
         placed = list(map(self._placed, parts))
-        sizing.add_cpus(placed, [node for own in self._nodes.values() for node in own.values()])
+        nodes = [node for by_name in self._nodes.values() for node in by_name.values()]
+        sizing.add_cpus(placed, nodes)
         return placed
 
     def _placed(self, part: Part) -> Part:
@@ -119,8 +128,9 @@ class Spread:
         known = self._nodes[tuple(template.options)]
         nodes = [known[name] for name in part.nodes if name in known]
         options = [*without(_CHOOSE_NODES, template.options), f"--nodelist={','.join(part.nodes)}"]
-        if nodes and not _option("--partition", options) and not all(n.is_default for n in nodes):
-            options.append(f"--partition={','.join(dict.fromkeys(n.partition for n in nodes))}")
+        if not _option("--partition", options) and not all(node.is_default for node in nodes):
+            partitions = dict.fromkeys(node.partition for node in nodes)
+            options.append(f"--partition={','.join(partitions)}")
         gpus = min((node.gpus for node in nodes), default=0)
         if gpus and not any(option.startswith(("--gres", "--gpus")) for option in options):
             options.append(f"--gres=gpu:{gpus}")

@@ -15,6 +15,8 @@ from benchbase.store.request import Request
 
 
 class Schedule:
+    """The Slurm job that runs one base's nightly, and submits itself for the next night."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._script = folder / "nightly.sbatch"
@@ -23,13 +25,10 @@ class Schedule:
     def script(
         self, at: str, candidates: Sequence[Candidate], request: Request, words: Sequence[str]
     ) -> tuple[list[str], str]:
-        """sbatch's options, and the script that runs `bench` with these words."""
+        """Return sbatch's options, and the script that runs `bench` with these words."""
         parts = plan(candidates, request, estimate=False).parts
-        command, options, cwd = (
-            [sys.executable, "-m", "benchbase", *words],
-            parts[0].options,
-            Path.cwd(),
-        )
+        command = [sys.executable, "-m", "benchbase", *words]
+        options = parts[0].options
         # One allocation runs in place. Otherwise a small job submits the parts and waits for them.
         if len(parts) == 1 and not request.each_node:
             command.append("--in-place")
@@ -40,8 +39,8 @@ class Schedule:
                     "The nightly's own job holds a core of one node, which then can never be had "
                     "exclusively. Leave out `exclusive`, or start the nightly from cron."
                 )
-        own = [f"--begin={at}", "--dependency=singleton", *options]
-        all_options = allocations.job_options(self.job_name, self._folder, "nightly.log", own)
+        timed = [f"--begin={at}", "--dependency=singleton", *options]
+        all_options = allocations.job_options(self.job_name, self._folder, "nightly.log", timed)
         again = shlex.join(["sbatch", *all_options, str(self._script)])
         queued = shlex.join(["squeue", "-h", "-t", "PENDING", f"--name={self.job_name}"])
         body = [
@@ -51,14 +50,14 @@ class Schedule:
             f"    [[ $({queued}) ]] || {again} && break",
             "    sleep 30",
             "done",
-            f"cd {shlex.quote(str(cwd))} && exec {shlex.join(command)}",
+            f"cd {shlex.quote(str(Path.cwd()))} && exec {shlex.join(command)}",
         ]
         return all_options, allocations.batch_script(all_options, body)
 
     def start(self, options: Sequence[str], script: str) -> str:
-        """Replaces an earlier schedule of this base."""
+        """Submit the script in place of this base's earlier schedule, and return the job's id."""
         ownership.require_ours(self._script)
-        earlier = [job for job, found in self.jobs().items() if found.state == "PENDING"]
+        earlier = [job_id for job_id, job in self.jobs().items() if job.state == "PENDING"]
         self._folder.mkdir(parents=True, exist_ok=True)
         job_id = submit_script(script, options, {})
         replace_file(self._script, script)
@@ -70,9 +69,10 @@ class Schedule:
         return self._script.exists() and ownership.is_ours(self._script)
 
     def jobs(self) -> dict[str, slurm.JobState]:
-        found = slurm.queue(self.job_name).items()
         return {
-            job: state for job, state in found if state.state in ("PENDING", "RUNNING", "SUSPENDED")
+            job_id: job
+            for job_id, job in slurm.queue(self.job_name).items()
+            if job.state in ("PENDING", "RUNNING", "SUSPENDED")
         }
 
     def cancel(self) -> None:

@@ -20,12 +20,12 @@ _PLACE = ("--account", "--partition", "--qos", "--reservation", "--wckey", "--ex
 
 
 def value_of(name: str, options: Iterable[str]) -> str | None:
-    """The last one wins, as in sbatch."""
+    """Return the value of an option, in its long or short form. The last wins, as in sbatch."""
     forms = "|".join(filter(None, [f"{name}=", _SHORT.get(name)]))
-    found = [
+    values = [
         match[1] for option in options if (match := re.fullmatch(f"(?:{forms}) *(.+)", option))
     ]
-    return found[-1] if found else None
+    return values[-1] if values else None
 
 
 def without(names: Iterable[str], options: Iterable[str]) -> list[str]:
@@ -34,55 +34,71 @@ def without(names: Iterable[str], options: Iterable[str]) -> list[str]:
 
 
 def with_tasks(options: Sequence[str], tasks: int) -> list[str]:
-    """At least so many on each node. They share the CPUs that were asked for."""
-    before, cpus = (value_of(name, options) for name in ("--ntasks-per-node", "--cpus-per-task"))
-    if tasks <= int(before or 1):
+    """Return options for at least so many tasks on each node, which share the CPUs asked for."""
+    before = int(value_of("--ntasks-per-node", options) or 1)
+    if tasks <= before:
         return list(options)
-    own = [f"--ntasks-per-node={tasks}"]
+    changes = {"--ntasks-per-node": tasks}
+    cpus = value_of("--cpus-per-task", options)
     if cpus and cpus.isdecimal():
-        own.append(f"--cpus-per-task={max(1, int(cpus) * int(before or 1) // tasks)}")
-    return [*without((option.partition("=")[0] for option in own), options), *own]
+        changes["--cpus-per-task"] = max(1, int(cpus) * before // tasks)
+    return without(changes, options) + [f"{name}={value}" for name, value in changes.items()]
 
 
 def gpus_asked(options: Iterable[str]) -> int:
-    counts = [found[1].rpartition(":")[2] for option in options if (found := _GPUS.match(option))]
-    return (int(counts[-1]) if counts[-1].isdecimal() else 1) if counts else 0
+    counts = [match[1].rpartition(":")[2] for option in options if (match := _GPUS.match(option))]
+    if not counts:
+        return 0
+    return int(counts[-1]) if counts[-1].isdecimal() else 1
 
 
 def add_cpus(parts: Sequence[Part], nodes: Sequence[slurm.NodeState] = ()) -> None:
-    """Slurm's default is one CPU, however many GPUs. Each GPU gets its share of the node's."""
+    """Give each part its GPUs' share of a node's CPUs, since Slurm's default is only one."""
     if "SBATCH_CPUS_PER_GPU" in os.environ or "SBATCH_EXCLUSIVE" in os.environ:
         return
-    by_name, chosen = {node.name: node for node in nodes}, dict[object, int | None]()
+    by_name = {node.name: node for node in nodes}
+    cpus_by_kind: dict[object, int | None] = {}
     for part in parts:
-        if gpus_asked(part.options) and not any(o.startswith(_SETS_CPUS) for o in part.options):
-            node = by_name.get(part.node or "")
-            options = [o for o in part.options if not (node and o.startswith("--nodelist="))]
-            kind = (*options, node and (node.cpus, node.gpus))  # a fleet is asked about once
-            if kind not in chosen:
-                chosen[kind] = _cpus(options, node)
-            part.options += [f"--cpus-per-task={chosen[kind]}"] if chosen[kind] else []
+        sets_cpus = any(option.startswith(_SETS_CPUS) for option in part.options)
+        if sets_cpus or not gpus_asked(part.options):
+            continue
+        node = by_name.get(part.node or "")
+        options = part.options
+        if node:
+            options = [option for option in options if not option.startswith("--nodelist=")]
+        kind = (*options, node and (node.cpus, node.gpus))  # a fleet is asked about once
+        if kind not in cpus_by_kind:
+            cpus_by_kind[kind] = _cpus(options, node)
+        if cpus_by_kind[kind]:
+            part.options.append(f"--cpus-per-task={cpus_by_kind[kind]}")
 
 
-def _cpus(options: Sequence[str], node: slurm.NodeState | None) -> int | None:
-    gpus, partition, nodes = gpus_asked(options), value_of("--partition", options), []
+def _cpus(options: Sequence[str], chosen: slurm.NodeState | None) -> int | None:
+    """Return the CPUs for each task that Slurm accepts, or None if the site has a default."""
+    gpus = gpus_asked(options)
+    nodes = []
     with suppress(BenchError):
-        nodes = [node] if node else slurm.nodes(partition)
-        if slurm.gives_cpus_for_gpus({one.partition for one in nodes}):
+        nodes = [chosen] if chosen else slurm.nodes(value_of("--partition", options))
+        if slurm.gives_cpus_for_gpus({node.partition for node in nodes}):
             return None
     # One core is left, or a nightly that waits on this node would keep its own job from starting.
     shares = [
-        min(n.cpus * gpus // n.gpus, n.cpus - n.threads) for n in nodes if n.gpus >= gpus and n.cpus
+        min(node.cpus * gpus // node.gpus, node.cpus - node.threads)
+        for node in nodes
+        if node.gpus >= gpus and node.cpus
     ]
     tasks = int(value_of("--ntasks-per-node", options) or 1)
     fair = max(1, min(shares, default=gpus * _CPUS_PER_GPU_UNSEEN) // tasks)
     # Some cores may be the system's, and a site may allow fewer.
     counts = dict.fromkeys(max(1, fair * eighths // 8) for eighths in (8, 7, 6, 4, 2, 1))
-    return next((n for n in counts if slurm.accepts([*options, f"--cpus-per-task={n}"])), fair)
+    for count in counts:
+        if slurm.accepts([*options, f"--cpus-per-task={count}"]):
+            return count
+    return fair
 
 
 def coordinator_options(parts: Sequence[Part]) -> list[str]:
-    """For the small job that submits a night's parts, and must outlast their time in the queue."""
+    """Return the options of the small job that submits a night's parts and outlasts them."""
     given = {name: value_of(name, parts[0].options) for name in _PLACE}
     place = [f"{name}={value}" for name, value in given.items() if value]
     least = max(_minutes(value_of("--time", part.options) or "0") for part in parts)
@@ -94,15 +110,20 @@ def coordinator_options(parts: Sequence[Part]) -> list[str]:
     choices = [
         f"--time={minutes}" for minutes in (longest, *shorter, least) if 0 < minutes < math.inf
     ]
-    allowed = (choice for choice in choices if slurm.accepts([*place, choice]))
-    return [*place, next(allowed, next(iter(choices), "--time=UNLIMITED"))]
+    for choice in choices:
+        if slurm.accepts([*place, choice]):
+            return [*place, choice]
+    return [*place, choices[0] if choices else "--time=UNLIMITED"]
 
 
 def _minutes(text: str) -> float:
-    """Slurm writes M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. Anything else has no limit."""
-    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", text)):
+    """Read Slurm's M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. Anything else means no limit."""
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", text)
+    if not match:
         return math.inf
-    numbers = [int(number) for number in found[2].split(":")]
-    numbers = numbers if found[1] or len(numbers) == 3 else [0, *numbers]
+    days, clock = match.groups()
+    numbers = [int(number) for number in clock.split(":")]
+    if not days and len(numbers) < 3:  # it starts with the minutes
+        numbers.insert(0, 0)
     hours, minutes, seconds = [*numbers, 0, 0][:3]
-    return (int(found[1] or 0) * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)
+    return (int(days or 0) * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)

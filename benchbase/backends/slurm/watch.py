@@ -61,7 +61,7 @@ class StoppedWaiting(PhaseError):
 
 @contextmanager
 def held_manifest(context: Context, run: Path) -> Iterator[Manifest]:
-    """The manifest of a Slurm run, for one command at a time to change."""
+    """Lock a Slurm run's manifest, yield it to be changed, and save it afterwards."""
     with Lock(run / LOCK, context.progress) as lock:
         lock.take(None)
         manifest = load_manifest(run / MANIFEST)
@@ -89,9 +89,10 @@ def refresh(context: Context, path: Path) -> dict[str, Part]:
     with held_manifest(context, path) as manifest:
         waiting = [part for part in _open(manifest.parts) if not _close_if_complete(path, part)]
         states = slurm.queue() if waiting else {}
-        if missing := [p.job_id for p in waiting if p.job_id and p.job_id not in states]:
+        missing = [part.job_id for part in waiting if part.job_id and part.job_id not in states]
+        if missing:
             ended = slurm.accounting(missing).items()
-            states |= {job: found for job, found in ended if found.state in _ENDINGS}
+            states |= {job_id: job for job_id, job in ended if job.state in _ENDINGS}
         for folder in (path, *path.glob(ON_SLURM)):
             os.listdir(folder)  # so that NFS looks again for files that were missing
         for part in waiting:
@@ -102,10 +103,12 @@ def refresh(context: Context, path: Path) -> dict[str, Part]:
 
 
 def _give_up_hopeless(parts: list[Part]) -> None:
+    """Cancel the pending parts that can never start, and give them their verdict."""
     pending = [part for part in parts if part.state == "PENDING"]
     in_doubt = [part for part in pending if part.node and _NODE_IN_DOUBT.search(part.reason)]
     partitions = {value_of("--partition", part.options) for part in in_doubt}
-    out = {n.name: n.state for name in partitions for n in slurm.nodes(name) if n.is_out_of_service}
+    nodes = [node for partition in partitions for node in slurm.nodes(partition)]
+    out = {node.name: node.state for node in nodes if node.is_out_of_service}
     for part in pending:
         why = part.reason if _NEVER_STARTS.match(part.reason) else None
         why = next((f"node {node} is {out[node]}" for node in part.nodes if node in out), why)
@@ -115,7 +118,8 @@ def _give_up_hopeless(parts: list[Part]) -> None:
 
 
 def _close_if_complete(run: Path, part: Part) -> bool:
-    if (own := load_part(run, part.name)) and own.state is State.COMPLETE:
+    record = load_part(run, part.name)
+    if record and record.state is State.COMPLETE:
         part.state, part.reason = "COMPLETED", ""
     return not part.is_open
 
@@ -126,29 +130,38 @@ def _end(part: Part, state: str, more: Sequence[str] = ()) -> None:
     part.verdict = JobVerdict(status, ". ".join([message, *more]), Reason.SCHEDULER)
 
 
-def _update(run: Path, part: Part, found: slurm.JobState | None) -> None:
+def _update(run: Path, part: Part, job: slurm.JobState | None) -> None:
+    """Record in a part what Slurm says of its job. `job` is None if Slurm does not know it."""
     log = log_path(run, part.name)
     if part.job_id is None:
         part.state, part.verdict = "CANCELLED", cut_off("was never submitted")
         return
-    if found is None or found.state in ("COMPLETED", "FAILED"):
+    if job is None or job.state in ("COMPLETED", "FAILED"):
         # Accounting lags, and so may a result on a shared file system.
         part.missing_since = part.missing_since or time.time()
         grace_s = float(os.environ.get("BENCHBASE_SLURM_GRACE", _GRACE_S))
         if time.time() - part.missing_since < grace_s:
             part.state, part.reason = "UNKNOWN", ""
             return
-    if found is None:
-        tail = read_tail(log, 2048)
-        said = next((state for words, state in _LAST_WORDS.items() if words in tail), None)
-        found = slurm.JobState(said or ("CANCELLED" if " CANCELLED AT " in tail else "LOST"), "")
-    part.state, part.missing_since = found.state, None
-    part.reason = "" if found.reason == "None" else found.reason
-    if found.state in ("FAILED", "COMPLETED", "LOST"):
+    if job is None:
+        job = slurm.JobState(_state_in_log(log), "")
+    part.state = job.state
+    part.missing_since = None
+    part.reason = "" if job.reason == "None" else job.reason
+    if job.state in ("FAILED", "COMPLETED", "LOST"):
         last = [line.rstrip(".") for line in last_lines(read_tail(log), 1)]
-        _end(part, found.state, [*last, f"Log: {log}"])
-    elif found.state in _ENDINGS:
-        _end(part, found.state)
+        _end(part, job.state, [*last, f"Log: {log}"])
+    elif job.state in _ENDINGS:
+        _end(part, job.state)
+
+
+def _state_in_log(log: Path) -> str:
+    """Return how a job that Slurm has forgotten ended, by the last words in its log."""
+    tail = read_tail(log, 2048)
+    for words, state in _LAST_WORDS.items():
+        if words in tail:
+            return state
+    return "CANCELLED" if " CANCELLED AT " in tail else "LOST"
 
 
 def cancel(context: Context, path: Path) -> bool:
@@ -164,14 +177,17 @@ def cancel(context: Context, path: Path) -> bool:
 
 
 def wait(context: Context, run: Path, max_wait_s: float) -> None:
-    """Until every part has ended. Polls more slowly the longer nothing changes."""
-    progress, delay_s, shown = context.progress, 1.0, ""
+    """Wait until every part has ended, and poll more slowly the longer nothing changes."""
+    progress = context.progress
+    delay_s = 1.0
+    shown = ""
     answered = last_running = time.monotonic()
     parts = load_manifest(run / MANIFEST).parts
     progress.begin(f"wait for {run.name}")
     while True:
         try:
-            parts, answered = refresh(context, run), time.monotonic()
+            parts = refresh(context, run)
+            answered = time.monotonic()
         except (slurm.SlurmUnreachable, slurm.Refused) as error:
             progress.warn(f"Slurm does not answer; still waiting. {error}")
         if not _open(parts):
@@ -182,21 +198,27 @@ def wait(context: Context, run: Path, max_wait_s: float) -> None:
         idle_s = time.monotonic() - last_running
         if time.monotonic() - answered > _CONTROLLER_PATIENCE_S or idle_s > max_wait_s:
             raise StoppedWaiting(run, idle_s)
-        delay_s = min(_SLOWEST_POLL_S, 1.5 * delay_s) if describe(parts) == shown else 1.0
-        if describe(parts) != shown:
-            progress.note(f"Slurm: {(shown := describe(parts))}")
+        if describe(parts) == shown:
+            delay_s = min(_SLOWEST_POLL_S, 1.5 * delay_s)
+        else:
+            delay_s = 1.0
+            shown = describe(parts)
+            progress.note(f"Slurm: {shown}")
         _watch_files(run, _open(parts)[:8], progress, delay_s)
 
 
 def _watch_files(run: Path, waiting: list[Part], progress: Progress, seconds: float) -> None:
-    """Between two polls, which cost the controller; files are free, and show the end at once."""
+    """Show progress between two polls, and return early once these parts are complete.
+
+    A poll costs the controller, while files are free and show the end at once.
+    """
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         time.sleep(0.5)
-        owns = [load_part(run, part.name) for part in waiting]
-        if all(own and own.state is State.COMPLETE for own in owns):
+        records = [load_part(run, part.name) for part in waiting]
+        if all(record and record.state is State.COMPLETE for record in records):
             return
-        jobs = {key: job for own in owns if own for key, job in own.jobs.items()}
+        jobs = {key: job for record in records if record for key, job in record.jobs.items()}
         running = [key for key, job in jobs.items() if job.status is Status.RUNNING]
         progress.update([_job_progress(run, key) for key in running[:8]])
 
@@ -206,6 +228,7 @@ def _job_progress(run: Path, job: str) -> JobProgress:
         r'"rate": ([\d.]+(?:e[-+]\d+)?)(?:, "units": "([^"]*))?',
         read_tail(run / f"{job}.data", 8192),
     )
-    return JobProgress(
-        job, float(rates[-1][0]) if rates else None, rates[-1][1] if rates else "", None, None
-    )
+    if not rates:
+        return JobProgress(job, None, "", None, None)
+    rate, units = rates[-1]
+    return JobProgress(job, float(rate), units, None, None)

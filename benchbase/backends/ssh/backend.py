@@ -11,7 +11,7 @@ from benchbase.analysis.results import BenchmarkResult
 from benchbase.backends import each_node
 from benchbase.backends.backend import Batch
 from benchbase.backends.batches import measure_as_a_run
-from benchbase.backends.each_node import Sweep
+from benchbase.backends.each_node import NodeGroup
 from benchbase.backends.resuming import parts_to_redo
 from benchbase.backends.ssh.dispatch import Dispatcher
 from benchbase.backends.ssh.hosts import ask_all, hosts_of
@@ -48,26 +48,31 @@ class Ssh:
     pairs_in_a_batch = 1
 
     def adapted(self, candidates: Sequence[Candidate], request: Request) -> Request:
-        """The packages are for the hosts' GPUs, whatever this machine has."""
+        """Check the request, and choose packages for the hosts' GPUs, whatever this machine has."""
         if request.slurm or request.array:
             raise BenchError("Those options are for Slurm. Leave them out, or use --on slurm.")
         ssh.require_client()
-        hosts, home = _hosts(candidates, request), candidates[0].workspace
+        home = candidates[0].workspace
+        hosts = _hosts(candidates, request)
         ssh.address_of(hosts[0])  # a mistake in the options would pass for a lost host
         _planned(candidates, request, dict.fromkeys(host.name for host in hosts), {})
-        each_node.warn_of_idle_nodes([one.benchmark for one in candidates], request, home.progress)
-        is_stated = request.variant or request.arch or candidates[0].benchmark.system.arch
-        if is_stated or not any(own.has_python(benchmark) for own, benchmark in candidates):
+        benchmarks = [candidate.benchmark for candidate in candidates]
+        each_node.warn_of_idle_nodes(benchmarks, request, home.progress)
+        is_stated = request.variant or request.arch or benchmarks[0].system.arch
+        if is_stated or not any(
+            workspace.has_python(benchmark) for workspace, benchmark in candidates
+        ):
             return request
         at_once = load_site(request.site).ssh.at_once
         used = hosts if request.each_node else hosts[:1]
-        answers = [one for one in ask_all(used, _ARCH, at_once) if isinstance(one, dict)]
+        answers = [reply for reply in ask_all(used, _ARCH, at_once) if isinstance(reply, dict)]
         kinds = Counter(answer["arch"] or "cpu" for answer in answers)
         if len(kinds) > 1:
             counts = " and ".join(f"{count} {kind}" for kind, count in kinds.most_common())
             home.progress.warn(f"The hosts are {counts}. All get the packages for the first kind.")
         arch = max(kinds, key=kinds.__getitem__, default=None)
-        return replace(request, arch=arch, cuda12=any(map(needs_cuda12, map(_machine, answers))))
+        cuda12 = any(needs_cuda12(_machine(answer)) for answer in answers)
+        return replace(request, arch=arch, cuda12=cuda12)
 
     def preview(
         self, candidates: Sequence[Candidate], request: Request, path: Path
@@ -86,15 +91,15 @@ class Ssh:
     ) -> None:
         if detach:
             raise BenchError("A run over ssh lasts as long as this command. Start it with nohup.")
-        home, hosts, fresh = candidates[0].workspace, _hosts(candidates, request), None
-        if (
-            not path.exists()
-        ):  # with its whole plan, so that it can be resumed from the first moment
+        home = candidates[0].workspace
+        hosts = _hosts(candidates, request)
+        fresh = None
+        if not path.exists():
+            # It starts with its whole plan, so that it can be resumed from the first moment.
             fresh = new_manifest(path.name, request, Machine())
-            names = dict.fromkeys(host.name for host in hosts)
-            fresh.ssh = Parts(
-                {part.name: part for part in _planned(candidates, request, names, {})[0]}
-            )
+            no_problems = dict.fromkeys(host.name for host in hosts)
+            parts, _, _ = _planned(candidates, request, no_problems, {})
+            fresh.ssh = Parts({part.name: part for part in parts})
             add_to_manifest(fresh, candidates, [])
         with held_run(home, path, fresh) as writer:
             (path / OVER_SSH).mkdir(exist_ok=True)
@@ -102,8 +107,9 @@ class Ssh:
                 self._carry_out(candidates, request, writer, hosts, is_new=bool(fresh))
             finally:
                 with interrupts.deferred(), suppress(OSError):
-                    for part in (part for part in writer.manifest.parts.values() if part.is_open):
-                        part.verdict = cut_off("never started")
+                    for part in writer.manifest.parts.values():
+                        if part.is_open:
+                            part.verdict = cut_off("never started")
                     writer.manifest = joined(path, writer.manifest, home.progress.warn)
                     writer.finish(writer.manifest.state)
 
@@ -118,15 +124,12 @@ class Ssh:
         manifest = writer.manifest
         dispatcher = Dispatcher(candidates, request, writer, hosts, load_site(request.site).ssh)
         stored = {} if is_new else manifest.parts
-        if (
-            not request.each_node
-            and (begun := load_part(writer.path, "a0"))
-            and begun.machine.host != hosts[0].name
-        ):
+        begun = None if request.each_node else load_part(writer.path, "a0")
+        if begun and begun.machine.host != hosts[0].name:
             raise BenchError(
                 f"Cannot resume {writer.path.name} elsewhere: it began on {begun.machine.host}."
             )
-        parts, sweeps, span = _planned(candidates, request, dispatcher.survey(), stored)
+        parts, groups, span = _planned(candidates, request, dispatcher.survey(), stored)
         if is_new:
             manifest.ssh = Parts({part.name: part for part in parts})
         else:
@@ -135,7 +138,7 @@ class Ssh:
         is_needed = request.setup == "login" and any(part.is_open for part in parts)
         dispatcher.save_suite(set_up_all(candidates) if is_needed else {})
         dispatcher.run(parts, span)
-        for further in each_node.further_rounds(sweeps, request, writer.path):
+        for further in each_node.further_rounds(groups, request, writer.path):
             dispatcher.run(further)
 
     def measure(
@@ -151,7 +154,7 @@ class Ssh:
 
 
 def _machine(answer: Mapping[str, str]) -> Machine:
-    """With its oldest GPU alone."""
+    """Return a host's answer as a machine that has only its oldest GPU."""
     gpu = Device(0, "", "GPU", None, "", answer.get("compute_cap"))
     return Machine(arch=answer["arch"], driver=answer.get("driver_version"), devices=(gpu,))
 
@@ -166,9 +169,12 @@ def _planned(
     request: Request,
     problems: Problems,
     stored: Mapping[str, Part],
-) -> tuple[list[Part], list[Sweep], list[str]]:
-    """Without --each-node there is one part, and the last value has its hosts."""
-    benchmarks = [one.benchmark for one in candidates]
+) -> tuple[list[Part], list[NodeGroup], list[str]]:
+    """Return the parts, the groups of --each-node, and the hosts of a run without that flag.
+
+    Such a run has a single part, which names no node.
+    """
+    benchmarks = [candidate.benchmark for candidate in candidates]
     if not request.each_node:
         part = Part("a0", [], [benchmark.label for benchmark in benchmarks])
         span = list(problems)[: max(benchmark.nodes for benchmark in benchmarks)]
@@ -176,6 +182,11 @@ def _planned(
             part.verdict = each_node.did_not_run(problem)
         return [part], [], span
     each_node.refuse_spanning(benchmarks)
-    groups = [[b for b in benchmarks if not b.in_pairs], *([b] for b in benchmarks if b.in_pairs)]
-    sweeps = [Sweep(f"a{number}", own, problems) for number, own in enumerate(groups) if own]
-    return each_node.planned_parts(sweeps, request, stored), sweeps, []
+    alone = [benchmark for benchmark in benchmarks if not benchmark.in_pairs]
+    in_pairs = [[benchmark] for benchmark in benchmarks if benchmark.in_pairs]
+    groups = [
+        NodeGroup(f"a{number}", members, problems)
+        for number, members in enumerate([alone, *in_pairs])
+        if members
+    ]
+    return each_node.planned_parts(groups, request, stored), groups, []

@@ -62,17 +62,17 @@ class Copy(Struct):
     def holds(self, outbox: "Outbox") -> bool:
         return set(outbox.key.split()) <= set(self.key.split())
 
-    def held_still(self) -> str:
-        """Shell code that keeps another run from replacing it until the script ends."""
-        lock, sent, key = map(
-            shlex.quote, (f"{self.base}/install.lock", f"{self.base}/sent", self.key)
-        )
+    def locking_script(self) -> str:
+        """Return shell code that keeps another run from replacing the copy until the script ends."""
+        lock = shlex.quote(f"{self.base}/install.lock")
+        sent = shlex.quote(f"{self.base}/sent")
+        key = shlex.quote(self.key)
         changed = "echo 'another run has replaced the copy here'; exit 1"
         return f"exec 9>>{lock}; flock -s 9; [[ $(cat {sent}) == {key} ]] || {{ {changed}; }}\n"
 
 
-def question(workspace: Workspace, request: Request, folder: str | None) -> str:
-    """Each suite of each base has a copy of its own."""
+def survey_script(workspace: Workspace, request: Request, folder: str | None) -> str:
+    """Return the script that asks a host about its copy. Each suite of each base has one."""
     name = digest([socket.gethostname(), str(workspace.base.root), request.config])
     base = shlex.quote(f"{(folder or _USUAL_FOLDER).removeprefix('~/')}/{name}")
     return (
@@ -89,28 +89,28 @@ class Outbox:
     """The bundle of a run's benchmarks. It is packed only if a host lacks it, and then kept."""
 
     def __init__(self, candidates: Sequence[Candidate], request: Request) -> None:
-        self._workspace, self._benchmarks = candidates[0].workspace, [b for _, b in candidates]
+        self._workspace = candidates[0].workspace
+        self._benchmarks = [candidate.benchmark for candidate in candidates]
         if request.tuned or any(benchmark.variant for benchmark in self._benchmarks):
             raise PhaseError("experiments and --tuned need the base to be shared")
         if any(map(self._workspace.environment, self._benchmarks)) and request.use_current_env:
             raise PhaseError("--use-current-env cannot be sent there")
         if failures := set_up_all(candidates):
             raise PhaseError(f"{', '.join(failures)} cannot be set up for a bundle")
-        stored = {
-            one.benchmark
-            for one in TunedStore(self._workspace).entries()
-            if one.scope == AUTO_BATCH
-        }
-        if sized := stored & {one.name for one in self._benchmarks}:
+        entries = TunedStore(self._workspace).entries()
+        stored = {entry.benchmark for entry in entries if entry.scope == AUTO_BATCH}
+        if sized := stored & {benchmark.name for benchmark in self._benchmarks}:
             raise PhaseError(f"the stored batch size of {min(sized)} cannot be sent there")
-        own_code = _listing(embedded.PACKAGE, "*.py")
-        self.key = " ".join(digest([own_code, self._facts(one)]) for one in candidates)
+        our_code = _listing(embedded.PACKAGE, "*.py")
+        self.key = " ".join(digest([our_code, self._facts(candidate)]) for candidate in candidates)
         name = f"{digest(request.config)}.{digest(self.key)}.tar"
         self.path = self._workspace.base.root / "outbox" / name
 
     def _facts(self, candidate: Candidate) -> object:
+        """Return all that the bundle of one candidate depends on."""
         workspace, benchmark = candidate
-        dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
+        dirs = workspace.dirs(benchmark)
+        code = workspace.code(benchmark)
         environment = workspace.environment(benchmark)
         return [
             workspace.secrets.hide(benchmark.as_written()),
@@ -129,18 +129,19 @@ class Outbox:
                 pack(self._workspace, list(map(self._without_secrets, self._benchmarks)), self.path)
 
     def _without_secrets(self, benchmark: Benchmark) -> Benchmark:
-        """They travel with each part, so the bundle need not warn that it lacks them."""
+        """Leave out secret variables. They travel with each part, so no warning is due."""
         hidden = self._workspace.secrets.hide(benchmark.env)
         plain = {name: value for name, value in benchmark.env.items() if hidden[name] == value}
         return benchmark if plain == benchmark.env else benchmark.model_copy(update={"env": plain})
 
 
 def _listing(folder: Path, pattern: str) -> str:
-    files = sorted(path for path in folder.rglob(pattern) if path.is_file())
-    return digest([(str(path), (s := path.stat()).st_size, s.st_mtime_ns) for path in files])
+    """Return a digest of the names, sizes and times of a folder's files."""
+    files = {path: path.stat() for path in sorted(folder.rglob(pattern)) if path.is_file()}
+    return digest([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in files.items()])
 
 
-def _must(status: int, what: str, host: Host, log: Path) -> None:
+def _require_success(status: int, what: str, host: Host, log: Path) -> None:
     if status:
         raise PhaseError(f"{what} failed on {host.name}: {last_words(log)}")
 
@@ -153,23 +154,29 @@ def install(host: Host, copy: Copy, outbox: Outbox, log: Path, stop: threading.E
     values = {"base": copy.base, "bundle": f"{copy.base}/{host.name}.tar", "key": outbox.key}
     names = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
     receive = names + 'mkdir -p "$base" && cat >"$bundle"'
-    _must(run_script(host, receive, log, stop, data=outbox.path), "sending the bundle", host, log)
-    _must(run_script(host, names + _INSTALL, log, stop), "installing the bundle", host, log)
+    status = run_script(host, receive, log, stop, data=outbox.path)
+    _require_success(status, "sending the bundle", host, log)
+    status = run_script(host, names + _INSTALL, log, stop)
+    _require_success(status, "installing the bundle", host, log)
     copy.key = outbox.key
 
 
-class Errand:
+class RemotePart:
     """One part's folder on its host. It stays there until all of it has passed and been fetched."""
 
     def __init__(self, host: Host, copy: Copy, run: Path, manifest: Manifest, part: Part) -> None:
-        self._host, self._run, self._manifest, self._part = host, run, manifest, part
+        self._host = host
+        self._run = run
+        self._manifest = manifest
+        self._part = part
         self._log = log_path(run, part.name)
         self._folder = f"{copy.base}/parts/{digest([run.name, manifest.started, part.name])}"
         self.run = f"{self._folder}/{run.name}"
 
     def send(self, stop: threading.Event) -> None:
-        """With what the part has measured so far, for a host that has lost it."""
-        plan, own = [MANIFEST, f"{OVER_SSH}/{saved.FILE}"], f"{OVER_SSH}/{self._part.name}.json"
+        """Send the plan, and what the part has measured so far in case the host has lost it."""
+        plan = [MANIFEST, f"{OVER_SSH}/{saved.FILE}"]
+        record = f"{OVER_SSH}/{self._part.name}.json"
         earlier = load_part(self._run, self._part.name)
         logs = [
             f"{job}.{kind}"
@@ -178,16 +185,18 @@ class Errand:
         ]
         with tempfile.NamedTemporaryFile() as file:
             with tarfile.open(file.name, "w") as archive:
-                for name in (name for name in (*plan, *logs, own) if (self._run / name).exists()):
-                    archive.add(self._run / name, name)
+                for name in (*plan, *logs, record):
+                    if (self._run / name).exists():
+                        archive.add(self._run / name, name)
             there = shlex.quote(self.run)
-            only = f"[[ -e {shlex.quote(own)} ]] && set -- {shlex.join(plan)}"
+            # A host that still has the part's record takes only the plan.
+            only = f"[[ -e {shlex.quote(record)} ]] && set -- {shlex.join(plan)}"
             script = f'mkdir -p {there} && cd {there} || exit; {only}; tar xmof - "$@"'
             status = run_script(self._host, script, self._log, stop, data=Path(file.name))
-        _must(status, "sending the plan", self._host, self._log)
+        _require_success(status, "sending the plan", self._host, self._log)
 
     def fetch(self) -> None:
-        """Not even an interrupt stops it, or what was measured would be missing from the run."""
+        """Bring the results here. Not even an interrupt stops this, or they would be missing."""
         record = part_path(self._run, self._part.name).relative_to(self._run)
         with scratch_in(self._run) as scratch:
             names = self._download(scratch)
@@ -198,7 +207,10 @@ class Errand:
         self._as_planned_here()
 
     def _download(self, folder: Path) -> list[Path]:
-        """This process writes the files, since ssh does not say so when the disk is full."""
+        """Unpack the results into a folder, and return their names.
+
+        This process writes the files, since ssh does not say so when the disk is full.
+        """
         reading, writing = os.pipe()
         with ThreadPoolExecutor(1) as pool:
             status = pool.submit(self._send_results, writing)
@@ -209,7 +221,9 @@ class Errand:
                     names, is_whole = [], False
                 while stream.read(2**16):  # tar would fail if its padding were left unread
                     pass
-            _must(status.result() or not is_whole, "fetching the results", self._host, self._log)
+            _require_success(
+                status.result() or not is_whole, "fetching the results", self._host, self._log
+            )
         return names
 
     def _send_results(self, descriptor: int) -> int:
@@ -217,8 +231,9 @@ class Errand:
             f"cd {shlex.quote(self.run)} && printf '\\n%s\\n' {shlex.quote(MARK)} && tar cf - ."
         )
         with open(descriptor, "wb") as pipe:
-            nothing = Path(os.devnull)
-            return run_script(self._host, script, self._log, threading.Event(), pipe, nothing)
+            return run_script(
+                self._host, script, self._log, threading.Event(), output=pipe, data=Path(os.devnull)
+            )
 
     def _unpack(self, stream: IO[bytes], folder: Path) -> list[Path]:
         for line in stream:
@@ -240,13 +255,23 @@ class Errand:
         return names
 
     def _as_planned_here(self) -> None:
-        """The bundle's suite has other paths and no indexes, which would pass for changes."""
-        if own := load_part(self._run, self._part.name):
-            for label, record in own.benchmarks.items():
-                here = self._manifest.benchmarks[label]
-                same = ("entry", "requirements", "constraints", "pins")
-                own.benchmarks[label] = replace(record, **{key: getattr(here, key) for key in same})
-            documents.save(part_path(self._run, self._part.name), own)
+        """Give the fetched record the entries and requirements that were planned here.
+
+        The bundle's suite has other paths and no indexes, which would pass for changes.
+        """
+        fetched = load_part(self._run, self._part.name)
+        if not fetched:
+            return
+        for label, record in fetched.benchmarks.items():
+            planned = self._manifest.benchmarks[label]
+            fetched.benchmarks[label] = replace(
+                record,
+                entry=planned.entry,
+                requirements=planned.requirements,
+                constraints=planned.constraints,
+                pins=planned.pins,
+            )
+        documents.save(part_path(self._run, self._part.name), fetched)
 
     def remove(self) -> None:
         with suppress(PhaseError):

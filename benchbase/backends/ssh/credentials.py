@@ -52,7 +52,7 @@ def needed_secret_files(candidate: Candidate) -> list[Path]:
 def send_secret_files(
     host: Host, base: str, candidates: Sequence[Candidate], log: Path, stop: threading.Event
 ) -> None:
-    """They travel inside the session, and only their user can read them on the host."""
+    """Send the files inside an ssh session, so that only their user can read them there."""
     files = {path for candidate in candidates for path in needed_secret_files(candidate)}
     if not files:
         return

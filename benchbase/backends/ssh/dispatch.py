@@ -14,7 +14,7 @@ import msgspec
 from benchbase.backends import saved
 from benchbase.backends.each_node import did_not_run
 from benchbase.backends.ssh import copies
-from benchbase.backends.ssh.copies import Copy, Errand, Outbox
+from benchbase.backends.ssh.copies import Copy, Outbox, RemotePart
 from benchbase.backends.ssh.credentials import send_secret_files
 from benchbase.backends.ssh.hosts import Unreachable, ask, ask_all, last_words, run_script
 from benchbase.core import hosts as host_records
@@ -47,8 +47,12 @@ class Dispatcher:
         hosts: Sequence[Host],
         settings: SshSettings,
     ) -> None:
-        self._candidates, self._request, self._writer = candidates, request, writer
-        self._home, self._run, self._settings = candidates[0].workspace, writer.path, settings
+        self._candidates = candidates
+        self._request = request
+        self._writer = writer
+        self._settings = settings
+        self._home = candidates[0].workspace
+        self._run = writer.path
         self._hosts = {host.name: host for host in hosts}
         self._stop = threading.Event()
         self._sharing: set[str] = set()
@@ -57,12 +61,13 @@ class Dispatcher:
         self._secret_variables: dict[str, str] = {}
 
     def survey(self) -> dict[str, str | None]:
-        """Asks every host whether it shares the base. Returns why any cannot be used."""
-        progress, token = self._home.progress, self._run / OVER_SSH / f".{os.urandom(8).hex()}"
-        definitions = {one.benchmark.definition for one in self._candidates} - {None}
+        """Ask every host whether it shares the base. Return why each cannot be used, or None."""
+        progress = self._home.progress
+        token = self._run / OVER_SSH / f".{os.urandom(8).hex()}"
+        definitions = {benchmark.definition for _, benchmark in self._candidates} - {None}
         seen = "".join(f"-e {shlex.quote(str(path))} && " for path in definitions)
         version = shlex.join([sys.executable, "-m", "benchbase", "--version"])
-        script = copies.question(self._home, self._request, self._settings.base)
+        script = copies.survey_script(self._home, self._request, self._settings.base)
         if not self._settings.base:
             script += (
                 f'\n[[ {seen}-w {shlex.quote(str(token))} ]] && say shares "$(cd /; {version})"'
@@ -79,7 +84,8 @@ class Dispatcher:
                 problems[name] = f"{name} cannot be reached: {answer}"
                 continue
             self._copies[name] = copies.copy_of(answer)
-            self._sharing |= {name} if answer.get("shares") == f"benchbase {VERSION}" else set()
+            if answer.get("shares") == f"benchbase {VERSION}":
+                self._sharing.add(name)
         progress.end(f"{len(self._copies)} answered, of which {len(self._sharing)} share the base")
         if lost := [name for name, problem in problems.items() if problem]:
             progress.warn(f"Cannot reach {shorten(fold(lost), 200)}.")
@@ -89,25 +95,31 @@ class Dispatcher:
         self._secret_variables = saved.save(self._run, self._candidates, self._request, failures)
 
     def run(self, parts: Sequence[Part], span: Sequence[str] = ()) -> None:
-        """Each host takes its parts in their order. `span` are the hosts of one that names none."""
+        """Run the parts, which each host takes in their order.
+
+        `span` has the hosts of a part that names none.
+        """
         self._writer.manifest.parts.update({part.name: part for part in parts})
         self._writer.save()
         waiting = [(part, part.nodes or list(span)) for part in parts if part.is_open]
-        sent = (names for _, names in waiting if not self._sharing >= set(names))
-        self._pack_for({name for names in sent if self._have_one_path(names) for name in names})
+        needing_copies: set[str] = set()
+        for _, names in waiting:
+            if not self._sharing.issuperset(names) and self._have_one_path(names):
+                needing_copies.update(names)
+        self._pack_for(needing_copies)
         running: dict[Future[None], tuple[Part, list[str]]] = {}
-        progress, total = self._home.progress, len(waiting)
+        progress = self._home.progress
+        total = len(waiting)
         # On an interrupt each host stops its jobs, and what they measured is still fetched.
         with interrupts.deferred(), ThreadPoolExecutor(self._settings.at_once) as pool:
             try:
                 while running or (waiting and not interrupts.requested()):
                     if interrupts.requested():
                         self._stop.set()
-                    for part, names in (
-                        () if interrupts.requested() else self._due(waiting, running)
-                    ):
-                        part.state = "RUNNING"
-                        running[pool.submit(self._see_through, part, names)] = part, names
+                    else:
+                        for part, names in self._take_due(waiting, running):
+                            part.state = "RUNNING"
+                            running[pool.submit(self._carry_out, part, names)] = part, names
                     for task in wait(running, 0.25, FIRST_COMPLETED).done:
                         part, names = running.pop(task)
                         task.result()
@@ -119,23 +131,24 @@ class Dispatcher:
                 self._stop.set()
                 raise
 
-    def _due(
+    def _take_due(
         self,
         waiting: list[tuple[Part, list[str]]],
         running: dict[Future[None], tuple[Part, list[str]]],
     ) -> list[tuple[Part, list[str]]]:
-        """Takes them out of `waiting`."""
+        """Take out of `waiting` the parts that can start now, and return them."""
         taken = {name for _, names in running.values() for name in names}
-        busy, due = len(taken), []
-        for one in waiting:
-            if busy and busy + len(one[1]) > self._settings.at_once:
+        busy = len(taken)
+        due = []
+        for part, names in waiting:
+            if busy and busy + len(names) > self._settings.at_once:
                 break
-            if taken.isdisjoint(one[1]):
-                due.append(one)
-                busy += len(one[1])
-            taken.update(one[1])
-        for one in due:
-            waiting.remove(one)
+            if taken.isdisjoint(names):
+                due.append((part, names))
+                busy += len(names)
+            taken.update(names)  # no later part may overtake this one on its hosts
+        for placed in due:
+            waiting.remove(placed)
         return due
 
     def _have_one_path(self, names: Sequence[str]) -> bool:
@@ -145,35 +158,40 @@ class Dispatcher:
         try:
             if names and self._outbox is None:
                 self._outbox = Outbox(self._candidates, self._request)
-            if isinstance(outbox := self._outbox, Outbox) and (
-                lacking := [name for name in names if not self._copies[name].holds(outbox)]
-            ):
+            outbox = self._outbox
+            if not isinstance(outbox, Outbox):
+                return
+            if lacking := [name for name in names if not self._copies[name].holds(outbox)]:
                 outbox.pack()
                 size = f"{outbox.path.stat().st_size / 1e6:,.0f} MB"
                 self._home.progress.note(f"Sending {size} to {shorten(fold(lacking), 200)}")
         except BenchError as error:
             self._outbox = error
 
-    def _see_through(self, part: Part, names: list[str]) -> None:
-        """Runs in a thread, and leaves in the part how it ended."""
-        hosts, errand = [self._hosts[name] for name in names], None
+    def _carry_out(self, part: Part, names: list[str]) -> None:
+        """Run one part, in a thread of its own, and record in the part how it ended."""
+        hosts = [self._hosts[name] for name in names]
+        remote = None
         try:
             for host in hosts[1:]:  # or the job would fail, and that would be held against them
                 self._reach(host)
-            if not self._sharing >= set(names):
-                errand = self._send(part, hosts)
+            if not self._sharing.issuperset(names):
+                remote = self._send(part, hosts)
         except PhaseError as error:
             stopped = cut_off("never started") if self._stop.is_set() else None
-            part.state, part.verdict = "FAILED", stopped or did_not_run(str(error))
+            part.state = "FAILED"
+            part.verdict = stopped or did_not_run(str(error))
             return
         try:
-            status = self._run_part(part, hosts, errand)
-            verdict = None if self._is_complete(part, errand, status) else self._ending(part)
+            status = self._run_part(part, hosts, remote)
+            verdict = None if self._is_complete(part, remote, status) else self._ending(part)
         except PhaseError as error:
             verdict = cut_off(f"lost its connection to {names[0]}: {error}")
             with suppress(PhaseError):  # the host may be back, with what it measured until then
-                verdict = None if errand and self._is_complete(part, errand, 1) else verdict
-        part.state, part.verdict = "FAILED" if verdict else "COMPLETED", verdict
+                if remote and self._is_complete(part, remote, status=1):
+                    verdict = None
+        part.state = "FAILED" if verdict else "COMPLETED"
+        part.verdict = verdict
 
     def _reach(self, host: Host) -> None:
         try:
@@ -181,8 +199,9 @@ class Dispatcher:
         except Unreachable as error:
             raise Unreachable(f"{host.name} cannot be reached: {error}") from None
 
-    def _send(self, part: Part, hosts: Sequence[Host]) -> Errand:
-        first, log = self._copies[hosts[0].name], log_path(self._run, part.name)
+    def _send(self, part: Part, hosts: Sequence[Host]) -> RemotePart:
+        first = self._copies[hosts[0].name]
+        log = log_path(self._run, part.name)
         if not self._have_one_path([host.name for host in hosts]):
             raise PhaseError(
                 "its hosts' homes differ. Set ssh.base in the site file to a path on all"
@@ -192,41 +211,46 @@ class Dispatcher:
         for host in hosts:
             copies.install(host, self._copies[host.name], self._outbox, log, self._stop)
             send_secret_files(host, first.base, self._candidates, log, self._stop)
-        errand = Errand(hosts[0], first, self._run, self._writer.manifest, part)
-        errand.send(self._stop)
-        return errand
+        remote = RemotePart(hosts[0], first, self._run, self._writer.manifest, part)
+        remote.send(self._stop)
+        return remote
 
-    def _run_part(self, part: Part, hosts: Sequence[Host], errand: Errand | None) -> int:
+    def _run_part(self, part: Part, hosts: Sequence[Host], remote: RemotePart | None) -> int:
         copy = self._copies[hosts[0].name]
-        if hosts[1:]:
+        if len(hosts) > 1:
             hosts = [replace(host, address=ssh.address_of(host)) for host in hosts]
         variables = {name: os.environ[name] for name in for_another_host(os.environ)}
         variables[across.PASSED] = " ".join(variables)
-        variables |= self._secret_variables | ({saved.COPY: copy.base} if errand else {})
+        variables |= self._secret_variables | ({saved.COPY: copy.base} if remote else {})
         variables[host_records.VARIABLE] = msgspec.json.encode(hosts).decode()
-        python, run = (copy.python, errand.run) if errand else (sys.executable, str(self._run))
+        python, run = (copy.python, remote.run) if remote else (sys.executable, str(self._run))
         command = ssh.executing([python, "-m", "benchbase", "part", run, part.name])
         script = f"{ssh.exporting(variables)}cd {shlex.quote(run)} && {command}"
-        script = copy.held_still() + script if errand else script
+        if remote:
+            script = copy.locking_script() + script
         return run_script(hosts[0], script, log_path(self._run, part.name), self._stop)
 
-    def _is_complete(self, part: Part, errand: Errand | None, status: int) -> bool:
-        if errand:
-            errand.fetch()
-        deadline = time.monotonic() + (0 if errand or status else _GRACE_S)
+    def _is_complete(self, part: Part, remote: RemotePart | None, status: int) -> bool:
+        """Fetch a part's results or wait for them to show, and tell whether they are whole."""
+        if remote:
+            remote.fetch()
+        deadline = time.monotonic() + (0 if remote or status else _GRACE_S)
         while True:
             os.listdir(self._run / OVER_SSH)  # so that NFS looks again
-            if (own := load_part(self._run, part.name)) and own.state is State.COMPLETE:
-                if errand and not status:
-                    errand.remove()
+            record = load_part(self._run, part.name)
+            if record and record.state is State.COMPLETE:
+                if remote and not status:
+                    remote.remove()
                 return True
             if time.monotonic() > deadline or self._stop.wait(1):
                 return False
 
     def _ending(self, part: Part) -> JobVerdict:
+        """Return the verdict of a part that did not complete."""
         if self._stop.is_set():
             return cut_off("was interrupted")
         log = log_path(self._run, part.name)
-        if (own := load_part(self._run, part.name)) and own.state is State.INTERRUPTED:
+        record = load_part(self._run, part.name)
+        if record and record.state is State.INTERRUPTED:
             return cut_off(f"was stopped on its host. Log: {log}")
         return failed(Reason.CRASHED, f"was cut off on its host. {last_words(log)}")

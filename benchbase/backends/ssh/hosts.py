@@ -39,7 +39,7 @@ class Unreachable(PhaseError):
 
 
 def hosts_of(request: Request, system: System, settings: SshSettings) -> list[Host]:
-    """Those of --nodes, which a system file may describe; or else all of its own, main first."""
+    """Return the hosts of --nodes, or else all those of the system file, with its main first."""
 
     def host(name: str, node: Node | None) -> Host:
         if not is_host(name):
@@ -49,9 +49,12 @@ def hosts_of(request: Request, system: System, settings: SshSettings) -> list[Ho
         if node is None:
             return Host(name.rpartition("@")[2], name, common)
         key = node.key or system.sshkey
-        own = {"-l": node.user, "-p": node.sshport, "-i": key and os.path.expanduser(key)}
-        options = (word for flag, value in own.items() if value for word in (flag, str(value)))
-        return Host(name, node.ip or name, (*common, *options))
+        flags = {"-l": node.user, "-p": node.sshport, "-i": key and os.path.expanduser(key)}
+        options = list(common)
+        for flag, value in flags.items():
+            if value:
+                options += [flag, str(value)]
+        return Host(name, node.ip or name, tuple(options))
 
     common = tuple(map(os.path.expanduser, settings.options))
     for name, count in Counter(node.name for node in system.nodes).items():
@@ -63,7 +66,7 @@ def hosts_of(request: Request, system: System, settings: SshSettings) -> list[Ho
         raise BenchError(
             "--on ssh needs hosts. Add --nodes n[1-4], or a --system file that has nodes."
         )
-    if len({one.name for one in hosts}) < len(hosts):
+    if len({chosen.name for chosen in hosts}) < len(hosts):
         raise BenchError("--nodes names one host with two users. Keep one.")
     return hosts
 
@@ -73,26 +76,28 @@ def run_script(
     script: str,
     log: Path,
     stop: threading.Event,
+    *,
     output: IO[bytes] | None = None,
     data: Path | None = None,
     limit_s: float | None = None,
 ) -> int:
-    """What it prints goes to `output` if there is one, and else to the log."""
+    """Run a script on a host, and return its exit status.
+
+    What it prints goes to `output` if there is one, and else to the log.
+    """
     for attempt in range(_ATTEMPTS):
         with log.open("ab") as errors:
             before = errors.tell()
             status = ssh.Session(host, script, output or errors, errors, data).wait(stop, limit_s)
-        said = read_tail(log, log.stat().st_size - before) if status == ssh.UNREACHED else None
-        if said is None:
+        if status != ssh.UNREACHED:
             return status
-        if (
-            not _TURNED_AWAY.search(said)
-            or "timed out" in said
-            or stop.wait(attempt + time.time() % 1)
-        ):
+        said = read_tail(log, log.stat().st_size - before)
+        was_turned_away = _TURNED_AWAY.search(said) and "timed out" not in said
+        # The clock's fraction keeps the hosts from all trying again at the same moment.
+        if not was_turned_away or stop.wait(attempt + time.time() % 1):
             break
-    lines = [line.rstrip(".") for line in last_lines(said or "", 1)] or ["it does not answer"]
-    lines += [remedy for words, remedy in _REMEDIES.items() if words in (said or "")]
+    lines = [line.rstrip(".") for line in last_lines(said, 1)] or ["it does not answer"]
+    lines += [remedy for words, remedy in _REMEDIES.items() if words in said]
     raise Unreachable(". ".join(lines))
 
 
@@ -102,12 +107,13 @@ def last_words(log: Path) -> str:
 
 
 def ask(host: Host, script: str, stop: threading.Event) -> dict[str, str]:
-    """The script answers with `say NAME VALUE`."""
+    """Run a script on a host, and return what it answers with `say NAME VALUE`."""
     say = f'say() {{ printf "\\n%s%s %s\\n" {shlex.quote(MARK)} "$1" "$2"; }}\n'
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         run_script(host, f"{say}{script}\nsay done", log, stop, limit_s=_ANSWER_S)
-        answers = dict(re.findall(rf"(?m)^{MARK}(\w+) (.*)", said := read_tail(log)))
+        said = read_tail(log)
+    answers = dict(re.findall(rf"(?m)^{MARK}(\w+) (.*)", said))
     if "done" not in answers:
         raise Unreachable("".join(last_lines(said, 1)) or "it does not run bash")
     return answers
@@ -120,7 +126,8 @@ def ask_all(hosts: Sequence[Host], script: str, at_once: int) -> list[dict[str, 
         except Unreachable as error:
             return error
 
-    stop, pool = threading.Event(), ThreadPoolExecutor(at_once)
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(at_once)
     try:
         return list(pool.map(answer, hosts))
     finally:
