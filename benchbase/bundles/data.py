@@ -18,9 +18,11 @@ _FOLDER_IN_USE = r"DIR_{upper}|\{{(milabench_)?{kind}\}}|dirs\W+{kind}\b"
 
 
 def needed_data(workspace: Workspace, benchmark: Benchmark) -> set[Path]:
-    """Return files and whole folders."""
-    dirs, needed = workspace.dirs(benchmark), set[Path]()
-    mentions, makers = Mentions(workspace, benchmark), prepared.makers(dirs)
+    """Return the files and whole folders of shared data that a benchmark needs."""
+    dirs = workspace.dirs(benchmark)
+    mentions = Mentions(workspace, benchmark)
+    makers = prepared.makers(dirs)
+    needed: set[Path] = set()
     record = prepared.record_path(dirs.data, benchmark.name)
     stamp = prepared.stamp_path(dirs.data, benchmark.name)
     is_unrecorded = stamp.exists() and not record.exists()  # an earlier release prepared it
@@ -52,7 +54,9 @@ class _Choice:
         makers: dict[Path, set[str]],
         folder: Path,
     ) -> None:
-        self._name, self._mentions, self._folder = benchmark.name, mentions, folder
+        self._name = benchmark.name
+        self._mentions = mentions
+        self._folder = folder
         # Entries of one definition have one prepare.py, so each may reuse what another made.
         self._relatives = {
             other.name
@@ -64,8 +68,9 @@ class _Choice:
             for item in prepared.items_in(folder)
         }
         for path, names in makers.items():  # a folder may have grown too large to look into
-            for parent in (parent for parent in path.parents if parent in self._makers):
-                self._makers[parent] |= names
+            for parent in path.parents:
+                if parent in self._makers:
+                    self._makers[parent] |= names
         self._makers_below: dict[Path, set[frozenset[str]]] = defaultdict(set)
         for item, made_by in self._makers.items():
             for path in self._way_to(item):
@@ -77,9 +82,11 @@ class _Choice:
         return [item, *item.parents][:depth][::-1]
 
     def _is_of_strangers(self, item: Path) -> bool:
+        """Tell whether only benchmarks of other definitions made an item."""
         return bool(self._makers[item]) and self._relatives.isdisjoint(self._makers[item])
 
     def made_or_named(self) -> set[Path]:
+        """Return the items of each data set that the benchmark made or names."""
         verdicts: dict[Path, bool] = {}
         chosen = set()
         for item, made_by in self._makers.items():
@@ -116,4 +123,5 @@ class _Choice:
         return {item for item in self._makers if not self._is_of_strangers(item)}
 
     def of_relatives(self) -> set[Path]:
+        """Return the items that a benchmark of the same definition made."""
         return {item for item, made_by in self._makers.items() if made_by & self._relatives}

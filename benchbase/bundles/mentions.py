@@ -21,7 +21,7 @@ def _words(text: str) -> set[str]:
 
 class Mentions:
     def __init__(self, workspace: Workspace, benchmark: Benchmark, by_jobs: bool = False) -> None:
-        """`by_jobs` leaves out its prepare.py, and the names that `env` gives its variables."""
+        """Read the entry and the code. `by_jobs` leaves out prepare.py and the names in `env`."""
         code = workspace.code(benchmark)
         entry = {**benchmark.as_written(), "definition": None, "libraries": None}
         if by_jobs:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from benchbase.bundles.prepared_files import Watch, add_prepared
+from benchbase.bundles.prepared_files import ContentCheck, add_prepared
 from benchbase.bundles.sources import is_for_installers, place_source, withheld_link
 from benchbase.bundles.suites import PortableSuite
 from benchbase.bundles.wheels import (
@@ -32,10 +32,15 @@ from benchbase.suite.model import Benchmark
 
 
 def pack(workspace: Workspace, benchmarks: Sequence[Benchmark], output: Path) -> None:
-    suite, base = PortableSuite(workspace, benchmarks), workspace.base
-    environments = {one.path: one for one in map(workspace.environment, benchmarks) if one}
+    """Write a bundle of these benchmarks to `output`."""
+    suite = PortableSuite(workspace, benchmarks)
+    environments = {
+        environment.path: environment
+        for environment in map(workspace.environment, benchmarks)
+        if environment
+    }
     # Beside the base, since a temporary folder is often too small for PyTorch.
-    with scratch_in(base.root) as scratch:
+    with scratch_in(workspace.base.root) as scratch:
         tree = scratch / "bundle"
         tree.mkdir()
         for benchmark in benchmarks:
@@ -46,7 +51,14 @@ def pack(workspace: Workspace, benchmarks: Sequence[Benchmark], output: Path) ->
         with Step(workspace, "bundle", "wheels") as step, tempfile.TemporaryDirectory() as work:
             fetch_own_wheels(step, tree / OWN_WHEELS, work)
             packed = [
-                _with_wheels(workspace, step, environment, tree, f"{FOLDER}/wheels/{number}", work)
+                _with_wheels(
+                    workspace,
+                    step,
+                    environment,
+                    tree,
+                    folder=f"{FOLDER}/wheels/{number}",
+                    work=work,
+                )
                 for number, environment in enumerate(environments.values())
             ]
         for environment, bundled in zip(environments.values(), packed, strict=True):
@@ -65,19 +77,26 @@ def pack(workspace: Workspace, benchmarks: Sequence[Benchmark], output: Path) ->
 
 
 def _with_wheels(
-    workspace: Workspace, step: Step, environment: Environment, tree: Path, folder: str, work: str
+    workspace: Workspace,
+    step: Step,
+    environment: Environment,
+    tree: Path,
+    *,
+    folder: str,
+    work: str,
 ) -> BundledEnvironment:
+    """Put an environment's wheels into `folder` of the tree, and return its record."""
     fetch_wheels(step, environment, tree / folder, work)
     clean_local_wheels(workspace, step, environment, tree / folder, work)
     wheels = sorted(file.name for file in (tree / folder).glob("*.whl"))
-    is_own = not environment.python and not packages_for_image(environment.path)
+    has_our_python = not environment.python and not packages_for_image(environment.path)
     return BundledEnvironment(
         name=environment.name,
         variant=environment.variant,
         benchmarks=[benchmark.name for benchmark in workspace.sharing[environment.path]],
         needs=[member.fingerprint for member in environment.members],
         local_packages=list(map(sources_digest, environment.direct)),
-        python=venv.minor_version(environment.path) if is_own else None,
+        python=venv.minor_version(environment.path) if has_our_python else None,
         folder=folder,
         wheels=wheels,
         needed_pythons=needed_pythons(environment.path),
@@ -88,7 +107,7 @@ def _with_wheels(
 def _projects_as_packed(
     environment: Environment, suite: PortableSuite, tree: Path
 ) -> Iterator[str | int]:
-    """Without its secrets a project has another digest, by which its wheel must be known too."""
+    """Yield the digest of each local project without its secrets, by which its wheel is known."""
     for line in environment.direct:
         if (path := local_path(line)) and (place := suite.place_of(path)):
             yield sources_digest(with_path(line, (tree / SUITE).parent / place))
@@ -97,8 +116,10 @@ def _projects_as_packed(
 def _add_checkout(
     workspace: Workspace, benchmark: Benchmark, tree: Path, is_selected: bool
 ) -> None:
-    """A copy of the suite would fetch a definition in git, even one that is not selected."""
-    base, definition, code = workspace.base.root, benchmark.definition, workspace.code(benchmark)
+    """Add a definition that came from git, which the suite would fetch even if not selected."""
+    base = workspace.base.root
+    definition = benchmark.definition
+    code = workspace.code(benchmark)
     if not (definition and code and base / "git" in definition.parents):
         return
     (tree / definition.relative_to(base)).mkdir(parents=True, exist_ok=True)
@@ -110,15 +131,17 @@ def _add_checkout(
 
 
 def _add_tree(writer: archive.Writer, workspace: Workspace, tree: Path) -> None:
-    """A wheel that several environments hold is stored once."""
+    """Add a tree's files to the archive. A wheel that several environments hold is stored once."""
     stored: dict[tuple[str, str | None], str] = {}
     for path in sorted(tree.rglob("*")):
         name = str(path.relative_to(tree))
         if path.is_dir():
             writer.contents.folders.append(name)
         elif path.is_symlink():  # a source, which may have been too large to search
-            writer.add(name, path, Watch(workspace, path.readlink()))
-        elif (first := stored.setdefault((path.name, file_digest(path, 64)), name)) == name:
-            writer.add(name, path)
+            writer.add(name, path, ContentCheck(workspace, path.readlink()))
         else:
-            writer.contents.copies[name] = first
+            first = stored.setdefault((path.name, file_digest(path, 64)), name)
+            if first == name:
+                writer.add(name, path)
+            else:
+                writer.contents.copies[name] = first

@@ -21,8 +21,10 @@ class Placement:
     """A plan for moving the files of `draft` under `base`. Making it changes nothing."""
 
     def __init__(self, draft: Path, checksums: Mapping[str, str], base: Path) -> None:
-        """`checksums` has the SHA-256 of each regular file, by its name in the bundle."""
-        self._draft, self._checksums, self._base = draft, checksums, base
+        """Plan the moves. `checksums` has each regular file's SHA-256, by its name in the bundle."""
+        self._draft = draft
+        self._checksums = checksums
+        self._base = base
         self.earlier = _as_the_last_bundle_left_them(base)
         self._replaced: list[Path] = []
         self._moved: list[Path] = []  # relative to the draft, and so to the base
@@ -63,7 +65,7 @@ class Placement:
         )
 
     def carry_out(self) -> None:
-        """If this is cut off, the next bundle still knows each file that it finds."""
+        """Move the files. If this is cut off, the next bundle still knows each that it finds."""
         for path in self.earlier:  # the last bundle's data would mix with this one's
             ownership.remove(path, also_ours=self.earlier)
         for path in self._replaced:
@@ -96,12 +98,15 @@ def _as_the_last_bundle_left_them(base: Path) -> set[Path]:
 
 
 def _is_ours(path: Path) -> bool:
-    """A user's data may look like any file of ours, so only its folder counts."""
+    """Tell by its folder whether a file is ours, since a user's data may look like one."""
     return path.parent.name == ".prepared" or ownership.lies_in_our_folder(path)
 
 
 def _dates_from_the_install(path: Path, base: Path) -> bool:
-    """For a list without checksums. The header was written first, and the list last."""
+    """Tell whether a file was last written while the bundle was being installed.
+
+    This serves for a list without checksums. The header was written first, and the list last.
+    """
     began_ns = (base / HEADER).stat().st_mtime_ns if (base / HEADER).exists() else 0
     return began_ns <= path.lstat().st_mtime_ns <= (base / PLACED).stat().st_mtime_ns
 

@@ -21,10 +21,13 @@ def prepared_files(
     workspace: Workspace, benchmarks: Sequence[Benchmark], ours: set[Path]
 ) -> tuple[list[Path], list[Path]]:
     """Return what is to be packed, and the folders of the base that it is taken from."""
-    base, folders, needed = workspace.base, dict[Path, None](), set[Path]()
+    base = workspace.base
+    folders: dict[Path, None] = {}
+    needed: set[Path] = set()
     skipped = ours | {base.cache / "summaries", base.cache / "images"}
     for benchmark in benchmarks:
-        dirs, code = workspace.dirs(benchmark), workspace.code(benchmark)
+        dirs = workspace.dirs(benchmark)
+        code = workspace.code(benchmark)
         folders |= dict.fromkeys([dirs.data, dirs.extra, dirs.cache, dirs.code])
         needed |= needed_data(workspace, benchmark) | {dirs.code}
         installed = [*code.sources(), *code.data_links()] if code else []
@@ -36,8 +39,10 @@ def prepared_files(
         start = waiting.pop()
         if start in chosen or not skipped.isdisjoint([start, *start.parents]):
             continue
-        is_a_folder = start.is_dir() and not _target_among(start, roots)
-        for path in [start, *(_walk(start, roots, skipped) if is_a_folder else ())]:
+        paths = [start]
+        if start.is_dir() and not _target_among(start, roots):
+            paths += _walk(start, roots, skipped)
+        for path in paths:
             chosen.add(path)
             target = _target_among(path, roots)  # what a link leads to is needed too
             if target and os.path.lexists(target):
@@ -49,6 +54,7 @@ def prepared_files(
 def _say_what_stays(
     workspace: Workspace, roots: Sequence[Path], chosen: set[Path], skipped: Container[Path]
 ) -> None:
+    """Name what lies in the base's folders and is not packed."""
     touched = chosen | {parent for path in chosen for parent in path.parents}
     staying = [
         str(path.relative_to(workspace.base.root))
@@ -69,7 +75,7 @@ def add_prepared(
 ) -> None:
     """Add what these benchmarks need of all that was prepared or put under the base."""
     paths, roots = prepared_files(workspace, benchmarks, ours)
-    tied = []
+    naming_the_base = []
     for path in paths:
         name = str(path.relative_to(workspace.base.root))
         if target := _target_among(path, roots):
@@ -79,11 +85,14 @@ def add_prepared(
         elif path.is_file() and _is_credential(name, path):
             workspace.progress.warn(f"Left out {path}, which may hold a secret.")
         elif path.is_file():
-            writer.add(name, path, watch := Watch(workspace, path))
-            tied += [name] if watch.has_seen_the_base else []
-    if tied:
+            check = ContentCheck(workspace, path)
+            writer.add(name, path, check)
+            if check.has_seen_the_base:
+                naming_the_base.append(name)
+    if naming_the_base:
+        files = counted(len(naming_the_base), "file")
         workspace.progress.warn(
-            f"The base's path is written in {counted(len(tied), 'file')}, such as {tied[0]}. "
+            f"The base's path is written in {files}, such as {naming_the_base[0]}. "
             "If a benchmark relies on that, install the bundle at the same path."
         )
 
@@ -95,18 +104,21 @@ def _is_credential(name: str, path: Path) -> bool:
     return credential_files.is_credential(name) or credential_files.is_private_key(head)
 
 
-class Watch:
-    """Looks through a file as it is packed."""
+class ContentCheck:
+    """Looks through a file as it is packed: it refuses secrets, and notes the base's path."""
 
     def __init__(self, workspace: Workspace, path: Path) -> None:
-        self._workspace, self._path, self._tail = workspace, path, b""
+        self._workspace = workspace
+        self._path = path
+        self._tail = b""
         self._secrets = workspace.secrets.without_words()
         # A corpus of code is full of what looks like secrets. Ours would be in a file of settings.
         self._is_small = path.stat().st_size <= credential_files.SMALL_BYTES
         self.has_seen_the_base = False
 
     def __call__(self, chunk: bytes) -> None:
-        content, self._tail = self._tail + chunk, chunk[-4096:]
+        content = self._tail + chunk  # a secret may lie across two chunks
+        self._tail = chunk[-4096:]
         self.has_seen_the_base |= os.fsencode(self._workspace.base.root) in content
         has_a_form = self._is_small and credential_files.has_unmistakable_secret(content)
         if has_a_form or self._secrets.values_occur_in(content):
@@ -117,17 +129,20 @@ class Watch:
 
 
 def _target_among(path: Path, roots: Sequence[Path]) -> Path | None:
-    """Where a link leads, if that is packed too. Any other link is packed as what it leads to."""
+    """Return where a link leads, if that is packed too. Another link is packed as its target."""
     if not path.is_symlink() or path in roots:
         return None
-    inside = (root for root in roots if path.resolve().is_relative_to(root.resolve()))
-    return next((root / path.resolve().relative_to(root.resolve()) for root in inside), None)
+    target = path.resolve()
+    for root in roots:
+        if target.is_relative_to(root.resolve()):
+            return root / target.relative_to(root.resolve())
+    return None
 
 
 def _walk(folder: Path, roots: Sequence[Path], skipped: Container[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         leads_back = path.is_symlink() and any(
-            up.resolve() == path.resolve() for up in path.parents
+            parent.resolve() == path.resolve() for parent in path.parents
         )
         is_a_draft = path.match(f".benchbase-{NAME}")
         if path in skipped or is_a_draft or path.name in ("__pycache__", MARK):
@@ -136,4 +151,5 @@ def _walk(folder: Path, roots: Sequence[Path], skipped: Container[Path]) -> Iter
             yield path
         elif not leads_back:
             yield path
-            yield from _walk(path, roots, skipped) if path.is_dir() else ()
+            if path.is_dir():
+                yield from _walk(path, roots, skipped)

@@ -42,9 +42,9 @@ class PortableSuite:
             replace_file(folder / name, text)
         withheld = {}
         for name, (own_name, source) in self._files.items():
-            if name not in self._texts and not place_source(
-                self._workspace, own_name, source, folder / name
-            ):
+            if name in self._texts:
+                continue
+            if not place_source(self._workspace, own_name, source, folder / name):
                 withheld[source] = folder / name
         return withheld
 
@@ -58,19 +58,21 @@ class PortableSuite:
 
     def _requirement_files(self, benchmark: Benchmark) -> list[Path]:
         environment = self._workspace.environment(benchmark)
-        members = (
-            [m for m in environment.members if m.folder == benchmark.definition]
-            if environment
-            else []
-        )
-        read = [m.requirements for m in members] + [m.pinned.content for m in members if m.pinned]
-        return [Path(os.path.normpath(file)) for one in read for file in one.files]
+        if not environment:
+            return []
+        members = [
+            member for member in environment.members if member.folder == benchmark.definition
+        ]
+        contents = [member.requirements for member in members]
+        contents += [member.pinned.content for member in members if member.pinned]
+        return [Path(os.path.normpath(file)) for content in contents for file in content.files]
 
     def _name(self, path: Path) -> str:
         return f"./{_FILES}/{path.relative_to(self._root)}"
 
     def _entry(self, benchmark: Benchmark) -> dict[str, Any]:
-        entry = {k: v for k, v in benchmark.as_written().items() if k not in ("name", "@git")}
+        """Return a benchmark's entry for the new suite, and note the files that go with it."""
+        entry = _without(benchmark.as_written(), "name", "@git")
         self._add_code(benchmark)
         if benchmark.definition:
             entry["definition"] = self._name(benchmark.definition)
@@ -80,24 +82,20 @@ class PortableSuite:
             entry["python"] = venv.minor_version(self._workspace.dirs(benchmark).venv)
         for path in _single_files(benchmark):
             self._files[self._name(path)] = path.name, path
-            for settings, key in (
-                (entry.get("container"), "image"),
-                (entry.get("aoe"), "config_file"),
-            ):
+            for section, key in (("container", "image"), ("aoe", "config_file")):
+                settings = entry.get(section)
                 if settings and settings.get(key) == str(path):
                     settings[key] = self._name(path)
         (entry.get("aoe") or {}).pop("work_path", None)
         entry.pop("indexes", None)  # these may hold passwords, and the wheels take their place
-        if pip := {
-            k: v for k, v in entry.pop("pip", {}).items() if k not in ("args", "constraints")
-        }:
+        if pip := _without(entry.pop("pip", {}), "args", "constraints"):
             entry["pip"] = pip
         self._warn_of_what_stays(benchmark)
         return self._without_secrets(benchmark, entry)
 
     def _add_code(self, benchmark: Benchmark) -> None:
-        workspace = self._workspace
-        code, environment = workspace.code(benchmark), workspace.environment(benchmark)
+        code = self._workspace.code(benchmark)
+        environment = self._workspace.environment(benchmark)
         if not code:
             return
         requirements = self._requirement_files(benchmark)
@@ -120,7 +118,8 @@ class PortableSuite:
 
     def _without_secrets(self, benchmark: Benchmark, entry: dict[str, Any]) -> dict[str, Any]:
         """Return the entry as the bundle's suite has it."""
-        name, hide = benchmark.name, self._workspace.secrets.hide
+        name = benchmark.name
+        hide = self._workspace.secrets.hide
         left_out = []
         for variable, value in list(entry.get("env", {}).items()):
             if hide({variable: value}) != {variable: value}:
@@ -145,8 +144,8 @@ class PortableSuite:
     def _warn_of_what_stays(self, benchmark: Benchmark) -> None:
         words = [*benchmark.command, *render_argv(benchmark.argv), *benchmark.env.values()]
         words += [benchmark.dataset, *benchmark.dirs.model_dump().values()]
-        paths = [path for word in words if (path := (word or "").rpartition("=")[2])[:1] == "/"]
-        outside = [p for p in paths if os.path.exists(p) and PurePath(p).parts[1:2] not in _SYSTEM]
+        values = [word.rpartition("=")[2] for word in words if word]
+        outside = [value for value in values if _is_a_path_of_the_user(value)]
         if benchmark.container and not os.path.isfile(benchmark.container.image):
             outside.append(f"the image {benchmark.container.image}")
         if outside:
@@ -156,7 +155,19 @@ class PortableSuite:
             )
 
 
+def _without(settings: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in keys}
+
+
+def _is_a_path_of_the_user(text: str) -> bool:
+    """Tell whether a text is an absolute path that exists, outside the system's folders."""
+    return (
+        text.startswith("/") and os.path.exists(text) and PurePath(text).parts[1:2] not in _SYSTEM
+    )
+
+
 def _single_files(benchmark: Benchmark) -> list[Path]:
+    """Return the files outside its folders that an entry names: an image, and AOE's settings."""
     named = [
         benchmark.container and benchmark.container.image,
         benchmark.aoe and benchmark.aoe.config_file,
@@ -165,7 +176,7 @@ def _single_files(benchmark: Benchmark) -> list[Path]:
 
 
 def _literal(value: Any) -> Any:
-    """So that what was resolved once is not resolved again."""
+    """Escape the interpolations in a value, so that what was resolved is not resolved again."""
     if isinstance(value, dict):
         return {key: _literal(item) for key, item in value.items()}
     if isinstance(value, list):

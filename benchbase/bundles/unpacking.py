@@ -24,7 +24,9 @@ from benchbase.store.sharing import share
 
 
 def unpack(context: Context, bundle: Path, dry_run: bool) -> None:
-    base, progress = context.base, context.progress
+    """Check a bundle and move its files under the base. A dry run only checks it."""
+    base = context.base
+    progress = context.progress
 
     def check_header(path: Path) -> None:
         try:
@@ -50,7 +52,8 @@ def unpack(context: Context, bundle: Path, dry_run: bool) -> None:
             ownership.remove(mark)
         for environment in load_header(draft / HEADER).environments:
             # An archive lacks the folder of one that needs no wheel, and uv insists on it.
-            if (wheels := draft / environment.folder).resolve().is_relative_to(draft.resolve()):
+            wheels = draft / environment.folder
+            if wheels.resolve().is_relative_to(draft.resolve()):
                 wheels.mkdir(parents=True, exist_ok=True)
         if dry_run:
             Placement(draft, checksums, base.root).refuse_clashes(bundle)
@@ -65,30 +68,37 @@ def unpack(context: Context, bundle: Path, dry_run: bool) -> None:
 
 
 def _warn_of_strangers(context: Context, draft: Path, earlier: set[Path]) -> None:
+    """Warn of the first folder of data that holds files beside the bundle's."""
     for folder, _, files in os.walk(draft / "data"):
-        own = context.base.root / Path(folder).relative_to(draft)
-        staying = (path for path in own.glob("[!.]*") if path.is_file() and path not in earlier)
+        place = context.base.root / Path(folder).relative_to(draft)
+        staying = (path for path in place.glob("[!.]*") if path.is_file() and path not in earlier)
         others = (path for path in staying if path.name not in files)
-        if files and own.name != ".prepared" and (stranger := next(others, None)):
+        if files and place.name != ".prepared" and (stranger := next(others, None)):
             context.progress.warn(
-                f"{own} also holds files that are not the bundle's, such as {stranger.name}. "
+                f"{place} also holds files that are not the bundle's, such as {stranger.name}. "
                 "If a benchmark reads the whole folder, use a fresh --base."
             )
             return
 
 
 def unfit_because(header: Header) -> str | None:
-    if header.platform != (here := sysconfig.get_platform()):
+    """Return why a bundle cannot run on this machine, or None if it can."""
+    here = sysconfig.get_platform()
+    if header.platform != here:
         return f"it is for {header.platform}, and this is {here}"
     supported = {"any", *tags.platform_tags()}
-    for environment in (one for one in header.environments if one.python):
+    python = platform.python_version()
+    for environment in header.environments:
+        if not environment.python:
+            continue
         if environment.python != HOST_PYTHON:
             return f"it is for Python {environment.python}, and this bench runs in {HOST_PYTHON}"
         for name, asked in environment.needed_pythons.items():
             with suppress(InvalidSpecifier):  # as installers pass over it
-                if not SpecifierSet(asked).contains(python := platform.python_version(), True):
+                if not SpecifierSet(asked).contains(python, prereleases=True):
                     return f"{name} needs Python {asked}, and this bench runs in {python}"
         for wheel in environment.wheels:
-            if supported.isdisjoint(tag.platform for tag in parse_wheel_filename(wheel)[3]):
+            *_, wheel_tags = parse_wheel_filename(wheel)
+            if supported.isdisjoint(tag.platform for tag in wheel_tags):
                 return f"{wheel} does not run with {' '.join(platform.libc_ver())}"
     return None

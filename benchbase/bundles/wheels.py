@@ -24,11 +24,13 @@ from benchbase.store.base import Context
 
 
 def fetch_wheels(step: Step, environment: Environment, folder: Path, work: str) -> None:
-    """Of what it holds, whether that was pinned or not. A source archive is built here."""
-    prefix, sources = environment.path, venv.direct_sources(environment.path)
+    """Put a wheel of each installed package into a folder. Source archives are built here."""
+    prefix = environment.path
+    sources = venv.direct_sources(prefix)
     pinned = [member.pinned for member in environment.members if member.pinned]
     hashes = hashes_by_pin(line for file in pinned for line in file.content.named)
-    hashed, plain = [], []
+    hashed = []
+    plain = []
     for name, version in venv.installed_packages(prefix).items():
         line = f"{name} @ {sources[name]}" if name in sources else f"{name}=={version}"
         if line in hashes:
@@ -43,7 +45,7 @@ def fetch_wheels(step: Step, environment: Environment, folder: Path, work: str) 
 def clean_local_wheels(
     context: Context, step: Step, environment: Environment, folder: Path, work: str
 ) -> None:
-    """A wheel that was built from the user's folder holds whatever secrets that folder gave it."""
+    """Take secrets out of the wheels that were built from the user's own folders."""
     paths = {name: local_path(url) for name, url in venv.direct_sources(environment.path).items()}
     for wheel in sorted(folder.glob("*.whl")):
         project = paths.get(parse_wheel_filename(wheel.name)[0])
@@ -61,7 +63,7 @@ def clean_local_wheels(
 
 
 def _rewrite(step: Step, wheel: Path, changes: dict[str, bytes | None], work: Path) -> None:
-    """`changes` has the new content of each file, or None for one that is to go."""
+    """Change files in a wheel. `changes` has each one's new content, or None to remove it."""
     ownership.claim(work)
     step.tool(_wheel_tool("unpack", wheel, work))
     [tree] = (entry for entry in work.iterdir() if entry.is_dir())
@@ -82,8 +84,11 @@ def _wheel_tool(action: str, source: Path, folder: Path) -> tools.Command:
 
 
 def fetch_own_wheels(step: Step, folder: Path, work: str) -> None:
-    """The releases in use, unless one would not run on an earlier patch of this Python."""
-    in_use = (f"{one.name}=={one.version}" for one in metadata.distributions())
+    """Put wheels of benchbase and its dependencies into a folder.
+
+    They are the releases in use, unless one would not run on an earlier patch of this Python.
+    """
+    in_use = (f"{package.name}=={package.version}" for package in metadata.distributions())
     needed = (line for line in metadata.requires("benchbase") or () if "extra ==" not in line)
     wanted = staged(work, "own.txt", in_use)
     files = [staged(work, "own.in", needed), f"--output-file={wanted}"]
@@ -94,18 +99,20 @@ def fetch_own_wheels(step: Step, folder: Path, work: str) -> None:
 
 
 def needed_pythons(prefix: Path) -> dict[str, str]:
-    """What each installed package asks for. Some need a later patch than others have."""
-    found = metadata.distributions(path=list(map(str, prefix.glob("lib/python*/site-packages"))))
+    """Return the versions of Python that each installed package asks for."""
+    folders = [str(folder) for folder in prefix.glob("lib/python*/site-packages")]
     return {
-        one.name: asked for one in found for asked in one.metadata.get_all("Requires-Python") or ()
+        package.name: asked
+        for package in metadata.distributions(path=folders)
+        for asked in package.metadata.get_all("Requires-Python") or ()
     }
 
 
 def _as_in_a_wheel(tree: Path) -> Path:
-    """From the files that are running, since no index has benchbase and its source may be gone."""
+    """Lay out the running files as a wheel, since no index has benchbase."""
 
     def skipped(_: str, names: list[str]) -> list[str]:
-        """In a checkout, the embedded benchmarks may have their user's credentials beside them."""
+        """Return what is left out, such as a user's credentials among a checkout's benchmarks."""
         unwanted = ("__pycache__", "embedded")
         return [name for name in names if name in unwanted or name[0] == "." or is_credential(name)]
 
@@ -114,7 +121,8 @@ def _as_in_a_wheel(tree: Path) -> Path:
         shutil.copytree(
             embedded.ROOT / name, tree / "benchbase" / "embedded" / name, ignore=skipped
         )
-    (info := tree / f"benchbase-{VERSION}.dist-info").mkdir()
+    info = tree / f"benchbase-{VERSION}.dist-info"
+    info.mkdir()
     for name in ("METADATA", "WHEEL", "entry_points.txt"):
         (info / name).write_text(metadata.distribution("benchbase").read_text(name) or "", "utf-8")
     return tree

@@ -28,34 +28,39 @@ from benchbase.execution.supervisor import supervise
 
 # For mpirun, which would otherwise look up and shorten the user's names.
 ALIAS = "bench-node-"
+_RECORDS, _STDOUT, _STDERR = 0, 1, 2  # the streams that a worker sends back
 _MARK = b"\x1ebench "  # a login script may print too
 PASSED = "BENCHBASE_PASSED"  # names the variables that are not each host's own
 INSTALLED = "BENCHBASE_INSTALLED"  # the folder that the job's own is a copy of, if there is one
 
 
 def changed_variables(env: Mapping[str, str]) -> list[str]:
-    """Those of a job that differ from this process's, and that a shell can set."""
+    """Return the names of a job's variables that differ from ours, and that a shell can set."""
     return [name for name in env if name.isidentifier() and os.environ.get(name) != env[name]]
 
 
 def passing_on(env: Mapping[str, str]) -> dict[str, str]:
-    """A job's variables, of which the changed ones will reach every host."""
+    """Return a job's variables, with the changed ones listed so that they reach every host."""
     return {**env, PASSED: " ".join([env.get(PASSED, ""), *changed_variables(env)])}
 
 
 def command(role: str) -> list[str]:
-    """It starts with the job's variables and in the job's folder, which must not shadow it."""
+    """Return the command that runs this module in a role: `every`, `agent` or `worker`.
+
+    It starts with the job's variables and in the job's folder, which must not shadow it.
+    """
     code = f"import sys; sys.path[0] = {str(embedded.PACKAGE.parent)!r}; "
     return [sys.executable, "-E", "-c", f"{code}from {__name__} import main; main()", role]
 
 
 def agent_path(base: Path) -> Path:
-    """Of a program that mpirun can call in place of ssh."""
+    """Return the path of a program that mpirun can call in place of ssh."""
     return base / "guest" / f"agent-{digest(command('agent'))}" / "bench-agent"
 
 
 def install_agent(base: Path) -> None:
-    if not (path := agent_path(base)).exists():
+    path = agent_path(base)
+    if not path.exists():
         replace_file(path, f'#!/bin/sh\n{ssh.executing(command("agent"))} "$@"\n')
     if not os.access(path, os.X_OK):
         path.chmod(0o775)
@@ -80,13 +85,18 @@ def main() -> None:
 
 
 def _on_every(hosts: Sequence[Host], argv: list[str]) -> int:
-    """The first to fail stops the rest."""
-    stop, status = threading.Event(), 0
+    """Run a command on every host, and return the status of the first to fail, which stops all."""
+    stop = threading.Event()
+    status = 0
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with ThreadPoolExecutor(len(hosts)) as pool:
-        tasks = [pool.submit(_on_one, hosts, n, argv, b"%d: " % n, stop) for n in range(len(hosts))]
+        tasks = [
+            pool.submit(_on_one, hosts, number, argv, b"%d: " % number, stop)
+            for number in range(len(hosts))
+        ]
         for task in as_completed(tasks):
-            if (status := status or task.result()) != 0:
+            status = status or task.result()
+            if status:
                 stop.set()
     return status
 
@@ -94,6 +104,7 @@ def _on_every(hosts: Sequence[Host], argv: list[str]) -> int:
 def _on_one(
     hosts: Sequence[Host], number: int, argv: list[str], label: bytes, stop: threading.Event
 ) -> int:
+    """Run a command under a worker on one host. `label` goes before each line that it prints."""
     variables = {
         name: os.environ[name] for name in os.environ[PASSED].split() if name in os.environ
     }
@@ -110,13 +121,14 @@ def _on_one(
 
 
 def _receive(lines: Iterable[bytes], number: int, label: bytes) -> None:
-    at_line_start = {1: True, 2: True}
+    """Pass a worker's output on to our own, and its records to the spool."""
+    at_line_start = {_STDOUT: True, _STDERR: True}
     for line in lines:
         said, _, frame = line.partition(_MARK)
-        stream, rank, content = 2, 0, said
+        stream, rank, content = _STDERR, 0, said
         if frame.endswith(b"\n"):
             stream, rank, content = msgspec.json.decode(frame, type=tuple[int, int, bytes])
-        if not stream:
+        if stream == _RECORDS:
             with open(f"{os.environ['BENCHBASE_SPOOL']}/{rank}.from{number}.jsonl", "ab") as spool:
                 spool.write(content)
             continue
@@ -131,13 +143,13 @@ class _Relay:
     wants_stop = False
 
     def __init__(self, job: Job) -> None:
-        self._logs = {1: job.stdout.open("a+b"), 2: job.stderr.open("a+b")}
+        self._logs = {_STDOUT: job.stdout.open("a+b"), _STDERR: job.stderr.open("a+b")}
 
     def started(self) -> None:
         pass
 
     def received(self, rank: int, records: list[bytes]) -> None:
-        self._send(0, rank, b"".join(record + b"\n" for record in records))
+        self._send(_RECORDS, rank, b"".join(record + b"\n" for record in records))
 
     def ended(self, ending: Ending) -> None:
         self.send_output()
@@ -154,8 +166,9 @@ class _Relay:
 
 @contextmanager
 def _job_folder() -> Iterator[None]:
-    """A host that does not see the first one's folder makes its own, at the same path."""
-    folder, installed = Path(os.environ["BENCHBASE_DIR_CODE"]), os.environ.get(INSTALLED)
+    """Make the job's folder at the same path, on a host that does not see the first one's."""
+    folder = Path(os.environ["BENCHBASE_DIR_CODE"])
+    installed = os.environ.get(INSTALLED)
     if installed is None or job_marks.is_taken(folder):
         yield
         return
@@ -181,6 +194,7 @@ def _job_folder() -> Iterator[None]:
 
 
 def _work(argv: list[str]) -> int:
+    """Run this host's share of the job under a shepherd, and return its exit status."""
     wanted = Path(os.environ["BENCHBASE_SPOOL"])
     made_for_the_spool = [folder for folder in wanted.parents if not folder.exists()]
     spool: Path | None = wanted

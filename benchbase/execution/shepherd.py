@@ -36,7 +36,7 @@ class _Flock:
         self.ended_at = 0.0
 
     def reap(self) -> bool:
-        """Collect those that have ended. True if any is left."""
+        """Collect the processes that have ended, and tell whether any is left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._leader:
@@ -82,7 +82,10 @@ def _signal_descendants(number: int) -> None:
 def _become_job(
     argv: list[str], env: dict[str, str], cwd: str, spool: str | None, clocks: "memoryview[float]"
 ) -> None:
-    """Leaves in `clocks` when the program began, and the CPU time that was used before it."""
+    """Turn this process into the job's program.
+
+    `clocks` gets when the program began, and the CPU time that was used before it.
+    """
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -96,8 +99,8 @@ def _become_job(
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         os.chdir(cwd)
         paths = [os.path.join(folder, argv[0]) for folder in os.get_exec_path(env)]
-        found = (path for path in paths if os.access(path, os.X_OK) and not os.path.isdir(path))
-        program = argv[0] if "/" in argv[0] else next(found, None)
+        runnable = (path for path in paths if os.access(path, os.X_OK) and not os.path.isdir(path))
+        program = argv[0] if "/" in argv[0] else next(runnable, None)
         clocks[0], clocks[1] = time.monotonic(), time.process_time()
         if program:
             os.execve(program, argv, env)
@@ -109,6 +112,7 @@ def _become_job(
 
 
 def _watch(flock: _Flock, deadline: float) -> str:
+    """Wait for the job, end all that is left of it, and return what ended it."""
     while flock.reap() and flock.return_code is None:
         received = signal.sigtimedwait(_WATCHED, max(0, deadline - time.monotonic()))
         if received and received.si_signo == signal.SIGCHLD:

@@ -15,6 +15,9 @@ from benchbase.core.users import current_user
 
 _COMMAND_TIMEOUT_S = 120
 _USABLE = ("idle", "alloc", "mix", "comp", "plnd")
+# These variables would filter or reformat the answers.
+_ALTER_ANSWERS = ("SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_")
+_UNREACHABLE = re.compile("Unable to contact|timed out|Connection refused|Zero Bytes")
 # They describe the job that this process is in. Another job would take them for its own.
 _OF_THIS_JOB = re.compile(
     r"SLURM_(MEM_PER_|CPUS_PER_|TRES_PER_|GPUS|JOB_GPUS|NTASKS|NPROCS|CPU_BIND|STEP|ARRAY_|THREADS_PER)"
@@ -27,7 +30,7 @@ class SlurmUnreachable(PhaseError):
 
 
 class Refused(BenchError):
-    """Slurm's reason, as it gave it."""
+    """Slurm refused a command. The message is its reason, as it gave it."""
 
 
 class JobState(NamedTuple):
@@ -63,12 +66,11 @@ class NodeState(Struct, frozen=True):
 def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None = None) -> str:
     if not shutil.which(words[0]):
         raise BenchError(f"{words[0]} is not on PATH. Run this on a login node of the cluster.")
-    # These variables would filter or reformat the answers.
+    is_in_a_job = "SLURM_JOB_ID" in os.environ
     inherited = {
-        k: v
-        for k, v in os.environ.items()
-        if not k.startswith(("SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_"))
-        and not ("SLURM_JOB_ID" in os.environ and _OF_THIS_JOB.match(k))
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_ALTER_ANSWERS) and not (is_in_a_job and _OF_THIS_JOB.match(name))
     }
     try:
         done = subprocess.run(
@@ -83,9 +85,7 @@ def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None 
     except subprocess.TimeoutExpired:
         raise SlurmUnreachable(f"{words[0]} gave no answer. Is Slurm's controller up?") from None
     reason = done.stderr.strip()
-    if done.returncode and re.search(
-        "Unable to contact|timed out|Connection refused|Zero Bytes", reason
-    ):
+    if done.returncode and _UNREACHABLE.search(reason):
         raise SlurmUnreachable(f"{reason}. Try again when Slurm's controller is back.")
     if done.returncode:
         raise Refused(reason)
@@ -93,12 +93,16 @@ def _call(words: Sequence[str], script: str = "", env: Mapping[str, str] | None 
 
 
 def submit(script: str, options: Sequence[str], env: Mapping[str, str] | None = None) -> str:
-    """Returns the job's id. The script's options are repeated, since SBATCH_* variables beat its lines."""
-    return _call(["sbatch", "--parsable", *options], script, env).split()[-1].partition(";")[0]
+    """Submit a script, and return the job's id.
+
+    The script's options are given again, since SBATCH_* variables beat its lines.
+    """
+    last_word = _call(["sbatch", "--parsable", *options], script, env).split()[-1]
+    return last_word.partition(";")[0]  # the cluster's name may follow
 
 
 def accepts(options: Sequence[str]) -> bool:
-    """Whether Slurm would take such a job. Nothing is submitted."""
+    """Tell whether Slurm would take a job with these options. Nothing is submitted."""
     try:
         _call(["sbatch", "--test-only", *options], "#!/bin/sh\n")
     except BenchError:
@@ -107,13 +111,16 @@ def accepts(options: Sequence[str]) -> bool:
 
 
 def gives_cpus_for_gpus(partitions: Collection[str]) -> bool:
-    """Whether the site has a default of its own."""
+    """Tell whether the site has its own default for the CPUs that come with a GPU."""
     asked = [["partition", name] for name in partitions] + [["config"]]
     return any("DefCpuPerGPU=" in _call(["scontrol", "show", *words]) for words in asked)
 
 
 def queue(name: str | None = None) -> dict[str, JobState]:
-    """Anyone's jobs of that name, or else this user's. Asking by id fails once one is forgotten."""
+    """Return anyone's jobs of that name, or else this user's, by their ids.
+
+    Asking by id would fail once Slurm has forgotten one.
+    """
     chosen = [f"--name={name}"] if name else ["-u", current_user()]
     lines = _call(["squeue", "-hr", "--all", "-t", "all", *chosen, "-o", "%i|%T|%r"])
     rows = (line.split("|", 2) for line in lines.splitlines() if line.count("|") >= 2)
@@ -121,7 +128,7 @@ def queue(name: str | None = None) -> dict[str, JobState]:
 
 
 def accounting(job_ids: Sequence[str]) -> dict[str, JobState]:
-    """Empty on a cluster without accounting."""
+    """Return the states of jobs by their ids, or nothing on a cluster without accounting."""
     jobs = ",".join(dict.fromkeys(job.partition("_")[0] for job in job_ids))
     try:
         lines = _call(["sacct", "-nXP", "-j", jobs, "-o", "JobID,State"])
@@ -137,28 +144,30 @@ def cancel(job_ids: Sequence[str]) -> None:
 
 
 def nodes(partition: str | None, everywhere: bool = False) -> list[NodeState]:
-    """Of a partition. Without one, of the default partition or `everywhere`."""
+    """Return the nodes of a partition. Without one, those of the default or of `everywhere`."""
     chosen = [f"--partition={partition}"] if partition else []
-    found: dict[str, NodeState] = {}
+    by_name: dict[str, NodeState] = {}
     for line in _call(["sinfo", "-hN", *chosen, "-o", "%N|%t|%G|%P|%c|%Z|%l|%f"]).splitlines():
-        name, state, resources, listed_in, cpus, threads, limit, features = (line + "||||").split(
-            "|"
-        )[:8]
-        is_default = listed_in.endswith("*")
-        if partition or is_default or (everywhere and name not in found):
-            gpus = sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", resources)))
-            counts = int(cpus or 0), int(threads or 1)
-            found[name] = NodeState(
-                name,
-                state,
-                gpus,
-                listed_in.rstrip("*"),
-                *counts,
-                limit,
-                _features(features),
-                is_default,
-            )
-    return list(found.values())
+        node = _node_in(line)
+        if partition or node.is_default or (everywhere and node.name not in by_name):
+            by_name[node.name] = node
+    return list(by_name.values())
+
+
+def _node_in(line: str) -> NodeState:
+    fields = (line + "||||").split("|")[:8]  # the last four may be missing
+    name, state, resources, partition, cpus, threads, time_limit, features = fields
+    return NodeState(
+        name=name,
+        state=state,
+        gpus=sum(map(int, re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", resources))),
+        partition=partition.rstrip("*"),
+        cpus=int(cpus or 0),
+        threads=int(threads or 1),
+        time_limit=time_limit,
+        features=_features(features),
+        is_default=partition.endswith("*"),
+    )
 
 
 def _features(text: str) -> tuple[str, ...]:
@@ -166,7 +175,7 @@ def _features(text: str) -> tuple[str, ...]:
 
 
 def reserved_nodes(names: str) -> list[str]:
-    """There are none in one that does not exist yet, which is for sbatch to refuse."""
+    """Return the nodes of these reservations. One that does not exist is for sbatch to refuse."""
     shown = ""
     for name in names.split(","):
         with suppress(Refused):
@@ -175,7 +184,7 @@ def reserved_nodes(names: str) -> list[str]:
 
 
 def about_node(name: str) -> tuple[str, tuple[str, ...]]:
-    """Its address, since a name in Slurm need not be a host's; and its active features."""
+    """Return a node's address, which need not be its name in Slurm, and its active features."""
     shown = _call(["scontrol", "show", "node", name])
     facts = dict(re.findall(r"(NodeAddr|ActiveFeatures)=(\S+)", shown))
     return facts.get("NodeAddr", name), _features(facts.get("ActiveFeatures", ""))

@@ -18,14 +18,14 @@ class _Followed(Struct):
 
 class SpoolFollower:
     def __init__(self, folder: Path, shared: bool = False) -> None:
-        """`shared`: other machines write there, so a file's listed size may be out of date."""
+        """Follow a folder. If it is `shared` with other machines, listed sizes may be stale."""
         self._folder = folder
         self._shared = shared
         self._files: dict[str, _Followed] = {}
         self.behind = False
 
     def read(self) -> Iterator[tuple[int, list[bytes]]]:
-        """New lines with their writer's rank. Reads a bounded amount; `behind` says if more waits."""
+        """Yield new lines with their writer's rank, up to a bound. `behind` says if more wait."""
         self.behind = False
         for entry in list(os.scandir(self._folder)):
             if entry.name not in self._files:
@@ -41,7 +41,7 @@ class SpoolFollower:
                     yield followed.rank, lines
 
     def read_rest(self) -> Iterator[tuple[int, list[bytes]]]:
-        """Everything that is left, once the writers have ended."""
+        """Yield all lines that are left, once the writers have ended."""
         self.behind = True
         while self.behind:
             yield from self.read()

@@ -14,7 +14,8 @@ from benchbase.core.errors import BenchError
 from benchbase.core.hosts import Host
 
 UNREACHED = 255  # ssh's own exit status
-_HEARTBEAT_S, _SILENCE_S = 5, 90
+_HEARTBEAT_S = 5
+_SILENCE_S = 90
 _TO_END_S = 20
 # Nobody is there to answer a question. How host keys are checked is left to the user.
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15", "ServerAliveCountMax=4")
@@ -22,6 +23,8 @@ _OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15", "Ser
 _PLAIN_BASH = """set +euxv
 [ -n "$BASH_VERSION" ] || { echo "its profile starts another shell than bash" >&2; exit 1; }
 """
+# The shell reads the whole group first, so the rest of its input is left for the script.
+_FED_WITH_DATA = "{{ {script}\nexit; }}\n"
 # The work gets a process group of its own, which is told to stop once its input ends or is silent.
 _TETHERED = """{{
 exec 3<&0; set -m
@@ -39,7 +42,10 @@ def require_client() -> None:
 
 
 def command_line(host: Host, login: bool = True) -> list[str]:
-    """The script goes to its standard input: past any login shell, and out of sight of `ps`."""
+    """Return the ssh command that runs a script from its standard input.
+
+    There the script passes any login shell, and is out of sight of `ps`.
+    """
     ours = (word for option in _OPTIONS for word in ("-o", option))
     return [
         "ssh",
@@ -54,7 +60,7 @@ def command_line(host: Host, login: bool = True) -> list[str]:
 
 
 def address_of(host: Host) -> str:
-    """What the user's configuration makes of its name. Nothing is contacted."""
+    """Return what the user's ssh configuration makes of a host's name. Nothing is contacted."""
     words = ["ssh", *host.options, "-G", "--", host.destination]
     done = subprocess.run(
         words, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
@@ -62,8 +68,10 @@ def address_of(host: Host) -> str:
     if done.returncode:
         said = next(iter(done.stderr.splitlines()), "").rstrip(".")
         raise BenchError(f"ssh refuses its settings: {said}. Check ssh.options in the site file.")
-    found = (line.split()[1] for line in done.stdout.splitlines() if line.startswith("hostname "))
-    return next(found, host.destination)
+    for line in done.stdout.splitlines():
+        if line.startswith("hostname "):
+            return line.split()[1]
+    return host.destination
 
 
 def exporting(variables: Mapping[str, str]) -> str:
@@ -85,8 +93,9 @@ class Session:
         stderr: IO[bytes] | int,
         data: Path | None = None,
     ) -> None:
-        """Without a host it runs on this one."""
-        self._data, self._is_over = data, threading.Event()
+        """Start the script on a host, or on this machine if there is none."""
+        self._data = data
+        self._is_over = threading.Event()
         self.process = subprocess.Popen(
             command_line(host, login=not data) if host else ["bash", "-s"],
             stdin=subprocess.PIPE,
@@ -94,11 +103,8 @@ class Session:
             stderr=stderr,
             start_new_session=True,  # or Ctrl-C would cut it before the host has been told
         )
-        text = (
-            f"{{ {script}\nexit; }}\n"
-            if data
-            else _TETHERED.format(script=script, silence=_SILENCE_S)
-        )
+        template = _FED_WITH_DATA if data else _TETHERED
+        text = template.format(script=script, silence=_SILENCE_S)
         threading.Thread(target=self._feed, args=[_PLAIN_BASH + text], daemon=True).start()
 
     def _feed(self, script: str) -> None:
@@ -115,7 +121,7 @@ class Session:
                 pipe.flush()
 
     def wait(self, stop: threading.Event, limit_s: float | None = None) -> int:
-        """Its exit status. On `stop`, or past the limit, the script is ended first."""
+        """Return the script's exit status. On `stop`, or past the limit, it is ended first."""
         deadline = time.monotonic() + (limit_s or 1e9)
         while self.process.poll() is None and time.monotonic() < deadline and not stop.wait(0.05):
             pass

@@ -92,7 +92,7 @@ class _Log:
             fcntl.fcntl(self.reader, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def move(self) -> int | None:
-        """The number of bytes moved, or None at the end of the stream."""
+        """Move what has come, and return the number of bytes, or None at the end of the stream."""
         try:
             chunk = os.read(self.reader, _PIPE_BYTES)
         except BlockingIOError:
@@ -111,7 +111,9 @@ class _Watched:
         selector: selectors.BaseSelector,
         cleanup: ExitStack,
     ) -> None:
-        self._job, self._listener, self._selector = job, listener, selector
+        self._job = job
+        self._listener = listener
+        self._selector = selector
         self._stop_at: float | None = None
         self._stopped_for: EndedBy | None = None
         self._spool = None
