@@ -103,7 +103,14 @@ def _calibrate(context: Context, asked: Asked, flags: ModelFlags) -> tuple[data.
             **({machine.cpu: ()} if not devices or "cpu" in asked.get("device", ()) else {}),
         }
         results, is_stable = calibrate(
-            bench, benchmark, grid, kinds, fit, flags.passes, flags.tolerance, flags.seed
+            bench,
+            benchmark,
+            grid,
+            kinds,
+            fit,
+            most_passes=flags.passes,
+            tolerance=flags.tolerance,
+            seed=flags.seed,
         )
     if failed := sum(result.status is not Status.OK for _, result in results):
         context.progress.warn(f"{failed} of {len(results)} measurements failed, and are left out.")

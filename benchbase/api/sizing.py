@@ -82,5 +82,5 @@ def largest_batch(
         seen = known | {size: peak for size in starts if (peak := peak_at(size)) is not None}
         size = batch.confirmed_batch(seen, room, peak_at)
         for scope in (AUTO_BATCH, LARGEST_BATCH):
-            remember(bench, benchmark, scope, {"size": str(size)}, 1, lambda _: True)
+            remember(bench, benchmark, scope, {"size": str(size)}, 1, replaces=lambda _: True)
     return batch.Largest(benchmark.name, size, room, seen)

@@ -110,7 +110,13 @@ def replay(table: Path, flags: TuneFlags) -> Tuning:
     search = make_search(method, space, flags.seed or 0, elsewhere)
     count = flags.iterations or (len(space.listed or ()) if method == "grid" else _REPLAYED_TRIALS)
     search_loop(
-        space, search, recorded.evaluate, trials, count, flags.batch or 1, flags.tuning_budget_s
+        space,
+        search,
+        recorded.evaluate,
+        trials,
+        count,
+        batch=flags.batch or 1,
+        budget_s=flags.tuning_budget_s,
     )
     return Tuning(table.stem, trials, next(iter(ranked(trials)), None))
 

@@ -33,14 +33,17 @@ class Largest(Struct, frozen=True):
 
 
 def memory_line(seen: Observations) -> tuple[float, float]:
-    """MiB at batch 0, and for each further sample. Small batches hide in the allocator's first blocks."""
+    """Return the MiB at batch 0 and for each further sample, from the larger batches.
+
+    Small batches hide in the allocator's first blocks.
+    """
     sizes = sorted(seen)[-max(3, len(seen) // 2) :]
     slope, intercept = np.polyfit(sizes, [seen[size] for size in sizes], 1)
     return float(intercept), float(slope)
 
 
 def error_at_largest(seen: Observations) -> float | None:
-    """In the memory of the largest batch, predicted from the rest."""
+    """Return the relative error in the largest batch's memory, as predicted from the rest."""
     if len(seen) < 3:
         return None
     largest = max(seen)
@@ -78,11 +81,13 @@ def confirmed_batch(
                 return size
         if size == 1:
             break
-        size = _rounded(
-            size * _BACK_OFF if peak is None else min(0.97 * size, largest_batch(seen, room_mib))
-        )
-    if fitting := [
+        if peak is None:
+            size = _rounded(size * _BACK_OFF)
+        else:
+            size = _rounded(min(0.97 * size, largest_batch(seen, room_mib)))
+    fitting = [
         size for size, peak in seen.items() if peak <= room_mib and peak_at(size) is not None
-    ][-1:]:
-        return fitting[0]
+    ]
+    if fitting:
+        return fitting[-1]
     raise PhaseError(f"No batch size fits in {room_mib:,.0f} MiB.")

@@ -22,11 +22,12 @@ def calibrate(
     grid: Mapping[str, Sequence[str]],
     devices: Mapping[str, tuple[Device, ...]],
     fit: Callable[[Results], dict[str, Model]],
+    *,
     most_passes: int,
     tolerance: float,
     seed: int,
 ) -> tuple[Results, bool]:
-    """Returns the results, and whether a further pass had stopped moving the predictions."""
+    """Return the results, and whether a further pass had stopped moving the predictions."""
     chance = random.Random(seed)
     sizes = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     cases = list(enumerate(itertools.product(sizes, devices)))
@@ -36,11 +37,13 @@ def calibrate(
         # No model has a say in what is measured, or it would confirm its own mistakes.
         for case, (size, device) in chance.sample(cases, len(cases)):
             sized = with_parameters(benchmark, size).as_variant(f"s{case}")
-            title = f"pass {number}: {' '.join(f'{k}={v}' for k, v in size.items())} on {device}"
-            results.append((device, bench.measure([sized], title, [devices[device]])[0]))
+            shown = " ".join(f"{name}={value}" for name, value in size.items())
+            title = f"pass {number}: {shown} on {device}"
+            [result] = bench.measure([sized], title, [devices[device]])
+            results.append((device, result))
         models = fit(results)
         if previous.keys() == models.keys() and all(
-            _moved(previous[k], models[k]) <= tolerance for k in models
+            _moved(previous[label], models[label]) <= tolerance for label in models
         ):
             return results, True
         previous = models
@@ -48,10 +51,11 @@ def calibrate(
 
 
 def _moved(old: Model, new: Model) -> float:
-    if not (old.fit and new.fit):
-        return (
-            float(np.abs(new.table.typical / old.table.typical - 1).max())
-            if len(old.table.sizes) == len(new.table.sizes)
-            else 1
-        )
-    return float(np.abs(new.fit(new.table.sizes) / old.fit(new.table.sizes) - 1).max())
+    """Return the largest relative change between two models' predictions."""
+    if old.fit and new.fit:
+        ratios = new.fit(new.table.sizes) / old.fit(new.table.sizes)
+    elif len(old.table.sizes) == len(new.table.sizes):
+        ratios = new.table.typical / old.table.typical
+    else:
+        return 1
+    return float(np.abs(ratios - 1).max())

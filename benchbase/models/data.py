@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,13 +39,19 @@ class Rows(Struct, frozen=True):
 
 
 class Measurements(Struct, frozen=True):
-    """Of one benchmark on one kind of device."""
+    """The sizes and costs of one benchmark on one kind of device."""
 
     names: list[str]
     sizes: Array  # a row for each measurement, a column for each name
     values: Array
     others: dict[str, Array]  # what else was recorded
     expression: Expression | None = None  # the one size, where it is computed
+
+
+class _Cost(NamedTuple):
+    value: float
+    units: str
+    metric: str
 
 
 def identifier(title: str) -> str:
@@ -58,8 +64,8 @@ def rows_of_table(table: Table, target: str | None) -> Rows:
     wanted = table.find(target)
     numbers, texts, unreadable = {}, {}, {}
     for column, title in enumerate(table.header):
-        if column != wanted and (not table.is_numeric(column) or title.lower() in _GROUPING):
-            is_group = title.lower() in _GROUPING
+        is_group = title.lower() in _GROUPING
+        if column != wanted and (not table.is_numeric(column) or is_group):
             texts[identifier(title)] = table.labels(column) if is_group else table.texts(column)
             continue
         try:
@@ -68,42 +74,38 @@ def rows_of_table(table: Table, target: str | None) -> Rows:
             if column == wanted:
                 raise
             unreadable[identifier(title)] = error
-    places = [f"{table.path}:{line}" for line in table.lines]
-    name, units = identifier(table.header[wanted]), table.stated_units(wanted)
+    units = table.stated_units(wanted)
     return Rows(
         numbers,
         texts,
-        name,
-        places,
-        str(table.path),
-        units,
-        unreadable,
-        table.header[wanted].removesuffix(f"({units})").strip(),
+        target=identifier(table.header[wanted]),
+        places=[f"{table.path}:{line}" for line in table.lines],
+        source=str(table.path),
+        units=units,
+        unreadable=unreadable,
+        subject=table.header[wanted].removesuffix(f"({units})").strip(),
     )
 
 
 def rows_of_results(results: Sequence[tuple[str, BenchmarkResult]], target: str | None) -> Rows:
-    """Each good job is a row, and its options are the columns. Takes pairs of hardware and result."""
-    records, places, units, metric = [], [], "", ""
+    """Return a row for each good job, with its options as columns.
+
+    `results` has pairs of a name for the hardware and a result.
+    """
+    records = []
+    places = []
+    units = metric = ""
     for hardware, result in results:
         settings = _options(result.stored.arguments) | result.stored.entry.get("env", {})
-        for job in (
-            job for job in result.jobs if job.status is Status.OK and not job.tally.abandoned
-        ):
-            if found := _target(job, target):
-                own = {identifier(name): as_shown(value) for name, value in settings.items()}
-                name = result.stored.entry.get("name", result.name)
-                records.append(
-                    {
-                        **job.tally.sizes,
-                        **own,
-                        "benchmark": name,
-                        "device": hardware,
-                        "cost": found[0],
-                    }
-                )
+        options = {identifier(name): as_shown(value) for name, value in settings.items()}
+        labels = {"benchmark": result.stored.entry.get("name", result.name), "device": hardware}
+        for job in result.jobs:
+            if job.status is not Status.OK or job.tally.abandoned:
+                continue
+            if cost := _target(job, target):
+                records.append({**job.tally.sizes, **options, **labels, "cost": cost.value})
                 places.append(job.stored.data)
-                _, units, metric = found
+                units, metric = cost.units, cost.metric
     if not records:
         metrics = {name for _, result in results for name in result.metrics}
         raise BenchError(
@@ -122,14 +124,15 @@ def rows_of_results(results: Sequence[tuple[str, BenchmarkResult]], target: str 
 
 
 def results_of(summaries: Sequence[Summary]) -> list[tuple[str, BenchmarkResult]]:
+    """Return each result of these runs, with a name for the hardware that it ran on."""
+
     def hardware(summary: Summary, result: BenchmarkResult) -> str:
-        devices, used = summary.stored.machine.devices, result.jobs[0].tally.config.get("devices")
-        own = [device.name for device in devices if used is None or device.index in used]
-        return (
-            f"{len(own)} x {own[0]}".removeprefix("1 x ")
-            if own
-            else summary.stored.machine.cpu or "CPU"
-        )
+        machine = summary.stored.machine
+        used = result.jobs[0].tally.config.get("devices")
+        names = [device.name for device in machine.devices if used is None or device.index in used]
+        if not names:
+            return machine.cpu or "CPU"
+        return names[0] if len(names) == 1 else f"{len(names)} x {names[0]}"
 
     return [
         (hardware(summary, result), result)
@@ -139,86 +142,114 @@ def results_of(summaries: Sequence[Summary]) -> list[tuple[str, BenchmarkResult]
 
 
 def _options(words: list[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    """Return the options among a job's words. One without a value is True."""
+    options: dict[str, Any] = {}
     for word, following in zip(words, [*words[1:], "--"], strict=False):
-        if word.startswith("-") and not word[1:2].isdigit():
-            name, equals, value = word.partition("=")
-            found[name] = value if equals else True if following.startswith("--") else following
-    return found
+        if not word.startswith("-") or word[1:2].isdigit():
+            continue
+        name, equals, value = word.partition("=")
+        if equals:
+            options[name] = value
+        else:
+            options[name] = True if following.startswith("--") else following
+    return options
 
 
-def _target(job: JobResult, name: str | None) -> tuple[float, str, str] | None:
-    """Its value, units and name. By default a time that the job gave, or else the inverse of its rate."""
-    metrics, headline = job.values.metrics, job.values.value
+def _target(job: JobResult, name: str | None) -> _Cost | None:
+    """Return a job's cost: by default a time that it gave, or else the inverse of its rate."""
+    metrics = job.values.metrics
+    headline = job.values.value
     if not name and headline and headline.better == "higher":
         name = next((time for time in _TIMES if time in metrics), None)
         if name is None:
-            inverse = f"1 / ({headline.units})", "time for a unit of work"
-            return (1 / headline.value, *inverse) if headline.value > 0 else None
+            if headline.value > 0:
+                return _Cost(
+                    1 / headline.value, f"1 / ({headline.units})", "time for a unit of work"
+                )
+            return None
     name = job.values.headline if name in (None, "value") else name
     measure = metrics.get(name or "")
-    return (measure.value, measure.units, name or "") if measure else None
+    return _Cost(measure.value, measure.units, name or "") if measure else None
 
 
 def split(
     rows: Rows, size: str | None, in_terms: Sequence[str], by: Sequence[str] | None
 ) -> tuple[dict[str, Measurements], list[str]]:
-    """The measurements of each group, and notes on what was left out."""
+    """Return the measurements of each group, and notes on what was left out."""
     known = [name for name in (*rows.numbers, *rows.unreadable) if name != rows.target]
-    keys = (
-        [_column(name, [*rows.texts, *known], rows) for name in by]
-        if by
-        else [n for n in rows.texts if n.lower() in _GROUPING]
-    )
+    if by:
+        keys = [_column(name, [*rows.texts, *known], rows) for name in by]
+    else:
+        keys = [name for name in rows.texts if name.lower() in _GROUPING]
     known = [name for name in known if name not in keys]
+    names, expression = _size_columns(rows, known, size, in_terms)
+    groups = {}
+    notes: list[str] = []
+    for label, chosen in _rows_by_group(rows, keys).items():
+        sizes = names if size or in_terms else _varying(rows, names, chosen)
+        groups[label] = _measurements(
+            rows, np.array(chosen), sizes, expression, keys=keys, notes=notes
+        )
+    return groups, notes
+
+
+def _size_columns(
+    rows: Rows, known: list[str], size: str | None, in_terms: Sequence[str]
+) -> tuple[list[str], Expression | None]:
+    """Return the columns that may be sizes, and the expression if --size is one."""
     expression = None
     if size and not re.fullmatch(r"[\w\s,-]+", size):
         expression = Expression(size, known)
         names = sorted(expression.names)
+    elif asked := size.split(",") if size else in_terms:
+        names = [_column(name, known, rows) for name in asked]
     else:
-        asked = size.split(",") if size else in_terms
-        names = [_column(name, known, rows) for name in asked] or [
-            n for n in known if not _NEVER_A_SIZE.fullmatch(n.lower())
-        ]
-    for name in set(names) & rows.unreadable.keys():
-        raise rows.unreadable[name]
-    labels = [
-        rows.texts[key] if key in rows.texts else [f"{v:g}" for v in rows.numbers[key]]
+        names = [name for name in known if not _NEVER_A_SIZE.fullmatch(name.lower())]
+    for name in names:
+        if name in rows.unreadable:
+            raise rows.unreadable[name]
+    return names, expression
+
+
+def _rows_by_group(rows: Rows, keys: list[str]) -> dict[str, list[int]]:
+    """Return the rows of each group, which is named after those of the keys that vary."""
+    columns = [
+        rows.texts[key] if key in rows.texts else [f"{number:g}" for number in rows.numbers[key]]
         for key in keys
     ]
-    labels = [column for column in labels if len(set(column)) > 1]
+    varying = [column for column in columns if len(set(column)) > 1]
     members = defaultdict(list)
-    for row, parts in enumerate(zip(*labels, strict=True) if labels else [()] * len(rows.places)):
-        members[" on ".join(parts)].append(row)
-    groups = {}
-    notes: list[str] = []
-    for label, chosen in members.items():
-        is_named = bool(size or in_terms)
-        own = [n for n in names if is_named or len(np.unique(rows.numbers[n][chosen])) > 1]
-        own = own or [
-            n for n in names if len(np.unique(rows.numbers[n][np.isfinite(rows.numbers[n])])) > 1
-        ]
-        groups[label] = _measurements(rows, np.array(chosen), own, expression, keys, notes)
-    return groups, notes
+    for row in range(len(rows.places)):
+        members[" on ".join([column[row] for column in varying])].append(row)
+    return members
+
+
+def _varying(rows: Rows, names: list[str], chosen: list[int]) -> list[str]:
+    """Return the columns that vary among the chosen rows, or else among all rows."""
+    columns = {name: rows.numbers[name] for name in names}
+    if in_group := [name for name in names if len(np.unique(columns[name][chosen])) > 1]:
+        return in_group
+    return [
+        name for name, column in columns.items() if len(np.unique(column[np.isfinite(column)])) > 1
+    ]
 
 
 def _column(name: str, known: list[str], rows: Rows) -> str:
+    """Return the known column that a name means, in whatever case it is written."""
     wanted = identifier(name)
-    found = (
-        [wanted]
-        if wanted in known
-        else [title for title in known if title.lower() == wanted.lower()]
-    )
-    if wanted in rows.texts and not found:
+    if wanted in known:
+        return wanted
+    matches = [title for title in known if title.lower() == wanted.lower()]
+    if wanted in rows.texts and not matches:
         raise BenchError(
             f"{rows.places[0]}: '{wanted}' holds text, such as '{rows.texts[wanted][0]}'. "
             "A size must be a number."
         )
-    if len(found) != 1:
+    if len(matches) != 1:
         raise BenchError(
             f"There is no size '{name.strip()}' in {rows.source}.{suggest(wanted, known)}"
         )
-    return found[0]
+    return matches[0]
 
 
 def _measurements(
@@ -226,9 +257,11 @@ def _measurements(
     chosen: Array,
     names: list[str],
     expression: Expression | None,
+    *,
     keys: list[str],
     notes: list[str],
 ) -> Measurements:
+    """Return the chosen rows as measurements, and add to `notes` if any was left out."""
     if not names:
         raise BenchError(
             f"No size varies in {rows.source}. Measure several, as `bench model calibrate` does."
@@ -242,7 +275,8 @@ def _measurements(
             f"The first is {rows.places[chosen[row]]}, which has no {[*names, rows.target][column]}."
         )
     chosen, table = chosen[whole], table[whole]
-    for row, column in np.argwhere(table <= 0)[:1]:
+    if (table <= 0).any():
+        row, column = np.argwhere(table <= 0)[0]
         raise BenchError(
             f"{rows.places[chosen[row]]}: "
             f"{[*names, rows.target][column]} is {table[row, column]:g}. Zero and negative "
@@ -250,14 +284,13 @@ def _measurements(
         )
     sizes = table[:, :-1]
     others = {
-        n: np.asarray(c)[chosen]
-        for n, c in (rows.numbers | rows.texts).items()
-        if n not in (rows.target, *keys)
+        name: np.asarray(values)[chosen]
+        for name, values in (rows.numbers | rows.texts).items()
+        if name not in (rows.target, *keys)
     }
     if expression is None:
-        return Measurements(
-            names, sizes, table[:, -1], {n: c for n, c in others.items() if n not in names}
-        )
+        others = {name: values for name, values in others.items() if name not in names}
+        return Measurements(names, sizes, table[:, -1], others)
     distinct, inverse = np.unique(sizes, axis=0, return_inverse=True)
     computed = np.array(
         [size_from(expression, dict(zip(names, row.tolist(), strict=True))) for row in distinct]

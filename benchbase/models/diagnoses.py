@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchbase.models.model import Model
+from benchbase.models.model import BySize, Model
 from benchbase.models.terms import evaluate, written
 
 Array = Any
@@ -21,10 +21,11 @@ class Doubt(NamedTuple):
 
 
 def diagnose(model: Model, all_models: Mapping[str, Model]) -> list[Doubt]:
-    found = [*_missing_parameter(model), *_no_size_dependence(model)]
-    explained = bool(found)
-    found += _narrow_range(model, all_models)
-    return found if explained else [*found, *_poor_fit(model)]
+    causes = [*_missing_parameter(model), *_no_size_dependence(model)]
+    doubts = [*causes, *_narrow_range(model, all_models)]
+    if not causes:  # either of them explains a poor fit
+        doubts += _poor_fit(model)
+    return doubts
 
 
 def describe_size(model: Model, size: Array) -> str:
@@ -43,14 +44,26 @@ def describe_ignored(model: Model, position: int) -> str:
     )
 
 
+def _spreads_and_spans(table: BySize) -> tuple[Array, Array]:
+    """Return for each size the factor that the middle 70% of its measurements span, and all do.
+
+    The middle keeps a few outliers from being mistaken for a second behaviour.
+    """
+    counts = table.counts
+    ordered = table.scatter[np.lexsort((table.scatter, table.of_row))]
+    firsts = np.cumsum(counts) - counts
+    lasts = firsts + counts - 1
+    trim = np.where(counts > 3, np.ceil(0.15 * counts), 0).astype(int)
+    spreads = np.exp(ordered[lasts - trim] - ordered[firsts + trim])
+    return spreads, np.exp(ordered[lasts] - ordered[firsts])
+
+
 def _missing_parameter(model: Model) -> Iterator[Doubt]:
     table = model.table
-    scatter, counts, repeated = table.scatter, table.counts, table.counts > 1
-    # The middle 70% at each size, so that a few outliers are not mistaken for a second behaviour.
-    ordered, starts = scatter[np.lexsort((scatter, table.of_row))], np.cumsum(counts) - counts
-    trim = np.where(counts > 3, np.ceil(0.15 * counts), 0).astype(int)
-    spreads = np.exp(ordered[starts + counts - 1 - trim] - ordered[starts + trim])
-    spans = np.exp(ordered[starts + counts - 1] - ordered[starts])
+    scatter = table.scatter
+    counts = table.counts
+    repeated = counts > 1
+    spreads, spans = _spreads_and_spans(table)
     wide = spreads > _WIDE_SPREAD
     # A parameter may count only at some sizes, and the others then show what noise is.
     quiet = np.quantile(spreads[counts > 3], 0.25) if counts.max() > 3 else 1
@@ -64,14 +77,11 @@ def _missing_parameter(model: Model) -> Iterator[Doubt]:
     if model.fit and not repeated.any():
         scatter = np.log(model.data.values / model.fit(model.data.sizes))
     rows = local[table.of_row] if is_local else slice(None)
-    column, share = max(
-        (
-            (name, _share_explained(values[rows], scatter[rows]))
-            for name, values in model.data.others.items()
-        ),
-        key=lambda pair: pair[1],
-        default=(None, 0.0),
-    )
+    shares = {
+        name: _share_explained(values[rows], scatter[rows])
+        for name, values in model.data.others.items()
+    }
+    column, share = max(shares.items(), key=lambda pair: pair[1], default=(None, 0.0))
     if not is_wide and not (share > 0.7 and scatter.std() > 0.1):
         return
     worst = int(spreads.argmax())
@@ -94,6 +104,7 @@ def _missing_parameter(model: Model) -> Iterator[Doubt]:
 
 
 def _share_explained(column: Array, scatter: Array) -> float:
+    """Return the share of the scatter's variance that a column's values explain."""
     distinct, groups = np.unique(column, return_inverse=True)
     if column.dtype.kind == "f" and len(distinct) > 8:
         groups = groups * 8 // len(distinct)
@@ -122,15 +133,16 @@ def _no_size_dependence(model: Model) -> Iterator[Doubt]:
 
 
 def _narrow_range(model: Model, all_models: Mapping[str, Model]) -> Iterator[Doubt]:
-    sizes, names = model.table.sizes, model.data.names
-    for position, name in enumerate(names):
+    sizes = model.table.sizes
+    for position, name in enumerate(model.data.names):
         low, high = sizes[:, position].min(), sizes[:, position].max()
         peers = [
-            m.table.sizes[:, m.data.names.index(name)]
-            for m in (model, *all_models.values())
-            if name in m.data.names
+            other.table.sizes[:, other.data.names.index(name)]
+            for other in (model, *all_models.values())
+            if name in other.data.names
         ]
-        lowest, highest = min(p.min() for p in peers), max(p.max() for p in peers)
+        lowest = min(column.min() for column in peers)
+        highest = max(column.max() for column in peers)
         if math.log(high / low) < 0.6 * math.log(highest / lowest):
             yield Doubt(
                 "narrow-range",
@@ -151,7 +163,10 @@ def _narrow_range(model: Model, all_models: Mapping[str, Model]) -> Iterator[Dou
 
 
 def _confusion(model: Model) -> str | None:
-    fit, sizes, names = model.fit, model.table.sizes, model.data.names
+    """Return a sentence on two sizes or terms that the measurements cannot tell apart, if any."""
+    fit = model.fit
+    sizes = model.table.sizes
+    names = model.data.names
     if fit is None:
         return None
     logs = np.log(sizes)
@@ -160,7 +175,8 @@ def _confusion(model: Model) -> str | None:
             return f"{names[a]} and {names[b]} always move together, so their terms cannot be told apart."
     columns = evaluate(fit.terms, sizes)
     for a, b in itertools.combinations(range(len(fit.terms)), 2):
-        if (ratio := columns[:, a] / np.maximum(columns[:, b], 1e-300)).max() < 1.5 * ratio.min():
+        ratio = columns[:, a] / np.maximum(columns[:, b], 1e-300)
+        if ratio.max() < 1.5 * ratio.min():
             first, second = (written(fit.terms[i], names) for i in (a, b))
             return f"{first} and {second} cannot be told apart at these sizes."
     for rival in model.rivals:

@@ -12,9 +12,8 @@ from benchbase.models.terms import Term, evaluate, price, shortlist
 
 Array = Any
 _HUBER = 2.0
-_FREE_POWER_PRICE = (
-    1.0  # below any fixed power: for one size, the measured exponent is the simple answer
-)
+# It is below any fixed power's: for one size, the measured exponent is the simple answer.
+_FREE_POWER_PRICE = 1.0
 _CONSTANT_PRICE = 1.5
 _SEARCHED_SIZES = 250
 # No measurement is better than this, so no term is added to explain less.
@@ -32,10 +31,12 @@ class Fit(Struct, frozen=True):
         return np.maximum(evaluate(self.terms, sizes) @ self.coefficients + self.constant, 1e-300)
 
     def slopes(self, sizes: Array) -> Array:
-        """How the logarithm of a prediction moves with each fitted number."""
+        """Return how the logarithm of a prediction moves with each fitted number."""
         columns = [evaluate(self.terms, sizes) * self.coefficients]
-        columns += [columns[0] * np.log(sizes)] if self.kind != "multiple" else []
-        columns += [np.full((len(sizes), 1), self.constant)] if self.constant else []
+        if self.kind != "multiple":  # its power is fitted too
+            columns.append(columns[0] * np.log(sizes))
+        if self.constant:
+            columns.append(np.full((len(sizes), 1), self.constant))
         return np.hstack(columns) / self(sizes)[:, None]
 
 
@@ -44,17 +45,25 @@ def leverages(slopes: Array, at: Array) -> Array:
 
 
 def robust_weights(fit: Fit, sizes: Array, values: Array) -> Array:
+    """Return weights that shrink for the sizes that lie far from a fit."""
     errors = np.abs(np.log(values / fit(sizes)))
     limit = _HUBER * max(1.4826 * float(np.median(errors)), 0.01)
     return np.minimum(1, limit / np.maximum(errors, 1e-12)) ** 2
 
 
 def _solve(
-    kind: str, terms: list[Term], sizes: Array, values: Array, weights: Array, constant: bool = True
+    kind: str,
+    terms: list[Term],
+    sizes: Array,
+    values: Array,
+    weights: Array,
+    *,
+    constant: bool = True,
 ) -> Fit:
-    """Costs add, so no coefficient is negative."""
+    """Fit the coefficients of these terms. Costs add, so none is negative."""
     design = np.hstack([evaluate(terms, sizes), np.ones((len(values), int(constant)))])
-    scale, fit = values, None
+    scale = values
+    fit = None
     for _ in range(2):  # relative to the measurement alone, low ones would count for too much
         weighted = design * (np.sqrt(weights) / scale)[:, None]
         norms = np.maximum(np.linalg.norm(weighted, axis=0), 1e-300)
@@ -88,7 +97,7 @@ def fit_form(
     weights = np.ones(len(values))
     for _ in range(5):
         if kind == "multiple":
-            fit = _solve(kind, terms, sizes, values, weights, constant)
+            fit = _solve(kind, terms, sizes, values, weights, constant=constant)
         else:
             fit = _power_law(sizes, values, weights, constant=kind == "non-linear")
         previous, weights = weights, robust_weights(fit, sizes, values)
@@ -102,28 +111,34 @@ def _scored(fit: Fit, sizes: Array, values: Array, weights: Array) -> Fit:
     left_out = np.log(values / fit(sizes)) / np.maximum(1 - leverages(slopes, slopes), 1e-3)
     terms = sum(map(price, fit.terms)) if fit.kind == "multiple" else 2.5 + _FREE_POWER_PRICE
     error = float(weights @ left_out**2) / len(values) + _FLOOR**2
-    return replace(
-        fit, score=len(values) / 2 * math.log(error) + terms + _CONSTANT_PRICE * bool(fit.constant)
-    )
+    score = len(values) / 2 * math.log(error) + terms
+    if fit.constant:
+        score += _CONSTANT_PRICE
+    return replace(fit, score=score)
+
+
+def _candidates(sizes: Array, values: Array, weights: Array, kinds: Sequence[str]) -> list[Fit]:
+    """Return a constant, the power laws of a single size, and the promising sums of terms."""
+    fits = [_solve("multiple", [], sizes, values, weights)]
+    for kind in kinds:
+        has_constant = kind == "non-linear"
+        unknowns = 3 if has_constant else 2
+        if kind != "multiple" and sizes.shape[1] == 1 and len(values) > unknowns:
+            fits.append(_power_law(sizes, values, weights, constant=has_constant))
+    if "multiple" in kinds:
+        for terms in shortlist(sizes, values, weights):
+            fits.append(_solve("multiple", terms, sizes, values, weights, constant=True))
+            fits.append(_solve("multiple", terms, sizes, values, weights, constant=False))
+    return fits
 
 
 def search(sizes: Array, values: Array, kinds: Sequence[str]) -> list[Fit]:
-    """Every candidate, best first."""
+    """Return every candidate fit, best first."""
     some = np.unique(np.linspace(0, len(values) - 1, min(len(values), _SEARCHED_SIZES)).astype(int))
     x, y = sizes[some], values[some]
     weights = np.ones(len(y))
     for _ in range(2):  # the second pass knows the outliers
-        fits = [_solve("multiple", [], x, y, weights)]
-        if x.shape[1] == 1:
-            fits += [
-                _power_law(x, y, weights, k == "non-linear")
-                for k in kinds
-                if k != "multiple" and len(y) > 2 + (k == "non-linear")
-            ]
-        for terms in shortlist(x, y, weights) if "multiple" in kinds else ():
-            fits += [
-                _solve("multiple", terms, x, y, weights, constant) for constant in (True, False)
-            ]
+        fits = _candidates(x, y, weights, kinds)
         usable = (
             fit
             for fit in fits
@@ -137,6 +152,7 @@ def search(sizes: Array, values: Array, kinds: Sequence[str]) -> list[Fit]:
 
 
 def refit(fit: Fit, sizes: Array, values: Array) -> Fit:
+    """Fit the same terms again to these measurements, and keep the score."""
     return replace(
-        fit_form(fit.kind, fit.terms, sizes, values, bool(fit.constant)), score=fit.score
+        fit_form(fit.kind, fit.terms, sizes, values, constant=bool(fit.constant)), score=fit.score
     )

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class BySize(Struct, frozen=True):
 
     @property
     def noise(self) -> float | None:
-        """The standard deviation of one measurement, on the log scale; None without repeats."""
+        """Return one measurement's standard deviation on the log scale, or None without repeats."""
         repeated = (self.counts[self.of_row] > 1) & (np.abs(self.scatter) > 1e-9)
         if not repeated.any():
             return 0.0 if self.counts.max() > 1 else None
@@ -42,7 +43,8 @@ def by_size(data: Measurements) -> BySize:
     sizes, inverse, counts = np.unique(data.sizes, axis=0, return_inverse=True, return_counts=True)
     of_row = inverse.ravel()
     logs = np.log(data.values[np.lexsort((data.values, of_row))])
-    sums, starts = np.append(0, np.cumsum(logs)), np.cumsum(counts) - counts
+    sums = np.append(0, np.cumsum(logs))
+    starts = np.cumsum(counts) - counts
     # A trimmed mean: where a machine has two speeds, a median jumps from one to the other.
     cut = (counts + 2) // 5
     typical = np.exp((sums[starts + counts - cut] - sums[starts + cut]) / (counts - 2 * cut))
@@ -70,10 +72,12 @@ class Model(Struct, frozen=True):
         if fit is None:
             return f"a table of {len(self.table.sizes)} sizes"
         terms = [
-            f"{c:.3g}*{written(t, self.data.names)}"
-            for t, c in zip(fit.terms, fit.coefficients, strict=True)
+            f"{coefficient:.3g}*{written(term, self.data.names)}"
+            for term, coefficient in zip(fit.terms, fit.coefficients, strict=True)
         ]
-        return " + ".join([f"{fit.constant:.3g}"] * bool(fit.constant) + terms)
+        if fit.constant:
+            terms.insert(0, f"{fit.constant:.3g}")
+        return " + ".join(terms)
 
     @property
     def ties(self) -> list[str]:
@@ -81,7 +85,7 @@ class Model(Struct, frozen=True):
         return [self.formula(rival) for rival in self.rivals if self.gap_to(rival) > 1.05]
 
     def gap_to(self, rival: Fit) -> float:
-        """The factor by which two fits differ at most, within twice the measured sizes."""
+        """Return the factor by which two fits differ at most, within twice the measured sizes."""
         assert self.fit
         sizes = self.table.sizes
         ends = zip(sizes.min(axis=0), 2 * sizes.max(axis=0), strict=True)
@@ -89,15 +93,17 @@ class Model(Struct, frozen=True):
         return float(np.exp(np.abs(np.log(rival(corners) / self.fit(corners))).max()))
 
     def predict(self, at: Array) -> tuple[float, tuple[float, float] | None]:
-        """The typical value, and a 95% interval for one new measurement."""
-        table, point = self.table, np.array([at], dtype=float)
+        """Return the typical value at a size, and a 95% interval for one new measurement."""
+        table = self.table
+        point = np.array([at], dtype=float)
         if self.fit is None:
             return self._look_up(point)
         # Never narrower than its errors on sizes left out: few sizes can be fitted by luck.
         left_out = (1.4826 * math.log1p(self.error or 0)) ** 2
         low, high = math.inf, 0.0
         for fit in (self.fit, *self.rivals):
-            slopes, value = fit.slopes(table.sizes), float(fit(point)[0])
+            slopes = fit.slopes(table.sizes)
+            value = float(fit(point)[0])
             degrees = max(1, len(slopes) - slopes.shape[1])
             errors = np.log(table.typical / fit(table.sizes))
             misfit = float(np.minimum(errors**2, 36 * np.median(errors**2) + 1e-4).sum()) / degrees
@@ -108,20 +114,18 @@ class Model(Struct, frozen=True):
         return float(self.fit(point)[0]), (low, high)
 
     def _look_up(self, point: Array) -> tuple[float, tuple[float, float] | None]:
-        for position in np.flatnonzero(np.all(np.isclose(self.table.sizes, point), axis=1))[:1]:
-            logs, value = (
-                self.table.scatter[self.table.of_row == position],
-                float(self.table.typical[position]),
+        matches = np.flatnonzero(np.all(np.isclose(self.table.sizes, point), axis=1))
+        if not len(matches):
+            raise BenchError(
+                "A history model knows only the sizes that were measured. Use another --kind."
             )
-            if len(logs) < 2:
-                return value, None
-            half = float(stdtrit(len(logs) - 1, 0.975) * logs.std(ddof=1)) * math.sqrt(
-                1 + 1.57 / len(logs)
-            )
-            return value, (value * math.exp(-half), value * math.exp(half))
-        raise BenchError(
-            "A history model knows only the sizes that were measured. Use another --kind."
-        )
+        value = float(self.table.typical[matches[0]])
+        logs = self.table.scatter[self.table.of_row == matches[0]]
+        if len(logs) < 2:
+            return value, None
+        half = float(stdtrit(len(logs) - 1, 0.975) * logs.std(ddof=1))
+        half *= math.sqrt(1 + 1.57 / len(logs))
+        return value, (value * math.exp(-half), value * math.exp(half))
 
 
 def build_model(
@@ -147,23 +151,32 @@ def build_model(
     }
     rivals = [
         fits.refit(fit, table.sizes, table.typical)
-        for fit in sorted(tied.values(), key=lambda f: f.score)[:4]
+        for fit in sorted(tied.values(), key=lambda fit: fit.score)[:4]
     ]
     best = first if terms else fits.refit(first, table.sizes, table.typical)
-    # The choice of terms is made again without each fold, or the error would flatter it.
-    errors = np.empty(len(table.sizes))
-    # A wild size is scored like any other, but a fold is too small to resist learning from it.
     wild = fits.robust_weights(best, table.sizes, table.typical) < _WILD
-    ignored = np.flatnonzero(wild)
-    wild &= wild.sum() <= len(wild) // 8
+    errors = _errors_when_left_out(table, wild, candidates)
+    return Model(data, table, best, rivals, errors, ignored=np.flatnonzero(wild))
+
+
+def _errors_when_left_out(
+    table: BySize, wild: Array, candidates: Callable[[Array, Array], list[Fit]]
+) -> Array:
+    """Return the relative error at each size, of a fit that did not see it.
+
+    The choice of terms is made again without each fold, or the error would flatter it.
+    """
+    # A wild size is scored like any other, but a fold is too small to resist learning from it.
+    unlearnt = wild if wild.sum() <= len(wild) // 8 else np.zeros_like(wild)
+    errors = np.empty(len(table.sizes))
     folds = np.random.default_rng(0).permutation(len(errors)) % _FOLDS
     for fold in np.unique(folds):
-        out, rest = folds == fold, (folds != fold) & ~wild
-        kept = table.sizes[rest], table.typical[rest]
-        errors[out] = np.abs(
-            fits.refit(candidates(*kept)[0], *kept)(table.sizes[out]) / table.typical[out] - 1
-        )
-    return Model(data, table, best, rivals, errors, ignored)
+        left_out = folds == fold
+        kept = ~left_out & ~unlearnt
+        sizes, values = table.sizes[kept], table.typical[kept]
+        fit = fits.refit(candidates(sizes, values)[0], sizes, values)
+        errors[left_out] = np.abs(fit(table.sizes[left_out]) / table.typical[left_out] - 1)
+    return errors
 
 
 def _check(data: Measurements, table: BySize, kind: str | None, terms: list[Term] | None) -> None:
@@ -176,7 +189,9 @@ def _check(data: Measurements, table: BySize, kind: str | None, terms: list[Term
         raise BenchError(
             f"{len(data.names)} sizes are over the limit of {MOST_SIZES}. Choose some with --size."
         )
-    needed = len(terms) + 2 if terms else 3 if kind == "linear" else 4
+    needed = 3 if kind == "linear" else 4
+    if terms:
+        needed = len(terms) + 2
     if len(table.sizes) < needed:
         raise BenchError(
             f"Too few sizes: there are {len(table.sizes)} of {', '.join(data.names)}, and this model needs "

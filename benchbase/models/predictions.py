@@ -35,10 +35,11 @@ class Fitted(Struct, frozen=True):
 
 
 def _point(model: Model, at: Mapping[str, float]) -> list[float]:
-    data, given = model.data, {identifier(name): value for name, value in at.items()}
-    needed = (
-        sorted(data.expression.names) if data.expression and "size" not in given else data.names
-    )
+    """Return the model's sizes for the values of --at."""
+    data = model.data
+    given = {identifier(name): value for name, value in at.items()}
+    expression = None if "size" in given else data.expression
+    needed = sorted(expression.names) if expression else data.names
     given = {name.lower(): value for name, value in given.items()} | given
     known = [*needed, *data.others]
     for name in at:
@@ -47,15 +48,12 @@ def _point(model: Model, at: Mapping[str, float]) -> list[float]:
     if missing := [name for name in needed if name not in given and name.lower() not in given]:
         raise BenchError(f"--at needs a value for {', '.join(missing)}.")
     values = {name: given.get(name) or given[name.lower()] for name in needed}
-    return (
-        [size_from(data.expression, values)]
-        if data.expression and "size" not in given
-        else list(values.values())
-    )
+    return [size_from(expression, values)] if expression else list(values.values())
 
 
 def predict(model: Model, at: Mapping[str, float]) -> Prediction:
-    point, warnings = _point(model, at), []
+    point = _point(model, at)
+    warnings = []
     for name, value, column in zip(model.data.names, point, model.table.sizes.T, strict=True):
         if not column.min() <= value <= column.max():
             message = (
@@ -71,7 +69,11 @@ def predict(model: Model, at: Mapping[str, float]) -> Prediction:
 
 
 def crossovers(models: Mapping[str, Model], at: Mapping[str, float]) -> Iterator[dict[str, object]]:
-    """Along the line on which all the sizes of `at` grow together, over what either device measured."""
+    """Yield the sizes at which one device overtakes another.
+
+    They are sought along the line on which all the sizes of `at` grow together, over what either
+    device measured.
+    """
     for (first, a), (second, b) in itertools.combinations(models.items(), 2):
         same_benchmark = first.rpartition(" on ")[0] == second.rpartition(" on ")[0]
         if not (a.fit and b.fit and same_benchmark and a.data.names == b.data.names):

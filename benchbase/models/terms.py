@@ -34,15 +34,17 @@ _SHORTLIST = 40
 
 
 def _factors(text: str) -> list[list[re.Match[str]]]:
+    """Return the factors of each term in a text such as "M^2*N, N*log(N)"."""
     terms = []
     for term in filter(str.strip, re.split(r"[,;+]", text.replace("**", "^"))):
         words = re.split(r"[*\s]+", re.sub(r"\s*\^\s*", "^", term.strip()))
-        found = [re.fullmatch(_FACTOR, word) for word in words if word != "1"]
-        if None in found:
+        matches = [re.fullmatch(_FACTOR, word) for word in words if word != "1"]
+        if None in matches:
             raise BenchError(
                 f"'{term.strip()}' is not a term. Write products of powers, such as \"M^2*N, N*log(N)\"."
             )
-        terms += [[match for match in found if match]] if found else []
+        if matches:
+            terms.append([match for match in matches if match])
     return terms
 
 
@@ -55,9 +57,8 @@ def names_in(text: str) -> list[str]:
 
 
 def parse_terms(text: str, names: list[str]) -> list[Term]:
-    positions = {name.lower(): i for i, name in enumerate(names)} | {
-        name: i for i, name in enumerate(names)
-    }
+    positions = {name.lower(): position for position, name in enumerate(names)}
+    positions |= {name: position for position, name in enumerate(names)}
     terms = []
     for factors in _factors(text):
         powers, logs = [0.0] * len(names), [0] * len(names)
@@ -72,8 +73,12 @@ def parse_terms(text: str, names: list[str]) -> list[Term]:
                 raise BenchError(
                     f"'{match[0]}': a power must be within 10, and that of a logarithm a whole number."
                 )
-            logs[position] += int(power) if match["logged"] else 0
-            powers[position] += 0 if match["logged"] else power / 2 if match["rooted"] else power
+            if match["logged"]:
+                logs[position] += int(power)
+            elif match["rooted"]:
+                powers[position] += power / 2
+            else:
+                powers[position] += power / 2 if match["rooted"] else power
         terms.append(tuple(zip(powers, logs, strict=True)))
     return list(dict.fromkeys(terms))
 
@@ -81,13 +86,15 @@ def parse_terms(text: str, names: list[str]) -> list[Term]:
 def written(term: Term, names: Sequence[str]) -> str:
     parts = []
     for name, (power, log) in zip(names, term, strict=True):
-        parts += [name if power == 1 else f"{name}^{power:.4g}"] if power else []
-        parts += [f"log2({name})" + f"^{log}" * (log > 1)] if log else []
+        if power:
+            parts.append(name if power == 1 else f"{name}^{power:.4g}")
+        if log:
+            parts.append(f"log2({name})^{log}" if log > 1 else f"log2({name})")
     return "*".join(parts)
 
 
 def evaluate(terms: Sequence[Term], sizes: Array) -> Array:
-    """A column for each term."""
+    """Return a column for each term, with its value at each size."""
     if not terms:
         return np.empty((len(sizes), 0))
     powers, logs = np.array(terms).transpose(2, 0, 1)
@@ -103,7 +110,7 @@ def price(term: Term) -> float:
 
 @cache
 def _library(count: int) -> list[Term]:
-    """The simplest terms in up to three of the sizes."""
+    """Return the simplest terms in up to three of so many sizes."""
     terms = []
     for chosen in itertools.combinations(range(count), min(3, count)):
         for factors in itertools.product(_PRICES, repeat=len(chosen)):
@@ -113,17 +120,17 @@ def _library(count: int) -> list[Term]:
 
 
 def shortlist(sizes: Array, values: Array, weights: Array) -> list[list[Term]]:
-    """Promising sets of one, two and three terms, by their relative error beside a constant."""
+    """Return promising sets of up to three terms, by their relative error beside a constant."""
     library = _library(sizes.shape[1])
     prices = np.array([price(term) for term in library])
     scale = np.sqrt(weights) / values
     columns = evaluate(library, sizes) * scale[:, None]
     columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
     # With the constant projected out, adding a term to a set is one more projection.
-    beam: list[tuple[tuple[int, ...], Array, Array]] = [
-        ((), *_project(scale, columns, np.sqrt(weights)))
-    ]
-    found: list[list[Term]] = []
+    # Each set in the beam comes with what is left of the columns, and of the values.
+    beam: list[tuple[tuple[int, ...], Array, Array]]
+    beam = [((), *_project(scale, columns, np.sqrt(weights)))]
+    promising: list[list[Term]] = []
     for width in (120, 20, 0)[: max(1, len(values) - 3)]:
         scores = []
         for chosen, rest, residual in beam:
@@ -138,14 +145,14 @@ def shortlist(sizes: Array, values: Array, weights: Array) -> list[list[Term]]:
             if flat[index] < math.inf:
                 parent, added = divmod(int(index), len(library))
                 best.setdefault(tuple(sorted((*beam[parent][0], added))), (parent, added))
-        found += [[library[i] for i in chosen] for chosen in list(best)[:_SHORTLIST]]
-        beam = [
-            (chosen, *_project(beam[parent][1][:, added], beam[parent][1], beam[parent][2]))
-            for chosen, (parent, added) in list(best.items())[:width]
-        ]
+        promising += [[library[i] for i in chosen] for chosen in list(best)[:_SHORTLIST]]
+        parents, beam = beam, []
+        for chosen, (parent, added) in list(best.items())[:width]:
+            _, rest, residual = parents[parent]
+            beam.append((chosen, *_project(rest[:, added], rest, residual)))
         if not beam:
             break
-    return found
+    return promising
 
 
 def _project(direction: Array, columns: Array, residual: Array) -> tuple[Array, Array]:

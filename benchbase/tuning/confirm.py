@@ -10,9 +10,12 @@ from benchbase.core.verdicts import Verdict
 from benchbase.experiments.bench import Bench
 from benchbase.stats import ratios
 from benchbase.suite.model import Benchmark
+from benchbase.tuning.remembering import Effort
 from benchbase.tuning.trials import Outcome, TrialStatus
 
-DEFAULT, STORED = "default", "stored"
+DEFAULT = "default"
+STORED = "stored"
+_RIVALS = {DEFAULT: "the default", STORED: "what is stored"}  # what a finalist has to beat
 
 
 class Confirmation(Struct, frozen=True):
@@ -27,62 +30,89 @@ class Confirmation(Struct, frozen=True):
         return statistics.fmean(self.values[name]) if name in self.values and name else None
 
 
+class _Measured(Struct):
+    values: dict[str, list[float]]
+    dropped: dict[str, str]
+    better: str = "higher"
+
+    @property
+    def finalists(self) -> list[str]:
+        return sorted(self.values.keys() - set(_RIVALS))
+
+    def add(self, name: str, outcome: Outcome, round_number: int) -> None:
+        """Keep a contender's value, or drop the contender."""
+        is_rival = name in _RIVALS
+        # An unsteady default is still what a winner has to beat.
+        is_usable = outcome.status is TrialStatus.OK or (
+            outcome.status is TrialStatus.UNSTABLE and is_rival
+        )
+        if is_usable and outcome.value is not None:
+            self.values[name].append(outcome.value)
+            self.better = "higher" if outcome.better == "higher" else "lower"
+        # So is one that fails by chance: it must fail twice, and never have worked.
+        elif not is_rival or (round_number >= 2 and not self.values[name]):
+            self.dropped[name] = outcome.reason or outcome.status
+            del self.values[name]
+
+
 def confirm(
     bench: Bench,
     contenders: dict[str, Benchmark],
     judge: Callable[[BenchmarkResult], Outcome],
-    rounds: int,
-    min_effect: float,
-    chance: random.Random,
-    one_device: bool = False,
+    effort: Effort,
+    *,
+    one_device: bool,
 ) -> Confirmation:
-    """`contenders` holds DEFAULT, the finalists, and STORED if there is one."""
-    values: dict[str, list[float]] = {name: [] for name in contenders}
-    dropped, sign = {}, 1
-    for number in range(1, rounds + 1):
-        order = chance.sample(list(values), len(values))  # so that drift hits them all
+    """Measure the contenders in rounds, and decide whether the best finalist is a real gain.
+
+    `contenders` holds DEFAULT, the finalists, and STORED if there is one.
+    """
+    chance = random.Random(effort.seed)
+    measured = _Measured({name: [] for name in contenders}, {})
+    for number in range(1, effort.rounds + 1):
+        names = list(measured.values)
+        order = chance.sample(names, len(names))  # so that drift hits them all
         variants = [contenders[name].as_variant(f"confirm-{name}") for name in order]
-        for name, result in zip(
-            order,
-            bench.measure_in_turn(variants, f"confirm {number}/{rounds}", one_device),
-            strict=True,
-        ):
-            outcome = judge(result)
-            # An unsteady default is still what a winner has to beat.
-            usable = outcome.status is TrialStatus.OK or (
-                outcome.status is TrialStatus.UNSTABLE and name in (DEFAULT, STORED)
-            )
-            if usable and outcome.value is not None:
-                values[name].append(outcome.value)
-                sign = 1 if outcome.better == "higher" else -1
-            # So is one that fails by chance: it must fail twice, and never have worked.
-            elif name not in (DEFAULT, STORED) or (number >= 2 and not values[name]):
-                dropped[name] = outcome.reason or outcome.status
-                del values[name]
-        if not values.keys() - {DEFAULT, STORED}:
-            values = {name: found for name, found in values.items() if found}
+        results = bench.measure_in_turn(variants, f"confirm {number}/{effort.rounds}", one_device)
+        for name, result in zip(order, results, strict=True):
+            measured.add(name, judge(result), number)
+        if not measured.finalists:
             return Confirmation(
-                values, dropped, None, None, False, "no finalist held up when measured again"
+                values={name: values for name, values in measured.values.items() if values},
+                dropped=measured.dropped,
+                winner=None,
+                gain=None,
+                is_better=False,
+                verdict="no finalist held up when measured again",
             )
-    finalists = values.keys() - {DEFAULT, STORED}
-    winner = max(sorted(finalists), key=lambda name: sign * statistics.fmean(values[name]))
-    if min(value for found in values.values() for value in found) <= 0:
-        return Confirmation(values, dropped, winner, None, False, "a gain needs values above zero")
-    gain = (
-        (statistics.fmean(values[winner]) / statistics.fmean(values[DEFAULT])) ** sign
-        if DEFAULT in values
-        else None
-    )
-    for rival in (name for name in (DEFAULT, STORED) if name in values):
+    return _decide(measured, effort.min_effect)
+
+
+def _decide(measured: _Measured, min_effect: float) -> Confirmation:
+    values = measured.values
+    sign = 1 if measured.better == "higher" else -1
+    winner = max(measured.finalists, key=lambda name: sign * statistics.fmean(values[name]))
+
+    def confirmation(verdict: str, gain: float | None, is_better: bool = False) -> Confirmation:
+        return Confirmation(values, measured.dropped, winner, gain, is_better, verdict)
+
+    if min(value for repeats in values.values() for value in repeats) <= 0:
+        return confirmation("a gain needs values above zero", gain=None)
+    gain = None
+    if DEFAULT in values:
+        gain = (statistics.fmean(values[winner]) / statistics.fmean(values[DEFAULT])) ** sign
+    alpha = 0.05 / len(measured.finalists)
+    for rival, in_words in _RIVALS.items():
+        if rival not in values:
+            continue
         test = ratios.log_ratio(values[rival], values[winner])
-        alpha, better = 0.05 / len(finalists), "higher" if sign > 0 else "lower"
-        if not test or ratios.decide(test, alpha, min_effect, better) is not Verdict.BETTER:
-            what = "the default" if rival == DEFAULT else "what is stored"
-            verdict = f"no finalist is better than {what} by more than noise"
-            return Confirmation(values, dropped, winner, gain, False, verdict)
-    verdict = (
-        f"the best is {gain:.3f} times as fast as the default"
-        if gain
-        else f"the default is no choice, since it {dropped[DEFAULT]}"
-    )
-    return Confirmation(values, dropped, winner, gain, True, verdict)
+        if (
+            not test
+            or ratios.decide(test, alpha, min_effect, measured.better) is not Verdict.BETTER
+        ):
+            return confirmation(f"no finalist is better than {in_words} by more than noise", gain)
+    if gain:
+        verdict = f"the best is {gain:.3f} times as fast as the default"
+    else:
+        verdict = f"the default is no choice, since it {measured.dropped[DEFAULT]}"
+    return confirmation(verdict, gain, is_better=True)

@@ -13,9 +13,10 @@ _MOST_GROUPS = 6
 
 
 def importance(trials: Sequence[Outcome]) -> dict[str, float]:
-    """Shares of the variance in the trials' log values, beyond what chance would explain.
+    """Return each parameter's share of the variance in log values, beyond what chance explains.
 
-    Each parameter in turn gets what the stronger ones left, since a search does not vary them apart.
+    Each parameter in turn gets what the stronger ones left, since a search does not vary them
+    apart.
     """
     measured = with_a_cost(trials)
     left = np.array([trial.value for trial in measured], dtype=float)
@@ -23,11 +24,13 @@ def importance(trials: Sequence[Outcome]) -> dict[str, float]:
         return {}
     left = np.log(left) if left.min() > 0 else left
     left -= left.mean()
-    total, freedom = float(left @ left), len(left) - 1
+    total = float(left @ left)
+    freedom = len(left) - 1
     groups = {name: _groups(measured, name) for name in measured[0].parameters}
 
     def explained(name: str) -> float:
-        rest, used = _less_group_means(left, groups[name]), groups[name].max()
+        rest = _less_group_means(left, groups[name])
+        used = groups[name].max()
         return float(left @ left - rest @ rest * freedom / (freedom - used))
 
     shares = {}
@@ -43,7 +46,7 @@ def importance(trials: Sequence[Outcome]) -> dict[str, float]:
 
 
 def _groups(trials: Sequence[Outcome], name: str) -> Array:
-    """A number for each trial's value. Many numeric values are put in a few ranges."""
+    """Return a group's number for each trial's value. Many numbers are put in a few ranges."""
     values = [as_shown(trial.parameters[name]) for trial in trials]
     is_numeric = all(type(value) in (int, float) for value in values)
     distinct, groups = np.unique(

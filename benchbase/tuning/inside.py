@@ -1,6 +1,5 @@
 """Tune inside the model: one job searches, and the whole benchmark then has to confirm the gain."""
 
-import random
 from typing import Any
 
 from benchbase.analysis.results import BenchmarkResult
@@ -41,6 +40,7 @@ class InsideTuning(Struct, frozen=True):
 def tune_inside(
     bench: Bench, benchmark: Benchmark, scope: str, options: SearchOptions, effort: Effort
 ) -> InsideTuning:
+    """Search one scope inside the model, and store the plan if the benchmark confirms it."""
     units = ""
 
     def judge(result: BenchmarkResult) -> Outcome:
@@ -56,40 +56,62 @@ def tune_inside(
         raise PhaseError(f"{benchmark.name} cannot be tuned: untuned, it {first.reason}.")
     workspace = on_bench(bench)
     base = apply_layers(workspace, benchmark, LAYERS[: LAYERS.index(scope)])
-    found = _search(bench, base, scope, options, effort, alone)
+    report = _search(bench, base, scope, options, effort, alone=alone)
     before = after = first.value
-    stored, values = False, {}
+    stored = False
+    values = {}
     verdict = "no gain: the search found nothing that is clearly faster"
-    if found["settings"]:
-        settings = {**found["settings"], "foundation": foundation(base)}
+    if report["settings"]:
+        settings = {**report["settings"], "foundation": foundation(base)}
         contenders = {DEFAULT: base, _TUNED: with_layer(base, scope, settings, bench.path.name)}
         rival = stored_for(workspace, benchmark, scope)[0]
         if rival and rival.settings.get("foundation") == settings["foundation"]:
             contenders[STORED] = with_layer(base, scope, rival.settings, rival.run)
-        chance = random.Random(effort.seed)
-        check = confirm(bench, contenders, judge, effort.rounds, effort.min_effect, chance, alone)
+        check = confirm(bench, contenders, judge, effort, one_device=alone)
         before = check.mean(DEFAULT) or before
-        after, values = check.mean(_TUNED) or before, check.values
+        after = check.mean(_TUNED) or before
+        values = check.values
         # With the default failing there is nothing to show that the plan is faster.
-        stored = check.is_better and DEFAULT in values
-        stored = stored and remember(
-            bench, benchmark, scope, settings, check.gain or 1, lambda old: old == rival
-        )
-        failure = "".join(f" ({name} {why})" for name, why in check.dropped.items())
-        finding = check.verdict if DEFAULT in values else "there is nothing to compare with"
-        verdict = f"{'' if stored else 'no gain: '}{finding}{failure}"
+        if check.is_better and DEFAULT in values:
+            stored = remember(
+                bench,
+                benchmark,
+                scope,
+                settings,
+                check.gain or 1,
+                replaces=lambda old: old == rival,
+            )
+        verdict = check.verdict if DEFAULT in values else "there is nothing to compare with"
+        verdict += "".join(f" ({name} {why})" for name, why in check.dropped.items())
+        if not stored:
+            verdict = f"no gain: {verdict}"
     elif base is not benchmark:
         outcome = judge(bench.measure_in_turn([base.as_variant(DEFAULT)], "measure", alone)[0])
         before = after = outcome.value or before
-    layers = list(applied_layers(base))
     return InsideTuning(
-        benchmark.name, scope, before, after, units, stored, verdict, layers, values, found
+        benchmark=benchmark.name,
+        scope=scope,
+        before=before,
+        after=after,
+        units=units,
+        stored=stored,
+        verdict=verdict,
+        builds_on=list(applied_layers(base)),
+        values=values,
+        search=report,
     )
 
 
 def _search(
-    bench: Bench, base: Benchmark, scope: str, options: SearchOptions, effort: Effort, alone: bool
+    bench: Bench,
+    base: Benchmark,
+    scope: str,
+    options: SearchOptions,
+    effort: Effort,
+    *,
+    alone: bool,
 ) -> dict[str, Any]:
+    """Run the job that searches, and return what benchtune reports."""
     wanted = {**options.model_dump(), "scope": scope, "budget_s": effort.budget_s}
     changes = {"@search": wanted, "max_duration": _LONGEST_SEARCH_S, "retries": 0}
     plan = Plan(gpus=base.plan.gpus, numa=base.plan.numa)
@@ -98,18 +120,19 @@ def _search(
     )
     [result] = bench.measure_in_turn([searching.as_variant("search")], "search", alone)
     job = result.jobs[0]
-    if (found := job.tally.tuning) is None:
+    report = job.tally.tuning
+    if report is None:
         if job.status is not Status.OK:
             raise PhaseError(f"The search {job.verdict.message}. Log: {job.log}")
         raise BenchError(
             f"{base.name} never hands over its model. After building it, add: "
             "import benchtune; model = benchtune.tuned(model, batch)"
         )
-    if "unfit" in found:
-        raise BenchError(f"The gradients of {base.name} cannot be split: {found['unfit']}.")
-    if "unknown" in found:
-        key, word = found["unknown"]
+    if "unfit" in report:
+        raise BenchError(f"The gradients of {base.name} cannot be split: {report['unfit']}.")
+    if "unknown" in report:
+        key, word = report["unknown"]
         raise BenchError(
-            f"{key}: '{word}' matches no operator of {base.name}.{suggest(word, found['known'])}"
+            f"{key}: '{word}' matches no operator of {base.name}.{suggest(word, report['known'])}"
         )
-    return found
+    return report

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Mapping
 
-from benchbase.analysis.results import BenchmarkResult
+from benchbase.analysis.results import BenchmarkResult, JobResult
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.verdicts import Cause, Status
 from benchbase.metrics.tally import Tally
@@ -24,11 +24,19 @@ def outcome_of(
     estimate = result.estimate
 
     def outcome(status: TrialStatus, reason: str | None) -> Outcome:
-        units, better = (estimate.units, estimate.better) if estimate else ("", None)
-        value = None if result.failures else result.value
-        return Outcome(parameters, status, value, reason, result.name, units, better or "higher")
+        return Outcome(
+            parameters,
+            status,
+            value=None if result.failures else result.value,
+            reason=reason,
+            label=result.name,
+            units=estimate.units if estimate else "",
+            better=(estimate and estimate.better) or "higher",
+        )
 
-    for verdict in (job.verdict for job in result.jobs if job.status is not Status.OK):
+    failures = [job.verdict for job in result.jobs if job.status is not Status.OK]
+    if failures:
+        verdict = failures[0]
         if verdict.cause_code in (Cause.GPU_MEMORY, Cause.HOST_MEMORY):
             return outcome(TrialStatus.OUT_OF_MEMORY, verdict.message)
         is_timeout = verdict.status is Status.TIMEOUT
@@ -47,19 +55,24 @@ def outcome_of(
     if any(job.tally.abandoned for job in result.jobs):
         return outcome(TrialStatus.STOPPED, "was stopped early, far behind the best")
     for job in result.jobs:
-        stream = None if job.values.by_rule else job.tally.main_stream()
-        series = job.tally.rates[stream] if stream else None
-        steady = series.means[job.values.warmup_samples // series.width :] if series else []
-        if (
-            len(steady) >= 4
-            and (variation := statistics.stdev(steady) / statistics.fmean(steady)) > max_variation
-        ):
+        variation = _variation(job)
+        if variation is not None and variation > max_variation:
             return outcome(TrialStatus.UNSTABLE, f"had rates that varied by {variation:.0%}")
     return outcome(TrialStatus.OK, None)
 
 
+def _variation(job: JobResult) -> float | None:
+    """Return the relative standard deviation of a job's rates after its warm-up, if it has four."""
+    stream = None if job.values.by_rule else job.tally.main_stream()
+    if not stream:
+        return None
+    series = job.tally.rates[stream]
+    steady = series.means[job.values.warmup_samples // series.width :] if series else []
+    return statistics.stdev(steady) / statistics.fmean(steady) if len(steady) >= 4 else None
+
+
 def clearly_losing(best_rate: float) -> Callable[[Tally], bool]:
-    """Far behind for six rates, and no longer warming up."""
+    """Return a test for a job that is far behind for six rates, and no longer warming up."""
 
     def is_losing(tally: Tally) -> bool:
         stream = tally.main_stream()

@@ -1,7 +1,7 @@
 """Tune a benchmark's arguments and variables: search, confirm, remember."""
 
-import random
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from benchbase.core.text import shorten
 from benchbase.core.verdicts import Status
 from benchbase.engine.tuned import code_key, context_of, stored_for, with_parameters
 from benchbase.experiments.bench import Bench
+from benchbase.metrics.tally import Tally
 from benchbase.store import documents
 from benchbase.store.reader import list_runs
 from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS
@@ -29,6 +30,7 @@ from benchbase.tuning.trials import Outcome, Parameters, TrialStatus, observed, 
 
 RECORD = "tuning.json"
 _FINALISTS = 3
+_BATCH_SIZE = re.compile(r"-*batch[-_]?size")
 
 
 class Tuning(Struct, frozen=True):
@@ -52,8 +54,8 @@ class Tuning(Struct, frozen=True):
         return bool(self.confirmation and not self.confirmation.is_better)
 
 
-class Record(Struct, frozen=True):
-    """From which a search resumes, and searches on other hardware start."""
+class SearchRecord(Struct, frozen=True):
+    """A search's trials, from which it resumes and searches on other hardware start."""
 
     NEVER_SECRET = ("benchmark", "machine")
 
@@ -64,9 +66,9 @@ class Record(Struct, frozen=True):
     trials: list[Outcome]
 
 
-def load_record(path: Path) -> Record:
+def load_record(path: Path) -> SearchRecord:
     return documents.load(
-        path, Record, "That search cannot be resumed or learnt from. Start afresh."
+        path, SearchRecord, "That search cannot be resumed or learnt from. Start afresh."
     )
 
 
@@ -74,8 +76,11 @@ class ParameterTuner:
     def __init__(
         self, bench: Bench, benchmark: Benchmark, sweep: Sweep, space: Space, effort: Effort
     ) -> None:
-        self._bench, self._benchmark, self._effort = bench, benchmark, effort
-        self._sweep, self._space = sweep, space
+        self._bench = bench
+        self._benchmark = benchmark
+        self._sweep = sweep
+        self._space = space
+        self._effort = effort
         self._progress = bench.workspace.progress
         self._batch = min(sweep.batch, bench.most_at_once() or sweep.batch)
         if self._batch < sweep.batch:
@@ -110,38 +115,34 @@ class ParameterTuner:
             "min_effect": self._effort.min_effect,
         }
         bench = self._bench
-        record = Record(self._benchmark.name, self._subject, options, bench.machine, trials)
+        record = SearchRecord(self._benchmark.name, self._subject, options, bench.machine, trials)
         documents.save(bench.path / RECORD, record, bench.workspace.secrets)
 
     def _judge(self, result: BenchmarkResult, parameters: Parameters | None = None) -> Outcome:
         return outcome_of(result, parameters or {}, self._sweep.limits, self._sweep.max_variation)
 
+    def _early_stop(self) -> Callable[[Tally], bool] | None:
+        """Return a test for a trial that is clearly losing, if the best so far is a rate."""
+        best = ranked(self._trials)
+        if not best or self._benchmark.metrics or self._benchmark.reader:
+            return None
+        if best[0].value and best[0].better == "higher":
+            return clearly_losing(best[0].value)
+        return None
+
     def _evaluate(self, batch: list[Parameters]) -> list[Outcome]:
         first = len(self._trials) + 1
         variants = [
-            with_parameters(self._benchmark, p).as_variant(f"t{n}")
-            for n, p in enumerate(batch, start=first)
+            with_parameters(self._benchmark, parameters).as_variant(f"t{number}")
+            for number, parameters in enumerate(batch, start=first)
         ]
-        best = next(iter(ranked(self._trials)), None)
-        by_rate = (
-            best
-            and best.value
-            and best.better == "higher"
-            and not (self._benchmark.metrics or self._benchmark.reader)
-        )
-        stop_when = clearly_losing(best.value or 0) if best and by_rate else None
-        shown = (
-            " ".join(f"{name}={value}" for name, value in batch[0].items())
-            if len(batch) == 1
-            else f"and {len(batch) - 1} more"
-        )
+        if len(batch) == 1:
+            shown = " ".join(f"{name}={value}" for name, value in batch[0].items())
+        else:
+            shown = f"and {len(batch) - 1} more"
         title = f"trial {first}/{self._sweep.iterations} {shorten(shown, 100)}"
-        results = self._bench.measure(
-            variants,
-            title,
-            self._bench.one_device_each(len(batch)) if self._batch > 1 else None,
-            stop_when,
-        )
+        devices = self._bench.one_device_each(len(batch)) if self._batch > 1 else None
+        results = self._bench.measure(variants, title, devices, self._early_stop())
         if not results[0].was_set_up or results[0].status is Status.SKIPPED:
             message = results[0].jobs[0].verdict.message
             raise PhaseError(f"{self._benchmark.name} cannot be tuned: {message}")
@@ -153,35 +154,39 @@ class ParameterTuner:
         return outcomes
 
     def _trials_elsewhere(self) -> list[Outcome]:
-        """The latest search of this benchmark on other hardware, if its run is in this base."""
+        """Return the trials of this base's latest search of the benchmark on other hardware."""
         for run in reversed(list_runs(self._bench.workspace.base.runs)):
             with suppress(BenchError):  # most runs are no search
-                record, here = load_record(run / RECORD), self._bench.machine.describe()
-                if record.benchmark == self._benchmark.name and record.machine.describe() != here:
-                    there = record.machine.describe()
+                record = load_record(run / RECORD)
+                there = record.machine.describe()
+                is_elsewhere = there != self._bench.machine.describe()
+                if record.benchmark == self._benchmark.name and is_elsewhere:
                     self._progress.note(f"Starting from the trials of {run.name}, on {there}")
                     return record.trials
         return []
 
     def tune(self) -> Tuning:
-        sweep, effort, space = self._sweep, self._effort, self._space
+        self._search()
+        self._remember_largest_batch()
+        return self._confirm_and_remember()
+
+    def _search(self) -> None:
         self._save(self._trials)
-        elsewhere = (
-            self._trials_elsewhere()
-            if effort.elsewhere is None and sweep.method == "model"
-            else effort.elsewhere
-        )
-        search = make_search(sweep.method, space, effort.seed, observed(space, elsewhere or []))
+        elsewhere = self._effort.elsewhere
+        if elsewhere is None and self._sweep.method == "model":
+            elsewhere = self._trials_elsewhere()
+        borrowed = observed(self._space, elsewhere or [])
         search_loop(
-            space,
-            search,
+            self._space,
+            make_search(self._sweep.method, self._space, self._effort.seed, borrowed),
             self._evaluate,
             self._trials,
-            sweep.iterations,
-            self._batch,
-            effort.budget_s,
+            self._sweep.iterations,
+            batch=self._batch,
+            budget_s=self._effort.budget_s,
         )
-        self._remember_largest_batch()
+
+    def _confirm_and_remember(self) -> Tuning:
         finalists = {
             f"t{self._trials.index(trial) + 1}": trial
             for trial in ranked(self._trials)[:_FINALISTS]
@@ -193,51 +198,46 @@ class ParameterTuner:
             name: with_parameters(self._benchmark, trial.parameters)
             for name, trial in finalists.items()
         }
-        contenders |= {STORED: with_parameters(self._benchmark, stored.settings)} if stored else {}
+        if stored:
+            contenders[STORED] = with_parameters(self._benchmark, stored.settings)
         contenders[DEFAULT] = self._benchmark
-        found = confirm(
-            self._bench,
-            contenders,
-            self._judge,
-            effort.rounds,
-            effort.min_effect,
-            random.Random(effort.seed),
-            self._batch > 1,
+        confirmation = confirm(
+            self._bench, contenders, self._judge, self._effort, one_device=self._batch > 1
         )
-        if found.winner is None:
-            return Tuning(self._benchmark.name, self._trials, None, found)
-        best = replace(finalists[found.winner], value=found.mean(found.winner))
-        kept = found.is_better and remember(
+        if confirmation.winner is None:
+            return Tuning(self._benchmark.name, self._trials, None, confirmation)
+        best = replace(finalists[confirmation.winner], value=confirmation.mean(confirmation.winner))
+        kept = confirmation.is_better and remember(
             self._bench,
             self._benchmark,
             PARAMETERS,
             best.parameters,
-            found.gain or 1,
-            lambda old: old == stored,
+            confirmation.gain or 1,
+            replaces=lambda old: old == stored,
         )
-        return Tuning(self._benchmark.name, self._trials, best, found, kept)
+        return Tuning(self._benchmark.name, self._trials, best, confirmation, kept)
 
     def _remember_largest_batch(self) -> None:
-        """Only where a larger one ran out of memory: the end of a list is no limit."""
-        names = (
-            name for name in self._space.axes if re.fullmatch(r"-*batch[-_]?size", name.lower())
-        )
-        name = next(names, "")
-        sized = [
-            (int(size), t)
-            for t in self._trials
-            if (size := str(t.parameters.get(name))).isdecimal()
-        ]
-        largest = max((size for size, trial in sized if trial.value is not None), default=0)
-        if any(
-            size > largest > 0 and trial.status is TrialStatus.OUT_OF_MEMORY
-            for size, trial in sized
-        ):
+        """Store the largest batch that worked, if a larger one ran out of memory."""
+        names = [name for name in self._space.axes if _BATCH_SIZE.fullmatch(name.lower())]
+        if not names:
+            return
+        fitting = []
+        out_of_memory = []
+        for trial in self._trials:
+            size = str(trial.parameters.get(names[0]))
+            if size.isdecimal() and trial.value is not None:
+                fitting.append(int(size))
+            if size.isdecimal() and trial.status is TrialStatus.OUT_OF_MEMORY:
+                out_of_memory.append(int(size))
+        largest = max(fitting, default=0)
+        # The end of a list of sizes is no limit.
+        if 0 < largest < max(out_of_memory, default=0):
             remember(
                 self._bench,
                 self._benchmark,
                 LARGEST_BATCH,
-                {name: str(largest)},
-                1,
-                lambda old: old.batch_size < largest,
+                {names[0]: str(largest)},
+                gain=1,
+                replaces=lambda old: old.batch_size < largest,
             )

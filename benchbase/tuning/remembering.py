@@ -29,7 +29,7 @@ class Intent(Struct, frozen=True):
 
 
 def on_bench(bench: Bench) -> Workspace:
-    """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
+    """Return the workspace with the trials' hardware, which under Slurm is not this machine's."""
     return replace(
         bench.workspace, hardware=replace(bench.workspace.hardware, machine=bench.machine)
     )
@@ -41,12 +41,16 @@ def remember(
     scope: str,
     settings: dict[str, Any],
     gain: float,
+    *,
     replaces: Callable[[Tuned], bool],
 ) -> bool:
+    """Offer settings to the store, and tell whether it took them.
+
+    `replaces` says whether an entry that is there already may give way.
+    """
     workspace = on_bench(bench)
-    context = context_of(
-        workspace, benchmark, settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
-    )
+    varied = settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
+    context = context_of(workspace, benchmark, varied)
     identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
     entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
     return TunedStore(workspace).offer(entry, replaces)

@@ -11,6 +11,8 @@ from benchbase.tuning.trials import Outcome, Parameters, TrialStatus
 
 
 class Recorded:
+    """A search space whose trials are looked up in a table."""
+
     def __init__(self, table: Table) -> None:
         if len(table.header) < 2:
             raise BenchError(
@@ -20,24 +22,28 @@ class Recorded:
         columns = [_values(table, column) for column in range(len(names))]
         costs: dict[tuple[Value, ...], list[float]] = defaultdict(list)
         for row, cost in zip(zip(*columns, strict=True), table.numbers(len(names)), strict=True):
-            costs[row] += [] if cost is None else [cost]
+            known = costs[row]  # a row without a cost is a point too
+            if cost is not None:
+                known.append(cost)
         self._costs = {
-            row: statistics.fmean(found) if found else None for row, found in costs.items()
+            row: statistics.fmean(known) if known else None for row, known in costs.items()
         }
         axes = [sorted(set(column), key=_in_order) for column in columns]
         places = [{value: position for position, value in enumerate(axis)} for axis in axes]
-        points = [tuple(map(dict.__getitem__, places, row)) for row in self._costs]
+        points = [
+            tuple(positions[value] for positions, value in zip(places, row, strict=True))
+            for row in self._costs
+        ]
         self.space = Space(dict(zip(names, axes, strict=True)), points=points)
 
     def evaluate(self, batch: list[Parameters]) -> list[Outcome]:
         outcomes = []
         for parameters in batch:
             cost = self._costs[tuple(parameters.values())]
-            status, reason = (
-                (TrialStatus.FAILED, "it has no cost in the table")
-                if cost is None
-                else (TrialStatus.OK, None)
-            )
+            if cost is None:
+                status, reason = TrialStatus.FAILED, "it has no cost in the table"
+            else:
+                status, reason = TrialStatus.OK, None
             outcomes.append(
                 Outcome(parameters, status, cost, reason, units=self._units, better="lower")
             )
@@ -50,7 +56,9 @@ class Recorded:
 def _values(table: Table, column: int) -> list[Value]:
     if table.is_numeric(column):
         try:
-            return [None if n is None else f"{n:.15g}" for n in table.numbers(column)]
+            return [
+                None if number is None else f"{number:.15g}" for number in table.numbers(column)
+            ]
         except AmbiguousDecimal:
             raise
         except BenchError:
@@ -60,5 +68,6 @@ def _values(table: Table, column: int) -> list[Value]:
 
 
 def _in_order(value: Value) -> tuple[bool, float, str]:
+    """Return a key that sorts numbers first, by value, and then the rest as text."""
     shown = as_shown(value)
     return (False, shown, "") if type(shown) in (int, float) else (True, 0, str(shown))

@@ -20,9 +20,9 @@ _MOST_REMEMBERED = 160
 _CANDIDATES = 1500
 
 
-class Search(Protocol):
+class SearchMethod(Protocol):
     def ask(self, done: Observed, pending: Sequence[Point]) -> Point | None:
-        """A point that is neither done nor pending; None when the space is used up."""
+        """Return a point that is neither done nor pending, or None when the space is used up."""
 
 
 class InOrder:
@@ -34,15 +34,15 @@ class InOrder:
         return next((point for point in self._points if point not in taken), None)
 
 
-def make_search(method: str, space: Space, seed: int, elsewhere: Observed = ()) -> Search:
-    """`elsewhere` holds trials from other hardware, which only `model` learns from."""
+def make_search(method: str, space: Space, seed: int, elsewhere: Observed = ()) -> SearchMethod:
+    """Return the search of that name. Only `model` learns from the trials `elsewhere`."""
     if method == "model":
         return ModelSearch(space, random.Random(seed), elsewhere)
     return InOrder(space.in_order() if method == "grid" else space.shuffled(random.Random(seed)))
 
 
 def _scores(costs: Sequence[float]) -> Any:
-    """Normal scores of the ranks, so that neither a failure nor a huge cost distorts the rest."""
+    """Return normal scores of the ranks, so that no failure or huge cost distorts the rest."""
     values = np.array(costs)
     ranks = (values[:, None] > values).sum(1) + (values[:, None] == values).sum(1) / 2
     scores = ndtri(ranks / len(values))
@@ -50,18 +50,25 @@ def _scores(costs: Sequence[float]) -> Any:
 
 
 def _remembered(trials: Observed) -> Observed:
-    """The cost of a choice must not grow with the number of trials."""
+    """Return the best trials and a sample of the rest, so that a choice takes bounded time."""
     if len(trials) <= _MOST_REMEMBERED:
         return trials
-    ordered, half = sorted(trials, key=lambda trial: trial[1]), _MOST_REMEMBERED // 2
-    return [*ordered[:half], *ordered[half :: math.ceil((len(ordered) - half) / half)]]
+    ordered = _best_first(trials)
+    half = _MOST_REMEMBERED // 2
+    stride = math.ceil((len(ordered) - half) / half)
+    return [*ordered[:half], *ordered[half::stride]]
+
+
+def _best_first(trials: Observed) -> Observed:
+    return sorted(trials, key=lambda trial: trial[1])
 
 
 class ModelSearch:
-    """Expected improvement under a Gaussian process."""
+    """Chooses the point with the largest expected improvement under a Gaussian process."""
 
     def __init__(self, space: Space, chance: random.Random, elsewhere: Observed) -> None:
-        self._space, self._chance = space, chance
+        self._space = space
+        self._chance = chance
         self._draws = space.shuffled(chance)
         self._elsewhere = _remembered(elsewhere)
         self._other_model: GaussianProcess | None = None
@@ -92,13 +99,15 @@ class ModelSearch:
         if len(taken) < _FIRST_TRIALS or len({cost for _, cost in done}) < 2:
             return self._opening(taken)
         known = _remembered(done)
-        x, y = self._features([point for point, _ in known]), _scores([cost for _, cost in known])
+        x = self._features([point for point, _ in known])
+        y = _scores([cost for _, cost in known])
         self._model = self._model or GaussianProcess(x.shape[1])
         if len(done) >= self._next_fit:
             self._model.learn_scales(x, y)
             self._next_fit = len(done) + 1 + len(done) // 12
         if pending:  # taken to be mediocre, so that a batch spreads out
-            x, y = np.vstack([x, self._features(pending)]), np.append(y, np.zeros(len(pending)))
+            x = np.vstack([x, self._features(pending)])
+            y = np.append(y, np.zeros(len(pending)))
         candidates = self._space.listed or self._candidates(known, taken)
         if not candidates:
             return None
@@ -109,10 +118,8 @@ class ModelSearch:
         return None if best in taken else best
 
     def _opening(self, taken: set[Point]) -> Point | None:
-        """The best from elsewhere, with good ones unlike it; then random points."""
-        ranked = [
-            point for point, cost in sorted(self._elsewhere, key=lambda t: t[1]) if cost < math.inf
-        ]
+        """Choose an early trial: the best from elsewhere, good ones unlike it, then at random."""
+        ranked = [point for point, cost in _best_first(self._elsewhere) if cost < math.inf]
         good = [
             point
             for point in ranked[: 1 + len(ranked) // 2]
@@ -129,24 +136,31 @@ class ModelSearch:
         return point in self._position if self._position else self._space.allows(point)
 
     def _candidates(self, known: Observed, taken: set[Point]) -> list[Point]:
-        """For a space too large to list: random points, and small changes to the best so far."""
-        sizes, chance = self._space.sizes, self._chance
-        leaders = [point for point, _ in sorted(known, key=lambda trial: trial[1])[:4]]
-        found = {tuple(map(chance.randrange, sizes)) for _ in range(_CANDIDATES // 3)}
+        """Return random points and small changes to the best, for a space too large to list."""
+        sizes = self._space.sizes
+        chance = self._chance
+        leaders = [point for point, _ in _best_first(known)[:4]]
+        points = {tuple(map(chance.randrange, sizes)) for _ in range(_CANDIDATES // 3)}
         for leader in itertools.islice(itertools.cycle(leaders), _CANDIDATES):
             point = list(leader)
             for axis in chance.choices(range(len(sizes)), k=chance.randint(1, 3)):
                 reach = math.ceil(sizes[axis] ** chance.random())
-                point[axis] = min(
-                    sizes[axis] - 1, max(0, point[axis] + chance.randint(-reach, reach))
-                )
-            found.add(tuple(point))
-        allowed = sorted(filter(self._space.allows, found - taken))
-        return allowed or list(itertools.islice((p for p in self._draws if p not in taken), 1))
+                moved = point[axis] + chance.randint(-reach, reach)
+                point[axis] = min(sizes[axis] - 1, max(0, moved))
+            points.add(tuple(point))
+        if allowed := sorted(filter(self._space.allows, points - taken)):
+            return allowed
+        for drawn in self._draws:
+            if drawn not in taken:
+                return [drawn]
+        return []
 
 
 def _columns(values: Sequence[Any]) -> Any:
-    """A function from positions to features: the place in order, and "is a power of two"; or one-hot."""
+    """Return a function from a parameter's positions to its features.
+
+    Numbers get their place in order, and whether they are a power of two. Words are one-hot.
+    """
     count = len(values)
     shown = [as_shown(value) for value in values] if count <= 10_000 else []
     numbers = [value for value in shown if type(value) in (int, float)]

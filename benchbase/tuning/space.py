@@ -23,15 +23,17 @@ class Space:
         allows: Callable[[dict[str, Value]], bool] = lambda _: True,
         points: list[Point] | None = None,
     ) -> None:
-        """`points`, if given, are all that is allowed."""
-        self.axes, self._allows, self._points = axes, allows, points
+        """Make the space of all that `allows` lets through, or of just these `points`."""
+        self.axes = axes
+        self._allows = allows
+        self._points = points
         self.sizes = [len(values) for values in axes.values()]
 
     def parameters(self, point: Point) -> dict[str, Value]:
         return {name: values[i] for (name, values), i in zip(self.axes.items(), point, strict=True)}
 
     def point_of(self, parameters: dict[str, Value]) -> Point | None:
-        """None if this space does not have those values."""
+        """Return the point of these values, or None if this space does not have them."""
         try:
             return tuple(values.index(parameters[name]) for name, values in self.axes.items())
         except (KeyError, ValueError):
@@ -42,7 +44,7 @@ class Space:
 
     @cached_property
     def listed(self) -> list[Point] | None:
-        """Every allowed point, if there are few enough combinations to list."""
+        """Return every allowed point, or None if there are too many combinations to list."""
         if self._points is not None or math.prod(self.sizes) > _LISTED:
             return self._points
         return list(self._filtered(self._all()))
@@ -51,7 +53,7 @@ class Space:
         return iter(self.listed) if self.listed is not None else self._filtered(self._all())
 
     def shuffled(self, chance: random.Random) -> Iterator[Point]:
-        """Without repeats."""
+        """Return the allowed points in random order, without repeats."""
         if self.listed is not None:
             return iter(chance.sample(self.listed, len(self.listed)))
         draws = (tuple(map(chance.randrange, self.sizes)) for _ in itertools.count())
@@ -65,14 +67,16 @@ class Space:
             )
 
     def _filtered(self, points: Iterator[Point], seen: set[Point] | None = None) -> Iterator[Point]:
-        """Ends when nothing new and allowed has come for a long while."""
+        """Yield the allowed points, and end when nothing new has come for a long while."""
         misses = 0
         for point in points:
             if (seen is None or point not in seen) and self.allows(point):
                 misses = 0
                 yield point
-            elif (misses := misses + 1) > _PATIENCE:
-                return
+            else:
+                misses += 1
+                if misses > _PATIENCE:
+                    return
             if seen is not None:
                 seen.add(point)
 
@@ -82,14 +86,9 @@ def _identifier(parameter: str) -> str:
 
 
 def space_of(sweep: Sweep) -> Space:
-    """In a constraint, --batch-size is written so, or as batch_size."""
+    """Return a sweep's space. In a constraint, --batch-size is written so or as batch_size."""
     identifiers = {name: _identifier(name) for name in sweep.parameters}
-    constraints = []
-    for text in sweep.constraints:
-        for name in sorted(identifiers, key=len, reverse=True):
-            spellings = f"{re.escape(name)}|{re.escape(name.lstrip('-'))}"
-            text = re.sub(rf"(?<![\w'\"-])({spellings})(?![\w'\"])", identifiers[name], text)
-        constraints.append(Expression(text, identifiers.values()))
+    constraints = [_constraint(text, identifiers) for text in sweep.constraints]
 
     def allows(parameters: dict[str, Value]) -> bool:
         values = {identifiers[name]: as_shown(value) for name, value in parameters.items()}
@@ -100,6 +99,14 @@ def space_of(sweep: Sweep) -> Space:
     if next(space.shuffled(random.Random(0)), None) is None:
         raise BenchError("No combination of the parameters meets the constraints. Loosen them.")
     return space
+
+
+def _constraint(text: str, identifiers: dict[str, str]) -> Expression:
+    """Parse a constraint, with each parameter's name replaced by its identifier."""
+    for name in sorted(identifiers, key=len, reverse=True):
+        spellings = f"{re.escape(name)}|{re.escape(name.lstrip('-'))}"
+        text = re.sub(rf"(?<![\w'\"-])({spellings})(?![\w'\"])", identifiers[name], text)
+    return Expression(text, identifiers.values())
 
 
 def _holds(constraint: Expression, values: dict[str, object]) -> bool:

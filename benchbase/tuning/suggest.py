@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,35 +23,35 @@ class Suggestion(NamedTuple):
 
 
 def suggest_parameters(folder: Path, argv: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The proposed parameters, and the options that were left out."""
-    proposed, left_out = {}, []
+    """Return the proposed parameters, and the options that were left out."""
+    proposed = {}
+    left_out = []
     for script in sorted(folder.glob("*.py")):
-        try:
-            tree = ast.parse(script.read_bytes())
-        except (SyntaxError, ValueError) as error:
-            raise BenchError(f"{script} is not valid Python: {error}.") from None
-        for call in ast.walk(tree):
-            if not (
-                isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "add_argument"
-            ):
-                continue
-            names = [
-                str(a.value)
-                for a in call.args
-                if isinstance(a, ast.Constant) and str(a.value).startswith("-")
-            ]
-            if names:
-                name, given = max(names, key=len), _keywords(call)
-                values = None if _CHANGES_THE_WORK.search(name) else _values(given, argv.get(name))
-                if _is_on_unless_negated(given):
-                    name = f"--no-{name[2:]}"
-                proposed.update({name: values} if values else {})
-                left_out += [] if values else [name]
+        for option, given in _options_in(script):
+            values = None if _CHANGES_THE_WORK.search(option) else _values(given, argv.get(option))
+            name = f"--no-{option[2:]}" if _is_on_unless_negated(given) else option
+            if values:
+                proposed[name] = values
+            else:
+                left_out.append(name)
     return proposed, left_out
 
 
+def _options_in(script: Path) -> Iterator[tuple[str, dict[str | None, Any]]]:
+    """Yield the longest name and the keywords of each option that a script adds to a parser."""
+    try:
+        tree = ast.parse(script.read_bytes())
+    except (SyntaxError, ValueError) as error:
+        raise BenchError(f"{script} is not valid Python: {error}.") from None
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "add_argument":
+            words = [str(word.value) for word in call.args if isinstance(word, ast.Constant)]
+            if names := [word for word in words if word.startswith("-")]:
+                yield max(names, key=len), _keywords(call)
+
+
 def _keywords(call: ast.Call) -> dict[str | None, Any]:
-    """Each one's value where it is a literal, and else its source."""
+    """Return each keyword's value where it is a literal, and else its source."""
     given: dict[str | None, Any] = {}
     for keyword in call.keywords:
         given[keyword.arg] = ast.unparse(keyword.value)
@@ -74,5 +75,6 @@ def _values(given: dict[str | None, Any], in_suite: Any) -> list[Any] | None:
         return None
     default = int(in_suite) if str(in_suite).isdecimal() else given.get("default")
     if type(default) is not int or default < 4:
-        return [0] * (default == 0) + [1, 2, 4, 8, 16]
+        small = [1, 2, 4, 8, 16]
+        return [0, *small] if default == 0 else small
     return [default // 4, default // 2, default, 2 * default, 4 * default]
