@@ -128,12 +128,13 @@ def test_every_alternative_matches_and_a_wrong_one_is_dropped(net):
         import functools, math, torch
         from torch import nn
         from benchtune.choices import apply_choice
-        from benchtune.contest import Effort, contest
+        from benchtune.contest import SearchEffort, contest
         from benchtune.operators import alternatives
         from benchtune.steps import call_of
         from benchtune.tracing import Traced
 
-        effort, image, seen = Effort(False, math.inf), torch.randn(2, 4, 9, 7, requires_grad=True), set()
+        effort = SearchEffort(False, math.inf)
+        image, seen = torch.randn(2, 4, 9, 7, requires_grad=True), set()
         layers = [nn.Conv2d(4, 6, 3, padding=1), nn.Conv2d(4, 6, 1, 2), nn.Conv2d(4, 6, 3, 2, dilation=2)]
         for layer in [*layers, nn.Linear(7, 5), nn.MaxPool2d(2)]:
             for x in (image, image.to(memory_format=torch.channels_last)):

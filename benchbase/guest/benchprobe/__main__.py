@@ -1,15 +1,16 @@
-"""python -m benchprobe voir [--settings JSON] (SCRIPT | -m MODULE) [ARGUMENTS]
-python -m benchprobe stdout PROGRAM [ARGUMENTS]
+"""Runs a script under voir, or a program that hides its records in its output.
 
-Runs a script under voir, or a program that hides its records in its output, inside its own
-environment. Uses only voir and the standard library.
+It runs in the benchmark's own environment, and uses only voir and the standard library.
 """
 
 import sys
 
+_USAGE = """python -m benchprobe voir [--settings JSON] (SCRIPT | -m MODULE) [ARGUMENTS]
+python -m benchprobe stdout PROGRAM [ARGUMENTS]"""
+
 if __name__ == "__main__":
     if len(sys.argv) < 3 or sys.argv[1] not in ("voir", "stdout"):
-        sys.exit(__doc__)
+        sys.exit(f"{_USAGE}\n\n{__doc__}")
     if sys.argv[1] == "stdout":
         from benchprobe.smuggled import run_separating
 

@@ -68,7 +68,9 @@ class _Recorder:
         stream = (str(record.get("task")), record.get("timed_by"))
         seen = self._rates[stream] = self._rates.get(stream, 0) + 1
         if seen <= self._skip:
-            record = {("warmup_rate" if k == "rate" else k): v for k, v in record.items()}
+            record = {
+                ("warmup_rate" if key == "rate" else key): value for key, value in record.items()
+            }
         self._log(record)
         tasks = {task for task, _ in self._rates}
         # A check on held-out data often comes before the training that is to be measured.
@@ -88,13 +90,18 @@ class _Recorder:
 
 
 class _StepTimer:
-    """Items over time, for the steps of one task, in windows of N steps or of "Ns" seconds."""
+    """Gives the rates of one task's steps, over windows of N steps or of "Ns" seconds."""
 
     def __init__(self, task: Any, interval: str) -> None:
         self._task = task
         self._by_time = interval.endswith("s")
         self._window = float(interval.rstrip("s"))
-        self._steps, self._items, self._seconds = 0, 0.0, 0.0
+        self._open_window()
+
+    def _open_window(self) -> None:
+        self._steps = 0
+        self._items = 0.0
+        self._seconds = 0.0
 
     def begin(self, is_loaded: bool) -> None:
         self._is_loaded = is_loaded
@@ -118,19 +125,25 @@ class _StepTimer:
     def close_window(self) -> Record | None:
         if not self._steps:
             return None
-        work, seconds = self._items, self._seconds + _wait_for_gpu()
-        self._steps, self._items, self._seconds = 0, 0.0, 0.0
+        work = self._items
+        seconds = self._seconds + _wait_for_gpu()
+        self._open_window()
         rate = {"task": self._task, "rate": work / seconds, "units": "items/s"}
         return {**rate, "work": work, "seconds": seconds, "timed_by": "iterate"}
 
 
 def _is_window(record: Record) -> bool:
-    parts = (record.get("work"), record.get("seconds"))
-    return "task" in record and all(type(p) in (int, float) for p in parts) and parts[1] != 0
+    """Tell whether a record gives the work and the seconds of a task, from which a rate follows."""
+    return (
+        "task" in record
+        and type(record.get("work")) in (int, float)
+        and type(record.get("seconds")) in (int, float)
+        and record["seconds"] != 0
+    )
 
 
 def _wait_for_gpu() -> float:
-    """Seconds until the work that PyTorch has queued is done."""
+    """Wait until the work that PyTorch has queued is done, and return the seconds it took."""
     cuda = sys.modules.get("torch.cuda")
     if cuda is None or not cuda.is_initialized():
         return 0.0
@@ -159,8 +172,9 @@ def _batch_size(record: Record) -> float | None:
 
 
 def _are_unlike(parts: Any) -> bool:
-    """The parts of a batch differ in shape or type; the samples of a list do not."""
-    return len({(str(getattr(p, "shape", "")), str(getattr(p, "dtype", ""))) for p in parts}) > 1
+    """Tell whether parts differ in shape or type, as a batch's do and a list's samples do not."""
+    forms = {(str(getattr(part, "shape", "")), str(getattr(part, "dtype", ""))) for part in parts}
+    return len(forms) > 1
 
 
 def _length(value: Any) -> int:
@@ -170,7 +184,7 @@ def _length(value: Any) -> int:
 
 
 def _storable(value: Any) -> Any:
-    """voir drops a whole record for one NumPy number or tensor in it."""
+    """Return a value in plain types, since voir drops a whole record for one tensor in it."""
     if type(value) in _SIMPLE:
         return value
     if isinstance(value, dict):

@@ -14,9 +14,11 @@ from benchprobe.spool import Spool
 def run_under_voir(words: list[str]) -> None:
     settings = {}
     if words[0] == "--settings":
-        settings, words = json.loads(words[1]), words[2:]
+        settings = json.loads(words[1])
+        words = words[2:]
     target = words[:2] if words[0] == "-m" else [os.path.abspath(words[0])]
-    script, arguments = os.path.abspath(target[-1]), words[len(target) :]
+    script = os.path.abspath(target[-1])
+    arguments = words[len(target) :]
 
     # A benchmark's own yaml.py or rich.py must not stand in for what voir imports.
     folder = os.getcwd()
@@ -37,21 +39,8 @@ def run_under_voir(words: list[str]) -> None:
             overseer.options.MODULE = [target[1], *arguments]
         sys.argv = [script, *arguments]
 
-    def report_usage(overseer: Any) -> Iterator[Any]:
-        # Under srun or Docker the dispatcher sees only a client process.
-        yield overseer.phases.finalize
-        own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        usage = {
-            "cpu_time": sum(own[:2] + children[:2]),
-            "peak_memory": 1024 * max(own.ru_maxrss, children.ru_maxrss),
-        }
-        overseer.log({"$event": "usage", "$data": usage})
-
     spool = Spool()
-    # Only the benchmark's own voirfile counts, not one that lies in a folder above the base.
-    places = (folder, os.path.realpath(os.environ.get("BENCHBASE_DIR_CODE", folder)))
-    named = [os.path.join(p, "voirfile.py") for p in places if (folder + "/").startswith(p + "/")]
-    if voirfiles := list(filter(os.path.exists, dict.fromkeys(named))):
+    if voirfiles := _voirfiles(folder):
         instruments = collect_instruments(voirfiles)
     else:
         instruments = [default_instrument(settings.get("options") or {})]
@@ -62,7 +51,7 @@ def run_under_voir(words: list[str]) -> None:
     overseer = Overseer(
         instruments=[
             hand_over_arguments,
-            report_usage,
+            _report_usage,
             *instruments,
             *collect_contrib_instruments(),
         ],
@@ -72,6 +61,26 @@ def run_under_voir(words: list[str]) -> None:
         overseer.argparser.merge_base_config(settings)
     sys.excepthook = _print_without_launcher
     overseer(target)
+
+
+def _report_usage(overseer: Any) -> Iterator[Any]:
+    """Log the CPU time and memory, since under srun or Docker the dispatcher sees only a client."""
+    yield overseer.phases.finalize
+    process = resource.getrusage(resource.RUSAGE_SELF)
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    usage = {
+        "cpu_time": process.ru_utime + process.ru_stime + children.ru_utime + children.ru_stime,
+        "peak_memory": 1024 * max(process.ru_maxrss, children.ru_maxrss),
+    }
+    overseer.log({"$event": "usage", "$data": usage})
+
+
+def _voirfiles(folder: str) -> list[str]:
+    """Return the benchmark's own voirfiles, and none that lies in a folder above the base."""
+    code = os.path.realpath(os.environ.get("BENCHBASE_DIR_CODE", folder))
+    places = [folder, code] if folder.startswith(f"{code}/") else [folder]
+    paths = [os.path.join(place, "voirfile.py") for place in places]
+    return [path for path in paths if os.path.exists(path)]
 
 
 def _print_without_launcher(kind: Any, error: BaseException, trace: Any) -> None:

@@ -8,7 +8,9 @@ import sys
 import time
 from typing import Any, Callable, Iterator
 
-_FEWEST_STEPS, _MOST_STEPS, _ENOUGH_S = 3, 100, 0.5
+_FEWEST_STEPS = 3
+_MOST_STEPS = 100
+_ENOUGH_S = 0.5
 
 
 def trace_operators(folder: str) -> Callable[[Any], Iterator[Any]]:
@@ -23,10 +25,12 @@ def trace_operators(folder: str) -> Callable[[Any], Iterator[Any]]:
 
 
 class _Tracer:
-    """From the end of one step to the end of a later one. A step is what gives a rate."""
+    """Profiles from the end of one step to the end of a later one. A step is what gives a rate."""
 
     def __init__(self, stem: str) -> None:
-        self._stem, self._steps, self._is_done = stem, 0, False
+        self._stem = stem
+        self._steps = 0
+        self._is_done = False
         self._profiler: Any = None
 
     def receive(self, record: dict[str, Any]) -> None:
@@ -47,7 +51,8 @@ class _Tracer:
     def finish(self) -> None:
         if self._is_done or self._profiler is None:
             return
-        self._is_done, seconds = True, time.perf_counter() - self._began
+        self._is_done = True
+        seconds = time.perf_counter() - self._began
         self._profiler.stop()
         if self._steps:
             self._profiler.export_chrome_trace(f"{self._stem}.trace")
@@ -56,13 +61,14 @@ class _Tracer:
 
 
 def _own_seconds(events: Any) -> dict[str, float]:
-    """On the GPU if it did any work. In a CUDA graph, its kernels belong to no operator."""
+    """Return each operator's own time, on the GPU if that did any work.
+
+    In a CUDA graph the kernels belong to no operator, so they are listed instead.
+    """
     operators = [event for event in events if event.device_type.name == "CPU"]
     kernels = [event for event in events if event.device_type.name != "CPU"]
     if not kernels:
         return {event.key: event.self_cpu_time_total / 1e6 for event in operators}
-    by_operator, by_kernel = (
-        {event.key: event.self_device_time_total / 1e6 for event in some}
-        for some in (operators, kernels)
-    )
+    by_operator = {event.key: event.self_device_time_total / 1e6 for event in operators}
+    by_kernel = {event.key: event.self_device_time_total / 1e6 for event in kernels}
     return by_operator if sum(by_operator.values()) > sum(by_kernel.values()) / 2 else by_kernel

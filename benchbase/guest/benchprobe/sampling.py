@@ -1,7 +1,9 @@
-"""sampling.py spy FOLDER PY_SPY RATE PROGRAM [ARGUMENTS]
+"""Runs a program under py-spy, with the output and the exit status that it has without.
 
-Runs a program under py-spy, with the output and the exit status that it has without. py-spy must be
-its ancestor to be allowed to read it, so this script runs twice: around py-spy, and inside it.
+    sampling.py spy FOLDER PY_SPY RATE PROGRAM [ARGUMENTS]
+
+py-spy must be the program's ancestor to be allowed to read it, so this script runs twice: around
+py-spy, and inside it.
 """
 
 from __future__ import annotations
@@ -43,9 +45,8 @@ def run(stem: str, stdout: str, stderr: str, *command: str) -> int:
     while not os.path.getsize(f"{stem}.log") and time.monotonic() < deadline:
         time.sleep(0.01)
     began = time.time()
-    signal.signal(
-        signal.SIGTERM, lambda *_: None
-    )  # unlike SIG_IGN, the program does not inherit it
+    # Unlike SIG_IGN, a handler is not inherited by the program.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     program = subprocess.Popen(command, stdout=int(stdout), stderr=int(stderr), close_fds=False)
     while (status := program.poll()) is None:
         # Samples have no times, and come unevenly on a busy machine. So this process is a clock:

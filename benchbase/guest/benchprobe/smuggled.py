@@ -23,11 +23,12 @@ class Separator:
         self.held = b""
 
     def feed(self, chunk: bytes) -> tuple[bytes, bytes]:
-        """The ordinary output, and the hidden text."""
+        """Return the ordinary output and the hidden text. An unfinished sequence is held back."""
         chunk = self.held + chunk
         start = _UNFINISHED.match(chunk, max(0, chunk.rfind(b"\x1b")))
         cut = start.start() if start and len(start[0]) < _LONGEST else len(chunk)
-        self.held, parts = chunk[cut:], _SEQUENCE.split(chunk[:cut])
+        self.held = chunk[cut:]
+        parts = _SEQUENCE.split(chunk[:cut])
         hidden = bytes.fromhex(b"".join(parts[1::2]).translate(_TO_HEX).decode())
         return b"".join(parts[::2]), hidden
 
@@ -42,7 +43,8 @@ def run_separating(command: list[str]) -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
     assert child.stdout
-    separator, pipe = Separator(), child.stdout.fileno()
+    separator = Separator()
+    pipe = child.stdout.fileno()
     with open(open_new(), "wb", buffering=0) as records:
         while True:
             has_ended = child.poll() is not None

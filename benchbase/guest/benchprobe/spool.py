@@ -33,7 +33,7 @@ class Spool:
         os.register_at_fork(after_in_child=self._switch_to_new_file)
 
     def duplicate(self) -> int:
-        """A descriptor for a writer that may close it."""
+        """Return a descriptor for a writer that may close it."""
         self._descriptors.append(os.dup(self._descriptors[0]))
         return self._descriptors[-1]
 

@@ -15,7 +15,9 @@ __all__ = ["tuned"]
 
 
 def tuned(model: Any, batch: Any, autocast: Any = None) -> Any:
-    """The model to use from here on. Hand it over on its device, and inside its DDP if it has one.
+    """Return the model to use from here on.
+
+    Hand the model over on its device, and inside its DDP if it has one.
 
     `batch` is an example of what the model is called with: a tensor, a tuple of arguments or a
     mapping of keyword arguments. `autocast` is the dtype that the benchmark autocasts to.

@@ -12,8 +12,14 @@ from benchtune.choices import apply_choice
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _DDP_OPTIONS = (
-    *("device_ids", "output_device", "dim", "process_group"),
-    *("find_unused_parameters", "gradient_as_bucket_view", "static_graph", "mixed_precision"),
+    "device_ids",
+    "output_device",
+    "dim",
+    "process_group",
+    "find_unused_parameters",
+    "gradient_as_bucket_view",
+    "static_graph",
+    "mixed_precision",
 )
 
 
@@ -22,14 +28,14 @@ def inner(model: nn.Module) -> nn.Module:
 
 
 def apply_choices(root: nn.Module, choices: Mapping[str, str]) -> nn.Module:
-    """By the modules' names; the root's is empty."""
+    """Apply each choice to the module of that name. The root's name is empty."""
     for name, choice in choices.items():
         apply_choice(root.get_submodule(name), choice)
     return root
 
 
 def keep_memory() -> None:
-    """Reuse freed tensors' pages, as GPU allocators do. glibc hands them back, and faults them in again."""
+    """Reuse freed tensors' pages, as GPU allocators do, where glibc would hand them back."""
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, -1)
@@ -48,7 +54,7 @@ def apply_plans(model: nn.Module, plans: Mapping[str, Any]) -> nn.Module:
 
 
 def rewrapped(ddp: DistributedDataParallel, bucket_bytes: list[int] | None) -> nn.Module:
-    """A new DDP around the same module. The old one stops working."""
+    """Return a new DDP around the same module. The old one stops working."""
     options = {name: getattr(ddp, name) for name in _DDP_OPTIONS}
     if not ddp.broadcast_buffers:  # from PyTorch 2.13, naming it at all gets a warning
         options["broadcast_buffers"] = False

@@ -11,9 +11,10 @@ Cost = Callable[[int], float]
 
 
 def cost_curve(measured: Sequence[tuple[int, float]]) -> Cost:
-    """Seconds by bytes, between the measured sizes. More never costs less."""
+    """Return a function from bytes to seconds between the measured sizes. More never costs less."""
     sizes = [size for size, _ in measured]
-    seconds = list(itertools.accumulate((s for _, s in reversed(measured)), min))[::-1]
+    largest_first = [taken for _, taken in reversed(measured)]
+    seconds = list(itertools.accumulate(largest_first, min))[::-1]
 
     def cost(size: int) -> float:
         upper = min(max(1, bisect.bisect(sizes, size)), len(sizes) - 1)
@@ -26,7 +27,7 @@ def cost_curve(measured: Sequence[tuple[int, float]]) -> Cost:
 def finish_time(
     ends: Sequence[int], ready: Sequence[float], sizes: Sequence[int], cost: Cost
 ) -> float:
-    """A bucket goes when its last gradient is ready and the bucket before it is through."""
+    """Return when the last bucket is through. Each waits for its gradients and the one before."""
     now = 0.0
     for start, end in zip([0, *ends], ends):
         now = max(now, ready[end - 1]) + cost(sum(sizes[start:end]))
@@ -34,9 +35,10 @@ def finish_time(
 
 
 def best_split(ready: Sequence[float], sizes: Sequence[int], cost: Cost) -> list[int]:
-    """Where each bucket ends, for gradients in the order that they become ready."""
+    """Return where each bucket ends, for gradients in the order in which they become ready."""
     totals = [0, *itertools.accumulate(sizes)]
-    finish, previous = [0.0] + [math.inf] * len(sizes), [0] * (len(sizes) + 1)
+    finish = [0.0] + [math.inf] * len(sizes)
+    previous = [0] * (len(sizes) + 1)
     for end in range(1, len(totals)):
         for start in range(end):  # of equally good splits, the first has the fewest buckets
             time = max(finish[start], ready[end - 1]) + cost(totals[end] - totals[start])

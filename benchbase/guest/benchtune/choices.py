@@ -30,7 +30,7 @@ _LAYOUTS = {"channels-last": torch.channels_last, "channels-first": torch.contig
 
 
 def apply_choice(module: nn.Module, choice: str) -> None:
-    """A choice is one or more steps, such as `channels-last+compile`."""
+    """Apply a choice, which is one or more steps such as `channels-last+compile`."""
     for step in choice.split("+"):
         name, _, mode = step.partition(":")
         if name == "compile":
@@ -58,7 +58,7 @@ def _compile(module: nn.Module, mode: str | None) -> None:
 
 
 def _lay_out(module: nn.Module, layout: Any, restore: bool) -> None:
-    """With `restore`, the neighbours see no change."""
+    """Make a module work in a layout. With `restore`, its neighbours see no change."""
 
     def converted(value: Any, to: Any = layout) -> Any:
         is_image = isinstance(value, torch.Tensor) and value.dim() == 4
@@ -99,9 +99,11 @@ def _choose_attention(module: nn.Module, kernel: str) -> None:
 
 
 def _switched(backend: tuple[str, str, bool], work: Callable[[], Any]) -> Any:
-    library, switch = getattr(torch.backends, backend[0]), backend[1]
+    """Do some work with one switch of a back end set, and return its result."""
+    name, switch, setting = backend
+    library = getattr(torch.backends, name)
     before = getattr(library, switch)
-    setattr(library, switch, backend[2])
+    setattr(library, switch, setting)
     try:
         return work()
     finally:
@@ -112,28 +114,29 @@ class _Convolution(torch.autograd.Function):
     """PyTorch picks a back end again in the backward pass, which runs outside any `with`."""
 
     @staticmethod
-    def forward(ctx: Any, x: Any, weight: Any, bias: Any, geometry: Any, backend: Any) -> Any:
+    def forward(ctx: Any, x: Any, weight: Any, bias: Any, settings: Any) -> Any:
         ctx.save_for_backward(x, weight)
-        ctx.settings = geometry, backend
+        ctx.settings = settings
+        geometry, backend = settings
         return _switched(backend, lambda: torch.convolution(x, weight, bias, *geometry))
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
-        (x, weight), (geometry, backend) = ctx.saved_tensors, ctx.settings
+        x, weight = ctx.saved_tensors
+        geometry, backend = ctx.settings
         words = (gradient, x, weight, weight.shape[:1], *geometry, ctx.needs_input_grad[:3])
-        return (
-            *_switched(backend, lambda: torch.ops.aten.convolution_backward(*words)),
-            None,
-            None,
-        )
+        gradients = _switched(backend, lambda: torch.ops.aten.convolution_backward(*words))
+        return (*gradients, None)
 
 
 def _convolve_with(conv: nn.Module, backend: tuple[str, str, bool], x: Any) -> Any:
-    tensors, kind = [x, conv.weight, conv.bias], x.device.type
+    tensors = [x, conv.weight, conv.bias]
+    kind = x.device.type
     if torch.is_autocast_enabled(kind):
-        tensors = [t if t is None else t.to(torch.get_autocast_dtype(kind)) for t in tensors]
+        dtype = torch.get_autocast_dtype(kind)
+        tensors = [None if tensor is None else tensor.to(dtype) for tensor in tensors]
     geometry = (conv.stride, conv.padding, conv.dilation, False, conv.output_padding, conv.groups)
-    return _Convolution.apply(*tensors, geometry, backend)
+    return _Convolution.apply(*tensors, (geometry, backend))
 
 
 def _pointwise_as_product(conv: nn.Module, x: Any) -> Any:

@@ -13,7 +13,7 @@ import torch
 from benchprobe.spool import send
 from torch import nn
 
-from benchtune.steps import Call, Step, time_ratios, typical_seconds
+from benchtune.steps import Call, ModulePass, time_ratios, typical_seconds
 
 Change = Callable[[nn.Module], Any]
 _SMALLEST_GAIN = 0.03
@@ -23,7 +23,7 @@ _LOW_PRECISION = (3e-2, 2e-1)
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchEffort:
     thorough: bool
     deadline: float
 
@@ -33,7 +33,7 @@ class Effort:
 
 
 def announce(stage: str) -> None:
-    """To whoever watches the search, and into its log."""
+    """Tell whoever watches the search, and its log, which stage it has reached."""
     send({"$event": "stage", "$data": {"message": stage}})
     print(stage, file=sys.stderr)
 
@@ -43,21 +43,24 @@ def contest(
     module: nn.Module,
     call: Call,
     candidates: Mapping[str, Change],
-    effort: Effort,
+    effort: SearchEffort,
+    *,
     original: Change = lambda _: None,
 ) -> dict[str, Any]:
-    """Each works on a copy of `module`. `choice` is None where none was clearly faster."""
+    """Time each candidate on a copy of `module`. `choice` is None if none is clearly faster."""
 
-    def step_with(change: Change, dropout: bool = True) -> Step:
+    def step_with(change: Change, dropout: bool = True) -> ModulePass:
         twin = copy.deepcopy(module)
-        for part in () if dropout else twin.modules():
-            _stop_dropout(part)
+        if not dropout:
+            for part in twin.modules():
+                _stop_dropout(part)
         change(twin)
-        return Step(twin, call)
+        return ModulePass(twin, call)
 
     announce(f"{title}: timing it as it is")
     base = step_with(original)
-    expected, before = base.results(), typical_seconds(base, effort.rounds)
+    expected = base.results()
+    before = typical_seconds(base, effort.rounds)
     timed: dict[str, float] = {}
     dropped: dict[str, str] = {}
     clear = []
@@ -70,8 +73,8 @@ def contest(
             step = step_with(change)
             problem = mismatch(expected, step.results(), call)
             if problem and any(map(_drops_out, module.modules())):  # it may draw other masks
-                steady = (step_with(each, dropout=False).results() for each in (original, change))
-                problem = mismatch(next(steady), next(steady), call)
+                steady = step_with(original, dropout=False).results()
+                problem = mismatch(steady, step_with(change, dropout=False).results(), call)
             ratios = [] if problem else sorted(time_ratios(base, step, effort.rounds))
         except Exception as error:  # whatever a kernel or a compiler refuses is not a candidate
             problem = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:200]
@@ -79,7 +82,8 @@ def contest(
             dropped[name] = problem
         else:
             timed[name] = before * statistics.median(ratios)
-            if timed[name] < (1 - _SMALLEST_GAIN) * before and ratios[-1 - len(ratios) // 4] < 1:
+            upper_quartile = ratios[-1 - len(ratios) // 4]
+            if timed[name] < (1 - _SMALLEST_GAIN) * before and upper_quartile < 1:
                 clear.append(name)
         print(f"  {name}: {problem or f'{timed[name] / before:.2f} of the time'}", file=sys.stderr)
     choice = min(clear, key=timed.__getitem__, default=None)
@@ -89,7 +93,8 @@ def contest(
 
 def _drops_out(module: nn.Module) -> bool:
     rate = module.p if isinstance(module, nn.modules.dropout._DropoutNd) else None
-    return isinstance(rate := rate or getattr(module, "dropout", None), float) and rate > 0
+    rate = rate or getattr(module, "dropout", None)
+    return isinstance(rate, float) and rate > 0
 
 
 def _stop_dropout(module: nn.Module) -> None:
@@ -97,14 +102,16 @@ def _stop_dropout(module: nn.Module) -> None:
         setattr(module, "p" if hasattr(module, "p") else "dropout", 0.0)
 
 
-def mismatch(expected: Any, found: Any, call: Call) -> str | None:
-    """Takes two results of `Step.results`."""
+def mismatch(expected: Any, actual: Any, call: Call) -> str | None:
+    """Return how two results of `ModulePass.results` differ beyond rounding, if they do."""
     # GPUs convolve in TF32 by default.
     is_low = call.autocast or call.device.type != "cpu"
-    is_low = is_low or any(t.is_floating_point() and t.element_size() < 4 for t in expected[0])
+    is_low = is_low or any(
+        output.is_floating_point() and output.element_size() < 4 for output in expected[0]
+    )
     tolerances = _LOW_PRECISION if is_low else _FULL_PRECISION
-    for what, wanted, got, limit in zip(("outputs", "gradients"), expected, found, tolerances):
-        if [getattr(t, "shape", None) for t in wanted] != [getattr(t, "shape", None) for t in got]:
+    for what, wanted, got, limit in zip(("outputs", "gradients"), expected, actual, tolerances):
+        if _shapes(wanted) != _shapes(got):
             return f"its {what} have other shapes"
         pairs = [
             (a.double(), b.double()) for a, b in zip(wanted, got) if a is not None and a.numel()
@@ -116,6 +123,10 @@ def mismatch(expected: Any, found: Any, call: Call) -> str | None:
             if not error <= limit:
                 return f"its {what} differ by {error:.2g}, over the tolerance of {limit:g}"
     return None
+
+
+def _shapes(tensors: list[Any]) -> list[Any]:
+    return [getattr(tensor, "shape", None) for tensor in tensors]
 
 
 def _size(tensor: torch.Tensor) -> float:

@@ -13,13 +13,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 from benchtune import buckets
 from benchtune.applying import rewrapped
-from benchtune.contest import Effort, announce, mismatch
-from benchtune.steps import Call, Step
+from benchtune.contest import SearchEffort, announce, mismatch
+from benchtune.steps import Call, ModulePass
 
 _DEFAULT = "default"
 
 
 def unfit_because(model: Any) -> str | None:
+    """Return why a model's gradients cannot be split, or None if they can."""
     if not isinstance(model, DistributedDataParallel) or dist.get_world_size() < 2:
         return (
             "it does not hand over a DistributedDataParallel model of two or more ranks. "
@@ -49,14 +50,15 @@ class _Clock:
         else:
             self._marks[name] = self._call.now()
 
-    def backward(self, step: Step) -> tuple[dict[str, float], float]:
-        """Seconds until each gradient was ready, in that order; and until the pass ended."""
+    def backward(self, step: ModulePass) -> tuple[dict[str, float], float]:
+        """Return the seconds until each gradient was ready, in that order, and until the end."""
         self._marks = {}
         dist.barrier()
         step(lambda: self._mark("<start>"))
         self._mark("<end>")
         self._call.now()
-        start, is_cuda = self._marks.pop("<start>"), self._call.device.type == "cuda"
+        start = self._marks.pop("<start>")
+        is_cuda = self._call.device.type == "cuda"
         times = {
             name: start.elapsed_time(mark) / 1000 if is_cuda else mark - start
             for name, mark in self._marks.items()
@@ -66,7 +68,7 @@ class _Clock:
 
 
 def _slowest(values: list[float], call: Call) -> list[float]:
-    """Over the ranks, so that they all decide alike."""
+    """Return the largest of each value over the ranks, so that they all decide alike."""
     tensor = torch.tensor(values, dtype=torch.float64, device=call.device)
     dist.all_reduce(tensor, dist.ReduceOp.MAX)
     return list(tensor.tolist())
@@ -76,7 +78,8 @@ def _all_reduce_costs(total_bytes: int, call: Call, rounds: int) -> list[tuple[i
     sizes = [*(4**n for n in range(4, 20) if 4**n < total_bytes), max(total_bytes, 1024)]
     costs = []
     for size in sorted({256, *sizes}):
-        data, samples = torch.zeros(size // 4, device=call.device), []
+        data = torch.zeros(size // 4, device=call.device)
+        samples = []
         for _ in range(rounds):
             dist.barrier()
             began = call.now()
@@ -97,33 +100,43 @@ def _buckets_of(model: DistributedDataParallel) -> list[int]:
     return [int(n) for n in (data.get("rebuilt_bucket_sizes") or data["bucket_sizes"]).split(",")]
 
 
-def search_gradient(model: DistributedDataParallel, call: Call, effort: Effort) -> dict[str, Any]:
-    clock, step = _Clock(model, call), Step(model, call)
+def _distinct_splits(
+    model: DistributedDataParallel, ready: list[float], sizes: list[int], cost: buckets.Cost
+) -> dict[str, list[int]]:
+    """Return where the buckets end: in DDP's own split, and in others that are worth timing."""
+    totals = list(itertools.accumulate(sizes))
+    default_totals = itertools.accumulate(_buckets_of(model))
+    splits = {_DEFAULT: [totals.index(total) + 1 for total in default_totals if total in totals]}
+    # Communication slows down while it shares the machine with the backward pass.
+    costs: dict[str, buckets.Cost] = {
+        "fastest by the measured costs": cost,
+        "fastest if they triple under load": lambda size: 3 * cost(size),
+    }
+    for name, assumed in costs.items():
+        ends = buckets.best_split(ready, sizes, assumed)
+        if ends not in splits.values():
+            splits[name] = ends
+    return splits
+
+
+def search_gradient(
+    model: DistributedDataParallel, call: Call, effort: SearchEffort
+) -> dict[str, Any]:
+    clock = _Clock(model, call)
+    step = ModulePass(model, call)
     for _ in range(3):  # DDP rebuilds its buckets in the order that it sees in the first pass
         step()
     expected = step.results()
     with model.no_sync():
         passes = [clock.backward(step)[0] for _ in range(effort.rounds)]
-    names, parameters = list(passes[0]), dict(model.module.named_parameters())
+    names = list(passes[0])
+    parameters = dict(model.module.named_parameters())
     medians = [statistics.median(times[name] for times in passes) for name in names]
     ready = list(itertools.accumulate(_slowest(medians, call), max))
     sizes = [parameters[name].numel() * parameters[name].element_size() for name in names]
     costs = _all_reduce_costs(sum(sizes), call, effort.rounds)
-    cost, totals = buckets.cost_curve(costs), list(itertools.accumulate(sizes))
-    default_ends = [
-        totals.index(t) + 1 for t in itertools.accumulate(_buckets_of(model)) if t in totals
-    ]
-    # Communication slows down while it shares the machine with the backward pass.
-    splits = {
-        _DEFAULT: default_ends,
-        "fastest by the measured costs": buckets.best_split(ready, sizes, cost),
-        "fastest if they triple under load": buckets.best_split(
-            ready, sizes, lambda n: 3 * cost(n)
-        ),
-    }
-    splits = {
-        n: ends for n, ends in splits.items() if next(k for k in splits if splits[k] == ends) == n
-    }
+    cost = buckets.cost_curve(costs)
+    splits = _distinct_splits(model, ready, sizes, cost)
     policies = {name: _policy(ends, sizes) for name, ends in splits.items()}
     samples: dict[str, list[tuple[float, float]]] = {name: [] for name in splits}
     dropped = {}
@@ -132,10 +145,12 @@ def search_gradient(model: DistributedDataParallel, call: Call, effort: Effort) 
             announce(f"pass {number} of {2 * len(splits)}: {name}")
         wanted = policies[name]["bucket_bytes"]
         model = rewrapped(model, wanted)
-        step = Step(model, call)
-        step(), step()
+        step = ModulePass(model, call)
+        for _ in range(2):
+            step()
         problem = mismatch(expected, step.results(), call)
-        problem = problem or ("DDP made other buckets" if _buckets_of(model) != wanted else None)
+        if not problem and _buckets_of(model) != wanted:
+            problem = "DDP made other buckets"
         if _slowest([float(bool(problem))], call)[0] and name != _DEFAULT:
             dropped[name] = problem or "it failed on another rank"
             continue
@@ -147,14 +162,20 @@ def search_gradient(model: DistributedDataParallel, call: Call, effort: Effort) 
         if name not in dropped:
             typical = [statistics.median(column) for column in zip(*samples[name])]
             policy["tail"], policy["backward"] = _slowest(typical, call)
-    best = min((name for name in splits if name not in dropped), key=lambda n: policies[n]["tail"])
-    is_new, before, after = best != _DEFAULT, policies[_DEFAULT], policies[best]
+    usable = [name for name in splits if name not in dropped]
+    best = min(usable, key=lambda name: policies[name]["tail"])
+    is_new = best != _DEFAULT
+    before = policies[_DEFAULT]
+    after = policies[best]
     return {
-        "settings": {key: after[key] for key in _policy([1], [1])} if is_new else None,
+        "settings": _policy(splits[best], sizes) if is_new else None,
         "tail": {"before": before["tail"], "after": after["tail"]},
         "policies": policies,
         "choice": best if is_new else None,
         "dropped": dropped,
-        "gradients": [{"name": n, "bytes": b, "ready": r} for n, b, r in zip(names, sizes, ready)],
+        "gradients": [
+            {"name": name, "bytes": size, "ready": seconds}
+            for name, size, seconds in zip(names, sizes, ready)
+        ],
         "all_reduce": [{"bytes": size, "seconds": seconds} for size, seconds in costs],
     }

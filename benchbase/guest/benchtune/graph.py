@@ -10,8 +10,8 @@ from torch import nn
 
 from benchtune.applying import apply_choices, keep_memory
 from benchtune.choices import apply_choice
-from benchtune.contest import Effort, announce, contest
-from benchtune.steps import Call, Step, typical_seconds
+from benchtune.contest import SearchEffort, announce, contest
+from benchtune.steps import Call, ModulePass, typical_seconds
 from benchtune.tracing import Traced, is_inside, trace
 
 _SMALLEST_SHARE = 0.02
@@ -20,41 +20,51 @@ _KEEPING = "keeping freed memory"
 
 
 def split(traced: dict[str, Traced], largest_share: float) -> list[Traced]:
-    """The outermost modules that take at most that share of the time, or hold only operators."""
-    modules = [t for t in traced.values() if t.owner == t.name]
+    """Return the outermost modules that take at most that share of the time, or hold only leaves."""
+    modules = [part for part in traced.values() if part.is_a_module]
 
     def parts_of(outer: Traced) -> list[Traced]:
-        inside = [t for t in modules if is_inside(t.name, outer.name)]
-        parts = [t for t in inside if not any(is_inside(t.name, o.name) for o in inside)]
+        inside = [part for part in modules if is_inside(part.name, outer.name)]
+        parts = [
+            part for part in inside if not any(is_inside(part.name, other.name) for other in inside)
+        ]
         is_small = outer.forward_seconds <= largest_share * traced[""].forward_seconds
         if is_small or len(parts) == len(inside):
             return [outer]
-        return [found for part in parts for found in parts_of(part)]
+        return [subgraph for part in parts for subgraph in parts_of(part)]
 
     return parts_of(traced[""])
 
 
-def _candidates(module: nn.Module, call: Call, effort: Effort) -> list[str]:
+def _candidates(module: nn.Module, call: Call, effort: SearchEffort) -> list[str]:
     modes = ["compile"]
-    modes += ["compile:reduce-overhead"] if call.device.type == "cuda" else []
-    modes += ["compile:max-autotune"] if effort.thorough else []
+    if call.device.type == "cuda":
+        modes.append("compile:reduce-overhead")
+    if effort.thorough:
+        modes.append("compile:max-autotune")
     if not any(isinstance(part, nn.Conv2d) for part in module.modules()):
         return modes
     # The compiler picks layouts for itself, so the normal search does not compile both.
-    return [_LAST, *(f"{_LAST}+{mode}" for mode in modes), *(modes if effort.thorough else ())]
+    in_layout = [_LAST, *(f"{_LAST}+{mode}" for mode in modes)]
+    return in_layout + modes if effort.thorough else in_layout
 
 
-def _seconds_before_keeping_memory(model: nn.Module, call: Call, effort: Effort) -> float | None:
-    """None if keeping it gains nothing. It cannot be undone, and shows only on a fresh heap."""
+def _seconds_before_keeping_memory(
+    model: nn.Module, call: Call, effort: SearchEffort
+) -> float | None:
+    """Start keeping freed memory. Return a pass's time before that, or None if nothing is gained.
+
+    It cannot be undone, and shows only on a fresh heap.
+    """
     if call.device.type != "cpu" or platform.libc_ver()[0] != "glibc":
         return None
-    step = Step(model, call)
+    step = ModulePass(model, call)
     returning = typical_seconds(step, effort.rounds)
     keep_memory()
     return returning if typical_seconds(step, effort.rounds) < 0.97 * returning else None
 
 
-def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]:
+def search_graph(model: nn.Module, call: Call, effort: SearchEffort) -> dict[str, Any]:
     announce("splitting the model into subgraphs")
     returning_s = _seconds_before_keeping_memory(model, call, effort)
     traced = trace(model, call, lambda _: None)
@@ -64,7 +74,8 @@ def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]
         if part.name and part.forward_seconds >= _SMALLEST_SHARE * traced[""].forward_seconds
     ]
     measured: dict[str, dict[str, Any]] = {}
-    rows, distinct = [], len({part.signature() for part in subgraphs})
+    rows = []
+    distinct = len({part.signature() for part in subgraphs})
     for part in subgraphs:
         if (signature := part.signature()) not in measured:
             title = f"subgraph {len(measured) + 1} of {distinct}, {part.name}"
@@ -78,8 +89,9 @@ def search_graph(model: nn.Module, call: Call, effort: Effort) -> dict[str, Any]
     chosen = {row["name"]: row["choice"] for row in rows if row["choice"]}
     # What wins alone can lose together, where layouts alternate or fusion stops at a boundary.
     plans = {"per subgraph": chosen} if chosen else {}
-    if _LAST in (whole := _candidates(model, call, effort)):
-        plans.update({"per subgraph, all channels-last": {"": _LAST, **chosen}} if chosen else {})
+    whole = _candidates(model, call, effort)
+    if chosen and _LAST in whole:
+        plans["per subgraph, all channels-last"] = {"": _LAST, **chosen}
     plans.update({f"whole: {name}": {"": name} for name in dict.fromkeys([*whole, "compile"])})
     wholes = {name: functools.partial(apply_choices, choices=plan) for name, plan in plans.items()}
     total = contest("the whole model", model, call, wholes, effort)

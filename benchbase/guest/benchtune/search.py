@@ -12,7 +12,7 @@ from benchprobe.spool import send
 
 from benchtune import gradient
 from benchtune.applying import apply_plans, inner
-from benchtune.contest import Effort
+from benchtune.contest import SearchEffort
 from benchtune.graph import search_graph
 from benchtune.operators import search_operators
 from benchtune.steps import call_of
@@ -21,24 +21,23 @@ from benchtune.steps import call_of
 def search_and_exit(
     model: Any, batch: Any, autocast: Any, plans: Mapping[str, Any], wanted: Mapping[str, Any]
 ) -> NoReturn:
-    call, scope = call_of(model, batch, autocast), wanted["scope"]
+    call = call_of(model, batch, autocast)
+    scope = wanted["scope"]
     deadline = time.monotonic() + (wanted["budget_s"] or math.inf)
-    effort = Effort(wanted["tune_optimization_level"] == "O1", deadline)
+    effort = SearchEffort(wanted["tune_optimization_level"] == "O1", deadline)
     is_first = not dist.is_initialized() or dist.get_rank() == 0
-    found: dict[str, Any] = {}
+    report: dict[str, Any] = {}
     if scope == "gradient":
-        unfit = gradient.unfit_because(model)
-        found = (
-            {"unfit": unfit}
-            if unfit
-            else gradient.search_gradient(apply_plans(model, plans), call, effort)
-        )
+        if unfit := gradient.unfit_because(model):
+            report = {"unfit": unfit}
+        else:
+            report = gradient.search_gradient(apply_plans(model, plans), call, effort)
     elif is_first and scope == "graph":
-        found = search_graph(inner(model), call, effort)
+        report = search_graph(inner(model), call, effort)
     elif is_first:
-        found = search_operators(inner(model), call, effort, plans, wanted)
+        report = search_operators(inner(model), call, effort, plans, wanted)
     if is_first:
-        send({"$event": "tuning", "$data": found})
+        send({"$event": "tuning", "$data": report})
     if dist.is_initialized():
         dist.destroy_process_group()
     sys.exit(0)

@@ -22,7 +22,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def detached(value: Any) -> Any:
-    """Fresh leaves, which want gradients where the originals did."""
+    """Return copies that are fresh leaves, and want gradients where the originals did."""
 
     def copy(leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):
@@ -60,33 +60,42 @@ class Call:
 
 
 def call_of(model: nn.Module, batch: Any, autocast: Any) -> Call:
-    args = () if isinstance(batch, Mapping) else batch if isinstance(batch, tuple) else (batch,)
-    kwargs = dict(batch) if isinstance(batch, Mapping) else {}
+    args: tuple[Any, ...] = ()
+    kwargs = {}
+    if isinstance(batch, Mapping):
+        kwargs = dict(batch)
+    else:
+        args = batch if isinstance(batch, tuple) else (batch,)
     device = [*model.parameters(), *tensors_in((args, kwargs))][0].device
-    trains = model.training and any(p.requires_grad for p in model.parameters())
+    trains = model.training and any(parameter.requires_grad for parameter in model.parameters())
     return Call(args, kwargs, device, None if autocast == torch.float32 else autocast, trains)
 
 
-class Step:
+class ModulePass:
+    """One forward and backward pass of a module, which can be repeated."""
+
     def __init__(self, module: nn.Module, call: Call) -> None:
-        self.module, self.call = module, call
+        self.module = module
+        self.call = call
         self._inputs = detached((call.args, call.kwargs))
         self._upstream: list[torch.Tensor] = []
 
     def __call__(self, before_backward: Callable[[], None] = lambda: None) -> list[torch.Tensor]:
-        """Returns the outputs. A loss among them is what is differentiated; else all of them are."""
+        """Return the outputs. A loss among them is differentiated, or else all of them are."""
         call = self.call
         for tensor in (*self.module.parameters(), *tensors_in(self._inputs)):
             tensor.grad = None
         args, kwargs = self._inputs
-        if any(getattr(module, "inplace", False) for module in self.module.children()) or getattr(
-            self.module, "inplace", False
-        ):
-            args = tree_map(lambda t: t.clone() if isinstance(t, torch.Tensor) else t, args)
+        modules = (self.module, *self.module.children())
+        if any(getattr(module, "inplace", False) for module in modules):
+            args = tree_map(
+                lambda leaf: leaf.clone() if isinstance(leaf, torch.Tensor) else leaf, args
+            )
         output = Call(args, kwargs, call.device, call.autocast, call.trains).forward(self.module)
         outputs = tensors_in(output)
         has_loss = isinstance(output, Mapping) and output.get("loss") is not None
-        roots = [t for t in ([output["loss"]] if has_loss else outputs) if t.requires_grad]
+        ends = [output["loss"]] if has_loss else outputs
+        roots = [tensor for tensor in ends if tensor.requires_grad]
         if not self._upstream:
             chance = torch.Generator().manual_seed(0)
             self._upstream = [
@@ -99,7 +108,7 @@ class Step:
         return outputs
 
     def results(self) -> tuple[list[Any], list[Any]]:
-        """Outputs and gradients, under a fixed seed."""
+        """Return the outputs and the gradients, under a fixed seed."""
         torch.manual_seed(0)
         outputs = [output.detach().clone() for output in self()]
         leaves = (*self.module.parameters(), *tensors_in(self._inputs))
@@ -112,26 +121,27 @@ class Step:
         return (self.call.now() - began) / count
 
 
-def typical_seconds(step: Step, rounds: int) -> float:
+def typical_seconds(step: ModulePass, rounds: int) -> float:
     count = _calls_per_sample(step)
     return statistics.median(step.seconds(count) for _ in range(rounds))
 
 
-def time_ratios(original: Step, candidate: Step, rounds: int) -> list[float]:
-    """The candidate's time over the original's, in alternating order so that drift hits both."""
+def time_ratios(original: ModulePass, candidate: ModulePass, rounds: int) -> list[float]:
+    """Return the candidate's time over the original's, alternating so that drift hits both."""
     count = max(_calls_per_sample(original), _calls_per_sample(candidate) // 4)
     ratios = []
     for number in range(rounds):
-        order = [original, candidate][:: 1 if number % 2 else -1]
+        order = [original, candidate] if number % 2 else [candidate, original]
         seconds = {step: step.seconds(count) for step in order}
         ratios.append(seconds[candidate] / seconds[original])
     return ratios
 
 
-def _calls_per_sample(step: Step) -> int:
+def _calls_per_sample(step: ModulePass) -> int:
     step.seconds(3 if step.call.device.type != "cpu" else 1)  # autotuning and CUDA graphs
     for _ in range(_MOST_WARM_UPS):  # a heap that keeps its memory grows for a few slow passes
-        peak_kb, seconds = _peak_kb(), step.seconds()
+        peak_kb = _peak_kb()
+        seconds = step.seconds()
         if _peak_kb() < peak_kb + 4096:
             break
     return math.ceil(_SAMPLE_S / seconds)

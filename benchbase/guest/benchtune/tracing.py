@@ -29,9 +29,16 @@ class Traced:
     def kind(self) -> str:
         return type(self.module).__name__
 
+    @property
+    def is_a_module(self) -> bool:
+        """Tell whether it is one of the model's modules, and not a function that one calls."""
+        return self.owner == self.name
+
     def signature(self) -> str:
-        """Equal for modules that do the same work."""
-        shapes = [(*p.shape, p.requires_grad) for p in self.module.parameters()]
+        """Return a text that is equal for modules that do the same work."""
+        shapes = [
+            (*parameter.shape, parameter.requires_grad) for parameter in self.module.parameters()
+        ]
         return repr(
             (type(self.module), self.module, self.module.training, shapes, self.call.shapes())
         )
@@ -69,19 +76,22 @@ class _AttentionWatch(torch.overrides.TorchFunctionMode):
 
 
 def trace(model: nn.Module, call: Call, change: Callable[[nn.Module], Any]) -> dict[str, Traced]:
-    """In order of first call. The inputs are those seen after `change`; the modules are unchanged."""
+    """Return what a model calls, by name and in the order of the first calls.
+
+    The inputs are those seen after `change`, and the modules are unchanged.
+    """
     twin = copy.deepcopy(model)
     change(twin)
     call.forward(twin)  # the first pass is slow in ways that later ones are not
-    found: dict[str, Traced] = {}
+    by_name: dict[str, Traced] = {}
     running: list[tuple[str, float]] = []
     spent: dict[str, float] = defaultdict(float)
 
     def note(name: str, module: nn.Module, owner: str, args: Any, kwargs: Any) -> None:
-        if name not in found:
-            own = replace(call, args=detached(tuple(args)), kwargs=detached(dict(kwargs)))
-            found[name] = Traced(name, module, own, owner=owner)
-        found[name].calls += 1
+        if name not in by_name:
+            first_call = replace(call, args=detached(tuple(args)), kwargs=detached(dict(kwargs)))
+            by_name[name] = Traced(name, module, first_call, owner=owner)
+        by_name[name].calls += 1
 
     def watch(name: str, module: nn.Module) -> None:
         def enter(_: Any, args: Any, kwargs: Any) -> None:
@@ -103,9 +113,9 @@ def trace(model: nn.Module, call: Call, change: Callable[[nn.Module], Any]) -> d
         watch(name, module)
     with _AttentionWatch(attention):
         call.forward(twin)
-    for name, traced in found.items():
+    for name, traced in by_name.items():
         traced.forward_seconds = spent[name]
-    return found
+    return by_name
 
 
 def is_inside(name: str, outer: str) -> bool:

@@ -32,14 +32,15 @@ def suits(conv: nn.Module) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def _transforms(device: torch.device) -> list[torch.Tensor]:
-    """Each acts on a flattened tile, so on its rows and columns at once."""
+    """Return the matrices for flattened tiles, which act on rows and columns at once."""
     matrices = [torch.tensor(m, device=device).float() for m in (_INPUT, _WEIGHT_24THS, _OUTPUT)]
     return [torch.kron(m, m) / scale for m, scale in zip(matrices, (1, 24**2, 1))]
 
 
 def _tiles(images: torch.Tensor, margin: int) -> torch.Tensor:
-    """A row for each position within a tile; channels vary fastest."""
-    size, (height, width) = 4 + 2 * margin, images.shape[2:]
+    """Return a row for each position within a tile, in which the channels vary fastest."""
+    size = 4 + 2 * margin
+    height, width = images.shape[2:]
     edges = (0, 0, margin, -width % 4 + margin, margin, -height % 4 + margin)
     padded = functional.pad(images.permute(0, 2, 3, 1), edges)
     return (
@@ -50,7 +51,8 @@ def _tiles(images: torch.Tensor, margin: int) -> torch.Tensor:
 class _Winograd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Any, weight: Any) -> Any:
-        (count, channels, height, width), filters = x.shape, len(weight)
+        count, channels, height, width = x.shape
+        filters = len(weight)
         of_input, of_weight, of_output = _transforms(x.device)
         tiles = (of_input @ _tiles(x, 1)).view(36, -1, channels)
         kernels = (of_weight @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(
@@ -67,8 +69,10 @@ class _Winograd(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
-        (tiles, kernels), (rows, columns) = ctx.saved_tensors, ctx.grid
-        (count, filters, height, width), channels = gradient.shape, tiles.shape[2]
+        tiles, kernels = ctx.saved_tensors
+        rows, columns = ctx.grid
+        count, filters, height, width = gradient.shape
+        channels = tiles.shape[2]
         of_input, of_weight, of_output = _transforms(gradient.device)
         products = (of_output.T @ _tiles(gradient, 0)).view(36, -1, filters)
         for_weight = (of_weight.T @ (products.mT @ tiles).view(36, -1)).view(
@@ -88,5 +92,5 @@ class _Winograd(torch.autograd.Function):
 def convolve(conv: nn.Module, x: Any) -> Any:
     images = max(1, _PIXELS_AT_ONCE // (x.shape[2] * x.shape[3])) if x.is_cpu else len(x)
     parts = [_Winograd.apply(part, conv.weight) for part in x.split(images)]
-    output = torch.cat(parts) if parts[1:] else parts[0]
+    output = torch.cat(parts) if len(parts) > 1 else parts[0]
     return output if conv.bias is None else output + conv.bias[:, None, None]

@@ -18,6 +18,7 @@ from milabench import NotCarriedOver
 from milabench.commands import Command, VoidCommand
 from milabench.pack import Package
 
+_HOOKS = ("install", "prepare")
 _NEVER_CALLED = ("argv", "_argv", "commands", "execute")
 _PER_NODE = ("make_new_node_executor", "make_new_node_pack", "single_node")
 
@@ -28,10 +29,13 @@ def _plan(pack: Package, phase: Any, notes: list[str]) -> dict[str, Any] | None:
     if not isinstance(command, Command):
         raise NotCarriedOver(f"a build_{phase}_plan that returns no command")
     for part in command.chain():
-        for name in (name for name in (*_NEVER_CALLED, *_PER_NODE) if hasattr(part, name)):
-            if name in _NEVER_CALLED:
-                raise NotCarriedOver(f"{type(part).__name__}.{name}, a command's own words")
-            notes.append(f"{type(part).__name__}.{name} is not used: srun starts every node alike")
+        kind = type(part).__name__
+        for name in _NEVER_CALLED:
+            if hasattr(part, name):
+                raise NotCarriedOver(f"{kind}.{name}, a command's own words")
+        for name in _PER_NODE:
+            if hasattr(part, name):
+                notes.append(f"{kind}.{name} is not used: srun starts every node alike")
     env = {**pack.make_env(), **(command.options.get("env") or {})}
     plan = {
         "layers": [part.layer() for part in command.chain()],
@@ -43,13 +47,14 @@ def _plan(pack: Package, phase: Any, notes: list[str]) -> dict[str, Any] | None:
 
 
 def _describe(pack: Package) -> dict[str, Any]:
-    kind, wanted = type(pack), pack.base_requirements
+    kind = type(pack)
+    wanted = pack.base_requirements
     if hasattr(kind, "run"):
         raise NotCarriedOver("its own run(); build the command in build_run_plan()")
-    notes = ["its pin() is not used"] * hasattr(kind, "pin")
+    notes = ["its pin() is not used"] if hasattr(kind, "pin") else []
     return {
         "requirements": [wanted] if isinstance(wanted, str) else list(wanted),
-        "hooks": [n for n in ("install", "prepare") if getattr(kind, n) is not getattr(Package, n)],
+        "hooks": [hook for hook in _HOOKS if getattr(kind, hook) is not getattr(Package, hook)],
         "argv": pack.argv,
         "run": _plan(pack, "run", notes),
         "prepare": _plan(pack, "prepare", notes),
@@ -64,13 +69,15 @@ def _run_hook(pack: Package, request: dict[str, Any]) -> None:
         if request["argv"] and (code := subprocess.call(request["argv"], cwd=request["cwd"])):
             sys.exit(code)
 
-    pack.phase, pack.run_prepare_command = request["action"], run_prepare_command
+    pack.phase = request["action"]
+    pack.run_prepare_command = run_prepare_command
     asyncio.run(getattr(pack, request["action"])())
 
 
 def main() -> None:
     request = json.loads(os.environ.pop("BENCHBASE_BENCHFILE"))
-    path, answer = request["path"], os.fdopen(os.dup(1), "w")
+    path = request["path"]
+    answer = os.fdopen(os.dup(1), "w")
     if request["action"] == "describe":
         os.dup2(2, 1)  # whatever the benchfile prints is not the answer
     try:
@@ -83,14 +90,22 @@ def main() -> None:
         else:
             _run_hook(pack, request)
     except Exception as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
-        line = lines[-1] if lines else getattr(error, "lineno", None)
-        is_ours = isinstance(error, ImportError) and "milabench" in str(error.name)
-        problem = f"{type(error).__name__}: {str(error).partition(' (/')[0]}"
-        if is_ours or isinstance(error, NotCarriedOver):
-            problem = f"It needs what benchbase does not carry over: {problem.partition(': ')[2]}"
-        sys.exit(f"{path}{f':{line}' if line else ''}: {problem.rstrip('.')}.")
+        sys.exit(_explained(error, path))
     answer.close()
+
+
+def _explained(error: Exception, path: str) -> str:
+    """Return one line on an error, with its place in the benchfile."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == path]
+    line = lines[-1] if lines else getattr(error, "lineno", None)
+    place = f"{path}:{line}" if line else path
+    lacks_a_module = isinstance(error, ImportError) and "milabench" in str(error.name)
+    heading = type(error).__name__
+    if lacks_a_module or isinstance(error, NotCarriedOver):
+        heading = "It needs what benchbase does not carry over"
+    message = str(error).partition(" (/")[0]  # without the path of the stand-in
+    return f"{place}: {heading}: {message.rstrip('.')}."
 
 
 if __name__ == "__main__":

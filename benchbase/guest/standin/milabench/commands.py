@@ -14,7 +14,8 @@ class Command:
     def __init__(self, pack_or_exec: Any, *words: Any, **options: Any) -> None:
         self.exec = pack_or_exec if isinstance(pack_or_exec, Command) else None
         self.pack: Any = self.exec.pack if self.exec else pack_or_exec
-        self._words, self._options = words, options
+        self._words = words
+        self._options = options
 
     def set_run_options(self, **options: Any) -> Command:
         self._options.update(options)
@@ -55,8 +56,10 @@ class PackCommand(Command):
     def __init__(self, pack: Any, *words: Any, lazy: bool = False, **options: Any) -> None:
         first = str(words[0]) if words else ""
         has_script = first.startswith("/") and pack.source_of(first).exists()
-        self.script, self.lazy = first if has_script else pack.main_script, lazy
-        super().__init__(pack, *words[has_script:], **options)
+        self.script = first if has_script else pack.main_script
+        self.lazy = lazy
+        arguments = words[1:] if has_script else words
+        super().__init__(pack, *arguments, **options)
 
     def layer(self) -> Layer:
         path = self.pack.dirs.code / self.script
@@ -101,8 +104,10 @@ class TorchrunAllGPU(Command):
     def layer(self) -> Layer:
         if not self.should_wrap():
             return {"kind": "words", "words": []}
-        own = None if os.path.basename(self.executable) == "benchrun" else str(self.executable)
-        return {"kind": "torchrun", "words": self._words, "executable": own}
+        executable = (
+            None if os.path.basename(self.executable) == "benchrun" else str(self.executable)
+        )
+        return {"kind": "torchrun", "words": self._words, "executable": executable}
 
 
 class ForeachNode(Command):
@@ -130,7 +135,8 @@ class AccelerateAllNodes(ForeachNode):
         threads = (argv.get("--cpus_per_gpu") if isinstance(argv, dict) else None) or 4
         deepspeed = ["--use_deepspeed", "--deepspeed_multinode_launcher=standard", "--zero_stage=2"]
         words = [
-            *("--mixed_precision=bf16", "--dynamo_backend=no"),
+            "--mixed_precision=bf16",
+            "--dynamo_backend=no",
             *(deepspeed if config.get("use_deepspeed") else ["--multi_gpu"]),
             f"--gradient_accumulation_steps={config.get('gradient_accumulation_steps', 1)}",
             f"--num_cpu_threads_per_process={threads}",

@@ -11,7 +11,7 @@ class XPath(pathlib.PosixPath):
     def clone_subtree(
         self, remote: str, commit: str, subtree: str | None = None, dest: str | None = None
     ) -> None:
-        """Nothing is put here unless the fetch succeeds: benchfiles take its presence for success."""
+        """Copy a commit's files here, only if the fetch succeeds: benchfiles take them as proof."""
         with tempfile.TemporaryDirectory() as work:
             for words in (
                 ["init", "--quiet"],
@@ -29,9 +29,8 @@ class XPath(pathlib.PosixPath):
         import pathspec
 
         text = manifest.read_text() if isinstance(manifest, pathlib.Path) else manifest
-        for name in list(
-            pathspec.GitIgnoreSpec.from_lines(text.splitlines()).match_tree_files(self)
-        ):
+        patterns = pathspec.GitIgnoreSpec.from_lines(text.splitlines())
+        for name in list(patterns.match_tree_files(self)):
             target = pathlib.Path(dest, name)
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)

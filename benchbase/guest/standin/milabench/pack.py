@@ -15,7 +15,8 @@ class BasePackage:
     run_prepare_command: Callable[[], None]  # set by evaluate.py
 
     def __init__(self, config: dict[str, Any]) -> None:
-        self.config, self.phase = config, None
+        self.config = config
+        self.phase = None
         self.dirs = SimpleNamespace(**{key: XPath(path) for key, path in config["dirs"].items()})
         self.pack_path = self.dirs.code
 
@@ -25,7 +26,7 @@ class BasePackage:
         raise AttributeError(f"{type(self).__name__} has no attribute '{name}'")
 
     def source_of(self, path: Any) -> XPath:
-        """`dirs.code` is a copy that may not have been made yet."""
+        """Return the original of a path under `dirs.code`, a copy that may not exist yet."""
         return XPath(self.config["definition"], os.path.relpath(path, self.dirs.code))
 
     @property
@@ -37,7 +38,7 @@ class BasePackage:
         return ".".join(self.config["tag"])
 
     def make_env(self) -> dict[str, str]:
-        """The dispatcher supplies milabench's own variables; a benchfile adds to this."""
+        """Return the variables that a benchfile adds to. The dispatcher supplies milabench's own."""
         return {f"MILABENCH_DIR_{key.upper()}": path for key, path in self.config["dirs"].items()}
 
     async def message(self, *parts: Any) -> None:
