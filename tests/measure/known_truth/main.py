@@ -1,4 +1,4 @@
-"""benchbase's value of workloads whose true speed is known, as an error from it."""
+"""Prints how far benchbase's values are from the true speed of workloads for which it is known."""
 
 import json
 import os
@@ -18,8 +18,9 @@ REPEATS = 3
 
 
 def spawned_seconds(command: list[str]) -> float:
-    """With as little between the clock and the program as Python allows."""
-    program, began = shutil.which(command[0]), time.perf_counter()
+    """Time a command with as little between the clock and the program as Python allows."""
+    program = shutil.which(command[0])
+    began = time.perf_counter()
     os.waitpid(os.posix_spawn(program, command, os.environ), 0)
     return time.perf_counter() - began
 

@@ -28,7 +28,8 @@ def main(pattern: str, how: str) -> None:
     for work, pause in steps:
         began = time.perf_counter()
         time.sleep(pause)
-        taken.append((work, seconds := time.perf_counter() - began))
+        seconds = time.perf_counter() - began
+        taken.append((work, seconds))
         if how == "rates":
             give(task="train", rate=work / seconds, units="items/s")
         elif how == "windows":

@@ -56,8 +56,9 @@ def generated(sizes: np.ndarray, seed: int) -> Measurements:
 
 
 def errors_left_out(fit: Callable[[Measurements], Predictor], rows: Measurements) -> np.ndarray:
-    """Against each size's mean, and against its median."""
-    table, errors = by_size(rows), []
+    """Return the median error on sizes left out, against their means and against their medians."""
+    table = by_size(rows)
+    errors = []
     folds = np.random.default_rng(1).permutation(len(table.sizes)) % FOLDS
     for fold in range(FOLDS):
         kept = folds[table.of_row] != fold
@@ -82,9 +83,9 @@ def main() -> None:
     args = parser.parse_args()
     groups, _ = data.split(data.rows_of_table(read_table(args.csv), args.target), None, [], None)
     [rows] = groups.values()
-    fits = {"benchbase": ours} | (
-        {"Extra-P": extra_p} if importlib.util.find_spec("extrap") else {}
-    )
+    fits = {"benchbase": ours}
+    if importlib.util.find_spec("extrap"):
+        fits["Extra-P"] = extra_p
     print("| Median error | Left-out means | Left-out medians | Generated, at 4 times the size |")
     print("|---|---|---|---|")
     for name, fit in fits.items():

@@ -41,9 +41,8 @@ def measure(words: list[str], folder: Path, env: dict[str, str] | None = None) -
         peak_kb = 0
         while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             status = Path(f"/proc/{process.pid}/status").read_text()
-            peak_kb = (
-                int(status.partition("VmHWM:")[2].split()[0]) if "VmHWM" in status else peak_kb
-            )
+            if "VmHWM" in status:
+                peak_kb = int(status.partition("VmHWM:")[2].split()[0])
             time.sleep(0.005)
         wall_s = time.perf_counter() - began
     cpu = psutil.Process(process.pid).cpu_times()

@@ -23,7 +23,7 @@ _JOB = f"for n in $(seq 60); do echo '{_RECORD}' >&$DATA_FD; echo step $n of 60;
 
 
 def copy_night(night: Path, started: float, rate_of: Callable[[str], float]) -> Path:
-    """`rate_of` takes a job's name."""
+    """Copy a night to another time. `rate_of` gives the new rate for a job's name."""
     name = time.strftime("nightly.%Y-%m-%d_%H-%M-%S", time.localtime(started))
     copy = Path(shutil.copytree(night, night.with_name(name)))
     (copy / "findings.json").unlink(missing_ok=True)
@@ -44,7 +44,8 @@ def main(folder: Path, nights: int, benchmarks: int) -> None:
     (folder / "suite.yaml").write_text(json.dumps({f"b{n}": entry for n in range(benchmarks)}))
     measuring = ["--config", "suite.yaml", "--use-current-env", "--repeat", "3"]
     alone = bench("nightly", *measuring)
-    [night], chance = (folder / "base" / "runs").iterdir(), random.Random(0)
+    [night] = (folder / "base" / "runs").iterdir()
+    chance = random.Random(0)
     shutil.rmtree(folder / "base" / "nightly")
     for age in range(1, nights):
         copy_night(night, time.time() - age * _DAY_S, lambda _: chance.gauss(1000, 10))
@@ -64,8 +65,8 @@ def main(folder: Path, nights: int, benchmarks: int) -> None:
     print("| Case | Cost |\n|---|---|")
     for case, cost in rows.items():
         print(f"| {case} | {cost} |")
-    for case, own in files.items():
-        print(f"| {case} | {sum(file.stat().st_size for file in own) / 1e6:.2f} MB |")
+    for case, paths in files.items():
+        print(f"| {case} | {sum(file.stat().st_size for file in paths) / 1e6:.2f} MB |")
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def launches(scratch: Path, env: dict[str, str]) -> dict[str, Launch]:
 
 
 def one_round(ways: dict[str, Launch], referee: socket.socket, turns: int) -> dict[str, Step]:
-    """The mean step of one launch of each."""
+    """Launch each way once, and return its mean step."""
     taken = defaultdict(list)
     with ExitStack() as stack:
         lines = {}
@@ -85,8 +85,8 @@ def one_round(ways: dict[str, Launch], referee: socket.socket, turns: int) -> di
                 lines[name].write(b"!")
                 taken[name].append(json.loads(lines[name].readline()))
     steps = {}
-    for name, own in taken.items():
-        count, seconds, faults = map(sum, zip(*own[WARM_UP_TURNS:], strict=True))
+    for name, reports in taken.items():
+        count, seconds, faults = map(sum, zip(*reports[WARM_UP_TURNS:], strict=True))
         steps[name] = Step(seconds / count, faults / count)
     return steps
 

@@ -20,20 +20,20 @@ _SLEEP_S = 20
 
 class Sitting:
     def __init__(self, ours: Benchbase, peers: list[Tool], repeats: int) -> None:
-        self.ours, self.peers, self.repeats = ours, peers, repeats
+        self.ours = ours
+        self.peers = peers
+        self.repeats = repeats
 
     def row(
         self, case: str, action: Callable[..., Cost | None], job: Job | None = None
     ) -> list[str]:
-        """The peers are measured once: they are slow, and the gaps are far above noise."""
-        own = median(lambda: action(self.ours), self.repeats)
-        floors = [
-            f"{median(lambda p=p: self.ours.floor(p, job), self.repeats).wall_s:.2f} s"
-            if job
-            else ""
-            for p in ("python", "voir")
-        ]
-        return [case, str(own), *floors, *(str(action(peer) or "") for peer in self.peers)]
+        """Measure one case. The peers run once: they are slow, and the gaps are far above noise."""
+        our_cost = median(lambda: action(self.ours), self.repeats)
+        floors = [self.floor(program, job) if job else "" for program in ("python", "voir")]
+        return [case, str(our_cost), *floors, *(str(action(peer) or "") for peer in self.peers)]
+
+    def floor(self, program: str, job: Job) -> str:
+        return f"{median(lambda: self.ours.floor(program, job), self.repeats).wall_s:.2f} s"
 
     def job_row(self, case: str, job: Job) -> list[str]:
         return self.row(case, lambda tool: tool.run(job), job)
@@ -66,7 +66,7 @@ class Sitting:
         yield from self.large_rows(1)
 
     def history_row(self) -> list[str]:
-        """A real run of 50 benchmarks, copied for each night of a year."""
+        """Time `history` on a real run of 50 benchmarks, copied for each night of a year."""
         ours, entry = self.ours, {"definition": "job", "argv": Job(20), "install_group": "job"}
         (ours.folder / "suite.yaml").write_text(json.dumps({f"b{n}": entry for n in range(50)}))
         shutil.rmtree(ours.run_path)
@@ -111,8 +111,9 @@ def main() -> None:
         print(f"|{'---|' * len(header)}")
         for row in Sitting(ours, list(peers.values()), args.repeats).rows():
             show(row)
-        for row in Sitting(ours, [], 1).large_rows(10) if args.large else ():
-            show(row)
+        if args.large:
+            for row in Sitting(ours, [], 1).large_rows(10):
+                show(row)
         show(Sitting(ours, [], args.repeats).history_row())
 
 

@@ -38,7 +38,8 @@ class Job(NamedTuple):
 
 class Tool:
     def __init__(self, program: Path, folder: Path) -> None:
-        self.program, self.folder = program, folder
+        self.program = program
+        self.folder = folder
         self.run_path = folder / "base" / "runs" / "r"
         (folder / "job").mkdir(parents=True)
         shutil.copy(JOB, folder / "job" / "main.py")
@@ -67,7 +68,7 @@ class SuiteTool(Tool):
         return self.on_suite("run", job, jobs, "--run-name", "r")
 
     def fill_run(self, events: int) -> None:
-        """Repeats the rates of a real run."""
+        """Make a run with so many events, by repeating the rates of a real one."""
         self.run(Job(1000))
         data = self.run_path / "job.0.data"
         lines = data.read_bytes().splitlines(keepends=True)
@@ -97,7 +98,7 @@ class Benchbase(SuiteTool):
         return max(launches) - min(launches)
 
     def floor(self, program: str, job: Job) -> Cost:
-        """The same script in the same environment, under `python` or `voir` alone."""
+        """Measure the same script in the same environment, under `python` or `voir` alone."""
         (self.folder / "bare_voirfile.py").write_text(VOIRFILE)
         words = [str(self.folder / "base/venv/job/bin" / program), "job/main.py", *job.words()]
         return measure(words, self.folder, {"VOIRFILE": "bare_voirfile.py"})
@@ -118,7 +119,7 @@ class Milabench(SuiteTool):
 
 
 class Reframe(Tool):
-    """It has no environments and no metric events: its job runs under plain Python."""
+    """ReFrame, which has no environments and no metric events: its job runs under plain Python."""
 
     def run(self, job: Job, jobs: int = 1) -> Cost | None:
         if job.events > 1:

@@ -17,7 +17,7 @@ from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.trials import Outcome, observed, search_loop
 from benchbase.views.pictures import Chart, Trace
-from benchbase.views.render.vega import save_image
+from benchbase.views.render.vega import require_image_support, save_image
 
 TRIALS = 100
 WARM = "model, after 100 trials on another GPU"
@@ -31,7 +31,7 @@ def ours(recorded: Recorded, method: str, seed: int, elsewhere: list[Outcome]) -
 
 
 def optuna_tpe(recorded: Recorded, seed: int) -> list[Outcome]:
-    """A combination that is not allowed, or was tried before, does not count as a trial."""
+    """Search with Optuna. A combination that is not allowed, or was tried before, is no trial."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -63,6 +63,8 @@ def main() -> None:
     parser.add_argument("--optuna", action="store_true")
     parser.add_argument("--image", type=Path)
     args = parser.parse_args()
+    if args.image:
+        require_image_support()
     spaces = {file.stem: Recorded(read_table(file)) for file in args.files}
     curves: dict[str, list[np.ndarray]] = {}
     seconds = 0.0
@@ -71,15 +73,16 @@ def main() -> None:
         cold = {name: ours(recorded, "model", seed, []) for name, recorded in spaces.items()}
         seconds += time.process_time() - began
         for name, recorded in spaces.items():
-            found = {"random": ours(recorded, "random", seed, []), "model": cold[name]}
-            found |= {"Optuna's TPE": optuna_tpe(recorded, seed)} if args.optuna else {}
+            by_method = {"random": ours(recorded, "random", seed, []), "model": cold[name]}
+            if args.optuna:
+                by_method["Optuna's TPE"] = optuna_tpe(recorded, seed)
             if kin := [
                 other
                 for other in spaces
                 if other != name and other.split("-")[0] == name.split("-")[0]
             ]:
-                found[WARM] = ours(recorded, "model", seed, cold[kin[seed % len(kin)]])
-            for method, trials in found.items():
+                by_method[WARM] = ours(recorded, "model", seed, cold[kin[seed % len(kin)]])
+            for method, trials in by_method.items():
                 curves.setdefault(method, []).append(curve(recorded, trials))
     means = {method: np.mean(runs, axis=0) for method, runs in curves.items()}
     print(

@@ -36,68 +36,69 @@ def speeds(noise: Noise, nodes: int, gpus: int, metrics: int, seed: int = 0) -> 
 
 
 def judged(values: np.ndarray | list) -> Judged:
-    """By metric, node, GPU and repeat."""
-    columns = [
-        Column(
-            f"m{m}",
-            "value",
-            f"m{m}",
-            "",
-            "higher",
-            "",
-            [
-                Sample(f"n{n}", gpu, None, repeats)
-                for n, node in enumerate(metric)
-                for gpu, repeats in enumerate(node)
-            ],
-        )
-        for m, metric in enumerate(np.asarray(values).tolist())
-    ]
+    """Judge a fleet from its values by metric, node, GPU and repeat."""
+    columns = []
+    for position, metric in enumerate(np.asarray(values).tolist()):
+        samples = [
+            Sample(f"n{number}", gpu, None, repeats)
+            for number, node in enumerate(metric)
+            for gpu, repeats in enumerate(node)
+        ]
+        name = f"m{position}"
+        columns.append(Column(name, "value", name, "", "higher", "", samples))
     return judge_fleet(fleet_of(columns))
 
 
 def fleet_of(columns: list[Column]) -> Fleet:
-    passed = {(c.benchmark, s.node, s.peer) for c in columns for s in c.samples}
+    passed = {
+        (column.benchmark, sample.node, sample.peer)
+        for column in columns
+        for sample in column.samples
+    }
     names = {name for _, *ends in passed for name in ends if name}
     return Fleet([], {name: NodeType(name, "") for name in names}, columns, passed=passed)
 
 
 def in_pairs(count: int, speed: Callable[[str, str], float], seed: int = 0) -> tuple[Judged, int]:
-    """As a run would go, with 2% noise. Also returns the number of rounds."""
-    nodes, chance = [f"n{n}" for n in range(count)], random.Random(seed)
+    """Judge pairs as a run would, with 2% noise. Also return the number of rounds."""
+    nodes = [f"n{number}" for number in range(count)]
+    chance = random.Random(seed)
     values: dict[Pair, list[float]] = {}
 
     def run(pairs: Collection[Pair]) -> Judged:
         for pair in pairs:
             values.setdefault(pair, []).append(speed(*pair) * chance.gauss(1, 0.02))
-        samples = [Sample(a, None, b, own) for (a, b), own in values.items()]
+        samples = [Sample(a, None, b, repeats) for (a, b), repeats in values.items()]
         fleet = fleet_of([Column("link", "value", "bw", "", "higher", "", samples)])
-        fleet.pair_jobs = {("link", *pair): len(own) for pair, own in values.items()}
+        fleet.pair_jobs = {("link", *pair): len(repeats) for pair, repeats in values.items()}
         return judge_fleet(fleet)
 
     first = pair_rounds(nodes, 3)
-    found, rounds = run([pair for pairs in first for pair in pairs]), len(first)
+    verdicts = run([pair for pairs in first for pair in pairs])
+    rounds = len(first)
     for _ in range(MOST_FURTHER_ROUNDS):
-        if pairs := found.pairings["link"].next_round(nodes, 1):
-            found, rounds = run(pairs), rounds + 1
-    return found, rounds
+        if pairs := verdicts.pairings["link"].next_round(nodes, 1):
+            verdicts = run(pairs)
+            rounds += 1
+    return verdicts, rounds
 
 
 def false_verdicts_and_faults() -> None:
     for nodes, seeds in ((1000, 5), (16, 100)):
         for name, noise in NOISES.items():
-            healthy, planted = Counter(), {share: Counter() for share in (0.08, 0.25, 0.5)}
+            healthy = Counter()
+            planted = {share: Counter() for share in (0.08, 0.25, 0.5)}
             for seed in range(seeds):
                 values = speeds(noise, nodes, 8, 40, seed)
                 healthy.update(node.verdict for node in judged(values).nodes.values())
                 for at, share in enumerate(planted):
                     values[at, at, 0] = np.median(values[at]) * (1 - share)
-                found = judged(values).nodes
+                verdicts = judged(values).nodes
                 for at, share in enumerate(planted):
-                    planted[share][str(found[f"n{at}"].verdict)] += 1
+                    planted[share][str(verdicts[f"n{at}"].verdict)] += 1
             rates = [f"{healthy[h] / nodes / seeds:.2%} {h}" for h in (Health.BAD, Health.SUSPECT)]
             print(f"{nodes} nodes, {name}: {', '.join(rates)}")
-            print("   ", {f"{share:.0%} short": dict(own) for share, own in planted.items()})
+            print("   ", {f"{share:.0%} short": dict(counts) for share, counts in planted.items()})
 
 
 def pairs() -> None:
@@ -105,8 +106,10 @@ def pairs() -> None:
         exact, rounds = 0, []
         for seed in range(20):
             bad = {f"n{n}" for n in random.Random(seed).sample(range(count), 3)}
-            found, used = in_pairs(count, lambda *ends, bad=bad: 50 if bad & {*ends} else 100, seed)
-            exact += set(found.having(Health.BAD)) == bad
+            verdicts, used = in_pairs(
+                count, lambda *ends, bad=bad: 50 if bad & {*ends} else 100, seed
+            )
+            exact += set(verdicts.having(Health.BAD)) == bad
             rounds.append(used)
         print(
             f"{count} nodes: just the three in {exact} of 20, in {min(rounds)}-{max(rounds)} rounds"
@@ -116,7 +119,8 @@ def pairs() -> None:
 def cost() -> None:
     values = speeds(NOISES["normal, 1%"], 1000, 8, 40)[..., 0].round(4)
     with tempfile.TemporaryDirectory() as folder:
-        with (path := Path(folder, "fleet.csv")).open("w") as file:
+        path = Path(folder, "fleet.csv")
+        with path.open("w") as file:
             rows = ([f"n{n}", gpu, *values[:, n, gpu]] for n in range(1000) for gpu in range(8))
             csv.writer(file).writerows([["node", "gpu", *(f"m{m}" for m in range(40))], *rows])
         began = time.monotonic()

@@ -23,15 +23,15 @@ EARLIER_RUNS = 30
 
 
 def machines(path: Path) -> dict[str, Days]:
-    found = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    fleet = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     with path.open() as file:
         for row in csv.DictReader(file):
             day = datetime.date.fromisoformat(row.pop("day")).toordinal()
-            run = found[row.pop("vm")][day]
+            run = fleet[row.pop("vm")][day]
             del row["job"]
             for name, value in row.items():
                 run[name].append(float(value))
-    return found
+    return fleet
 
 
 def questions(days: Days, day: int, gap: int, with_history: bool) -> list[Question]:

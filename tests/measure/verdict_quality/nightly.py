@@ -17,7 +17,8 @@ LONGEST_CREEP = 100
 
 class Replay(Site):
     def __init__(self, days: Days) -> None:
-        self.days, self.today = [days[day] for day in sorted(days)], -1
+        self.days = [days[day] for day in sorted(days)]
+        self.today = -1
         super().__init__(**dict.fromkeys(self.days[0], 1.0))
 
     def jobs(self, name: str, count: int) -> list[float]:
@@ -29,11 +30,9 @@ class Replay(Site):
 
     def fork(self) -> "Replay":
         other = copy.copy(self)
-        other.ledger, other.runs, other.levels = (
-            copy.deepcopy(self.ledger),
-            dict(self.runs),
-            dict(self.levels),
-        )
+        other.ledger = copy.deepcopy(self.ledger)
+        other.runs = dict(self.runs)
+        other.levels = dict(self.levels)
         return other
 
 
@@ -49,22 +48,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("csv", type=Path)
     raised, alarmed, creeps = [], [], []
-    found: dict[float, list[bool]] = {0.1: [], 0.5: []}
+    caught: dict[float, list[bool]] = {0.1: [], 0.5: []}
     for days in machines(parser.parse_args().csv).values():
         site, before = Replay(days), set()
         for night in range(len(days)):
-            for name in site.levels.keys() - before if night % 60 == SETTLING_NIGHTS else ():
-                for slowdown, results in found.items():
-                    (slower := site.fork()).levels[name] = 1 - slowdown
+            to_slow_down = site.levels.keys() - before if night % 60 == SETTLING_NIGHTS else ()
+            for name in to_slow_down:
+                for slowdown, results in caught.items():
+                    slower = site.fork()
+                    slower.levels[name] = 1 - slowdown
                     results.append(name in slower.alarms())
-                creeps += [creep_at_alarm(site.fork(), name)] if night == SETTLING_NIGHTS else []
+                if night == SETTLING_NIGHTS:
+                    creeps.append(creep_at_alarm(site.fork(), name))
             now = site.alarms()
             raised.append(bool(now - before))
             alarmed.append(bool(now))
             before = now
     print(f"Of {len(raised)} nights, {statistics.fmean(raised):.1%} raise a new alarm,")
     print(f"and {statistics.fmean(alarmed):.1%} have one open, with none ever accepted.")
-    for slowdown, results in found.items():
+    for slowdown, results in caught.items():
         print(f"A slowdown of {slowdown:.0%} alarms at once in {sum(results)} of {len(results)}.")
     middle, worst = statistics.median(creeps), max(creeps)
     print(f"Of {len(creeps)} creeps, half alarm by a loss of {middle:.1%}, and all by {worst:.1%}.")

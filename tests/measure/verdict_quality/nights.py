@@ -20,24 +20,41 @@ class Killed(Exception):
 
 
 class Site:
-    """`levels` has each benchmark's true speed: None fails, and 0 is skipped."""
+    """A site that has nights. `levels` has each benchmark's true speed: None fails, 0 is skipped."""
 
     def __init__(self, noise=0.001, **levels):
-        self.levels, self.noise, self.chance = levels or {"a": 100}, noise, random.Random(0)
-        self.ledger, self.runs, self.clock = Ledger([], [], []), {}, 0
-        self.host, self.hardware, self.arguments = "n1", "8 CPUs", []
+        self.levels = levels or {"a": 100}
+        self.noise = noise
+        self.chance = random.Random(0)
+        self.ledger = Ledger([], [], [])
+        self.runs = {}
+        self.clock = 0
+        self.host = "n1"
+        self.hardware = "8 CPUs"
+        self.arguments = []
         self.better = "higher"
 
     def run(self, kind=Kind.RUN, only=None, jobs=3, user="ops", levels=None, **request):
         self.clock += 86400 if kind is Kind.NIGHT else 600
-        name, benchmarks = f"{kind}.{self.clock}", {}
+        name = f"{kind}.{self.clock}"
+        benchmarks = {}
         for key, level in (self.levels | (levels or {})).items():
             if only is None or key in only:
-                values = [(level or 0) * one for one in self.jobs(key, jobs)]
+                values = [(level or 0) * factor for factor in self.jobs(key, jobs)]
                 benchmarks[key] = self._measured(level, values, request)
         self.runs[name] = Snapshot(
-            *(name, name, self.clock, True, self.hardware, {"host": self.host}, None),
-            *({"s": {"packages": {}}}, {}, benchmarks, [], Request(kind=kind, **request)),
+            name=name,
+            path=name,
+            started=self.clock,
+            complete=True,
+            hardware=self.hardware,
+            system={"host": self.host},
+            score=None,
+            software={"s": {"packages": {}}},
+            variables={},
+            benchmarks=benchmarks,
+            warnings=[],
+            request=Request(kind=kind, **request),
             user=user,
         )
         return self.runs[name]
@@ -46,9 +63,11 @@ class Site:
         return [self.chance.gauss(1, self.noise) for _ in range(count)]
 
     def _measured(self, level, values, request):
-        status = Status.OK if level else Status.FAILED if level is None else Status.SKIPPED
+        status = {None: Status.FAILED, 0: Status.SKIPPED}.get(level, Status.OK)
         units = "items/s" if level else ""
-        metrics = {"rate": Metric(values, units, self.better, self.clock, True)} if level else {}
+        metrics = {}
+        if level:
+            metrics["rate"] = Metric(values, units, self.better, self.clock, gates=True)
         workload = {"arguments": self.arguments, "sizes": {}, "metric": "rate", "units": units}
         context = {
             "code": {"hash": request.get("config")},
@@ -57,7 +76,16 @@ class Site:
             "tuned": None,
         }
         return Measured(
-            *(status, None, metrics, level, 1, 1, 1, workload, context, "s"),
+            status,
+            None,
+            metrics,
+            level,
+            1,
+            1,
+            1,
+            workload,
+            context,
+            "s",
             hosts={self.host: self.hardware},
         )
 
@@ -71,8 +99,10 @@ class Site:
 
         settled = settle(self.ledger, run, earlier, min_effect, run_again)
         self.ledger = msgspec.convert(json.loads(json.dumps(self.ledger, default=asdict)), Ledger)
-        self.last, findings = run, {name: one.finding for name, one in settled.items()}
-        self.unchecked = [one.benchmark for one in series.unchecked(self.ledger, run, findings)]
+        self.last = run
+        findings = {name: outcome.finding for name, outcome in settled.items()}
+        unchecked = series.unchecked(self.ledger, run, findings)
+        self.unchecked = [item.benchmark for item in unchecked]
         return findings
 
     def accept(self, run, *names):
