@@ -25,7 +25,7 @@ from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import space_of
 from benchbase.tuning.suggest import Suggestion, suggest_parameters
-from benchbase.tuning.trials import Outcome, observed, ranked, search_loop
+from benchbase.tuning.trials import TrialOutcome, observed, ranked, search_loop
 
 _REPLAYED_TRIALS = 100
 _KEPT_OPTIONS = ("method", "iterations", "batch", "seed", "confirm", "min_effect")
@@ -93,7 +93,7 @@ def tune(context: Context, asked: Asked, flags: TuneFlags) -> Tuning | InsideTun
     return replace(tuning, run=path.name)
 
 
-def _warm_start(flags: TuneFlags) -> list[Outcome] | None:
+def _warm_start(flags: TuneFlags) -> list[TrialOutcome] | None:
     if (path := flags.warm_start) is None:
         return None
     if path.is_dir() or path.suffix == ".json":
@@ -103,7 +103,7 @@ def _warm_start(flags: TuneFlags) -> list[Outcome] | None:
 
 def replay(table: Path, flags: TuneFlags) -> Tuning:
     recorded, method = Recorded(read_table(table, flags.decimal)), flags.method or "model"
-    space, trials = recorded.space, list[Outcome]()
+    space, trials = recorded.space, list[TrialOutcome]()
     elsewhere = observed(space, _warm_start(flags) or [])
     if flags.warm_start and not elsewhere:
         raise BenchError(f"No trial of {flags.warm_start} has this space's parameters and values.")

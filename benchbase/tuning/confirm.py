@@ -11,7 +11,7 @@ from benchbase.experiments.bench import Bench
 from benchbase.stats import ratios
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.remembering import Effort
-from benchbase.tuning.trials import Outcome, TrialStatus
+from benchbase.tuning.trials import TrialOutcome, TrialStatus
 
 DEFAULT = "default"
 STORED = "stored"
@@ -39,7 +39,7 @@ class _Measured(Struct):
     def finalists(self) -> list[str]:
         return sorted(self.values.keys() - set(_RIVALS))
 
-    def add(self, name: str, outcome: Outcome, round_number: int) -> None:
+    def add(self, name: str, outcome: TrialOutcome, round_number: int) -> None:
         """Keep a contender's value, or drop the contender."""
         is_rival = name in _RIVALS
         # An unsteady default is still what a winner has to beat.
@@ -58,7 +58,7 @@ class _Measured(Struct):
 def confirm(
     bench: Bench,
     contenders: dict[str, Benchmark],
-    judge: Callable[[BenchmarkResult], Outcome],
+    judge: Callable[[BenchmarkResult], TrialOutcome],
     effort: Effort,
     *,
     one_device: bool,

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from benchbase.suite.sweep import as_shown
-from benchbase.tuning.trials import Outcome, with_a_cost
+from benchbase.tuning.trials import TrialOutcome, with_a_cost
 
 Array = Any
 _MOST_GROUPS = 6
 
 
-def importance(trials: Sequence[Outcome]) -> dict[str, float]:
+def importance(trials: Sequence[TrialOutcome]) -> dict[str, float]:
     """Return each parameter's share of the variance in log values, beyond what chance explains.
 
     Each parameter in turn gets what the stronger ones left, since a search does not vary them
@@ -45,7 +45,7 @@ def importance(trials: Sequence[Outcome]) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def _groups(trials: Sequence[Outcome], name: str) -> Array:
+def _groups(trials: Sequence[TrialOutcome], name: str) -> Array:
     """Return a group's number for each trial's value. Many numbers are put in a few ranges."""
     values = [as_shown(trial.parameters[name]) for trial in trials]
     is_numeric = all(type(value) in (int, float) for value in values)

@@ -14,7 +14,7 @@ from benchbase.suite.model import Benchmark, Plan
 from benchbase.tuning.confirm import DEFAULT, STORED, confirm
 from benchbase.tuning.judging import outcome_of
 from benchbase.tuning.remembering import Effort, on_bench, remember
-from benchbase.tuning.trials import Outcome
+from benchbase.tuning.trials import TrialOutcome
 
 _TUNED = "tuned"
 _LONGEST_SEARCH_S = 12 * 3600
@@ -43,7 +43,7 @@ def tune_inside(
     """Search one scope inside the model, and store the plan if the benchmark confirms it."""
     units = ""
 
-    def judge(result: BenchmarkResult) -> Outcome:
+    def judge(result: BenchmarkResult) -> TrialOutcome:
         nonlocal units
         outcome = outcome_of(result, {}, {}, float("inf"))
         units = outcome.units or units

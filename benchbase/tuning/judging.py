@@ -9,7 +9,7 @@ from benchbase.core.errors import BenchError, suggest
 from benchbase.core.verdicts import Cause, Status
 from benchbase.metrics.tally import Tally
 from benchbase.suite.fields import Range
-from benchbase.tuning.trials import Outcome, Parameters, TrialStatus
+from benchbase.tuning.trials import Parameters, TrialOutcome, TrialStatus
 
 _LOSING = 0.7
 _FEWEST_RATES = 6
@@ -20,11 +20,11 @@ def outcome_of(
     parameters: Parameters,
     limits: Mapping[str, Range],
     max_variation: float,
-) -> Outcome:
+) -> TrialOutcome:
     estimate = result.estimate
 
-    def outcome(status: TrialStatus, reason: str | None) -> Outcome:
-        return Outcome(
+    def outcome(status: TrialStatus, reason: str | None) -> TrialOutcome:
+        return TrialOutcome(
             parameters,
             status,
             value=None if result.failures else result.value,

@@ -26,7 +26,14 @@ from benchbase.tuning.judging import clearly_losing, outcome_of
 from benchbase.tuning.remembering import Effort, on_bench, remember
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import Space
-from benchbase.tuning.trials import Outcome, Parameters, TrialStatus, observed, ranked, search_loop
+from benchbase.tuning.trials import (
+    Parameters,
+    TrialOutcome,
+    TrialStatus,
+    observed,
+    ranked,
+    search_loop,
+)
 
 RECORD = "tuning.json"
 _FINALISTS = 3
@@ -35,8 +42,8 @@ _BATCH_SIZE = re.compile(r"-*batch[-_]?size")
 
 class Tuning(Struct, frozen=True):
     name: str
-    trials: list[Outcome]
-    best: Outcome | None
+    trials: list[TrialOutcome]
+    best: TrialOutcome | None
     confirmation: Confirmation | None = None
     stored: bool = False
     run: str | None = None  # a replay has none
@@ -63,7 +70,7 @@ class SearchRecord(Struct, frozen=True):
     subject: str
     options: dict[str, Any]
     machine: Machine
-    trials: list[Outcome]
+    trials: list[TrialOutcome]
 
 
 def load_record(path: Path) -> SearchRecord:
@@ -96,7 +103,7 @@ class ParameterTuner:
         )
         self._trials = self._earlier_trials()
 
-    def _earlier_trials(self) -> list[Outcome]:
+    def _earlier_trials(self) -> list[TrialOutcome]:
         if not (self._bench.path / RECORD).exists():
             return []
         record = load_record(self._bench.path / RECORD)
@@ -107,7 +114,7 @@ class ParameterTuner:
         self._bench.machine = record.machine
         return record.trials
 
-    def _save(self, trials: list[Outcome]) -> None:
+    def _save(self, trials: list[TrialOutcome]) -> None:
         options = {
             **self._sweep.model_dump(include={"method", "iterations", "batch"}),
             "seed": self._effort.seed,
@@ -118,7 +125,7 @@ class ParameterTuner:
         record = SearchRecord(self._benchmark.name, self._subject, options, bench.machine, trials)
         documents.save(bench.path / RECORD, record, bench.workspace.secrets)
 
-    def _judge(self, result: BenchmarkResult, parameters: Parameters | None = None) -> Outcome:
+    def _judge(self, result: BenchmarkResult, parameters: Parameters | None = None) -> TrialOutcome:
         return outcome_of(result, parameters or {}, self._sweep.limits, self._sweep.max_variation)
 
     def _early_stop(self) -> Callable[[Tally], bool] | None:
@@ -130,7 +137,7 @@ class ParameterTuner:
             return clearly_losing(best[0].value)
         return None
 
-    def _evaluate(self, batch: list[Parameters]) -> list[Outcome]:
+    def _evaluate(self, batch: list[Parameters]) -> list[TrialOutcome]:
         first = len(self._trials) + 1
         variants = [
             with_parameters(self._benchmark, parameters).as_variant(f"t{number}")
@@ -153,7 +160,7 @@ class ParameterTuner:
         self._save(self._trials + outcomes)
         return outcomes
 
-    def _trials_elsewhere(self) -> list[Outcome]:
+    def _trials_elsewhere(self) -> list[TrialOutcome]:
         """Return the trials of this base's latest search of the benchmark on other hardware."""
         for run in reversed(list_runs(self._bench.workspace.base.runs)):
             with suppress(BenchError):  # most runs are no search

@@ -10,7 +10,7 @@ from benchbase.engine.workspace import Workspace
 from benchbase.experiments.bench import Bench
 from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
 from benchbase.suite.model import Benchmark
-from benchbase.tuning.trials import Outcome
+from benchbase.tuning.trials import TrialOutcome
 
 
 class Effort(Struct, frozen=True):
@@ -18,7 +18,7 @@ class Effort(Struct, frozen=True):
     budget_s: float | None
     rounds: int
     min_effect: float
-    elsewhere: list[Outcome] | None = None  # None: those of this base
+    elsewhere: list[TrialOutcome] | None = None  # None: those of this base
 
 
 class Intent(Struct, frozen=True):

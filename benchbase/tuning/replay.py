@@ -7,7 +7,7 @@ from benchbase.core.errors import BenchError
 from benchbase.core.tables import AmbiguousDecimal, Table
 from benchbase.suite.sweep import Value, as_shown
 from benchbase.tuning.space import Space
-from benchbase.tuning.trials import Outcome, Parameters, TrialStatus
+from benchbase.tuning.trials import Parameters, TrialOutcome, TrialStatus
 
 
 class Recorded:
@@ -36,7 +36,7 @@ class Recorded:
         ]
         self.space = Space(dict(zip(names, axes, strict=True)), points=points)
 
-    def evaluate(self, batch: list[Parameters]) -> list[Outcome]:
+    def evaluate(self, batch: list[Parameters]) -> list[TrialOutcome]:
         outcomes = []
         for parameters in batch:
             cost = self._costs[tuple(parameters.values())]
@@ -45,11 +45,11 @@ class Recorded:
             else:
                 status, reason = TrialStatus.OK, None
             outcomes.append(
-                Outcome(parameters, status, cost, reason, units=self._units, better="lower")
+                TrialOutcome(parameters, status, cost, reason, units=self._units, better="lower")
             )
         return outcomes
 
-    def everything(self) -> list[Outcome]:
+    def everything(self) -> list[TrialOutcome]:
         return self.evaluate([self.space.parameters(point) for point in self.space.listed or ()])
 
 

@@ -23,7 +23,7 @@ class TrialStatus(Word):
     OVER_LIMIT = "over-limit"
 
 
-class Outcome(Struct, frozen=True):
+class TrialOutcome(Struct, frozen=True):
     NEVER_SECRET = ("label",)
 
     parameters: Parameters
@@ -42,19 +42,19 @@ class Outcome(Struct, frozen=True):
         return -self.value if self.better == "higher" else self.value
 
 
-def ranked(trials: Sequence[Outcome]) -> list[Outcome]:
+def ranked(trials: Sequence[TrialOutcome]) -> list[TrialOutcome]:
     """Return the trials that may win, best first."""
     return sorted(
         (trial for trial in trials if trial.status is TrialStatus.OK), key=lambda trial: trial.cost
     )
 
 
-def with_a_cost(trials: Sequence[Outcome]) -> list[Outcome]:
+def with_a_cost(trials: Sequence[TrialOutcome]) -> list[TrialOutcome]:
     """Return the trials that may win, and those that were stopped early."""
     return [trial for trial in trials if trial.cost < math.inf]
 
 
-def observed(space: Space, trials: Sequence[Outcome]) -> list[tuple[Point, float]]:
+def observed(space: Space, trials: Sequence[TrialOutcome]) -> list[tuple[Point, float]]:
     """Return the point and the cost of each trial that lies in this space."""
     placed = ((space.point_of(trial.parameters), trial.cost) for trial in trials)
     return [(point, cost) for point, cost in placed if point is not None]
@@ -63,8 +63,8 @@ def observed(space: Space, trials: Sequence[Outcome]) -> list[tuple[Point, float
 def search_loop(
     space: Space,
     search: SearchMethod,
-    evaluate: Callable[[list[Parameters]], list[Outcome]],
-    trials: list[Outcome],
+    evaluate: Callable[[list[Parameters]], list[TrialOutcome]],
+    trials: list[TrialOutcome],
     iterations: int,
     *,
     batch: int = 1,

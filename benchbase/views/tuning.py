@@ -13,7 +13,7 @@ from benchbase.tuning.confirm import DEFAULT, STORED
 from benchbase.tuning.importance import importance
 from benchbase.tuning.parameters import Tuning
 from benchbase.tuning.suggest import Suggestion
-from benchbase.tuning.trials import Outcome, TrialStatus, ranked, with_a_cost
+from benchbase.tuning.trials import TrialOutcome, TrialStatus, ranked, with_a_cost
 from benchbase.views.cells import Cell, Tone, amount, badge, date_of, number_cell
 from benchbase.views.document import (
     Answer,
@@ -125,7 +125,7 @@ def _settings(tuning: Tuning) -> list[Code]:
     ]
 
 
-def _trials(tuning: Tuning, trials: Sequence[Outcome], title: str) -> list[Block]:
+def _trials(tuning: Tuning, trials: Sequence[TrialOutcome], title: str) -> list[Block]:
     """Return a table of trials that either all gave a result, or were all discarded."""
     numbers = {id(trial): position for position, trial in enumerate(tuning.trials, start=1)}
     are_good = trials[0].status is TrialStatus.OK

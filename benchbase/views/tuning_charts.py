@@ -7,7 +7,7 @@ from benchbase.suite.sweep import Value, as_shown
 from benchbase.tuning.confirm import DEFAULT
 from benchbase.tuning.importance import importance
 from benchbase.tuning.parameters import Tuning
-from benchbase.tuning.trials import Outcome, TrialStatus, ranked, with_a_cost
+from benchbase.tuning.trials import TrialOutcome, TrialStatus, ranked, with_a_cost
 from benchbase.views.pictures import BLUE, GREEN, GREY, ORANGE, RED, Chart, Charts, Style, Trace
 
 _MOST_TICKS = 11
@@ -27,7 +27,7 @@ def in_order(value: Value) -> tuple[bool, float, str]:
     return False, 0, value_in_words(value)
 
 
-def _leading_values(trials: Sequence[Outcome]) -> list[float | None]:
+def _leading_values(trials: Sequence[TrialOutcome]) -> list[float | None]:
     """Return for each trial the value of the one that led after it."""
     values = []
     leader = None

@@ -17,7 +17,7 @@ from benchbase.tuning.importance import importance
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import space_of
-from benchbase.tuning.trials import Outcome, TrialStatus, ranked, search_loop
+from benchbase.tuning.trials import TrialOutcome, TrialStatus, ranked, search_loop
 
 APP = """
     import argparse, os, sys, time
@@ -46,7 +46,7 @@ def search(space, method, cost, iterations, seed=0):
     trials = []
 
     def evaluate(batch):
-        return [Outcome(p, TrialStatus.OK, cost(p), better="lower") for p in batch]
+        return [TrialOutcome(p, TrialStatus.OK, cost(p), better="lower") for p in batch]
 
     search_loop(space, make_search(method, space, seed), evaluate, trials, iterations, batch=2)
     return trials
@@ -287,7 +287,7 @@ def test_the_answer_comes_first_and_is_among_the_good_trials(project):
 def test_importance_is_each_parameters_share_of_the_variance():
     space = space_of(Sweep(parameters={f"--{name}": [0, 1, 2, 3] for name in "abc"}))
     trials = search(space, "grid", lambda p: math.exp(2 * int(p["--a"]) + int(p["--b"])), 64)
-    trials.append(Outcome({"--a": "0", "--b": "0", "--c": "9"}, TrialStatus.FAILED, None))
+    trials.append(TrialOutcome({"--a": "0", "--b": "0", "--c": "9"}, TrialStatus.FAILED, None))
     assert importance(trials) == pytest.approx({"--a": 0.8, "--b": 0.2, "--c": 0}, abs=0.02)
 
 

@@ -14,7 +14,7 @@ from benchbase.site.trends import gravest_cell
 from benchbase.stats.series import Series
 from benchbase.tuning.confirm import Confirmation
 from benchbase.tuning.parameters import Tuning
-from benchbase.tuning.trials import Outcome, TrialStatus
+from benchbase.tuning.trials import TrialOutcome, TrialStatus
 from benchbase.views.benchmark_charts import step_times
 from benchbase.views.cells import Tone
 from benchbase.views.history import history_document, standing_cell
@@ -129,7 +129,9 @@ def test_steps_that_were_reported_together_are_drawn_when_they_ran():
 
 
 def test_what_did_not_beat_the_default_is_never_called_best():
-    trials = [Outcome({"--n": str(n)}, TrialStatus.OK, 90.0 + n, units="items/s") for n in range(5)]
+    trials = [
+        TrialOutcome({"--n": str(n)}, TrialStatus.OK, 90.0 + n, units="items/s") for n in range(5)
+    ]
     values = {"t5": [94.0], "default": [100.0]}
     why = "no finalist is better than the default by more than noise"
     tuning = Tuning("a", trials, trials[4], Confirmation(values, {}, "t5", 0.94, False, why))

@@ -5,7 +5,7 @@ from typing import Any
 from benchbase.suite.sweep import as_shown
 from benchbase.tuning.importance import importance
 from benchbase.tuning.parameters import Tuning
-from benchbase.tuning.trials import Outcome
+from benchbase.tuning.trials import TrialOutcome
 
 
 def tuning_shape(tuning: Tuning) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def tuning_shape(tuning: Tuning) -> dict[str, Any]:
     return {"run": tuning.run, **shape} if tuning.run else shape  # a replay has no run
 
 
-def _trial(trial: Outcome) -> dict[str, Any]:
+def _trial(trial: TrialOutcome) -> dict[str, Any]:
     return {
         "parameters": {name: as_shown(value) for name, value in trial.parameters.items()},
         "value": trial.value,

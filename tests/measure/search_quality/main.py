@@ -15,7 +15,7 @@ import numpy as np
 from benchbase.core.tables import read_table
 from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
-from benchbase.tuning.trials import Outcome, observed, search_loop
+from benchbase.tuning.trials import TrialOutcome, observed, search_loop
 from benchbase.views.pictures import Chart, Trace
 from benchbase.views.render.vega import require_image_support, save_image
 
@@ -23,14 +23,16 @@ TRIALS = 100
 WARM = "model, after 100 trials on another GPU"
 
 
-def ours(recorded: Recorded, method: str, seed: int, elsewhere: list[Outcome]) -> list[Outcome]:
-    trials: list[Outcome] = []
+def ours(
+    recorded: Recorded, method: str, seed: int, elsewhere: list[TrialOutcome]
+) -> list[TrialOutcome]:
+    trials: list[TrialOutcome] = []
     search = make_search(method, recorded.space, seed, observed(recorded.space, elsewhere))
     search_loop(recorded.space, search, recorded.evaluate, trials, TRIALS)
     return trials
 
 
-def optuna_tpe(recorded: Recorded, seed: int) -> list[Outcome]:
+def optuna_tpe(recorded: Recorded, seed: int) -> list[TrialOutcome]:
     """Search with Optuna. A combination that is not allowed, or was tried before, is no trial."""
     import optuna
 
@@ -50,7 +52,7 @@ def optuna_tpe(recorded: Recorded, seed: int) -> list[Outcome]:
     return list(tried.values())
 
 
-def curve(recorded: Recorded, trials: list[Outcome]) -> np.ndarray:
+def curve(recorded: Recorded, trials: list[TrialOutcome]) -> np.ndarray:
     optimum = min(outcome.cost for outcome in recorded.everything())
     costs = [trial.cost for trial in trials] + [math.inf] * (TRIALS - len(trials))
     return optimum / np.minimum.accumulate(costs)
