@@ -118,9 +118,9 @@ def _calibrate(
             grid,
             kinds,
             fit,
-            modelling.passes,
-            modelling.tolerance,
-            modelling.seed,
+            most_passes=modelling.passes,
+            tolerance=modelling.tolerance,
+            seed=modelling.seed,
         )
     if failed := sum(result.status is not Status.OK for _, result in results):
         context.progress.warn(f"{failed} of {len(results)} measurements failed, and are left out.")

@@ -86,5 +86,5 @@ def largest_batch(
                     seen[size] = peak
         size = batch.confirmed_batch(seen, room_mib, peak_at)
         for scope in (AUTO_BATCH, LARGEST_BATCH):
-            remember(bench, benchmark, scope, {"size": str(size)}, 1, lambda _: True)
+            remember(bench, benchmark, scope, {"size": str(size)}, 1, replaces=lambda _: True)
     return batch.Largest(benchmark.name, size, room_mib, seen)

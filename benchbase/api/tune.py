@@ -25,7 +25,7 @@ from benchbase.tuning.replay import Recorded
 from benchbase.tuning.search import make_search
 from benchbase.tuning.space import space_of
 from benchbase.tuning.suggest import Suggestion, suggest_parameters
-from benchbase.tuning.trials import Outcome, observed, ranked, search_loop
+from benchbase.tuning.trials import TrialOutcome, observed, ranked, search_loop
 
 _REPLAYED_TRIALS = 100
 _MOST_TRIALS = 10_000
@@ -115,7 +115,7 @@ def _most_trials(sweep: Sweep, budget_s: float | None) -> int:
     return sweep.iterations
 
 
-def _warm_start(tuning_options: TuneOptions) -> list[Outcome] | None:
+def _warm_start(tuning_options: TuneOptions) -> list[TrialOutcome] | None:
     """Return the trials of --warm-start, or None if it was not given."""
     if (path := tuning_options.warm_start) is None:
         return None
@@ -129,7 +129,7 @@ def replay(table: Path, tuning_options: TuneOptions) -> Tuning:
     recorded = Recorded(read_table(table, tuning_options.decimal))
     space = recorded.space
     method = tuning_options.method or "model"
-    trials: list[Outcome] = []
+    trials: list[TrialOutcome] = []
     elsewhere = observed(space, _warm_start(tuning_options) or [])
     if tuning_options.warm_start and not elsewhere:
         raise BenchError(
@@ -145,8 +145,8 @@ def replay(table: Path, tuning_options: TuneOptions) -> Tuning:
         recorded.evaluate,
         trials,
         count,
-        tuning_options.batch or 1,
-        tuning_options.tuning_budget_s,
+        batch=tuning_options.batch or 1,
+        budget_s=tuning_options.tuning_budget_s,
     )
     return Tuning(table.stem, trials, next(iter(ranked(trials)), None))
 

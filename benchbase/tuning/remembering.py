@@ -10,7 +10,7 @@ from benchbase.engine.workspace import Workspace
 from benchbase.experiments.bench import Bench
 from benchbase.store.tuned import LARGEST_BATCH, PARAMETERS, Tuned, TunedStore
 from benchbase.suite.model import Benchmark
-from benchbase.tuning.trials import Outcome
+from benchbase.tuning.trials import TrialOutcome
 
 
 class Effort(Struct, frozen=True):
@@ -18,11 +18,11 @@ class Effort(Struct, frozen=True):
     budget_s: float | None
     rounds: int
     min_effect: float
-    elsewhere: list[Outcome] | None = None  # None: those of this base
+    elsewhere: list[TrialOutcome] | None = None  # None: those of this base
 
 
 def on_bench(bench: Bench) -> Workspace:
-    """The workspace with the hardware that trials run on, which under Slurm is not this machine's."""
+    """Return the workspace with the trials' hardware, which under Slurm is not this machine's."""
     return replace(
         bench.workspace, hardware=replace(bench.workspace.hardware, machine=bench.machine)
     )
@@ -34,12 +34,16 @@ def remember(
     scope: str,
     settings: dict[str, Any],
     gain: float,
+    *,
     replaces: Callable[[Tuned], bool],
 ) -> bool:
+    """Offer settings to the store, and tell whether it took them.
+
+    `replaces` says whether an entry that is there already may give way.
+    """
     workspace = on_bench(bench)
-    context = context_of(
-        workspace, benchmark, settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
-    )
+    varied = settings if scope in (PARAMETERS, LARGEST_BATCH) else ()
+    context = context_of(workspace, benchmark, varied)
     identity = (benchmark.name, scope, bench.machine.describe(), code_key(workspace, benchmark))
     entry = Tuned(*identity, context, settings, gain, bench.path.name, time.time())
     return TunedStore(workspace).offer(entry, replaces)

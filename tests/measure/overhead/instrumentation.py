@@ -21,7 +21,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from benchbase.core.embedded import PACKAGE
+from benchbase.core.embedded import PACKAGE, ROOT
 from benchbase.stats.intervals import mean_interval
 
 HERE = Path(__file__).resolve().parent
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 def launches(scratch: Path, env: dict[str, str]) -> dict[str, Launch]:
     code, suite = scratch / "training", scratch / "suite.json"
-    shutil.copytree(HERE.parent / "training", code)
+    shutil.copytree(ROOT / "benchmarks" / "training", code)
     shutil.copy(HERE / "turns.py", code)
     (code / "in_turns.py").write_text("import turns\n" + (code / "main.py").read_text())
     entry = {"definition": str(code), "main": "in_turns.py", "argv": {"--seconds": 600}}
@@ -69,7 +69,7 @@ def launches(scratch: Path, env: dict[str, str]) -> dict[str, Launch]:
 
 
 def one_round(ways: dict[str, Launch], referee: socket.socket, turns: int) -> dict[str, Step]:
-    """The mean step of one launch of each."""
+    """Launch each way once, and return its mean step."""
     taken = defaultdict(list)
     with ExitStack() as stack:
         lines = {}
@@ -85,8 +85,8 @@ def one_round(ways: dict[str, Launch], referee: socket.socket, turns: int) -> di
                 lines[name].write(b"!")
                 taken[name].append(json.loads(lines[name].readline()))
     steps = {}
-    for name, own in taken.items():
-        count, seconds, faults = map(sum, zip(*own[WARM_UP_TURNS:], strict=True))
+    for name, reports in taken.items():
+        count, seconds, faults = map(sum, zip(*reports[WARM_UP_TURNS:], strict=True))
         steps[name] = Step(seconds / count, faults / count)
     return steps
 
