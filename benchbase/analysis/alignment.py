@@ -1,74 +1,49 @@
 """Runs put on one footing, so that only what the benchmarks did can differ between them."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
 from benchbase.analysis.joining import joined
 from benchbase.analysis.metrics import Metric
-from benchbase.analysis.snapshots import Snapshot
+from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.records import replace
 from benchbase.metrics.units import converted
 
-_CALIBRATING_RUNS = 10
-_WORTH_CORRECTING = 0.005
-
 
 def aligned(runs: Sequence[Snapshot]) -> list[Snapshot]:
-    """In the units of the last, and with the first release's runs as they would be measured now."""
-    runs = joined(runs)
-    series: dict[tuple[str, str, str], dict[int, Metric]] = defaultdict(dict)
-    for position, run in enumerate(runs):
+    """Return the runs joined, and with each metric in the units that its last run has."""
+    copies = joined(runs)
+    having: dict[tuple[str, str, str], list[Snapshot]] = defaultdict(list)
+    for run in copies:
         for name, measured in run.benchmarks.items():
             workload = repr(measured.workload)
-            for metric, found in measured.metrics.items():
-                series[name, workload, metric][position] = found
-    result = [replace(run, benchmarks=dict(run.benchmarks)) for run in runs]
-    for (name, _, metric), members in series.items():
-        multiple, last = _multiple_of_lever(list(members.values())), members[max(members)]
-        for position, found in members.items():
-            if (changed := _in_units_of(last, _corrected(found, multiple))) is not found:
-                measured = result[position].benchmarks[name]
-                total = measured.total
-                if total and found.value and found is measured.headline:
-                    total *= changed.value / found.value
-                result[position].benchmarks[name] = replace(
-                    measured, metrics={**measured.metrics, metric: changed}, total=total
-                )
-    return result
+            for metric_name in measured.metrics:
+                having[name, workload, metric_name].append(run)
+    for (name, _, metric_name), members in having.items():
+        last = members[-1].benchmarks[name].metrics[metric_name]
+        for run in members:
+            measured = run.benchmarks[name]
+            if in_other_units := _in_units_of(last, measured.metrics[metric_name]):
+                run.benchmarks[name] = _with_metric(measured, metric_name, in_other_units)
+    return copies
 
 
-def _multiple_of_lever(members: list[Metric]) -> float | None:
-    """That release stored neither the work of a step nor our own start-up. Later runs tell both."""
-    if not any(metric.by_first_release for metric in members):
-        return None
-    later = [metric for metric in members if not metric.by_first_release and metric.rough]
-    multiples = [
-        (value - rough) / lever
-        for metric in sorted(later, key=lambda metric: metric.when)[:_CALIBRATING_RUNS]
-        for value, (rough, lever) in zip(metric.values, metric.rough, strict=True)
-        if lever > _WORTH_CORRECTING * value
-    ]
-    return statistics.median(multiples) if multiples else None
-
-
-def _corrected(metric: Metric, multiple: float | None) -> Metric:
-    if multiple is None or not (metric.by_first_release and metric.rough) or metric.value <= 0:
-        return metric
-    values = [max(rough + multiple * lever, rough / 10) for rough, lever in metric.rough]
-    correction = sum(values) / sum(metric.values)
-    if abs(correction - 1) < _WORTH_CORRECTING:
-        return metric
-    return replace(metric, values=values, correction=metric.correction * correction)
-
-
-def _in_units_of(last: Metric, metric: Metric) -> Metric:
+def _in_units_of(last: Metric, metric: Metric) -> Metric | None:
+    """Convert a metric whose program printed other units. Return None to leave it as it is."""
     if metric.units == last.units or not (metric.units_as_printed and last.units_as_printed):
-        return metric
+        return None
     values = metric.values
     if metric.units and last.units:
-        found = [converted(value, metric.units, last.units) for value in values]
-        values = [value for value in found if value is not None]
+        conversions = [converted(value, metric.units, last.units) for value in values]
+        values = [value for value in conversions if value is not None]
     if len(values) < len(metric.values):
-        return metric
+        return None
     return replace(metric, values=values, units=last.units, better=last.better)
+
+
+def _with_metric(measured: Measured, name: str, metric: Metric) -> Measured:
+    """Replace a metric. If it is the headline, the total is scaled with it."""
+    total = measured.total
+    if total and measured.value and name == measured.workload.metric:
+        total *= metric.value / measured.value
+    return replace(measured, metrics={**measured.metrics, name: metric}, total=total)

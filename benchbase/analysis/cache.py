@@ -18,15 +18,18 @@ from benchbase.store.manifest import State
 from benchbase.store.runs import is_in_the_future
 
 # Raise it when a change to reading or judging runs could alter what is kept.
-_FORMAT = 12
+_FORMAT = 13
 Kept = TypeVar("Kept")
 
 
 def version_of(path: Path) -> str:
-    """It changes whenever what is read from that run could."""
-    files = (entry for entry in os.scandir(path) if entry.name.endswith((".data", ".json")))
-    versions = sorted((entry.name, (s := entry.stat()).st_size, s.st_ctime_ns) for entry in files)
-    return digest([_FORMAT, VERSION, versions])
+    """Return a digest that changes whenever what is read from that run could."""
+    versions = []
+    for entry in os.scandir(path):
+        if entry.name.endswith((".data", ".json")):
+            status = entry.stat()
+            versions.append((entry.name, status.st_size, status.st_ctime_ns))
+    return digest([_FORMAT, VERSION, sorted(versions)])
 
 
 def cached(
@@ -35,9 +38,13 @@ def cached(
     kind: type[Kept],
     reduce: Callable[[Summary], Kept],
     read: Callable[[Path], Summary] = summarize,
+    *,
     may_write: bool = True,
 ) -> Kept:
-    """`cache` is used only where its parent, the base, exists; it can always be deleted."""
+    """Return what `reduce` makes of a run, from the cache if the run has not changed since.
+
+    `cache` is used only where its parent, the base, exists. It can always be deleted.
+    """
     key = version_of(path)
     file = cache / "summaries" / f"{digest([str(path), kind.__name__])}.json"
     with suppress(OSError, msgspec.DecodeError):
@@ -45,7 +52,8 @@ def cached(
         if cached_key == key:
             return msgspec.json.decode(content, type=kind)
     summary = read(path)
-    run, kept = summary.stored, reduce(summary)
+    run = summary.stored
+    kept = reduce(summary)
     is_lasting = run.state is not State.RUNNING and not is_in_the_future(run.started)
     if may_write and cache.parent.is_dir() and is_lasting:
         with suppress(OSError):

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from benchbase.analysis.changes import Change
 from benchbase.analysis.gate import Checklist, Item, Kind
 from benchbase.analysis.peers import LARGE_LOSS, LEAST_SUSPECT
-from benchbase.analysis.places import SlowerAlone, loss_in
+from benchbase.analysis.places import SlowerAlone
+from benchbase.core.direction import loss_in
 from benchbase.core.text import percent
 from benchbase.core.verdicts import Verdict
 
@@ -18,9 +19,8 @@ def check_change(
     """Tick off one benchmark's metrics. `required` names those that its baseline gates on."""
 
     def item(metric: str) -> Item:
-        return Item(
-            benchmark, None if metric == change.metric and not change.is_missing else metric
-        )
+        stands_for_all = metric == change.metric and not change.is_missing
+        return Item(benchmark) if stands_for_all else Item(benchmark, metric)
 
     required = dict.fromkeys(required)
     for metric in required:

@@ -8,13 +8,14 @@ from benchbase.analysis.differences import changed_values
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.pairing import Levelled, levelled
 from benchbase.analysis.places import SlowerAlone, slower_alone, values_by_place
+from benchbase.core.direction import as_speed, is_a_gain, sign_of
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Reason, Verdict
 from benchbase.stats import ratios
 
 PRACTICAL_REPEATS = 20
-# Changes that are shown even while undecided: in a metric that gates, and in another.
-_NOTABLE, _NOTABLE_ASIDE = 1.2, 1.5
+_NOTABLE = 1.2  # a change that is shown even while it is undecided
+_NOTABLE_ASIDE = 1.5  # the same, in a metric that does not gate
 _FIRST_REPEATS = 5
 _LIFT = 3  # times the largest value
 _MOVED = (Verdict.BETTER, Verdict.WORSE)
@@ -42,8 +43,8 @@ class Change(Struct, frozen=True):
 
     @property
     def speed(self) -> float | None:
-        """Above 1 is better, whichever way the metric points."""
-        return 1 / self.ratio if self.ratio and self.better == "lower" else self.ratio
+        """The ratio as a multiple of the base's speed. Above 1 is better for any metric."""
+        return as_speed(self.ratio, self.better) if self.ratio else self.ratio
 
     @property
     def bound(self) -> float | None:
@@ -73,7 +74,9 @@ class Change(Struct, frozen=True):
     @property
     def failing_metrics(self) -> list[str]:
         return [
-            name for name, one in self.metrics.items() if one.gates and one.verdict is Verdict.WORSE
+            name
+            for name, change in self.metrics.items()
+            if change.gates and change.verdict is Verdict.WORSE
         ]
 
     @property
@@ -95,8 +98,9 @@ class Question(Struct, frozen=True):
 def answer(
     questions: Sequence[Question], alpha: float, one_side_will_do: bool = False
 ) -> list[Change]:
-    """`alpha` is the chance of any false alarm among them."""
-    changes, trials = {}, {}
+    """Return a change for each question. `alpha` is the chance of any false alarm among them."""
+    changes = {}
+    trials = {}
     for position, question in enumerate(questions):
         if settled := _without_a_test(question):
             changes[position] = settled
@@ -123,8 +127,8 @@ def plausible_speeds(
     ratio: float, interval: tuple[float, float], better: str
 ) -> tuple[float, float, float]:
     """Return a ratio of values and its interval as the least, likeliest and most speed."""
-    low, high = interval
-    return (low, ratio, high) if better == "higher" else (1 / high, 1 / ratio, 1 / low)
+    slowest, fastest = sorted(as_speed(end, better) for end in interval)
+    return slowest, as_speed(ratio, better), fastest
 
 
 def _places_that_fell(question: Question, change: Change, places: int) -> list[SlowerAlone]:
@@ -137,11 +141,12 @@ def incomparable(code: Reason, reason: str) -> Change:
     return Change(Verdict.NOT_COMPARABLE, code, reason)
 
 
-def only_in(is_new: bool) -> Change:
+def only_in(*, is_new: bool) -> Change:
     return incomparable(Reason.NO_RESULT, f"it is only in the {'new' if is_new else 'base'} run")
 
 
 def described(change: Change, old: Metric | None, new: Metric | None) -> Change:
+    """Add the two sides' values to a change, with the metric's units and direction."""
     if (known := new or old) is None:
         return change
     base, now = (metric.value if metric else None for metric in (old, new))
@@ -156,6 +161,7 @@ def _has_a_ratio(question: Question) -> bool:
 
 
 def _without_a_test(question: Question) -> Change | None:
+    """Return the change if no test is needed or possible, and otherwise None."""
     old, new = question.old, question.new
     kinds = ({"units": metric.units, "better": metric.better} for metric in (old, new))
     if changed := changed_values(*kinds):
@@ -167,9 +173,10 @@ def _without_a_test(question: Question) -> Change | None:
         return Change(Verdict.SAME)
     if new.is_impossible or old.is_impossible:
         return incomparable(Reason.NO_RATIO, "a time of zero or below was not measured")
-    rose, fell = min(new.values) > max(old.values), max(new.values) < min(old.values)
+    rose = min(new.values) > max(old.values)
+    fell = max(new.values) < min(old.values)
     if (rose or fell) and (min(old.values) > 0) != (min(new.values) > 0):
-        verdict = Verdict.BETTER if rose == (new.better == "higher") else Verdict.WORSE
+        verdict = Verdict.BETTER if is_a_gain(new.value - old.value, new.better) else Verdict.WORSE
         return Change(verdict, Reason.NO_RATIO, "it crossed zero, so there is no ratio")
     return None
 
@@ -185,8 +192,9 @@ class _Trial(NamedTuple):
 
 
 def _trial(question: Question, one_side_will_do: bool) -> _Trial | None:
-    """Return None if nothing tells the noise."""
-    old, new, min_effect = question.old, question.new, question.min_effect
+    """Set up a question's test. Return None if nothing tells the noise."""
+    old, new = question.old, question.new
+    min_effect = question.min_effect
     if _has_a_ratio(question):
         values = levelled(old, new, question.earlier)
     else:
@@ -203,7 +211,9 @@ def _trial(question: Question, one_side_will_do: bool) -> _Trial | None:
     test = ratios.log_ratio(values.old, values.new, noise)
     if test is None:
         return None
-    return _Trial(test, values, noise, min_effect, (test.mean < 0) == (new.better == "higher"))
+    # A ratio of exactly one counts as a rise.
+    looks_worse = not is_a_gain(test.mean or 1, new.better)
+    return _Trial(test, values, noise, min_effect, looks_worse)
 
 
 def _with_one_job(question: Question) -> Change:
@@ -218,7 +228,8 @@ def _with_one_job(question: Question) -> Change:
 
 
 def _tested(question: Question, trial: _Trial, alpha: float) -> Change:
-    old, new, test, noise = question.old, question.new, trial.test, trial.noise
+    old, new = question.old, question.new
+    test, noise = trial.test, trial.noise
     verdict = ratios.decide(test, alpha, trial.min_effect, new.better)
     plausible = plausible_speeds(math.exp(test.mean), test.interval(0.05), new.better)
     if not _has_a_ratio(question):
@@ -235,12 +246,7 @@ def _tested(question: Question, trial: _Trial, alpha: float) -> Change:
     )
     if verdict is not Verdict.INCONCLUSIVE:
         return change
-    repeats = None
-    if new.gates:
-        values = trial.values
-        jobs = ratios.jobs_to_decide(values.old, values.new, noise, alpha, trial.min_effect)
-        in_a_repeat = question.jobs_at_once * len(values.new) / len(new.values)
-        repeats = math.ceil(jobs / in_a_repeat) if jobs else None
+    repeats = _repeats_to_decide(question, trial, alpha) if new.gates else None
     advice = "`bench ab` measures in pairs, which cancels drift"
     if repeats and repeats <= PRACTICAL_REPEATS:
         advice = f"about {repeats} repeats a side would decide it"
@@ -250,19 +256,26 @@ def _tested(question: Question, trial: _Trial, alpha: float) -> Change:
     return replace(change, reason_code=Reason.NOISE, reason=reason, repeats_needed=repeats)
 
 
+def _repeats_to_decide(question: Question, trial: _Trial, alpha: float) -> int | None:
+    values = trial.values
+    jobs = ratios.jobs_to_decide(values.old, values.new, trial.noise, alpha, trial.min_effect)
+    in_a_repeat = question.jobs_at_once * len(values.new) / len(question.new.values)
+    return math.ceil(jobs / in_a_repeat) if jobs else None
+
+
 def _lost_everything(question: Question) -> bool:
     """Tell whether a count such as errors rose from zero as never before, or a score fell to zero."""
     old, new = question.old, question.new
     if min(old.values + new.values) < 0:
         return False
-    if new.better == "higher":
+    if sign_of(new.better) > 0:
         return new.value == 0
     earlier = (run.value for runs in question.earlier for run in runs)
     return old.value == 0 and new.value > 2 * max(earlier, default=0)
 
 
 def ruled_out(bound: float) -> str:
-    """Rounded up, so that it stays true."""
+    """Say how large a change is ruled out. It is rounded up, so that it stays true."""
     if bound >= 1:
         return "too noisy to tell"
     percent = math.ceil(1000 * bound) / 10 if bound < 0.03 else math.ceil(100 * bound)

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchbase.analysis.alignment import aligned
 from benchbase.analysis.change_gate import check_change
 from benchbase.analysis.changes import Change, Question, answer, described, incomparable, only_in
-from benchbase.analysis.differences import changed_circumstances, changed_values
+from benchbase.analysis.differences import changed_values
 from benchbase.analysis.gate import Checklist, Device, Gate, Item, Kind, Objection
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.pairing import on_shared_places
@@ -23,6 +23,7 @@ from benchbase.stats.ratios import FAMILY_ALPHA, SIDE_ALPHA
 from benchbase.store.profiles import load_profile
 
 _RECENT_RUNS = 30
+_MOST_NAMED = 5
 _OF_PEERS = (Kind.SLOW, Kind.UNDECIDED)
 
 
@@ -35,16 +36,14 @@ class Comparison(Struct, frozen=True):
 
     @property
     def profiles(self) -> dict[str, Shift]:
-        runs = [Path(run.path) for run in (self.base, self.new)]
-        return {
-            name: shift
-            for name, change in self.benchmarks.items()
-            if (
-                shift := shift_between(
-                    load_profile(runs[0], name), load_profile(runs[1], name), change
-                )
-            )
-        }
+        """Where the time went instead, for each benchmark that both runs profiled."""
+        shifts = {}
+        for name, change in self.benchmarks.items():
+            base_profile = load_profile(Path(self.base.path), name)
+            new_profile = load_profile(Path(self.new.path), name)
+            if shift := shift_between(base_profile, new_profile, change):
+                shifts[name] = shift
+        return shifts
 
     @property
     def regressions(self) -> list[str]:
@@ -52,9 +51,12 @@ class Comparison(Struct, frozen=True):
 
     @property
     def counted(self) -> list[str]:
-        """Those that both runs passed, and that have a ratio."""
-        changes, base = self.benchmarks.items(), self.base.benchmarks
-        return [name for name, change in changes if change.ratio and base[name].status is Status.OK]
+        """The benchmarks that both runs passed, and that have a ratio."""
+        return [
+            name
+            for name, change in self.benchmarks.items()
+            if change.ratio and self.base.benchmarks[name].status is Status.OK
+        ]
 
     @property
     def left_out(self) -> list[str]:
@@ -63,7 +65,7 @@ class Comparison(Struct, frozen=True):
 
     @property
     def overall(self) -> float | None:
-        """Above 1 is faster, whichever way each metric points."""
+        """The mean speed of the new run over the base's. Above 1 is faster."""
         return self.speed_over(weights_of(self.new, self.counted))
 
     def speed_over(self, weights: dict[str, float]) -> float | None:
@@ -77,14 +79,16 @@ def weights_of(run: Snapshot, names: Sequence[str]) -> dict[str, float]:
 
 
 def shared_weights(comparisons: Sequence[Comparison]) -> dict[str, float]:
-    """Of the benchmarks that count in all of them."""
+    """Return the weights of the benchmarks that count in every comparison."""
     everywhere = set.intersection(*(set(comparison.counted) for comparison in comparisons))
-    return weights_of(comparisons[0].base, [n for n in comparisons[0].counted if n in everywhere])
+    return weights_of(
+        comparisons[0].base, [name for name in comparisons[0].counted if name in everywhere]
+    )
 
 
 def score_over(run: Snapshot, weights: dict[str, float]) -> float | None:
-    measured = ((run.benchmarks[name], weight) for name, weight in weights.items())
-    return score_of((one.total, one.better, weight) for one, weight in measured)
+    results = run.benchmarks
+    return score_of((results[name].total, results[name].better, weights[name]) for name in weights)
 
 
 def compare_with_first(
@@ -93,9 +97,13 @@ def compare_with_first(
     min_effect: float,
     allow_missing: Sequence[str] = (),
 ) -> list[Comparison]:
-    """`known` holds other runs, oldest first. Noise is learnt from those that came before."""
+    """Compare each later run with the first of `runs`.
+
+    `known` holds other runs, oldest first. Noise is learnt from those that came before.
+    """
     everything = aligned([*known, *runs])
-    known, (base, *others) = everything[: len(known)], everything[len(known) :]
+    base, *others = everything[len(known) :]
+    known = everything[: len(known)]
     comparisons = []
     for new in others:
         earlier = [run for run in known if run.started < max(base.started, new.started)]
@@ -110,7 +118,7 @@ def compare(
     min_effect: float,
     allow_missing: Sequence[str] = (),
 ) -> Comparison:
-    """Of runs that are aligned already."""
+    """Compare two runs that are aligned already."""
     changes = changes_between(base, new, earlier, min_effect)
     gate = _gate(base, new, changes, allow_missing)
     return Comparison(base, new, changes, differences(base, new), gate)
@@ -125,7 +133,10 @@ def changes_between(
     one_side_will_do: bool = False,
     gate_alpha: float = FAMILY_ALPHA,
 ) -> dict[str, Change]:
-    """Of runs that are aligned already. With `one_side_will_do`, one job has the other side's noise."""
+    """Return each benchmark's change between two runs that are aligned already.
+
+    With `one_side_will_do`, a single job is taken to have the noise of the other side's jobs.
+    """
     changes: dict[str, Change] = {}
     questions: dict[tuple[str, str], Question] = {}
     answers: dict[str, dict[str, Change]] = defaultdict(dict)
@@ -133,38 +144,49 @@ def changes_between(
     for name in names:
         old, now = base.benchmarks.get(name), new.benchmarks.get(name)
         if settled := _without_a_test(old, now):
-            changes[name] = described(
-                settled, *(side.headline if side else None for side in (old, now))
-            )
+            headlines = (side.headline if side else None for side in (old, now))
+            changes[name] = described(settled, *headlines)
         elif old and now:
             history = _like_runs(name, new, earlier)
-            for key in {**now.metrics, **old.metrics}:
-                before, after = old.metrics.get(key), now.metrics.get(key)
+            for metric_name in {**now.metrics, **old.metrics}:
+                before, after = old.metrics.get(metric_name), now.metrics.get(metric_name)
                 if not (before and after):
-                    answers[name][key] = described(only_in(after is not None), before, after)
+                    unpaired = only_in(is_new=after is not None)
+                    answers[name][metric_name] = described(unpaired, before, after)
                     continue
                 before, after = on_shared_places(before, after, _follows_nodes(base, new))
                 after = after.judged_with(before)
-                questions[name, key] = Question(
+                questions[name, metric_name] = Question(
                     before,
                     after,
                     min_effect=after.least_change(min_effect),
-                    earlier=[_like_metrics(key, after, runs) for runs in history],
+                    earlier=[_like_metrics(metric_name, after, runs) for runs in history],
                     jobs_at_once=now.jobs_at_once,
                 )
-    # What is only shown has its own share of false alarms, so that it costs the gate no power.
+    for (name, metric_name), change in _answered(questions, gate_alpha, one_side_will_do).items():
+        answers[name][metric_name] = change
+    for name, by_metric in answers.items():
+        changes[name] = _under_the_headline(by_metric, base.benchmarks[name], new.benchmarks[name])
+    return {name: changes[name] for name in names}
+
+
+def _answered(
+    questions: dict[tuple[str, str], Question], gate_alpha: float, one_side_will_do: bool
+) -> dict[tuple[str, str], Change]:
+    """Answer the questions in two families, so that what is only shown costs the gate no power."""
+    answers: dict[tuple[str, str], Change] = {}
     for gates, alpha in ((True, gate_alpha), (False, SIDE_ALPHA)):
         family = {key: asked for key, asked in questions.items() if asked.new.gates == gates}
-        for (name, key), change in zip(
-            family, answer(list(family.values()), alpha, one_side_will_do), strict=True
-        ):
-            answers[name][key] = change
-    for name, by_metric in answers.items():
-        old, now = base.benchmarks[name], new.benchmarks[name]
-        headline = now.workload["metric"]
-        headline = headline if headline in old.metrics else old.workload["metric"]
-        changes[name] = replace(by_metric.pop(headline), metrics=by_metric, metric=headline)
-    return {name: changes[name] for name in names}
+        changes = answer(list(family.values()), alpha, one_side_will_do)
+        answers.update(zip(family, changes, strict=True))
+    return answers
+
+
+def _under_the_headline(by_metric: dict[str, Change], old: Measured, now: Measured) -> Change:
+    """Return the headline's change, holding those of the other metrics."""
+    headline = now.workload.metric if now.workload.metric in old.metrics else old.workload.metric
+    others = {name: change for name, change in by_metric.items() if name != headline}
+    return replace(by_metric[headline], metrics=others, metric=headline)
 
 
 def _follows_nodes(base: Snapshot, new: Snapshot) -> bool:
@@ -174,15 +196,20 @@ def _follows_nodes(base: Snapshot, new: Snapshot) -> bool:
 def _gate(
     base: Snapshot, new: Snapshot, changes: dict[str, Change], allow_missing: Sequence[str]
 ) -> Gate:
-    """The new run must pass its own gate too. A node that was slow in both has not regressed."""
+    """Return the gate of a comparison, in which the new run must also pass its own.
+
+    A node that was slow in both runs has not regressed.
+    """
     checklist = Checklist(allow_missing)
     for name in base.benchmarks:
         checklist.require(Item(name), "is in the baseline, but was not run")
-    known = {node for measured in base.benchmarks.values() for node, _ in _places_of(measured)}
+    known_nodes = {
+        node for measured in base.benchmarks.values() for node, _ in _places_of(measured)
+    }
     of_new = [
         reason
         for reason in new.objections
-        if reason.kind not in _OF_PEERS or reason.node not in known
+        if reason.kind not in _OF_PEERS or reason.node not in known_nodes
     ]
     explained = {reason.benchmark for reason in of_new}
     for name, now in new.benchmarks.items():
@@ -196,12 +223,7 @@ def _gate(
             checklist.excuse(Item(name))  # each of its metrics is required in its stead
             check_change(checklist, name, old.gating, change)
             checklist.add(_lost_places(name, old, now, _follows_nodes(base, new), of_new))
-            is_one_kind = len({*old.hosts.values()}) <= 1 and len({*now.hosts.values()}) <= 1
-            if is_one_kind and now.jobs_at_once != old.jobs_at_once:
-                message = (
-                    f"ran {now.jobs_at_once} at once, where the baseline ran {old.jobs_at_once}"
-                )
-                checklist.object_to(Item(name), Kind.NOT_COMPARABLE, message)
+            checklist.add(_unlike_in_method(name, old, now))
         elif name in explained or old.status is now.status is Status.SKIPPED:
             checklist.excuse(Item(name))
         elif now.status is Status.SKIPPED:
@@ -212,6 +234,18 @@ def _gate(
     if base.damage:
         checklist.object_to(Item(), Kind.UNTESTED, f"{base.name} has lost its manifest")
     return checklist.close(if_empty="nothing could be compared")
+
+
+def _unlike_in_method(name: str, old: Measured, now: Measured) -> list[Objection]:
+    """Return what keeps two values of one workload from standing for the same thing."""
+    objections = []
+    is_one_kind = all(len(set(side.hosts.values())) <= 1 for side in (old, now))
+    if is_one_kind and now.jobs_at_once != old.jobs_at_once:
+        message = f"ran {now.jobs_at_once} at once, where the baseline ran {old.jobs_at_once}"
+        objections.append(Objection(Kind.NOT_COMPARABLE, message, name))
+    for metric, why in old.measured_otherwise(now).items():
+        objections.append(Objection(Kind.NOT_COMPARABLE, f"differs: {why}", name, metric))
+    return objections
 
 
 def threshold_objections(name: str, measured: Measured) -> list[Objection]:
@@ -245,8 +279,9 @@ def _lost_places(
 
 
 def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None:
+    """Return the change of a benchmark whose values cannot be compared, or None if they can."""
     if old is None or now is None:
-        return only_in(now is not None)
+        return only_in(is_new=now is not None)
     if now.status not in (Status.OK, Status.SKIPPED) and old.status is Status.OK:
         return Change(Verdict.WORSE, Reason.NEWLY_FAILS, f"it newly fails: {now.problem}")
     if not old.values or now.status is not Status.OK:
@@ -259,13 +294,21 @@ def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None
 
 
 def changed_workload(old: Measured, now: Measured) -> list[str]:
-    """Sizes are known only from a result. Units belong to each metric, and are compared there."""
+    """Return a line for each difference in arguments or sizes.
+
+    Sizes are known only from a result. Units belong to each metric, and are compared there.
+    """
     keys = ("arguments", "sizes") if old.values and now.values else ("arguments",)
-    return changed_values(*({key: side.workload[key] for key in keys} for side in (old, now)))
+    return changed_values(
+        *({key: getattr(side.workload, key) for key in keys} for side in (old, now))
+    )
 
 
 def _like_runs(name: str, new: Snapshot, earlier: Sequence[Snapshot]) -> list[list[Measured]]:
-    """Like runs, by their software: a step across a change of it is a result, not noise."""
+    """Return the recent results of the same series, grouped by their software.
+
+    A step across a change of software is a result, and not noise.
+    """
     key = new.series_key(name)
     alike = (
         run.benchmarks[name]
@@ -277,7 +320,7 @@ def _like_runs(name: str, new: Snapshot, earlier: Sequence[Snapshot]) -> list[li
     by_software = defaultdict(list)
     for measured in reversed(list(islice(alike, _RECENT_RUNS))):
         context = measured.context
-        same = (measured.software, context["code"]["hash"], context["settings"], context["tuned"])
+        same = (measured.software, context.code.hash, context.settings, context.tuned)
         by_software[repr(same)].append(measured)
     return list(by_software.values())
 
@@ -292,18 +335,26 @@ def _like_metrics(key: str, like: Metric, runs: list[Measured]) -> list[Metric]:
 
 
 def differences(base: Snapshot, new: Snapshot) -> list[str]:
-    """In all that could bear on a result. What holds for all benchmarks is said once."""
-    shared = [name for name in base.benchmarks if name in new.benchmarks]
+    """Return a line for each difference that could bear on a result.
+
+    A line that does not hold for every benchmark names those for which it does.
+    """
     ran = [
-        n for n in shared if "skipped" not in (base.benchmarks[n].status, new.benchmarks[n].status)
+        name
+        for name, old in base.benchmarks.items()
+        if name in new.benchmarks
+        and Status.SKIPPED not in (old.status, new.benchmarks[name].status)
     ]
     affected = defaultdict(list)
     for name in ran:
-        for line in changed_circumstances(base.circumstances(name), new.circumstances(name)):
+        for line in new.differences_from(base, name):
             affected[line].append(name)
     return [
-        line
-        if len(names) == len(ran)
-        else f"{line} ({', '.join(names[:5])}{', ...' * (len(names) > 5)})"
+        line if len(names) == len(ran) else f"{line} ({_first_few(names)})"
         for line, names in affected.items()
     ]
+
+
+def _first_few(names: list[str]) -> str:
+    shown = ", ".join(names[:_MOST_NAMED])
+    return f"{shown}, ..." if len(names) > _MOST_NAMED else shown

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from benchbase.core.direction import is_a_gain
 from benchbase.core.hostlists import matches
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct
@@ -40,9 +41,11 @@ class UnusableLimit(ValueError):
 
 
 def limits_for(expected: Expected, node: NodeType) -> Expected | None:
-    """The first of `by_node` that fits wins over the rest. None if that leaves no limit."""
-    own: Expected = next((one for one in expected.get("by_node") or () if _fits(one, node)), {})
-    merged = {k: v for layer in (expected, own) for k, v in layer.items() if v is not None}
+    """Return a node's limits, or None if it has none. The first item of `by_node` that fits wins."""
+    fitting = (item for item in expected.get("by_node") or () if _fits(item, node))
+    merged = {}
+    for layer in (expected, next(fitting, {})):
+        merged.update({key: value for key, value in layer.items() if value is not None})
     return merged if merged.keys() & {"min", "max", "ref"} else None
 
 
@@ -57,9 +60,9 @@ def _fits(wanted: Expected, node: NodeType) -> bool:
 
 
 def _describes(words: str, hardware: str) -> bool:
-    """Whole words only, so that A10 is not A100."""
-    found = re.search(rf"(?<![a-z\d]){re.escape(words)}(?![a-z\d])", hardware)
-    return bool(found) or fnmatchcase(hardware, words)
+    """Say whether hardware matches a glob, or has these as whole words, so that A10 is not A100."""
+    match = re.search(rf"(?<![a-z\d]){re.escape(words)}(?![a-z\d])", hardware)
+    return bool(match) or fnmatchcase(hardware, words)
 
 
 def metric_meant(tests: Mapping[str, str], named: Collection[str], limits: Expected) -> str:
@@ -88,9 +91,13 @@ def miss_of(
     value: float,
     units: str,
     better: Better | None,
+    *,
     units_may_vary: bool = False,
 ) -> Miss | None:
-    """The miss is in the value's units. With `units_may_vary`, they are whatever was printed."""
+    """Return how a value misses its limits, in the value's units, or None if it does not.
+
+    With `units_may_vary`, those units are whatever its program printed.
+    """
     if units_may_vary and not limits.get("units") and parse_unit(units).is_scaled:
         raise UnusableLimit(
             f"printed {metric} in {units}, but its limit has no units and the next number may "
@@ -101,9 +108,9 @@ def miss_of(
         number, its_units = limits.get(key), limits.get("units")
         if number is None or not (units and its_units) or units == its_units:
             return number
-        if (found := converted(number, its_units, units)) is None:
+        if (in_our_units := converted(number, its_units, units)) is None:
             raise UnusableLimit(f"has {metric} in {units}, but its expectation is in {its_units}")
-        return found
+        return in_our_units
 
     low, high, reference = map(stated, ("min", "max", "ref"))
     if outside := breach(value, low, high):
@@ -114,11 +121,10 @@ def miss_of(
     tolerance = limits.get("tolerance", _USUAL_TOLERANCE)
     room = abs(reference) * tolerance
     # Rounded, so that a value which is exactly at its limit passes.
-    low, high = (float(f"{reference + side * room:.14g}") for side in (-1, 1))
-    outside = breach(
-        value, None if better == "lower" else low, None if better == "higher" else high
-    )
-    if not outside:
+    low = float(f"{reference - room:.14g}")
+    high = float(f"{reference + room:.14g}")
+    outside = breach(value, low, high)
+    if not outside or (better and is_a_gain(value - reference, better)):
         return None
     message = f"has {metric} {outside}, which is within {tolerance * 100:g}% of {reference:g}"
     return Miss(metric, value, low if value < low else high, reference, units, message)

@@ -2,21 +2,22 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
 from benchbase.analysis.alignment import aligned
-from benchbase.analysis.differences import changed_circumstances, changed_values
+from benchbase.analysis.differences import changed_values
 from benchbase.analysis.peers import fallen_behind
-from benchbase.analysis.snapshots import Snapshot
+from benchbase.analysis.snapshots import Measured, Snapshot
+from benchbase.core.direction import is_a_gain, worst_of
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
 from benchbase.core.tables import Table
 from benchbase.core.verdicts import Verdict
 from benchbase.metrics.units import direction_of, parse_unit
-from benchbase.stats.changes import Shift, find_changes
+from benchbase.stats.changes import Changes, Shift, find_changes
 
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y")
 _AROUND_A_STEP = 5  # runs on each side
@@ -46,21 +47,20 @@ class Timeline(Struct, frozen=True):
     gates: bool = True
     times: list[float] = []  # of the runs, if all have one
     failed: list[int] = []  # runs in which a job failed, which may have a value all the same
-    corrected: list[int] = []  # for what the first release did not measure
     metrics: "dict[str, Timeline]" = {}  # others that have a direction
     nodes: "dict[str, Timeline]" = {}  # with --each-node: the headline of each one's slowest GPU
     moved_nodes: list[str] = []  # that changed more than their peers did, the most first
 
 
 def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Timeline]:
-    """One series for each benchmark, hardware and workload. The latest has the plain name."""
+    """Return a series for each benchmark, hardware and workload. The latest has the plain name."""
     members: dict[str, list[Snapshot]] = defaultdict(list)
     benchmark_of: dict[str, str] = {}
     latest: dict[tuple[str, str, str], str] = {}
     never_passed: dict[str, list[Snapshot]] = {}  # with what it was last run with
     for run in aligned([run for run in runs if not run.request.is_a_second_look]):
         for name, measured in run.benchmarks.items():
-            setting = (name, run.hardware, repr(measured.workload["arguments"]))
+            setting = (name, run.hardware, repr(measured.workload.arguments))
             if measured.values:
                 latest[setting] = run.series_key(name)
                 benchmark_of[latest[setting]] = name
@@ -82,49 +82,64 @@ def history_of_runs(runs: Sequence[Snapshot], min_effect: float) -> dict[str, Ti
 
 
 def _series(name: str, runs: list[Snapshot], min_effect: float) -> Timeline:
-    first = runs[0].benchmarks[name]
-    others = dict.fromkeys(key for run in runs for key in run.benchmarks[name].other_metrics)
-    sizes = [f"{key}={value}" for key, value in first.workload["sizes"].items()]
-    at_once = [f"({first.jobs_at_once} jobs at once)"] if first.jobs_at_once > 1 else []
-    if first.values:
-        headline = _of_metric(name, first.workload["metric"], runs, min_effect, 1)
+    results = [run.benchmarks[name] for run in runs]
+    if results[0].values:
+        headline = _of_metric(name, results[0].workload.metric, runs, min_effect, family=1)
     else:
-        headline = _timeline(name, runs, [None] * len(runs), "", None, min_effect, 1)
+        headline = _timeline(name, runs, [None] * len(runs), least_change=min_effect)
+    others = dict.fromkeys(key for measured in results for key in measured.other_metrics)
     nodes = _of_nodes(name, runs, min_effect)
     return replace(
         headline,
         benchmark=name,
-        failed=[at for at, run in enumerate(runs) if run.benchmarks[name].status.is_failure],
+        failed=[index for index, measured in enumerate(results) if measured.status.is_failure],
         hardware=runs[0].hardware,
-        arguments=" ".join([*first.workload["arguments"], *sizes, *at_once]),
+        arguments=_workload_in_words(results[0]),
         metrics={key: _of_metric(name, key, runs, min_effect, len(others)) for key in others},
         nodes=nodes,
         moved_nodes=_moved_nodes(nodes),
     )
 
 
+def _workload_in_words(measured: Measured) -> str:
+    words = list(measured.workload.arguments)
+    words += [f"{key}={value}" for key, value in measured.workload.sizes.items()]
+    if measured.jobs_at_once > 1:
+        words.append(f"({measured.jobs_at_once} jobs at once)")
+    return " ".join(words)
+
+
 def _of_nodes(name: str, runs: list[Snapshot], min_effect: float) -> dict[str, Timeline]:
-    """Also from runs in which another node failed."""
-    found = [
-        (at, column)
-        for at, run in enumerate(runs)
-        for column in run.benchmarks[name].columns
-        if run.request.each_node
-        and column.own_name == run.benchmarks[name].workload["metric"]
-        and not column.is_of_pairs
-    ]
-    if not found:
+    """Return the headline of each node's slowest GPU, also from runs in which another node failed."""
+    columns = []
+    for index, run in enumerate(runs):
+        measured = run.benchmarks[name]
+        for column in measured.columns:
+            is_the_headline = column.own_name == measured.workload.metric
+            if run.request.each_node and is_the_headline and not column.is_of_pairs:
+                columns.append((index, column))
+    if not columns:
         return {}
-    last = found[-1][1]
-    slowest = min if last.better == "higher" else max
-    values: dict[str, list[float | None]] = defaultdict(lambda: [None] * len(runs))
-    for at, column in found:
-        for sample in column.samples if column.units == last.units else ():
-            own = values[sample.node]
-            own[at] = slowest(level for level in (own[at], sample.level) if level is not None)
+    _, last = columns[-1]
+    by_node: dict[str, list[float | None]] = defaultdict(lambda: [None] * len(runs))
+    for index, column in columns:
+        if column.units != last.units:
+            continue
+        for sample in column.samples:
+            values = by_node[sample.node]
+            levels = (level for level in (values[index], sample.level) if level is not None)
+            values[index] = worst_of(levels, last.better)
     return {
-        node: _timeline(name, runs, values[node], last.units, last.better, min_effect, len(values))
-        for node in sorted(values, key=natural_order)
+        node: _timeline(
+            name,
+            runs,
+            by_node[node],
+            units=last.units,
+            better=last.better,
+            least_change=min_effect,
+            family=len(by_node),
+        )
+        for node in sorted(by_node, key=natural_order)
     }
 
 
@@ -132,7 +147,7 @@ def _moved_nodes(nodes: dict[str, Timeline]) -> list[str]:
     """Hold each node that changed, or whose last runs stand out, to how its peers moved then."""
     moving_at = defaultdict(set)
     for node, series in nodes.items():
-        for index in (*(change.index for change in series.changes), *series.unconfirmed):
+        for index in [change.index for change in series.changes] + series.unconfirmed:
             moving_at[index].add(node)
     sizes: dict[str, float] = {}
     for index, moving in moving_at.items():
@@ -158,71 +173,87 @@ def _step_at(series: Timeline, index: int) -> float | None:
 def _of_metric(
     name: str, key: str, runs: list[Snapshot], min_effect: float, family: int
 ) -> Timeline:
-    """`family` series share one chance of a false change."""
+    """Return one metric's series. It is one of `family` that share the chance of a false change."""
     metrics = [run.benchmarks[name].metrics.get(key) for run in runs]
     last = next(metric for metric in reversed(metrics) if metric)
-    values = [m.value if m and m.units == last.units else None for m in metrics]
-    least = last.least_change(min_effect)
-    return replace(
-        _timeline(name, runs, values, last.units, last.better, least, family),
-        gates=last.gates,
-        corrected=[at for at, metric in enumerate(metrics) if metric and metric.correction != 1],
+    values = [metric.value if metric and metric.units == last.units else None for metric in metrics]
+    timeline = _timeline(
+        name,
+        runs,
+        values,
+        units=last.units,
+        better=last.better,
+        least_change=last.least_change(min_effect),
+        family=family,
     )
+    return replace(timeline, gates=last.gates)
 
 
 def _timeline(
     name: str,
     runs: list[Snapshot],
     values: list[float | None],
-    units: str,
-    better: str | None,
+    *,
     least_change: float,
-    family: int,
+    units: str = "",
+    better: str | None = None,
+    family: int = 1,
 ) -> Timeline:
-    found = find_changes(values, least_change, family)
-    steps = []
-    for change in found.changes:
-        previous = next(
-            i
-            for i in reversed(range(change.index))
-            if values[i] is not None and i not in found.outliers
-        )
-        around = (runs[i].circumstances(name) for i in (previous, change.index))
-        steps.append(
-            LastingChange(
-                change.index,
-                runs[change.index].name,
-                change.after / change.before if change.before else None,
-                change.before,
-                change.after,
-                _verdict(change, better),
-                changed_circumstances(*around),
-            )
-        )
+    detected = find_changes(values, least_change, family)
+
+    def differences_at(index: int) -> list[str]:
+        previous = index - 1
+        while values[previous] is None or previous in detected.outliers:
+            previous -= 1
+        return runs[index].differences_from(runs[previous], name)
+
+    names = [run.name for run in runs]
     return Timeline(
-        [run.name for run in runs],
-        values,
-        steps,
-        found.outliers,
-        found.unconfirmed,
-        units,
+        runs=names,
+        values=values,
+        changes=_lasting_changes(detected, names, better, differences_at),
+        outliers=detected.outliers,
+        unconfirmed=detected.unconfirmed,
+        units=units,
         better=better,
         times=[run.started for run in runs],
     )
 
 
+def _lasting_changes(
+    detected: Changes,
+    runs: list[str],
+    better: str | None,
+    differences_at: Callable[[int], list[str]],
+) -> list[LastingChange]:
+    return [
+        LastingChange(
+            index=change.index,
+            run=runs[change.index],
+            ratio=change.after / change.before if change.before else None,
+            before=change.before,
+            after=change.after,
+            verdict=_verdict(change, better),
+            differences=differences_at(change.index),
+        )
+        for change in detected.changes
+    ]
+
+
 def _verdict(change: Shift, better: str | None) -> Verdict | None:
-    is_better = (change.after > change.before) == (better == "higher")
-    return None if better is None else Verdict.BETTER if is_better else Verdict.WORSE
+    if better is None:
+        return None
+    return Verdict.BETTER if is_a_gain(change.after - change.before, better) else Verdict.WORSE
 
 
 def _times(names: Sequence[str]) -> list[float]:
-    """Of runs that are named by their dates, if just one way to read those puts them in order."""
+    """Return the times of runs named by their dates, if just one reading puts those in order."""
     readings = set()
     for spelling in _DATES:
         with suppress(ValueError):
             times = [_time(name, spelling) for name in names]
-            readings |= {tuple(times)} if times == sorted(times) else set()
+            if times == sorted(times):
+                readings.add(tuple(times))
     return list(readings.pop()) if len(readings) == 1 else []
 
 
@@ -233,7 +264,10 @@ def _time(name: str, spelling: str) -> float:
 
 
 def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Timeline], list[str]]:
-    """The first column names the runs. Also returns the columns left out for holding text."""
+    """Return a series for each column of numbers, and the titles of the columns that hold text.
+
+    The first column names the runs.
+    """
     columns = range(1, len(table.header))
     numeric = [column for column in columns if table.is_numeric(column)]
     if not numeric:
@@ -246,35 +280,28 @@ def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Timelin
     names = table.texts(0)
     times = _times(names)
     notes = [column for column in columns if column not in numeric]
+
+    def notes_in(row: int) -> dict[str, str]:
+        return {table.header[column]: table.rows[row][column] for column in notes}
+
+    def differences_at(row: int) -> list[str]:
+        return changed_values(notes_in(row - 1), notes_in(row))
+
     series = {}
     for column in numeric:
         values = table.numbers(column)
-        found, units = find_changes(values, min_effect), table.stated_units(column)
-        units = units if parse_unit(units).nature else ""  # as in `latency (p99)`
+        detected = find_changes(values, min_effect)
+        units = table.stated_units(column)
+        if not parse_unit(units).nature:  # as in `latency (p99)`
+            units = ""
         better = direction_of(table.header[column], units) if units else None
-        steps = []
-        for change in found.changes:
-            rows = table.rows[change.index - 1 : change.index + 1]
-            around = ({table.header[note]: row[note] for note in notes} for row in rows)
-            ratio = change.after / change.before if change.before else None
-            steps.append(
-                LastingChange(
-                    change.index,
-                    names[change.index],
-                    ratio,
-                    change.before,
-                    change.after,
-                    _verdict(change, better),
-                    changed_values(*around),
-                )
-            )
         series[table.header[column]] = Timeline(
-            names,
-            values,
-            steps,
-            found.outliers,
-            found.unconfirmed,
-            units,
+            runs=names,
+            values=values,
+            changes=_lasting_changes(detected, names, better, differences_at),
+            outliers=detected.outliers,
+            unconfirmed=detected.unconfirmed,
+            units=units,
             better=better,
             times=times,
         )

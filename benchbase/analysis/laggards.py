@@ -1,13 +1,13 @@
 """The nodes, GPUs or jobs of a run that fall short of their peers, as a report names them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from benchbase.analysis.fleet.evidence import Charge, Ground
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.analysis.peers import LARGE_LOSS, could_fall_short, hold_to_peers
-from benchbase.analysis.places import Place, as_speeds, place_name, whole_nodes
+from benchbase.analysis.places import Place, place_name, whole_nodes
 from benchbase.analysis.results import BenchmarkResult, Laggard
+from benchbase.core.direction import as_speeds
 
 
 def lagging_places(judged: Judged) -> dict[str, list[Laggard]]:
@@ -21,7 +21,9 @@ def lagging_places(judged: Judged) -> dict[str, list[Laggard]]:
     places: dict[str, set[Place]] = defaultdict(set)
     for column in judged.fleet.columns:
         if column.benchmark in worst:
-            places[column.benchmark].update((each.node, each.device) for each in column.samples)
+            places[column.benchmark].update(
+                (sample.node, sample.device) for sample in column.samples
+            )
     return {name: _named(charges, places[name]) for name, charges in worst.items()}
 
 
@@ -46,19 +48,17 @@ def _named(charges: dict[Place, Charge], places: set[Place]) -> list[Laggard]:
 
 
 def lagging_jobs(result: BenchmarkResult) -> list[Laggard]:
-    """Where all jobs ran in one place they are each other's peers, and only a wide gap counts."""
+    """Return the jobs that are far behind the others, if all ran in one place."""
     jobs = [job for job in result.jobs if job.value is not None]
     places = {(job.stored.host, job.stored.device, job.stored.peer) for job in jobs}
     if result.estimate is None or len(places) != 1 or min(result.values) <= 0:
         return []
-    speeds: Sequence[list[float]] = [
-        [speed] for speed in as_speeds(result.values, result.estimate.better or "higher")
-    ]
+    speeds = [[speed] for speed in as_speeds(result.values, result.estimate.better)]
     if not could_fall_short(speeds, LARGE_LOSS):
         return []
     ranking = hold_to_peers(speeds, tests=1, least_bad=LARGE_LOSS)
     return [
-        Laggard(f"job {jobs[position].stored.id}", result.values[position], share)
-        for position, _, share, *_ in ranking.shortfalls
-        if share >= LARGE_LOSS
+        Laggard(f"job {jobs[short.position].stored.id}", result.values[short.position], short.share)
+        for short in ranking.shortfalls
+        if short.share >= LARGE_LOSS
     ]

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
 from benchbase.analysis.curves import Point, points_to_judge
 from benchbase.analysis.device_use import device_metrics
@@ -11,9 +10,10 @@ from benchbase.analysis.gate import Device
 from benchbase.analysis.results import BenchmarkResult, JobResult
 from benchbase.core.errors import suggest
 from benchbase.core.records import Struct, replace
-from benchbase.core.verdicts import Status
+from benchbase.core.stored_entry import StoredEntry
 from benchbase.metrics.units import Better
-from benchbase.metrics.values import declared_rules
+from benchbase.metrics.values import Detail
+from benchbase.store.upgrade import records_work_and_start_up
 
 # For what nobody asked about, such as CPU time, which moves a little with almost anything.
 _LEAST_SIDE_EFFECT = 0.05
@@ -29,9 +29,8 @@ class Metric(Struct, frozen=True):
     threshold: float | None = None
     is_time: bool = False
     units_as_printed: bool = False  # so they may differ from one run to the next
-    by_first_release: bool = False
-    rough: Sequence[Sequence[float]] = ()  # a `Rough` for each job, where it applies
-    correction: float = 1  # a factor that is already in the values
+    depends_on: Detail | None = None
+    lacks_details: bool = False  # its jobs recorded no Detail, so it may be off if one matters
     origins: Sequence[Origin] = ()  # of the values, if it gates and each job ran on one node
     identity: str = ""  # a test's full name, where the metric's is short for it
     point: Point | None = None  # until its curve is cut into stretches
@@ -46,9 +45,15 @@ class Metric(Struct, frozen=True):
         return self.is_time and self.value <= 0
 
     def judged_with(self, other: "Metric") -> "Metric":
-        """Either side may be the one whose entry has the threshold."""
+        """Return this metric with the gate and the threshold that either side's entry gives it."""
         threshold = other.threshold if self.threshold is None else self.threshold
         return replace(self, gates=self.gates or other.gates, threshold=threshold)
+
+    def unshared_detail(self, other: "Metric") -> Detail | None:
+        """Return what one of the two values depends on, and the other was measured without."""
+        if self.lacks_details == other.lacks_details or (self.depends_on and other.depends_on):
+            return None
+        return other.depends_on if self.lacks_details else self.depends_on
 
     def least_change(self, min_effect: float) -> float:
         if self.threshold is not None:
@@ -57,67 +62,60 @@ class Metric(Struct, frozen=True):
         return min_effect if is_asked_for else max(min_effect, _LEAST_SIDE_EFFECT)
 
 
-def _thresholds(entry: dict[str, Any]) -> dict[str, float]:
-    """An older suite may have used the key for something else."""
-    given = entry["thresholds"] if isinstance(entry.get("thresholds"), dict) else {}
-    return {name: share for name, share in given.items() if type(share) is float and share >= 0}
-
-
-def printed_units(entry: dict[str, Any], name: str) -> bool:
-    """Tell whether a metric is in whatever units its program printed, which may change."""
-    rule = declared_rules(entry).get(name)
-    return rule is not None and not rule.get("units") and not rule.get("given")
-
-
 def gating_names(result: BenchmarkResult) -> dict[str, None]:
-    """The metrics that somebody asked for, in order."""
-    entry, good = result.stored.entry, (job for job in result.jobs if job.status is Status.OK)
-    read = sorted(set[str]().union(*(job.values.gating for job in good)))
-    return dict.fromkeys([result.headline, *declared_rules(entry), *_thresholds(entry), *read])
+    """Return the metrics that somebody asked for, in order."""
+    entry = result.stored.entry
+    of_reader = {name for job in result.good_jobs for name in job.values.gating}
+    return dict.fromkeys([result.headline, *entry.rules, *entry.thresholds, *sorted(of_reader)])
 
 
 def directed_metrics(result: BenchmarkResult, when: float = 0) -> dict[str, Metric]:
     """Return every metric in which higher or lower is better, with the points of its curves."""
-    good = [job for job in result.jobs if job.status is Status.OK]
+    good = result.good_jobs
     if not good or not result.estimate:
         return {}
-    rules, thresholds = declared_rules(result.stored.entry), _thresholds(result.stored.entry)
-    if "value" in thresholds and not good[0].values.headline_is_arbitrary:
-        thresholds[result.headline] = thresholds["value"]
-    by_trial, gating = _by_trial(good, result), gating_names(result)
+    rules = result.stored.entry.rules
+    thresholds = _thresholds(result, good[0])
+    by_trial = _by_trial(good, result)
+    gating = gating_names(result)
     origins = _origins(good)
+    lacks_details = not (good[0].tally.reading or records_work_and_start_up(good[0].tally.end))
     metrics = {}
     for name, estimate in result.metrics.items():
         if estimate.better is None:
             continue
         having = [position for position, job in enumerate(good) if name in job.values.metrics]
         measures = [good[position].values.metrics[name] for position in having]
-        values = [measure.value for measure in measures] or by_trial[name]
-        rough = [measure.rough for measure in measures if measure.rough is not None]
-        threshold = thresholds.get(name)
-        if name in good[0].values.gating and good[0].values.headline_is_arbitrary:
-            threshold = thresholds.get(name, thresholds.get("value"))
+        has_origins = origins and name in gating
         metrics[name] = Metric(
-            values,
-            estimate.units,
-            estimate.better,
-            when,
+            values=[measure.value for measure in measures] or by_trial[name],
+            units=estimate.units,
+            better=estimate.better,
+            when=when,
             gates=name in gating,
-            threshold=threshold,
+            threshold=thresholds.get(name),
             is_time=any(measure.nature == "time" for measure in measures),
             units_as_printed=name in rules and not rules[name].get("units"),
-            by_first_release="start_up" not in good[0].tally.end and not good[0].tally.reading,
-            rough=rough if len(rough) == len(values) else (),
-            origins=[origins[position] for position in having]
-            if origins and name in gating
-            else (),
+            depends_on=next(filter(None, (measure.depends_on for measure in measures)), None),
+            lacks_details=lacks_details,
+            origins=[origins[position] for position in having] if has_origins else (),
             identity=measures[0].identity if measures else "",
         )
     return metrics | _points(good, origins, thresholds, when, taken=metrics)
 
 
+def _thresholds(result: BenchmarkResult, job: JobResult) -> dict[str, float]:
+    """Return the entry's thresholds, with that of `value` also under the names that it stands for."""
+    thresholds = result.stored.entry.thresholds
+    if "value" not in thresholds:
+        return thresholds
+    if job.values.headline_is_arbitrary:
+        return dict.fromkeys(job.values.gating, thresholds["value"]) | thresholds
+    return thresholds | {result.headline: thresholds["value"]}
+
+
 def _origins(good: list[JobResult]) -> list[Origin]:
-    """A job on several nodes is of no one place."""
+    """Return where each job ran, or nothing if any ran on several nodes and so in no one place."""
     if any(len(job.nodes) > 1 for job in good):
         return []
     return [(job.stored.host, job.stored.device, job.stored.repeat) for job in good]
@@ -152,23 +150,27 @@ def _points(
 
 
 def _by_trial(good: list[JobResult], result: BenchmarkResult) -> dict[str, list[float]]:
-    """A report sums energy over a whole run, which more repeats would make look worse."""
-    trials, values = defaultdict(list), defaultdict(list)
+    """Return what the GPUs report, with one value for each trial.
+
+    A report sums energy over a whole run, which more repeats would make look worse.
+    """
+    trials = defaultdict(list)
     for job in good:
         if job.tally.devices:
             trials[job.stored.trial].append(job)
+    values = defaultdict(list)
     for jobs in trials.values():
         for name, estimate in device_metrics(jobs, result.estimate).items():
             values[name].append(estimate.value)
     return values
 
 
-def unusable_thresholds(entry: dict[str, Any], directed: Iterable[str]) -> dict[str, str]:
+def unusable_thresholds(entry: StoredEntry, directed: Iterable[str]) -> dict[str, str]:
     """Return the names under `thresholds` that no metric has, each with what is wrong."""
-    known = ["value", *directed, *declared_rules(entry)]
+    known = ["value", *directed, *entry.rules]
     return {
         name: "checks nothing: no such metric has a direction. "
         f"Declare it under metrics.{suggest(name, known)}"
-        for name in _thresholds(entry)
+        for name in entry.thresholds
         if name not in known
     }

@@ -8,7 +8,7 @@ from benchbase.stats.series import Moments
 
 
 def _trimmed(samples: Moments) -> tuple[int, float, float]:
-    """Count, mean and deviation, less the lowest and highest sample if there are five or more."""
+    """Return count, mean and deviation, without the two extremes if there are five or more."""
     count, total, squares = samples.count, samples.total, samples.squares
     if count >= 5:
         count -= 2
@@ -51,12 +51,14 @@ def of_benchmark(jobs: list[JobResult]) -> dict[str, float | None]:
 def of_run(benchmarks: list[BenchmarkResult]) -> dict[str, float | None]:
     terms = []
     for benchmark in benchmarks:
-        entry = benchmark.stored.entry
-        if benchmark.milabench["n"] and entry.get("enabled", True) and "weight" in entry:
+        if benchmark.milabench["n"] and benchmark.stored.entry.counts_in_milabench_score:
             terms.append((benchmark.weight, math.log1p(max(0, benchmark.milabench["score"] or 0))))
     weights = sum(weight for weight, _ in terms)
-    files, failed = (sum(b.milabench[key] or 0 for b in benchmarks) for key in ("n", "fail"))
+    files = sum(benchmark.milabench["n"] or 0 for benchmark in benchmarks)
+    failed = sum(benchmark.milabench["fail"] or 0 for benchmark in benchmarks)
     return {
-        "score": math.exp(sum(w * term for w, term in terms) / weights) if weights else -1.0,
+        "score": math.exp(sum(weight * term for weight, term in terms) / weights)
+        if weights
+        else -1.0,
         "failure_rate": failed / max(files, 1),
     }

@@ -11,7 +11,8 @@ from benchbase.analysis.results import JobResult, OfPeak
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import PEAK_UNITS, Device
 from benchbase.core.records import Struct
-from benchbase.core.text import number
+from benchbase.core.stored_entry import StoredEntry
+from benchbase.core.text import first_and_count, number
 from benchbase.metrics.units import converted
 from benchbase.store.runs import StoredRun
 
@@ -34,31 +35,29 @@ class _Share(Struct, frozen=True):
     unknown: str | None = None  # why its GPUs have no peak
 
 
-def of_peak(run: StoredRun, entry: dict[str, Any], good: list[JobResult]) -> OfPeak | None:
-    """None unless the entry asks for it and its jobs had GPUs."""
+def of_peak(run: StoredRun, entry: StoredEntry, good: list[JobResult]) -> OfPeak | None:
+    """Return the jobs' share of their GPUs' peak, or None unless it is asked for and they had GPUs."""
     wanted = _wanted(entry.get("of_peak"))
     if not wanted or not good or not all(_devices(run, job) for job in good):
         return None
     try:
-        found = [_share(run, job, wanted) for job in good]
+        shares = [_share(run, job, wanted) for job in good]
     except BenchError as error:  # in the site's table
-        found = [_Share(doubt=f"has no share of peak: {str(error).rstrip('.')}")] * len(good)
-    by_job, doubts = {}, defaultdict(list)
-    for job, one in zip(good, found, strict=True):
-        if one.share is not None:
-            by_job[job.stored.id] = one.share
-        if one.doubt:
-            doubts[one.doubt].append(_who(run, job))
+        shares = [_Share(doubt=f"has no share of peak: {str(error).rstrip('.')}")] * len(good)
+    by_job = {}
+    doubts = defaultdict(list)
+    for job, of_job in zip(good, shares, strict=True):
+        if of_job.share is not None:
+            by_job[job.stored.id] = of_job.share
+        if of_job.doubt:
+            doubts[of_job.doubt].append(_who(run, job))
     return OfPeak(
         wanted.of,
         share=fmean(by_job.values()) if len(by_job) == len(good) else None,
         by_job=by_job,
         doubted=sum(map(len, doubts.values())),
-        warnings=[
-            f"{who[0]}{f' and {len(who) - 1} more' if who[1:] else ''} {doubt}"
-            for doubt, who in doubts.items()
-        ],
-        unknown=next(filter(None, (one.unknown for one in found)), None),
+        warnings=[f"{first_and_count(who)} {doubt}" for doubt, who in doubts.items()],
+        unknown=next(filter(None, (of_job.unknown for of_job in shares)), None),
         impossible=[
             f"{job} reached {share:.0%} of the {wanted.of} peak, which cannot be true"
             for job, share in by_job.items()
@@ -68,7 +67,7 @@ def of_peak(run: StoredRun, entry: dict[str, Any], good: list[JobResult]) -> OfP
 
 
 def _wanted(stored: Any) -> _Wanted | None:
-    """An older suite may have used the key for something else."""
+    """Read an entry's `of_peak`. Return None if its suite uses the key for something else."""
     with suppress(msgspec.ValidationError):
         if (wanted := msgspec.convert(stored, _Wanted)).of in PEAK_UNITS:
             return wanted
@@ -76,9 +75,11 @@ def _wanted(stored: Any) -> _Wanted | None:
 
 
 def _devices(run: StoredRun, job: JobResult) -> list[Device]:
-    own = job.tally.config.get("devices")
+    given = job.tally.config.get("devices")
     devices = run.machine_of(job.stored).devices
-    return [device for device in devices if device.index in own] if isinstance(own, list) else []
+    return (
+        [device for device in devices if device.index in given] if isinstance(given, list) else []
+    )
 
 
 def _who(run: StoredRun, job: JobResult) -> str:
@@ -90,11 +91,15 @@ def _who(run: StoredRun, job: JobResult) -> str:
 def _share(run: StoredRun, job: JobResult, wanted: _Wanted) -> _Share:
     from benchbase.analysis.peaks import peaks_of
 
-    kind, units, name = wanted.of, PEAK_UNITS[wanted.of], wanted.metric or job.values.headline
+    kind = wanted.of
+    units = PEAK_UNITS[kind]
+    name = wanted.metric or job.values.headline
     measure = job.values.metrics.get(name)
     if measure is None or (value := converted(measure.value, measure.units, units)) is None:
         return _Share(doubt=f"has no share of peak: it gave no '{name}' in {units}")
-    nominal, least, devices = 0.0, 0.0, _devices(run, job)
+    devices = _devices(run, job)
+    nominal = 0.0
+    least = 0.0  # that healthy devices reach
     for device in devices:
         peaks = peaks_of(device)
         if peaks is None or kind not in peaks.nominal:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from benchbase.analysis.gate import Device
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.peers import Fall, fallen_behind
+from benchbase.core.direction import as_speeds, loss_in, value_ratio
 from benchbase.core.records import Struct
 
 Place = tuple[str, Device]  # a node, and one of its GPUs or None
-_SLOWEST = 1e-9  # stands in for a speed of zero
 
 
 class SlowerAlone(Struct, frozen=True):
@@ -27,7 +27,7 @@ class SlowerAlone(Struct, frozen=True):
 
 
 def place_name(node: str, device: Device) -> str:
-    return f"{node} {'' if device is None else f'GPU {device}'}".strip()
+    return node if device is None else f"{node} GPU {device}".strip()
 
 
 def values_by_place(metric: Metric) -> dict[Place, list[float]]:
@@ -36,13 +36,6 @@ def values_by_place(metric: Metric) -> dict[Place, list[float]]:
     for (node, device, _), value in zip(metric.origins, metric.values, strict=False):
         by_place[node, device].append(value)
     return by_place
-
-
-def as_speeds(values: Iterable[float], better: str) -> list[float]:
-    """A time of zero or less is a failure, like a rate of zero."""
-    if better == "higher":
-        return list(values)
-    return [1 / value if value > 0 else 0 for value in values]
 
 
 def whole_nodes(chosen: Iterable[Place], every: Iterable[Place]) -> set[str]:
@@ -55,7 +48,8 @@ def whole_nodes(chosen: Iterable[Place], every: Iterable[Place]) -> set[str]:
 
 def slower_alone(old: Metric, new: Metric, least_change: float, tests: int) -> list[SlowerAlone]:
     """Find the places that lost more than the others did between two runs. The worst is first."""
-    before, multiples = values_by_place(old), {}
+    before = values_by_place(old)
+    multiples = {}
     for place, values in values_by_place(new).items():
         earlier = as_speeds(before.get(place, ()), new.better)
         if earlier and min(earlier) > 0:
@@ -68,11 +62,6 @@ def slower_alone(old: Metric, new: Metric, least_change: float, tests: int) -> l
     return _by_node_if_whole(falls, multiples, new.better)
 
 
-def loss_in(change: float, better: str) -> float:
-    """Return the share of its speed that a metric loses when it gets worse by this share."""
-    return change if better == "higher" else change / (1 + change)
-
-
 def _by_node_if_whole(
     falls: Sequence[Fall[Place]], places: Iterable[Place], better: str
 ) -> list[SlowerAlone]:
@@ -83,7 +72,7 @@ def _by_node_if_whole(
         grouped[(node, None) if node in nodes else fall.place].append(fall)
 
     def as_ratio(speed: float) -> float:
-        return speed if better == "higher" else 1 / max(speed, _SLOWEST)
+        return value_ratio(speed, better)
 
     return [
         SlowerAlone(

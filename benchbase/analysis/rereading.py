@@ -4,12 +4,12 @@ Without this, every mended rule would put a step into the histories that span an
 """
 
 from pathlib import Path
-from typing import Any
 
 from benchbase.core import limits
 from benchbase.core.errors import BenchError
 from benchbase.core.files import read_text
 from benchbase.core.secrets import MASK, Secrets
+from benchbase.core.stored_entry import StoredEntry
 from benchbase.core.verdicts import JobVerdict, Reason, failed
 from benchbase.envs.stamps import file_digest
 from benchbase.metrics import rules, sources
@@ -17,7 +17,6 @@ from benchbase.metrics.readers import find_reader
 from benchbase.metrics.readers.parsing import Failed
 from benchbase.metrics.reading import Reading, as_jobs
 from benchbase.metrics.tally import Tally
-from benchbase.metrics.values import declared_rules
 from benchbase.store.events import read_events, secrets_of_job
 from benchbase.store.request import Kind
 from benchbase.store.runs import StoredJob, StoredRun
@@ -38,7 +37,7 @@ def read_again(run: StoredRun, job: StoredJob, tally: Tally) -> JobVerdict | Non
             return failed(Reason.BAD_METRIC, f"gave no usable result: {error}")
         except (sources.RuleError, BenchError, OSError, LookupError, ValueError):
             tally.mark_sizes_as_partial()
-    for name, stored_rule in declared_rules(entry).items():
+    for name, stored_rule in entry.rules.items():
         if name not in tally.outdated_rules:
             continue
         try:
@@ -54,7 +53,7 @@ def read_again(run: StoredRun, job: StoredJob, tally: Tally) -> JobVerdict | Non
     return None
 
 
-def _reading(run: StoredRun, job: StoredJob, tally: Tally, entry: dict[str, Any]) -> Reading:
+def _reading(run: StoredRun, job: StoredJob, tally: Tally, entry: StoredEntry) -> Reading:
     settings = ReaderSettings.model_validate(entry["reader"])
     if run.request.kind is Kind.IMPORT:  # its jobs share one file
         text = read_text(job.data.with_name(f"{job.benchmark}.0.stdout"), limits.CSV_FILE_BYTES)

@@ -35,22 +35,28 @@ class JobResult(Struct, frozen=True):
 
     @property
     def value(self) -> float | None:
-        """Only a job that succeeded has one."""
+        """The value of its headline. Only a job that succeeded has one."""
         return self.values.value.value if self.status is Status.OK and self.values.value else None
 
     @property
     def variables(self) -> dict[str, str] | None:
-        """Those that it inherited and that affect speed. None where they were not recorded."""
-        found = self.tally.start.get("variables")
-        return found if isinstance(found, dict) else None
+        """The inherited variables that affect speed, or None if they were not recorded."""
+        recorded = self.tally.start.get("variables")
+        return recorded if isinstance(recorded, dict) else None
 
     @property
     def nodes(self) -> list[str]:
-        """Every one that it ran on, in the order of their ranks."""
-        hosts = (host for _, host in sorted(self.tally.hosts_by_rank.items()))
-        return list(dict.fromkeys(hosts)) or list(
-            filter(None, [self.stored.host, self.stored.peer])
-        )
+        """Every node that it ran on, in the order of their ranks."""
+        hosts_by_rank = self.tally.hosts_by_rank
+        if hosts_by_rank:
+            return list(dict.fromkeys(hosts_by_rank[rank] for rank in sorted(hosts_by_rank)))
+        return [node for node in (self.stored.host, self.stored.peer) if node]
+
+    @property
+    def what_happened(self) -> str:
+        """Its id and the message of its verdict, with the cause if that is known."""
+        text = f"{self.stored.id} {self.verdict.message}"
+        return f"{text}: {self.verdict.cause}" if self.verdict.cause else text
 
     @property
     def log(self) -> Path:
@@ -130,6 +136,10 @@ class BenchmarkResult(Struct, frozen=True):
         return [job.value for job in self.jobs if job.value is not None]
 
     @property
+    def good_jobs(self) -> list[JobResult]:
+        return [job for job in self.jobs if job.status is Status.OK]
+
+    @property
     def counted_jobs(self) -> list[JobResult]:
         return [job for job in self.jobs if job.status is not Status.SKIPPED]
 
@@ -140,11 +150,9 @@ class BenchmarkResult(Struct, frozen=True):
     @property
     def problem(self) -> str | None:
         """The first thing that went wrong."""
-        failures = (
-            ": ".join(filter(None, [f"{job.stored.id} {job.verdict.message}", job.verdict.cause]))
-            for job in self.failures
-        )
-        return next(iter([*failures, *self.missed]), None)
+        if failures := self.failures:
+            return failures[0].what_happened
+        return self.missed[0] if self.missed else None
 
     @property
     def was_set_up(self) -> bool:
@@ -157,22 +165,22 @@ class BenchmarkResult(Struct, frozen=True):
 
     @property
     def curves(self) -> dict[str, Curve]:
-        """Each point is the mean over the good jobs."""
-        good = (job for job in self.jobs if job.status is Status.OK)
-        kinds: dict[str, Curve] = {}
-        found: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for name, curve in (item for job in good for item in job.tally.curves.items()):
-            if kinds.setdefault(name, curve).units == curve.units:
-                for x, y in curve.points:
-                    found[name][x].append(y)
+        """Its curves, in which each point is the mean over the good jobs."""
+        first_seen: dict[str, Curve] = {}
+        heights: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for job in self.good_jobs:
+            for name, curve in job.tally.curves.items():
+                if first_seen.setdefault(name, curve).units == curve.units:
+                    for x, y in curve.points:
+                        heights[name][x].append(y)
         return {
-            name: replace(curve, points=[(x, fmean(ys)) for x, ys in sorted(found[name].items())])
-            for name, curve in kinds.items()
+            name: replace(curve, points=[(x, fmean(ys)) for x, ys in sorted(heights[name].items())])
+            for name, curve in first_seen.items()
         }
 
     @property
     def samples(self) -> int:
-        return sum(job.values.samples for job in self.jobs if job.status is Status.OK)
+        return sum(job.values.samples for job in self.good_jobs)
 
 
 class Summary(Struct, frozen=True):
@@ -201,4 +209,4 @@ class Summary(Struct, frozen=True):
 
     @property
     def skipped(self) -> list[str]:
-        return [name for name, one in self.benchmarks.items() if one.status is Status.SKIPPED]
+        return [name for name, result in self.benchmarks.items() if result.status is Status.SKIPPED]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchbase.analysis.expectations import NodeType
 from benchbase.analysis.fleet.gate import objections_to_nodes
 from benchbase.analysis.gate import Checklist, Gate, Item, Kind, Objection
-from benchbase.analysis.limits import expected_in, may_be_skipped
+from benchbase.analysis.limits import may_be_skipped
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.verdicts import Status
 from benchbase.store.manifest import State
@@ -17,8 +17,9 @@ _DOUBTS_OF_NODES = (Kind.UNDECIDED, Kind.MISSING, Kind.NOT_COMPARABLE)
 
 
 def gate_of_run(summary: Summary, fail_on_skip: bool = False) -> Gate:
-    """With `fail_on_skip`, not even an entry with `may_skip` may be skipped."""
-    run, checklist = summary.stored, Checklist()
+    """Return a run's gate. With `fail_on_skip`, not even an entry with `may_skip` may skip."""
+    run = summary.stored
+    checklist = Checklist()
     for name in run.benchmarks:
         checklist.require(Item(name), "was given no job")
     for name, result in summary.benchmarks.items():
@@ -50,12 +51,13 @@ def _objections(run: StoredRun, result: BenchmarkResult, fail_on_skip: bool) -> 
             continue
         node = job.stored.host if run.request.each_node else None
         if job.status is not Status.SKIPPED:
-            has_run = job.status.is_failure and (job.tally.start or not job.stored.cut_off_by)
-            kind, message = Kind.FAILED if has_run else Kind.UNTESTED, _what_happened(job)
+            kind = _kind_of_failure(job)
+            message = job.what_happened
         elif fail_on_skip or not may_be_skipped(entry, NodeType.of(run.machine_of(job.stored))):
             kind = Kind.SKIPPED
             message = f"was skipped: {job.verdict.message or 'it gave no reason'}"
-            message += ", so its limits were not checked" if expected_in(entry) else ""
+            if entry.expect:
+                message += ", so its limits were not checked"
         else:
             continue
         if (kind, node) not in told:
@@ -67,5 +69,6 @@ def _objections(run: StoredRun, result: BenchmarkResult, fail_on_skip: bool) -> 
         yield unlimited.objection(name)
 
 
-def _what_happened(job: JobResult) -> str:
-    return ": ".join(filter(None, [f"{job.stored.id} {job.verdict.message}", job.verdict.cause]))
+def _kind_of_failure(job: JobResult) -> Kind:
+    has_run = job.status.is_failure and (job.tally.start or not job.stored.cut_off_by)
+    return Kind.FAILED if has_run else Kind.UNTESTED

@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 
 from benchbase.analysis.results import BenchmarkResult, Estimate, Summary
-from benchbase.core.records import Struct
+from benchbase.core.direction import speedup_of
+from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Status
 
 
@@ -13,9 +14,9 @@ class ScalingStep(Struct, frozen=True):
     nodes: int
     ranks: int
     value: float | None
-    speedup: float | None  # over the first step that has a value
-    ci: tuple[float, float] | None  # of the speed-up
-    efficiency: float | None
+    speedup: float | None = None  # over the first step that has a value
+    ci: tuple[float, float] | None = None  # of the speed-up
+    efficiency: float | None = None
 
 
 class Scaling(Struct, frozen=True):
@@ -27,43 +28,56 @@ class Scaling(Struct, frozen=True):
 def scalings(summary: Summary) -> dict[str, Scaling]:
     families = defaultdict(list)
     for result in summary.benchmarks.values():
-        family = result.stored.entry.get("@scaling")
+        family = result.stored.entry.scaling_family
         if family and not result.stored.is_variant and result.status is not Status.SKIPPED:
             families[family].append(result)
-    return {name: _scaling(members) for name, members in families.items() if members[1:]}
+    return {name: _scaling(members) for name, members in families.items() if len(members) > 1}
 
 
 def _size(result: BenchmarkResult) -> tuple[int, int]:
-    """Its ranks and nodes. Under torchrun only the nodes vary, so they stand for the ranks."""
+    """Return its ranks and nodes. Under torchrun only the nodes vary, and stand for the ranks."""
     entry = result.stored.entry
     for job in result.jobs:
         if asked := job.tally.start.get("mpi"):
             return asked["ranks"], asked["nodes"]
-    mpi = entry["mpi"] if isinstance(entry.get("mpi"), dict) else {}
-    nodes = max(mpi.get("nodes", 1), entry.get("num_machines", 1))
-    return nodes * (mpi.get("ranks_per_node") or 1), nodes
+    return entry.nodes * entry.ranks_per_node, entry.nodes
 
 
 def _scaling(members: list[BenchmarkResult]) -> Scaling:
     members = sorted(members, key=_size)
-    measured = {m.name: m.estimate for m in members if m.estimate and m.estimate.value > 0}
-    first = next((member for member in members if member.name in measured), None)
-    steps = []
-    for member in members:
-        (ranks, nodes), speedup, ci, efficiency = _size(member), None, None, None
-        own, base = measured.get(member.name), first and measured[first.name]
-        if first and base and own and own.units == base.units:
-            speedup = base.value / own.value if own.better == "lower" else own.value / base.value
-            efficiency = speedup * _size(first)[0] / ranks
-            ci = None if member is first else _interval(speedup, own, base)
-        steps.append(ScalingStep(member.name, nodes, ranks, member.value, speedup, ci, efficiency))
-    same_arguments = len({tuple(member.stored.arguments) for member in members}) == 1
-    return Scaling(measured[first.name].units if first else "", same_arguments, steps)
+    first = next((member for member in members if (member.value or 0) > 0), None)
+    return Scaling(
+        units=first.estimate.units if first and first.estimate else "",
+        same_arguments=len({tuple(member.stored.arguments) for member in members}) == 1,
+        steps=[_step(member, first) for member in members],
+    )
 
 
-def _interval(ratio: float, one: Estimate, other: Estimate) -> tuple[float, float] | None:
-    """Their relative errors add in squares, which is a little wider than Welch's interval."""
-    if not (one.ci and other.ci):
+def _step(member: BenchmarkResult, first: BenchmarkResult | None) -> ScalingStep:
+    """Hold one member to the first that has a value."""
+    ranks, nodes = _size(member)
+    step = ScalingStep(member.name, nodes, ranks, member.value)
+    estimate = member.estimate
+    if not (first and first.estimate and estimate):
+        return step
+    if estimate.value <= 0 or estimate.units != first.estimate.units:
+        return step
+    speedup = speedup_of(estimate.value, first.estimate.value, estimate.better)
+    first_ranks, _ = _size(first)
+    return replace(
+        step,
+        speedup=speedup,
+        ci=None if member is first else _interval(speedup, estimate, first.estimate),
+        efficiency=speedup * first_ranks / ranks,
+    )
+
+
+def _interval(ratio: float, new: Estimate, base: Estimate) -> tuple[float, float] | None:
+    """Return the interval of a ratio of two estimates.
+
+    Their relative errors add in squares, which is a little wider than Welch's interval.
+    """
+    if not (new.ci and base.ci):
         return None
-    error = math.hypot(one.ci[1] / one.value - 1, other.ci[1] / other.value - 1)
+    error = math.hypot(new.ci[1] / new.value - 1, base.ci[1] / base.value - 1)
     return ratio / (1 + error), ratio * (1 + error)

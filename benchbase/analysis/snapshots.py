@@ -2,11 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from benchbase.analysis.cache import cached
-from benchbase.analysis.differences import options_that_matter, settings_that_matter
+from benchbase.analysis.differences import (
+    changed_circumstances,
+    options_that_matter,
+    settings_that_matter,
+)
 from benchbase.analysis.fleet.evidence import Charge, Column, Ground
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.analysis.gate import Objection
@@ -16,12 +21,40 @@ from benchbase.core.errors import BenchError
 from benchbase.core.files import digest
 from benchbase.core.records import Struct, asdict, replace
 from benchbase.core.verdicts import Health, Status
-from benchbase.store.manifest import Code
 from benchbase.store.request import Kind, Request
 from benchbase.store.runs import StoredBenchmark, StoredRun
 
 
+class Workload(Struct, frozen=True):
+    """What a benchmark was given to do. Runs that differ in it measured different things."""
+
+    arguments: list[str]
+    sizes: dict[str, Any]  # that it chose for itself
+    metric: str  # the name of the headline
+    units: str  # of the headline, unless they are whatever its program printed
+
+
+class CodeVersion(Struct, frozen=True):
+    hash: str | None = None
+    commit: str | None = None
+
+
+class MeasuredContext(Struct):
+    """The code and the settings that could explain a change in a benchmark's result."""
+
+    code: CodeVersion
+    settings: dict[str, Any]  # the keys of its entry
+    options: dict[str, Any]  # of the command line
+    data: str | None = None  # a fingerprint of its data set
+    tuned: Any = None  # a suite may use this key itself
+
+    def as_circumstances(self) -> dict[str, Any]:
+        return asdict(self) | {"code": asdict(self.code)}
+
+
 class Measured(Struct, frozen=True):
+    """One benchmark's part of a snapshot."""
+
     status: Status
     problem: str | None
     metrics: dict[str, Metric]  # those that have a direction; none without a value
@@ -29,8 +62,8 @@ class Measured(Struct, frozen=True):
     jobs_at_once: int
     wall_s: float | None
     weight: float
-    workload: dict[str, Any]  # runs that differ in this measured different things
-    context: dict[str, Any]  # what could explain a change: code and settings
+    workload: Workload
+    context: MeasuredContext
     software: str  # a key of Snapshot.software
     variables: str | None = None  # a key of Snapshot.variables
     hosts: dict[str, str] = {}  # the hardware of each
@@ -46,11 +79,12 @@ class Measured(Struct, frozen=True):
 
     @property
     def headline(self) -> Metric | None:
-        return self.metrics.get(self.workload["metric"])
+        return self.metrics.get(self.workload.metric)
 
     @property
     def has_a_bad_node(self) -> bool:
-        return any(one.verdict is Health.BAD for own in self.charges.values() for one in own)
+        of_every_node = chain.from_iterable(self.charges.values())
+        return any(charge.verdict is Health.BAD for charge in of_every_node)
 
     @property
     def gating(self) -> list[str]:
@@ -58,7 +92,9 @@ class Measured(Struct, frozen=True):
 
     @property
     def other_metrics(self) -> dict[str, Metric]:
-        return {name: m for name, m in self.metrics.items() if name != self.workload["metric"]}
+        return {
+            name: metric for name, metric in self.metrics.items() if name != self.workload.metric
+        }
 
     @property
     def values(self) -> list[float]:
@@ -75,6 +111,18 @@ class Measured(Struct, frozen=True):
     @property
     def better(self) -> str:
         return self.headline.better if self.headline else "higher"
+
+    def with_workload(self, **changes: Any) -> "Measured":
+        return replace(self, workload=replace(self.workload, **changes))
+
+    def measured_otherwise(self, other: "Measured") -> dict[str, str]:
+        """Return the gating metrics whose two values do not stand for the same, each with why."""
+        reasons = {}
+        for name, metric in self.metrics.items():
+            twin = other.metrics.get(name)
+            if twin and (metric.gates or twin.gates) and (detail := metric.unshared_detail(twin)):
+                reasons[name] = f"only one of the runs allows for {detail}"
+        return reasons
 
 
 class Snapshot(Struct, frozen=True):
@@ -96,13 +144,13 @@ class Snapshot(Struct, frozen=True):
     objections: list[Objection] = []  # of the run's own gate
 
     def circumstances(self, name: str) -> dict[str, Any]:
-        """All that is known to bear on one benchmark's speed."""
+        """Return all that is known to bear on one benchmark's speed."""
         measured = self.benchmarks[name]
         return {
             "hardware": self.hardware,
             **self.system,
             **self.software[measured.software],
-            **measured.context,
+            **measured.context.as_circumstances(),
             "inherited": self.variables.get(measured.variables or ""),
             **({"imported": True} if self.request.kind is Kind.IMPORT else {}),
             "nodes": {
@@ -116,8 +164,14 @@ class Snapshot(Struct, frozen=True):
             },
         }
 
+    def differences_from(self, earlier: "Snapshot", name: str) -> list[str]:
+        """Return a line for each difference that could bear on one benchmark's result."""
+        lines = changed_circumstances(earlier.circumstances(name), self.circumstances(name))
+        unlike = earlier.benchmarks[name].measured_otherwise(self.benchmarks[name])
+        return lines + [f"how {metric} is measured: {why}" for metric, why in unlike.items()]
+
     def series_key(self, name: str) -> str:
-        """Equal for runs whose values belong in one series."""
+        """Return a key that is equal for runs whose values belong in one series."""
         measured = self.benchmarks[name]
         return repr((name, self.hardware, measured.workload, measured.jobs_at_once))
 
@@ -132,6 +186,8 @@ def snapshot_of(summary: Summary) -> Snapshot:
         for name, result in summary.benchmarks.items()
         if not result.stored.is_variant
     }
+    if summary.nodes:
+        benchmarks = _with_nodes(benchmarks, summary, summary.nodes)
     return Snapshot(
         name=run.name,
         path=str(run.path),
@@ -144,7 +200,7 @@ def snapshot_of(summary: Summary) -> Snapshot:
             "driver": run.machine.driver,
         },
         score=summary.score,
-        benchmarks=_with_nodes(benchmarks, summary, summary.nodes) if summary.nodes else benchmarks,
+        benchmarks=benchmarks,
         software=software,
         variables=variables,
         warnings=summary.warnings,
@@ -162,36 +218,34 @@ def snapshot_of(summary: Summary) -> Snapshot:
 def _with_nodes(
     benchmarks: dict[str, Measured], summary: Summary, judged: Judged
 ) -> dict[str, Measured]:
-    is_of_each_node = summary.stored.request.each_node
-    found = {
-        name: replace(
-            measured,
-            columns=[],
-            charges={},
-            absent=_absent(summary.benchmarks[name]) if is_of_each_node else [],
-        )
-        for name, measured in benchmarks.items()
-    }
+    """Add to each benchmark the results of its places, and what is held against its nodes."""
+    copies = {}
+    for name, measured in benchmarks.items():
+        absent = _absent(summary.benchmarks[name]) if summary.stored.request.each_node else []
+        copies[name] = replace(measured, columns=[], charges={}, absent=absent)
     for column in judged.fleet.columns:
-        found[column.benchmark].columns.append(column)
-    charges = [
-        (n, c)
-        for n, node in judged.nodes.items()
-        for c in node.reasons
-        if c.kind is not Ground.LINK
-    ]
-    charges += [(link.nodes[0], link.charge) for link in judged.links]
-    for node, charge in charges:
+        copies[column.benchmark].columns.append(column)
+
+    def note(node: str, charge: Charge) -> None:
         if charge.benchmark:
-            found[charge.benchmark].charges.setdefault(node, []).append(charge)
-    return found
+            copies[charge.benchmark].charges.setdefault(node, []).append(charge)
+
+    for node, verdict in judged.nodes.items():
+        for charge in verdict.reasons:
+            if charge.kind is not Ground.LINK:
+                note(node, charge)
+    for link in judged.links:
+        note(link.nodes[0], link.charge)
+    return copies
 
 
 def _absent(result: BenchmarkResult) -> list[str]:
+    """Return the nodes on which a benchmark never started, if nothing else went wrong with it."""
     unplaced = [job for job in result.failures if job.stored.cut_off_by and not job.tally.start]
-    is_all = result.values and not result.missed and len(unplaced) == len(result.failures)
-    present = {node for job in result.jobs if job.status is Status.OK for node in job.nodes}
-    return sorted({node for job in unplaced for node in job.nodes} - present) if is_all else []
+    if not result.values or result.missed or len(unplaced) < len(result.failures):
+        return []
+    present = {node for job in result.good_jobs for node in job.nodes}
+    return sorted({node for job in unplaced for node in job.nodes} - present)
 
 
 def _measured(
@@ -201,12 +255,13 @@ def _measured(
     software: dict[str, dict[str, Any]],
     variables: dict[str, dict[str, str]],
 ) -> Measured:
-    """Adds to `software` and `variables`, which benchmarks mostly share."""
-    stored, first = result.stored, result.jobs[0].stored
+    """Reduce one benchmark, and add to `software` and `variables`, which benchmarks mostly share."""
+    stored = result.stored
+    first_job = result.jobs[0].stored
     metrics = directed_metrics(result, started)
     headline = metrics.get(result.headline)
     inherited = result.jobs[0].variables
-    good = [job for job in result.jobs if job.status is Status.OK]
+    good = result.good_jobs
     by_node = {job.stored.host: job.variables for job in good if job.variables and run.machines}
     directed = [*metrics, *(metric.point.curve for metric in metrics.values() if metric.point)]
     return Measured(
@@ -214,15 +269,15 @@ def _measured(
         problem=result.problem,
         metrics=metrics,
         total=result.total,
-        jobs_at_once=sum(job.stored.trial == first.trial for job in result.jobs),
+        jobs_at_once=sum(job.stored.trial == first_job.trial for job in result.jobs),
         wall_s=result.metrics["wall_time"].value if "wall_time" in result.metrics else None,
         weight=result.weight,
-        workload={
-            "arguments": in_a_fixed_order(stored.arguments),
-            "sizes": dict(sorted(result.sizes.items())),
-            "metric": result.headline,
-            "units": headline.units if headline and not headline.units_as_printed else "",
-        },
+        workload=Workload(
+            arguments=in_a_fixed_order(stored.arguments),
+            sizes=dict(sorted(result.sizes.items())),
+            metric=result.headline,
+            units=headline.units if headline and not headline.units_as_printed else "",
+        ),
         context=context_of(stored, run.request),
         software=_key_in(software, software_of(stored)),
         variables=None if inherited is None else _key_in(variables, inherited),
@@ -248,18 +303,18 @@ def software_of(stored: StoredBenchmark) -> dict[str, Any]:
     return usual | {name: versions for name, versions in rarer.items() if versions}
 
 
-def context_of(stored: StoredBenchmark, request: Request) -> dict[str, Any]:
-    code = stored.code or Code()
-    return {
-        "code": {"hash": code.hash, "commit": code.commit},
-        "settings": settings_that_matter(stored.entry),
-        "options": options_that_matter(request),
-        "data": stored.dataset and stored.dataset.fingerprint,
-        "tuned": stored.entry.get("tuned"),
-    }
+def context_of(stored: StoredBenchmark, request: Request) -> MeasuredContext:
+    return MeasuredContext(
+        code=CodeVersion(stored.code.hash, stored.code.commit) if stored.code else CodeVersion(),
+        settings=settings_that_matter(stored.entry),
+        options=options_that_matter(request),
+        data=stored.dataset.fingerprint if stored.dataset else None,
+        tuned=stored.entry.tuned,
+    )
 
 
 def _key_in(shared: dict[str, Any], value: Any) -> str:
+    """Put a value among the shared ones, and return its key. A repeat of the last needs no digest."""
     latest = next(reversed(shared), "")
     key = latest if shared.get(latest) == value else digest(value)
     shared[key] = value
@@ -267,7 +322,7 @@ def _key_in(shared: dict[str, Any], value: Any) -> str:
 
 
 def in_a_fixed_order(arguments: list[str]) -> list[str]:
-    """Reordering the options of an entry does not make it another workload."""
+    """Sort the long options, since reordering them does not make another workload."""
     groups: list[list[str]] = [[]]
     for word in arguments:
         if word.startswith("--") and groups[-1][:1] != ["--"]:
@@ -280,18 +335,18 @@ def in_a_fixed_order(arguments: list[str]) -> list[str]:
 def ordinary_snapshots(
     paths: Iterable[Path], cache: Path, warn: Callable[[str], None]
 ) -> list[Snapshot]:
-    """For a series, which neither an experiment nor one unusable run may spoil."""
-    found = []
+    """Return the runs that can be in a series, which no experiment or unusable run may spoil."""
+    runs = []
     for path in paths:
         try:
-            found.append(load_snapshot(path, cache))
+            runs.append(load_snapshot(path, cache))
         except (BenchError, OSError) as error:
             if path.exists():
                 warn(f"Left out {path.name}: {error}")
-    found = [run for run in found if os.path.exists(run.path)]  # prune may be at work
-    for damage in filter(None, (run.damage for run in found)):
+    runs = [run for run in runs if os.path.exists(run.path)]  # prune may be at work
+    for damage in filter(None, (run.damage for run in runs)):
         warn(damage)
-    return [run for run in found if not run.damage and run.request.kind is not Kind.EXPERIMENT]
+    return [run for run in runs if not run.damage and run.request.kind is not Kind.EXPERIMENT]
 
 
 def load_snapshot(path: Path, cache: Path, may_write: bool = True) -> Snapshot:

@@ -18,8 +18,10 @@ from benchbase.analysis.peak_shares import of_peak
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Summary
 from benchbase.analysis.run_gate import gate_of_run
 from benchbase.analysis.validations import validate
+from benchbase.core.direction import adds_up, as_speed
 from benchbase.core.records import replace
-from benchbase.core.text import counted, listed
+from benchbase.core.stored_entry import StoredEntry
+from benchbase.core.text import counted, first_and_count, listed
 from benchbase.core.verdicts import Status
 from benchbase.metrics.units import converted
 from benchbase.metrics.values import RESOURCES, Measure
@@ -44,29 +46,30 @@ def summarize_stored(run: StoredRun) -> Summary:
             f"{run.name} is dated {days:,.1f} days in the future, so it passes for the latest run. "
             "Check the clock of this machine and of the one that ran it"
         )
-    jobs: dict[str, list[JobResult]] = defaultdict(list)
-    for job in run.jobs:
-        jobs[job.benchmark].append(read_job(run, job, warnings.append))
+    by_benchmark: dict[str, list[JobResult]] = defaultdict(list)
+    for stored_job in run.jobs:
+        by_benchmark[stored_job.benchmark].append(read_job(run, stored_job, warnings.append))
+    jobs = [job for of_benchmark in by_benchmark.values() for job in of_benchmark]
     benchmarks = {
-        name: _summarize_benchmark(name, run, jobs[name]) for name in run.benchmarks if jobs[name]
+        name: _summarize_benchmark(name, run, by_benchmark[name])
+        for name in run.benchmarks
+        if name in by_benchmark
     }
-    used = {job.stored.device for results in jobs.values() for job in results} - {None}
-    if 0 < run.machine.cpu_count < min(len(used), len(run.machine.devices)):
+    used_gpus = {job.stored.device for job in jobs} - {None}
+    if 0 < run.machine.cpu_count < min(len(used_gpus), len(run.machine.devices)):
         warnings.append(
-            f"{run.name} had {counted(run.machine.cpu_count, 'CPU')} for {len(used)} GPUs, which "
-            "may have held its jobs back. On Slurm, ask for more with --cpus"
+            f"{run.name} had {counted(run.machine.cpu_count, 'CPU')} for {len(used_gpus)} GPUs, "
+            "which may have held its jobs back. On Slurm, ask for more with --cpus"
         )
-    cut_off = any(job.status is Status.INTERRUPTED for results in jobs.values() for job in results)
+    was_cut_off = any(job.status is Status.INTERRUPTED for job in jobs)
     summary = Summary(
         stored=run,
-        complete=run.state in (State.COMPLETE, State.UNKNOWN) and not cut_off,
+        complete=run.state in (State.COMPLETE, State.UNKNOWN) and not was_cut_off,
         benchmarks=benchmarks,
         score=_score(list(benchmarks.values())),
         milabench=milabench_figures.of_run(list(benchmarks.values())),
         warnings=warnings,
-        gpus=conditions_in(
-            [(run.machine_of(j.stored), j.tally) for own in jobs.values() for j in own]
-        ),
+        gpus=conditions_in([(run.machine_of(job.stored), job.tally) for job in jobs]),
     )
     return summary if run.is_experiment else _judged(summary)
 
@@ -89,7 +92,8 @@ def _judged(summary: Summary) -> Summary:
 def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> BenchmarkResult:
     stored = run.benchmarks[name]
     held = hold_to_limits(run.machine_of, stored.entry, _in_like_units(_with_one_headline(jobs)))
-    jobs, missed = held.jobs, held.missed
+    jobs = held.jobs
+    missed = held.missed
     good = [job for job in jobs if job.status is Status.OK]
     headline = (good or jobs)[0].values.headline
     metrics = _metrics(good, jobs)
@@ -98,29 +102,22 @@ def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> Be
     missed += validate(stored.entry, good, warnings)
     if changed := _changed_variables(good):
         warnings.append(f"its jobs inherited different values of {', '.join(changed)}")
-    if (
-        len({(job.values.value.units, str(job.tally.sizes)) for job in good if job.values.value})
-        > 1
-    ):
+    if _differ_in_units_or_sizes(good):
         missed.append("its jobs differ in units or sizes, so they have no common value")
         del metrics[headline]
     estimate = metrics.get(headline) if any(job.value is not None for job in good) else None
     total = _total(jobs, estimate, warnings)
     metrics |= device_metrics(jobs, estimate)
     if good:
-        directed = [name for name, metric in metrics.items() if metric.better]
-        directed += [curve for job in good[:1] for curve in job.tally.curves]
-        unusable = unusable_thresholds(stored.entry, directed)
-        warnings += [f"its threshold for '{name}' {why}" for name, why in unusable.items()]
+        warnings += _threshold_warnings(stored.entry, metrics, good[0])
     peak = of_peak(run, stored.entry, good) if estimate else None
     if peak:
         warnings += peak.warnings
         missed += peak.impossible
-    profile = load_profile(run.path, name) if run.request.profile else None
-    folder = profile_folder(run.path, name) if profile and profile.functions else None
-    warnings += [problem.rstrip(".") for problem in profile.problems] if profile else []
-    statuses = {job.status for job in jobs} | ({Status.FAILED} if missed else set())
-    weight = stored.entry.get("weight", 1.0)
+    profile = _profile_file(run, name, warnings)
+    statuses = {job.status for job in jobs}
+    if missed:
+        statuses.add(Status.FAILED)
     return BenchmarkResult(
         name=name,
         stored=stored,
@@ -129,19 +126,42 @@ def _summarize_benchmark(name: str, run: StoredRun, jobs: list[JobResult]) -> Be
         headline=headline,
         estimate=estimate,
         total=total,
-        weight=float(weight) if isinstance(weight, int | float) else 1.0,
+        weight=stored.entry.weight,
         metrics=metrics,
         missed=missed,
         unlimited=held.unlimited,
         warnings=warnings,
         milabench=milabench_figures.of_benchmark(jobs),
         of_peak=peak,
-        profile=folder and folder / SPEEDSCOPE,
+        profile=profile,
     )
 
 
+def _differ_in_units_or_sizes(good: list[JobResult]) -> bool:
+    kinds = {(job.values.value.units, str(job.tally.sizes)) for job in good if job.values.value}
+    return len(kinds) > 1
+
+
+def _threshold_warnings(
+    entry: StoredEntry, metrics: dict[str, Estimate], job: JobResult
+) -> list[str]:
+    directed = [name for name, metric in metrics.items() if metric.better]
+    unusable = unusable_thresholds(entry, [*directed, *job.tally.curves])
+    return [f"its threshold for '{name}' {why}" for name, why in unusable.items()]
+
+
+def _profile_file(run: StoredRun, name: str, warnings: list[str]) -> Path | None:
+    """Return the file that speedscope opens, and add the profile's problems to `warnings`."""
+    profile = load_profile(run.path, name) if run.request.profile else None
+    if not profile:
+        return None
+    warnings += [problem.rstrip(".") for problem in profile.problems]
+    folder = profile_folder(run.path, name) if profile.functions else None
+    return folder / SPEEDSCOPE if folder else None
+
+
 def _with_one_headline(jobs: list[JobResult]) -> list[JobResult]:
-    """A tool may list its tests in another order in each job. All go by one that they share."""
+    """Head all jobs by a test that they share, since each may list its tests in another order."""
     good = [job.values for job in jobs if job.status is Status.OK]
     headlines = dict.fromkeys(values.headline for values in good)
     if len(headlines) < 2:
@@ -164,25 +184,27 @@ def _lost_tests(good: list[JobResult]) -> list[str]:
 
 
 def _in_like_units(jobs: list[JobResult]) -> list[JobResult]:
-    """A tool may print 950 us in one job and 1.02 ms in the next."""
-    units: dict[str, str] = {}
-    alike = []
-    for job in jobs:
-        changed = {}
-        for name, measure in job.values.metrics.items() if job.status is Status.OK else ():
-            wanted = units.setdefault(name, measure.units)
-            if wanted != measure.units and name in job.tally.extracted:
-                value = converted(measure.value, measure.units, wanted)
-                changed[name] = (
-                    measure if value is None else replace(measure, value=value, units=wanted)
-                )
-        values = replace(job.values, metrics=job.values.metrics | changed) if changed else None
-        alike.append(replace(job, values=values) if values else job)
-    return alike
+    """Convert each metric to the units of its first job. A tool may print 950 us, then 1.02 ms."""
+    first_units: dict[str, str] = {}
+    return [_in_units(job, first_units) if job.status is Status.OK else job for job in jobs]
+
+
+def _in_units(job: JobResult, first_units: dict[str, str]) -> JobResult:
+    """Convert what the job's rules extracted, and add the units of new metrics to `first_units`."""
+    changed = {}
+    for name, measure in job.values.metrics.items():
+        wanted = first_units.setdefault(name, measure.units)
+        if wanted != measure.units and name in job.tally.extracted:
+            value = converted(measure.value, measure.units, wanted)
+            if value is not None:
+                changed[name] = replace(measure, value=value, units=wanted)
+    if not changed:
+        return job
+    return replace(job, values=replace(job.values, metrics=job.values.metrics | changed))
 
 
 def _changed_variables(good: list[JobResult]) -> list[str]:
-    """Between the jobs of one machine, as after --resume in another shell."""
+    """Return the variables that differ between one machine's jobs, as they may after --resume."""
     first: dict[str, dict[str, str]] = {}
     changed: set[str] = set()
     for job in good:
@@ -200,17 +222,19 @@ def _metrics(good: list[JobResult], jobs: list[JobResult]) -> dict[str, Estimate
             if good or name in RESOURCES:
                 measures[name].append(measure)
     estimates = {}
-    for name, found in measures.items():
-        values = [measure.value for measure in found]
+    for name, by_job in measures.items():
+        values = [measure.value for measure in by_job]
         mean = statistics.fmean(values)
-        estimates[name] = Estimate(mean, mean_interval(values), found[0].units, found[0].better)
+        estimates[name] = Estimate(mean, mean_interval(values), by_job[0].units, by_job[0].better)
     return estimates
 
 
 def _total(jobs: list[JobResult], estimate: Estimate | None, warnings: list[str]) -> float | None:
-    """What one machine does at once. Trials that lost a job count only if all did."""
-    if estimate is None or estimate.better == "lower":  # times do not add up
-        return estimate.value if estimate else None
+    """Return what one machine does at once. Trials that lost a job count only if all did."""
+    if estimate is None:
+        return None
+    if not adds_up(estimate.better):
+        return estimate.value
     trials: dict[object, list[float | None]] = defaultdict(list)
     for job in jobs:
         if job.status is not Status.SKIPPED:
@@ -224,18 +248,19 @@ def _total(jobs: list[JobResult], estimate: Estimate | None, warnings: list[str]
 
 def _score(benchmarks: list[BenchmarkResult]) -> float | None:
     return score_of(
-        (b.total, b.estimate.better if b.estimate else None, b.weight) for b in benchmarks
+        (result.total, result.estimate.better if result.estimate else None, result.weight)
+        for result in benchmarks
     )
 
 
 def score_of(totals: Iterable[tuple[float | None, str | None, float]]) -> float | None:
-    """From each benchmark's total, direction and weight."""
+    """Return the score for each benchmark's total, direction and weight."""
     terms = []
     for total, better, weight in totals:
         if weight > 0:
             if not total or total < 0:
                 return None
-            terms.append((1 / total if better == "lower" else total, weight))
+            terms.append((as_speed(total, better), weight))
     return weighted_geometric_mean(terms) if terms else None
 
 
@@ -244,7 +269,4 @@ def _job_warnings(jobs: list[JobResult]) -> list[str]:
     for job in jobs:
         for warning in job.warnings:
             affected[warning].append(job.stored.id)
-    return [
-        f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''}: {warning}"
-        for warning, ids in affected.items()
-    ]
+    return [f"{first_and_count(ids)}: {warning}" for warning, ids in affected.items()]

@@ -115,7 +115,7 @@ def _in_side_a(variant: _Variant, request: Request) -> list[str]:
     """Return the benchmarks of a stored run that the command's selection asks for."""
     assert variant.run
     words = {
-        name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
+        name: stored.entry.selectors(name)
         for name, stored in variant.run.benchmarks.items()
         if not stored.is_variant
     }

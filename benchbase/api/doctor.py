@@ -27,10 +27,10 @@ from benchbase.hardware.noise import cpu_governors, disturbances
 from benchbase.store import sharing
 from benchbase.store.base import Base, Context
 from benchbase.store.code import check_code
-from benchbase.store.ledger import open_ledger
 from benchbase.store.locks import has_locks
 from benchbase.store.reader import list_runs
 from benchbase.store.tuned import TunedStore
+from benchbase.store.upgrade import open_ledger
 from benchbase.suite.model import Benchmark
 from benchbase.tuning.parameters import load_record
 

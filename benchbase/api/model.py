@@ -58,7 +58,7 @@ def _stored_rows(context: Context, asked: Asked, flags: ModelFlags) -> data.Rows
     runs = summaries(context, flags.subjects, [flags.runs] if flags.runs else [])
     batches = [path for run in runs for path in sorted(run.stored.path.glob("batches/*"))]
     results = data.results_of([*runs, *map(summarize, batches)])
-    words = {one.name: [one.stored.entry.get("name", one.name)] for _, one in results}
+    words = {one.name: [one.stored.entry.name_or(one.name)] for _, one in results}
     names = Names(words, "benchmark of these runs")
     unwanted = list(filter(names.matching, names.patterns(asked.get("exclude", ()))))
     kept = set(names.chosen(asked.get("select", ()), unwanted))

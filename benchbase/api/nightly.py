@@ -30,11 +30,12 @@ from benchbase.experiments.nightly.settling import settle
 from benchbase.experiments.nightly.upgrade import upgraded
 from benchbase.site.pages import BaseContents, Site
 from benchbase.store.base import Context
-from benchbase.store.ledger import Alarm, Attempt, Ledger, Outcome, Trouble, open_ledger
+from benchbase.store.ledger import Alarm, Attempt, Ledger, Outcome, Trouble
 from benchbase.store.locks import Lock
 from benchbase.store.reader import is_run, list_runs
 from benchbase.store.request import Kind, Request
 from benchbase.store.runs import is_in_the_future
+from benchbase.store.upgrade import open_ledger
 from benchbase.store.writer import new_run_path
 from benchbase.views.exports.junit import nightly_junit
 from benchbase.views.exports.prometheus import nightly_metrics
@@ -226,11 +227,11 @@ class _Watch:
     def _mask_earlier_workloads(self, ledger: Ledger) -> None:
         """A secret that an earlier release left in the arguments must not pass for a change."""
         results = [result for run in self._runs.values() for result in run.benchmarks.values()]
-        workloads = [result.workload for result in results]
-        workloads += [watched.workload for watched in ledger.series]
+        argument_lists = [result.workload.arguments for result in results]
+        argument_lists += [watched.workload["arguments"] for watched in ledger.series]
         hide = cache(self._context.secrets.hide)
-        for workload in workloads:
-            workload["arguments"] = list(hide(tuple(workload["arguments"])))
+        for arguments in argument_lists:
+            arguments[:] = hide(tuple(arguments))
 
     def _close(self, ledger: Ledger) -> None:
         night, attempt = self._ending.night, ledger.nights[-1]

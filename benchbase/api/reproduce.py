@@ -62,6 +62,6 @@ def reproduce(
             lacks([f"{one}: its data, which is not that of {original.name}"])
     old, new = (load_snapshot(run.path, base.cache) for run in (original, again))
     for one in names:  # they are the same, but for the scratch folders that it was rebuilt in
-        new.benchmarks[one].context["settings"] = old.benchmarks[one].context["settings"]
+        new.benchmarks[one].context.settings = old.benchmarks[one].context.settings
     old = replace(old, benchmarks={one: old.benchmarks[one] for one in names})
     return Reproduction(names, lacking, compare_with_first([old, new], [], min_effect)[0])

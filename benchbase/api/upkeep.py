@@ -14,13 +14,14 @@ from benchbase.core import ownership
 from benchbase.core.errors import BenchError
 from benchbase.core.text import shorten
 from benchbase.store.base import Context
-from benchbase.store.ledger import Ledger, open_ledger
+from benchbase.store.ledger import Ledger
 from benchbase.store.locks import is_held
 from benchbase.store.manifest import LOCK, State
 from benchbase.store.reader import find_run, list_runs, open_run, open_runs, or_its_night
 from benchbase.store.request import Kind
 from benchbase.store.run_files import added_files, is_a_copy
 from benchbase.store.runs import StoredRun
+from benchbase.store.upgrade import open_ledger
 
 _BEING_PRUNED = ".pruned"
 

@@ -81,3 +81,8 @@ def breach(value: float, low: float | None, high: float | None) -> str | None:
     if low is not None and value < low:
         return f"{value:g}; expected at least {low:g}"
     return f"{value:g}; expected at most {high:g}" if high is not None and value > high else None
+
+
+def first_and_count(names: list[str]) -> str:
+    """Return the first name with the number of the others, as in `a.0 and 3 more`."""
+    return f"{names[0]} and {len(names) - 1} more" if len(names) > 1 else names[0]

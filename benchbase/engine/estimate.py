@@ -25,7 +25,7 @@ def seconds_per_trial(candidates: Sequence[Candidate], hardware: str | None) -> 
             if (measured := run.benchmarks.get(benchmark.name))
             and measured.status is Status.OK
             and measured.wall_s
-            if measured.workload["arguments"] == arguments and hardware in (None, run.hardware)
+            if measured.workload.arguments == arguments and hardware in (None, run.hardware)
         ]
         if times:
             estimates[benchmark.label] = statistics.median(times) if hardware else max(times)

@@ -19,6 +19,7 @@ from benchbase.analysis.profiles import Shift
 from benchbase.analysis.results import BenchmarkResult
 from benchbase.backends.backend import Batch
 from benchbase.core.records import Struct, field, replace
+from benchbase.core.stored_entry import StoredEntry
 from benchbase.core.text import counted
 from benchbase.core.verdicts import Reason, Status, Verdict
 from benchbase.engine.workspace import Candidate
@@ -174,12 +175,12 @@ class Pairs(Struct):
     def change(self, alpha: float, min_effect: float) -> Change:
         """The metrics that gate share `alpha`, and the rest a smaller chance of their own."""
         if self.is_new:
-            return described(only_in(True), None, self.on_b_alone)
+            return described(only_in(is_new=True), None, self.on_b_alone)
         if self.followed.failed:
             return self.followed.change(alpha, min_effect)
         gating = sum(kind.gates for kind in self.kinds.values())
         changes = {
-            name: described(only_in(True), None, new) for name, new in self.only_in_b.items()
+            name: described(only_in(is_new=True), None, new) for name, new in self.only_in_b.items()
         }
         for name, paired in {self.name: self.followed, **self.others}.items():
             kind = self.kinds[name]
@@ -188,7 +189,8 @@ class Pairs(Struct):
             changes[name] = replace(change, gates=kind.gates)
         headline = changes.pop(self.name)
         changes |= {
-            name: described(only_in(False), old, None) for name, old in self.only_in_a.items()
+            name: described(only_in(is_new=False), old, None)
+            for name, old in self.only_in_a.items()
         }
         return replace(headline, metrics=changes, metric=self.name)
 
@@ -294,7 +296,7 @@ def _add_pair(pairs: Pairs, a: BenchmarkResult, b: BenchmarkResult, follow: str 
 
 
 def _misses(bench: Bench, result: BenchmarkResult, limits: object) -> list[str]:
-    entry = {**result.stored.entry, "expect": limits}
+    entry = StoredEntry(result.stored.entry, expect=limits)
     return hold_to_limits(lambda _: bench.machine, entry, result.jobs).missed
 
 

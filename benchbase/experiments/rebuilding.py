@@ -41,7 +41,7 @@ def open_stored(
         then = runs[-1].request
         request = overlaid(overlaid(request, {"site": then.site, "slurm": then.slurm}), asked)
     words = {
-        name: [stored.entry.get("group", name), *stored.entry.get("tags", ())]
+        name: stored.entry.selectors(name)
         for name, stored in runs[0].benchmarks.items()
         if not stored.is_variant
         and (not request.only or name in request.only)

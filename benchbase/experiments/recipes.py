@@ -126,7 +126,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
     stored = run.benchmarks[name]
     if not stored.code or not stored.code.hash:
         raise BenchError(f"{run.name} does not record the code and packages of {name}.")
-    settings, slurm, lacking = _settings(stored.entry), stored.entry.get("slurm", {}), []
+    settings, slurm, lacking = _settings(stored.entry), stored.entry.slurm, []
     if stored.modules:  # a bare name is whatever the site's default is today
         versions = {name: f"{name}/{version}" for name, version in stored.modules.items()}
         exact = (versions.get(name, name).removesuffix("/loaded") for name in settings["modules"])
@@ -137,7 +137,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
     if masked := [key for key, value in settings.items() if MASK in str(value)]:
         text = f"a secret in its {' and '.join(masked)}, since none is ever stored"
         lacking.append(Gap(Missing.SECRET, text))
-    if not stored.entry.get("definition"):
+    if not stored.entry.definition:
         program = Gap(Missing.PROGRAM, "the program that its command names, and what that loads")
         return Recipe(name, settings, None, slurm=slurm), [*lacking, program]
     folder, missing = restored_code(run, name, scratch)

@@ -156,7 +156,7 @@ def _as_measured(bench: Bench, side: Side, result: BenchmarkResult) -> Circumsta
         "system": machine.system,
         "driver": machine.driver,
         **software_of(stored),
-        **context_of(stored, bench.request),
+        **context_of(stored, bench.request).as_circumstances(),
         "inherited": result.jobs[0].variables,
         "nodes": {},
     }

@@ -12,13 +12,13 @@ from benchbase.stats.series import Series
 _IMPOSSIBLE = 10  # times the fastest tenth of the others
 _RARE = 0.01  # a higher share of such samples is no accident
 _DRIFT = 0.1
+_UNEVEN = 0.01
 _WIDEST_NOISE = 1.25  # the plain mean over the harmonic one
 
 
 class Throughput(Struct, frozen=True):
     value: float
-    at_equal_work: float
-    at_equal_time: float
+    has_uneven_work: bool  # its steps differ so much in work that their rates alone would mislead
     doubts: list[str]
     flaw: str | None = None  # why the value cannot be trusted
 
@@ -68,7 +68,8 @@ def throughput(series: Series, skipped: int) -> Throughput:
             f"its rate never settled: it went from {number(drift[0])} to {number(drift[1])}, "
             "so the value depends on how long it ran"
         )
-    return Throughput(value, at_equal_work, plain, doubts, flaw)
+    is_uneven = not math.isclose(value, at_equal_work, rel_tol=_UNEVEN)
+    return Throughput(value, is_uneven and _has_windows(series, skipped), doubts, flaw)
 
 
 def _has_windows(series: Series, skipped: int) -> bool:

@@ -1,10 +1,12 @@
 """One job, reduced to one number for each metric."""
 
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from benchbase.core.records import Struct
+from benchbase.core.stored_entry import StoredEntry
 from benchbase.core.text import duration
+from benchbase.core.verdicts import Word
 from benchbase.metrics.reading import Quantity, Reading, as_named
 from benchbase.metrics.tally import Stream, Tally
 from benchbase.metrics.throughput import throughput, warmup_buckets
@@ -12,19 +14,17 @@ from benchbase.metrics.units import Better, Nature, direction_of, is_burden, nat
 from benchbase.metrics.warmup import WarmUp, find_warmup
 
 _CLOCK_SLACK = 1.05
+_NEGLIGIBLE_START_UP = 0.01  # as a share of a job's time
 RESOURCES = ("wall_time", "cpu_time", "peak_memory")
 # These converge, so their mean over a job says little.
 _CONVERGING = re.compile(r"(^|_)(loss|accuracy|acc|perplexity)$")
 
 
-class Rough(NamedTuple):
-    """What can be known of a value from only that which the first release stored.
+class Detail(Word):
+    """Something that a value can depend on, and that not every stored job has recorded."""
 
-    The true value is off from it by some multiple of `lever`, which a later run of it can tell.
-    """
-
-    value: float
-    lever: float  # for a rate, its plain mean less its harmonic one; for a time, 1
+    WORK = "the work of each step"
+    START_UP = "benchbase's own start-up time"
 
 
 class Measure(Struct, frozen=True):
@@ -32,7 +32,7 @@ class Measure(Struct, frozen=True):
     units: str = ""
     better: Better | None = None
     nature: Nature | None = None
-    rough: Rough | None = None
+    depends_on: Detail | None = None
     identity: str = ""  # the full name of its test, where a reader knows one
 
 
@@ -53,15 +53,10 @@ class JobValues(Struct, frozen=True):
         return self.metrics.get(self.headline)
 
 
-def declared_rules(entry: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """milabench's entries may use the key for something else."""
-    rules = entry.get("metrics")
-    return rules if isinstance(rules, dict) and all(type(r) is dict for r in rules.values()) else {}
-
-
-def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
-    """`entry` is the benchmark's suite entry as a run stores it."""
-    warmup, main, rules = find_warmup(tally), tally.main_stream(), declared_rules(entry)
+def job_values(tally: Tally, stored_keys: dict[str, Any]) -> JobValues:
+    """`stored_keys` are those of the benchmark's suite entry, as a run stores it."""
+    entry = StoredEntry(stored_keys)
+    warmup, main, rules = find_warmup(tally), tally.main_stream(), entry.rules
     metrics: dict[str, Measure] = {}
     doubts: list[str] = []
     unknown_mean = None
@@ -100,7 +95,7 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
             headline_is_arbitrary=reading.headline_is_arbitrary and not is_chosen,
             sizes_are_partial=reading.sizes_are_partial,
         )
-    if (entry.get("command") or "@search" in entry) and not tally.rates and not tally.invalid_rates:
+    if entry.may_be_judged_by_wall_time and not tally.rates and not tally.invalid_rates:
         return JobValues("wall_time", metrics, 1)
     if main is None:
         return JobValues("rate", metrics)
@@ -109,11 +104,10 @@ def job_values(tally: Tally, entry: dict[str, Any]) -> JobValues:
     return JobValues("rate", metrics, rates.count, warmup_samples, doubts=doubts, flaw=flaw)
 
 
-def _read(tally: Tally, entry: dict[str, Any], headline: str | None) -> dict[str, Quantity]:
+def _read(tally: Tally, entry: StoredEntry, headline: str | None) -> dict[str, Quantity]:
     if not (tally.reading or tally.curves):
         return {}
-    limits = (entry[key] for key in ("expect", "thresholds") if isinstance(entry.get(key), dict))
-    named = {name for names in limits for name in names} | ({headline} if headline else set())
+    named = entry.judged_names | ({headline} if headline else set())
     return as_named(tally.reading.metrics if tally.reading else {}, tally.curves, named)
 
 
@@ -131,8 +125,8 @@ def _rate(tally: Tally, stream: Stream, skipped: int) -> tuple[Measure, list[str
     if stream.is_of_times:
         return Measure(series.mean(skipped), stream.units, "lower", "time"), [], None
     speed = throughput(series, skipped)
-    rough = Rough(speed.at_equal_work, speed.at_equal_time - speed.at_equal_work)
-    return Measure(speed.value, stream.units, "higher", "rate", rough), speed.doubts, speed.flaw
+    detail = Detail.WORK if speed.has_uneven_work else None
+    return Measure(speed.value, stream.units, "higher", "rate", detail), speed.doubts, speed.flaw
 
 
 def _overrun(tally: Tally) -> str | None:
@@ -187,8 +181,10 @@ def _resources(tally: Tally) -> dict[str, Measure]:
     start_up = end["start_up"] if isinstance(end.get("start_up"), dict) else {}
     for name in ("wall_time", "cpu_time"):
         if isinstance(end.get(name), int | float):
-            rough = Rough(end[name] + start_up.get(name, 0), 1)
-            found[name] = Measure(end[name], "s", "lower", "time", rough)
+            is_short = start_up.get(name, 0) > _NEGLIGIBLE_START_UP * end[name]
+            found[name] = Measure(
+                end[name], "s", "lower", "time", Detail.START_UP if is_short else None
+            )
     if isinstance(end.get("peak_memory"), int | float):
         found["peak_memory"] = Measure(end["peak_memory"] / 2**20, "MiB", "lower")
     return found

@@ -86,13 +86,13 @@ def rows_of_results(results: Sequence[tuple[str, BenchmarkResult]], target: str 
     """Each good job is a row, and its options are the columns. Takes pairs of hardware and result."""
     records, places, units, metric = [], [], "", ""
     for hardware, result in results:
-        settings = _options(result.stored.arguments) | result.stored.entry.get("env", {})
+        settings = _options(result.stored.arguments) | result.stored.entry.env
         for job in (
             job for job in result.jobs if job.status is Status.OK and not job.tally.abandoned
         ):
             if found := _target(job, target):
                 own = {identifier(name): as_shown(value) for name, value in settings.items()}
-                name = result.stored.entry.get("name", result.name)
+                name = result.stored.entry.name_or(result.name)
                 records.append(
                     {
                         **job.tally.sizes,

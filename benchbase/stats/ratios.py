@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from scipy.special import fdtri, stdtr, stdtrit
 
+from benchbase.core.direction import is_a_gain
 from benchbase.core.records import Struct
 from benchbase.core.verdicts import Verdict
 
@@ -209,7 +210,7 @@ def holm_levels(tests: Sequence[LogRatio], look_worse: Sequence[bool], alpha: fl
 def decide(ratio: LogRatio, alpha: float, min_effect: float, better: str = "higher") -> Verdict:
     change = math.expm1(ratio.mean)
     if ratio.p_value < alpha and abs(change) >= min_effect:
-        return Verdict.BETTER if (change > 0) == (better == "higher") else Verdict.WORSE
+        return Verdict.BETTER if is_a_gain(change, better) else Verdict.WORSE
     low, high = ratio.plain_interval
     is_within = 1 - min_effect <= low and high <= 1 + min_effect
     return Verdict.SAME if is_within else Verdict.INCONCLUSIVE

@@ -12,6 +12,7 @@ from benchbase.core.records import Struct
 from benchbase.store import documents
 from benchbase.store.base import Context
 from benchbase.store.locks import Lock
+from benchbase.store.upgrade import PlacedNames, with_unknown_checksums
 
 FOLDER = "bundle"
 HEADER = f"{FOLDER}/bundle.json"
@@ -52,14 +53,13 @@ def placed_files(base: Path) -> dict[Path, str | None]:
     if not (base / PLACED).exists():
         return {}
     try:
-        listed = msgspec.json.decode((base / PLACED).read_bytes(), type=_Placed | list[str])
+        listed = msgspec.json.decode((base / PLACED).read_bytes(), type=_Placed | PlacedNames)
     except msgspec.DecodeError:
         raise BenchError(
             f"{base / PLACED} is damaged, or is not benchbase's. Move it away, or choose another "
             "--base."
         ) from None
-    # Version 0.1.0 listed only the names.
-    files = dict.fromkeys(listed) if isinstance(listed, list) else listed.files
+    files = listed.files if isinstance(listed, _Placed) else with_unknown_checksums(listed)
     return {base / name: fingerprint for name, fingerprint in files.items()}
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from pathlib import Path
 from typing import Any
 
 from benchbase.core.records import Struct
@@ -10,7 +11,8 @@ from benchbase.store import documents
 from benchbase.store.base import Base
 
 FORMAT = 2
-ANCHORS, RECENT_NIGHTS = 5, 30
+ANCHORS = 5
+RECENT_NIGHTS = 30
 _KEPT_ATTEMPTS = 15
 _DAY_S = 86400
 _PATIENCE = 1.25  # times the usual gap between nights
@@ -74,20 +76,19 @@ class Alarm(Struct):
     detail: str
     hosts: list[str]
     good: str | None = None  # a night from before it
-    mended_within: dict[
-        str, float
-    ] = {}  # a share of the baseline, by metric; `value` is the headline
+    # A share of the baseline, by metric. `value` is the headline.
+    mended_within: dict[str, float] = {}
     bisection: str | None = None  # the run that found its cause
     nodes: list[SlowNode] = []
 
     @property
     def is_only_of_nodes(self) -> bool:
-        """The fleet as a whole is no worse."""
+        """Whether only some nodes are slow, while the fleet as a whole is no worse."""
         return bool(self.nodes) and not self.mended_within
 
 
 class Series(Struct):
-    """One benchmark on one kind of hardware, with one workload, in one person's nightly."""
+    """The baseline and alarm of one benchmark, hardware and workload in one person's nightly."""
 
     benchmark: str
     hardware: str
@@ -119,13 +120,17 @@ class Ledger(Struct):
     nights: list[Attempt]
 
     def save(self, base: Base) -> None:
-        documents.save(base.nightly / "ledger.json", self, format=FORMAT)
+        documents.save(path_in(base), self, format=FORMAT)
 
     def begin(self, attempt: Attempt) -> None:
-        """The last judged night stays, or else the first, however many fail after it."""
-        older, recent = self.nights[:-_KEPT_ATTEMPTS], self.nights[-_KEPT_ATTEMPTS:]
+        """Add a night, and forget old ones.
+
+        The last judged night stays, or else the first, however many fail after it.
+        """
+        older = self.nights[:-_KEPT_ATTEMPTS]
+        recent = self.nights[-_KEPT_ATTEMPTS:]
         kept = self.last_judged or next(iter(older), None)
-        self.nights = [*(night for night in older if night is kept), *recent, attempt]
+        self.nights = [night for night in older if night is kept] + recent + [attempt]
 
     @property
     def last_judged(self) -> Attempt | None:
@@ -133,21 +138,21 @@ class Ledger(Struct):
 
     @property
     def due(self) -> float | None:
-        """When the next judged night is overdue.
-
-        The second longest gap allows for weekends and weekly runs, but not for one outage.
-        """
+        """The time at which the next judged night is overdue."""
         if not self.nights:
             return None
-        gaps = sorted(b.started - a.started for a, b in itertools.pairwise(self.nights))
-        return (self.last_judged or self.nights[0]).time + _PATIENCE * max([_DAY_S, *gaps[-2:-1]])
+        successive = itertools.pairwise(self.nights)
+        gaps_s = sorted(later.started - earlier.started for earlier, later in successive)
+        # The second longest gap allows for weekends and weekly runs, but not for one outage.
+        usual_gap_s = max(_DAY_S, gaps_s[-2]) if len(gaps_s) > 1 else _DAY_S
+        return (self.last_judged or self.nights[0]).time + _PATIENCE * usual_gap_s
 
     @property
     def is_overdue(self) -> bool:
         return self.due is not None and time.time() > self.due
 
     def needed_runs(self) -> set[str]:
-        """What `prune` must keep, so that no regression can pass afterwards."""
+        """Return what `prune` must keep, so that no regression can pass afterwards."""
         needed = {entry.run for entry in self.accepted}
         for series in self.series:
             needed |= {*series.anchors, *series.baseline[-ANCHORS:]}
@@ -156,24 +161,15 @@ class Ledger(Struct):
         return needed
 
     def note_kill(self) -> str | None:
-        """For when no night holds the lock. Returns the one that could not tell of its own end."""
+        """Mark the last night as killed if it never ended, and return its run.
+
+        Call it only while no night holds the lock.
+        """
         if not self.nights or (last := self.nights[-1]).outcome is not Outcome.RUNNING:
             return None
         last.outcome, last.problem = Outcome.INTERRUPTED, "was killed"
         return last.run
 
 
-class FirstLedger(Struct):
-    """Format 1, whose baselines were whatever runs it did not list."""
-
-    alarms: dict[str, list[str]]  # the benchmarks that were run again, by night
-    accepted: list[Acceptance]
-
-
-def open_ledger(base: Base) -> Ledger | FirstLedger:
-    """The first release wrote none until it had something to record."""
-    if not (path := base.nightly / "ledger.json").exists():
-        return FirstLedger({}, [])
-    remedy = "Restore it, or delete it: the stored nights give all but its acceptances."
-    found: Ledger | FirstLedger = documents.load_any(path, {1: FirstLedger, FORMAT: Ledger}, remedy)
-    return found
+def path_in(base: Base) -> Path:
+    return base.nightly / "ledger.json"

@@ -8,11 +8,10 @@ import msgspec
 
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import Struct
-from benchbase.core.secrets import MASK
 from benchbase.core.users import current_user
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.core.version import VERSION
-from benchbase.store import documents
+from benchbase.store import documents, upgrade
 from benchbase.store.request import Request
 
 MANIFEST = documents.MANIFEST
@@ -53,7 +52,10 @@ class Outside(Struct):
     built: dict[str, str] = {}  # the build's programs, by what they were built from
 
     def contradicts(self, other: "Outside") -> bool:
-        """What was built does not count, since some compilers never make the same file twice."""
+        """Say whether a program or an input of the build differs between the two.
+
+        What was built does not count, since some compilers never make the same file twice.
+        """
         mine, theirs = self.programs | self.build_inputs, other.programs | other.build_inputs
         return any(theirs.get(name, version) != version for name, version in mine.items())
 
@@ -86,7 +88,7 @@ class BenchmarkRecord(Struct):
     code: Code | None = None  # None until a job starts
     notes: list[str] = []
     hosts: dict[str, str] | None = None  # on Slurm: the hardware that each node gave it
-    outside: Outside | None = None  # None until a job starts, and in runs of the first release
+    outside: Outside | None = None  # None until a job starts, or if it was not recorded
     prepared: str | None = None  # a fingerprint of what its preparation made
 
 
@@ -104,7 +106,7 @@ class JobRecord(JobVerdict, kw_only=True):
 
     @property
     def trial(self) -> tuple[str, str | None, int | None, int]:
-        """Equal for those of a benchmark's jobs that ran together."""
+        """A key that is equal for those of a benchmark's jobs that ran together."""
         return self.host, self.peer, self.round, self.repeat
 
 
@@ -129,7 +131,7 @@ class Part(Struct):
 
     @property
     def nodes(self) -> list[str]:
-        """Those that it tests, with --each-node."""
+        """The nodes that it tests, with --each-node."""
         return list(filter(None, [self.node, self.peer]))
 
     @property
@@ -138,7 +140,7 @@ class Part(Struct):
         return f"{self.node}+{self.peer}.r{self.round}" if self.peer else self.node
 
     def prefix(self, label: str) -> str:
-        """Of the ids of that benchmark's jobs."""
+        """Return how the ids of that benchmark's jobs in this part begin."""
         return f"{label}.{self.place}" if self.place else label
 
     @property
@@ -174,7 +176,7 @@ class Manifest(Struct, kw_only=True):
 
     @property
     def parts(self) -> dict[str, Part]:
-        return held.parts if (held := self.slurm or self.ssh) else {}
+        return remote.parts if (remote := self.slurm or self.ssh) else {}
 
 
 class _Limits(Struct):
@@ -207,7 +209,6 @@ class _Entry(Struct):
 
 
 def new_manifest(name: str, request: Request, machine: Machine) -> Manifest:
-    empty: Any = {"benchmarks": {}, "environments": {}, "jobs": {}}
     return Manifest(
         run=name,
         state=State.RUNNING,
@@ -215,23 +216,29 @@ def new_manifest(name: str, request: Request, machine: Machine) -> Manifest:
         user=current_user(),
         request=request,
         machine=machine,
-        **empty,
+        benchmarks={},
+        environments={},
+        jobs={},
     )
 
 
 def load_manifest(path: Path) -> Manifest:
     remedy = "Restore it from a copy, or remove the run."
     manifest = documents.load(path, Manifest, remedy)
+    for job_id, job in manifest.jobs.items():
+        job.benchmark = upgrade.benchmark_of_job(job_id, job.benchmark, manifest.benchmarks)
     try:
-        msgspec.convert([one.entry for one in manifest.benchmarks.values()], list[_Entry])
-        for name, job in manifest.jobs.items():
-            if MASK in job.benchmark:  # the first release masked a name that was also a password
-                owners = (owner for owner in manifest.benchmarks if name.startswith(f"{owner}."))
-                job.benchmark = max(owners, key=len, default=job.benchmark)
-        named = [job.benchmark for job in manifest.jobs.values()]
-        named += [name for part in manifest.parts.values() for name in part.benchmarks]
-        if unknown := set(named) - manifest.benchmarks.keys():
-            raise ValueError(f"it has no benchmark '{unknown.pop()}'")
+        _check(manifest)
     except (ValueError, msgspec.ValidationError) as error:
         raise documents.Damaged(f"{path} is damaged ({error}). {remedy}") from None
     return manifest
+
+
+def _check(manifest: Manifest) -> None:
+    """Raise an error if an entry is malformed, or if a job or a part has an unknown benchmark."""
+    msgspec.convert([record.entry for record in manifest.benchmarks.values()], list[_Entry])
+    named = {job.benchmark for job in manifest.jobs.values()}
+    for part in manifest.parts.values():
+        named.update(part.benchmarks)
+    if unknown := named - manifest.benchmarks.keys():
+        raise ValueError(f"it has no benchmark '{unknown.pop()}'")

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchbase.store import prepared
+from benchbase.store import prepared, upgrade
 from benchbase.store.prepared import Content, Record
 from benchbase.suite.words import Dirs
 
@@ -21,7 +20,9 @@ class PreparedData:
 
     def __init__(self, dirs: Dirs, benchmark: str, data_folders: Iterable[Path] = ()) -> None:
         """Benchmarks with other `data_folders` may still share its cache or its build."""
-        self._dirs, self._benchmark, self._data_folders = dirs, benchmark, data_folders
+        self._dirs = dirs
+        self._benchmark = benchmark
+        self._data_folders = data_folders
         self._path = prepared.record_path(dirs.data, benchmark)
 
     def _other_records(self) -> Iterator[tuple[str, Record]]:
@@ -35,7 +36,9 @@ class PreparedData:
     def is_contested(self) -> bool:
         """Say whether another preparation has ever given one of its files other content."""
         contents = prepared.read_record(self._path).contents
-        for _, other in self._other_records() if contents else ():
+        if not contents:
+            return False
+        for _, other in self._other_records():
             for name in contents.keys() & other.contents.keys():
                 if contents[name].digest != other.contents[name].digest:
                     return True
@@ -48,7 +51,8 @@ class PreparedData:
             path = os.path.join(self._dirs.base, name)
             if prepared.version_of(path) == content.version:
                 continue
-            others = list(self._other_records()) if others is None else others
+            if others is None:
+                others = list(self._other_records())
             if other := _overwriter(name, path, content, others):
                 return Overwrite(Path(path), other)
         return None
@@ -59,32 +63,19 @@ class PreparedData:
         return not all(os.path.lexists(self._dirs.code / name) for name in names)
 
     def may_be_lost(self) -> bool:
-        """Say whether data that version 0.1.0 prepared, without a record, has been written over.
-
-        The sign is that no file dates from its preparation, while some date from a later one.
-        """
-        stamp = prepared.stamp_path(self._dirs.data, self._benchmark)
+        """Say whether data that was prepared without a record has since been written over."""
+        data = self._dirs.data
+        stamp = prepared.stamp_path(data, self._benchmark)
         if self._path.exists() or not stamp.exists():
             return False
-        ended_ns = stamp.stat().st_mtime_ns
-        ends_ns = [path.stat().st_mtime_ns for path in prepared.stamps_in(self._dirs.data)]
-        began_ns = max((end for end in ends_ns if end < ended_ns), default=0)
-        last_ns, has_later_files = max(ends_ns), False
-        files = prepared.data_files(self._dirs.data, self._dirs.extra)
-        for path in files if last_ns > ended_ns else ():
-            with suppress(OSError):
-                status = path.lstat()
-                if any(
-                    began_ns < ns <= ended_ns for ns in (status.st_mtime_ns, status.st_ctime_ns)
-                ):
-                    return False
-                has_later_files |= ended_ns < status.st_mtime_ns <= last_ns
-        return has_later_files
+        files = prepared.data_files(data, self._dirs.extra)
+        return upgrade.was_written_over(stamp, prepared.stamps_in(data), files)
 
 
 def _overwriter(
     name: str, path: str, content: Content, others: list[tuple[str, Record]]
 ) -> str | None:
+    """Return the benchmark whose preparation gave a file the other content that it now has."""
     rivals = {
         benchmark: record.contents[name]
         for benchmark, record in others
@@ -95,8 +86,8 @@ def _overwriter(
         return None
     version = prepared.version_of(path)
     digests = (rival.digest for rival in rivals.values() if rival.version == version)
-    now = next(digests, None) or prepared.content_of(path).digest
-    if now == content.digest:
+    digest_now = next(digests, None) or prepared.content_of(path).digest
+    if digest_now == content.digest:
         return None
-    writers = [benchmark for benchmark, rival in rivals.items() if rival.digest == now]
+    writers = [benchmark for benchmark, rival in rivals.items() if rival.digest == digest_now]
     return next(iter(writers or unfinished), None)

@@ -10,13 +10,15 @@ from pathlib import Path
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import asdict, replace
+from benchbase.core.stored_entry import StoredEntry
 from benchbase.core.users import current_user
+from benchbase.store import upgrade
 from benchbase.store.documents import Damaged
 from benchbase.store.locks import is_held
-from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State, load_manifest
+from benchbase.store.manifest import LOCK, MANIFEST, BenchmarkRecord, Manifest, State, load_manifest
 from benchbase.store.milabench import data_files, open_without_manifest
 from benchbase.store.parts import joined
-from benchbase.store.request import Kind, Request
+from benchbase.store.request import Kind
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun, is_in_the_future
 
 Warn = Callable[[str], None]
@@ -27,7 +29,7 @@ def is_run(path: Path) -> bool:
 
 
 def list_runs(folder: Path, warn: Warn = lambda _: None) -> list[Path]:
-    """The runs in a folder, oldest first."""
+    """Return the runs in a folder, oldest first."""
     started = {}
     for path in folder.glob("[!.]*"):
         # milabench logs those two phases beside its runs.
@@ -42,7 +44,7 @@ def list_runs(folder: Path, warn: Warn = lambda _: None) -> list[Path]:
 
 
 def open_runs(paths: Iterable[Path], warn: Warn) -> Iterator[StoredRun]:
-    """One that cannot be opened costs a warning, and never the rest."""
+    """Open each run. One that cannot be opened costs a warning, and never the rest."""
     for path in paths:
         try:
             run = open_run(path)
@@ -65,25 +67,27 @@ def unusable_among(paths: Iterable[Path]) -> list[str]:
 
 
 def runs_in(folder: Path, warn: Warn) -> list[Path]:
-    """For a folder that the user named: a run itself, a folder of runs, or a base."""
+    """Return the runs in a folder that the user named: a run, a folder of runs, or a base."""
     if not folder.is_dir():
         raise BenchError(f"There is no folder {folder}. Name a folder that holds runs.")
-    found = [folder] if is_run(folder) else list_runs(folder, warn) or list_runs(folder / "runs")
-    if not found:
+    if is_run(folder):
+        return [folder.resolve()]
+    paths = list_runs(folder, warn) or list_runs(folder / "runs")
+    if not paths:
         raise BenchError(f"{folder} holds no run: no folder in it has a {MANIFEST} or .data files.")
-    return [path.resolve() for path in found]
+    return [path.resolve() for path in paths]
 
 
 def _started(path: Path) -> float:
-    """Without reading a whole run: the time is near the top of the manifest."""
+    """Return when a run began, which is near the top of its manifest, without reading the rest."""
     with suppress(OSError), (path / MANIFEST).open("rb") as file:
-        if found := re.search(rb'"started": *(\d+(\.\d+)?)', file.read(2048)):
-            return float(found[1])
+        if match := re.search(rb'"started": *(\d+(\.\d+)?)', file.read(2048)):
+            return float(match[1])
     return open_without_manifest(path, data_files(path)[:3]).started or path.stat().st_mtime
 
 
 def find_run(runs: Path, given: str) -> Path:
-    """A run by its name under the base, or by its path. `word` will do for `word.DATE`."""
+    """Find a run by its name under the base, or by its path. `word` will do for `word.DATE`."""
     for path in (runs / given, Path(os.path.expanduser(given))):
         if given and len(path.name.encode()) < 256 and path.is_dir():
             if is_run(path):
@@ -91,19 +95,20 @@ def find_run(runs: Path, given: str) -> Path:
             hint = f" It holds runs: pass one, or --runs {given}." if list_runs(path) else ""
             raise BenchError(f"{path} is not a run: it has no {MANIFEST} or .data files.{hint}")
     names = [path.name for path in list_runs(runs)]
-    if len(short := [name for name in names if name.startswith(f"{given}.")]) == 1:
-        return runs / short[0]
-    raise BenchError(f"There is no run '{given}' in {runs}.{suggest(given, short or names)}")
+    matching = [name for name in names if name.startswith(f"{given}.")]
+    if len(matching) == 1:
+        return runs / matching[0]
+    raise BenchError(f"There is no run '{given}' in {runs}.{suggest(given, matching or names)}")
 
 
 def latest_run(runs: Path, warn: Warn) -> Path:
-    if found := list_runs(runs, warn):
-        return found[-1]
+    if paths := list_runs(runs, warn):
+        return paths[-1]
     raise BenchError(f"There is no run in {runs} yet. Make one with `bench run`, or check --base.")
 
 
 def or_its_night(run: StoredRun) -> StoredRun:
-    """A night's recheck or bisection stands for the night, unless it is asked for by name."""
+    """Return the night that a recheck or a bisection looked into, or else the run itself."""
     night = run.request.rechecks and run.path.parent / run.request.rechecks
     return open_run(night) if night and is_run(night) else run
 
@@ -114,7 +119,10 @@ def recheck_of(night: Path) -> Path | None:
 
 
 def latest_ordinary_run(runs: Path, warn: Warn) -> Path:
-    """Passes over imports, finished experiments and other users' runs by hand, where there is another."""
+    """Return the latest run that is of interest to this user, or else the latest of all.
+
+    Imports, finished experiments and other users' runs by hand are passed over.
+    """
     for run in open_runs(reversed(list_runs(runs, warn)), warn):
         is_private = run.request.kind is Kind.RUN and run.user not in (None, current_user())
         is_over = run.is_experiment and run.state is State.COMPLETE
@@ -125,7 +133,7 @@ def latest_ordinary_run(runs: Path, warn: Warn) -> Path:
 
 
 def refuse_if_in_the_future(run: StoredRun) -> None:
-    """For a run that was chosen by its date, since it would stay the latest whatever ran after it."""
+    """Refuse a run that was chosen by its date, if it would stay the latest whatever ran next."""
     if is_in_the_future(run.started):
         raise BenchError(
             f"{run.name} is dated in the future, so the order of the runs is not known. "
@@ -147,37 +155,45 @@ def open_run(path: Path) -> StoredRun:
 def from_manifest(path: Path, manifest: Manifest) -> StoredRun:
     warnings: list[str] = []
     manifest = joined(path, manifest, warnings.append)
-    state, machine = manifest.state, manifest.machine
+    state = manifest.state
     if state is State.RUNNING and not manifest.slurm and not is_held(path / LOCK):
         state = State.INTERRUPTED
     benchmarks = {
-        name: StoredBenchmark(
-            **asdict(record),
-            **asdict(manifest.environments.get(record.environment or "", Software())),
-        )
-        for name, record in manifest.benchmarks.items()
+        name: _stored_benchmark(record, manifest) for name, record in manifest.benchmarks.items()
     }
     jobs = [
         StoredJob(**asdict(job), id=name, data=path / f"{name}.data")
         for name, job in manifest.jobs.items()
     ]
+    machine = _machine_of_run(manifest, warnings.append)
+    has_only_variants = all(benchmark.is_variant for benchmark in benchmarks.values())
+    return StoredRun(
+        name=path.name,
+        path=path,
+        state=state,
+        started=manifest.started,
+        machine=machine,
+        benchmarks=benchmarks,
+        jobs=jobs,
+        warnings=warnings,
+        request=upgrade.with_kind(manifest.request, path.name, has_only_variants=has_only_variants),
+        parts=manifest.parts,
+        user=manifest.user,
+        machines=manifest.machines or {},
+    )
+
+
+def _machine_of_run(manifest: Manifest, warn: Warn) -> Machine:
+    """Return the machine that stands for the run, which names every kind if its nodes differ."""
     kinds = Counter(node.describe() for node in (manifest.machines or {}).values())
-    if len(kinds) > 1:
-        warnings.append("its nodes differ: " + "; ".join(f"{n} with {k}" for k, n in kinds.items()))
-        mixed = f"(mixed: {' | '.join(sorted(kinds))})"
-        machine = Machine(cpu=mixed, cpu_count=1, arch=machine.arch)
-    request = _with_kind(manifest.request, path.name, benchmarks.values())
-    identity = (path.name, path, state, manifest.started, machine)
-    run = StoredRun(*identity, benchmarks, jobs, warnings, request, manifest.parts, manifest.user)
-    return replace(run, machines=manifest.machines or {})
+    if len(kinds) <= 1:
+        return manifest.machine
+    warn("its nodes differ: " + "; ".join(f"{count} with {kind}" for kind, count in kinds.items()))
+    mixed = f"(mixed: {' | '.join(sorted(kinds))})"
+    return Machine(cpu=mixed, cpu_count=1, arch=manifest.machine.arch)
 
 
-def _with_kind(request: Request, name: str, benchmarks: Iterable[StoredBenchmark]) -> Request:
-    """The first release stored no kind, and told its runs apart by their names and entries."""
-    if request.kind:
-        return request
-    if request.reproduces or all(benchmark.is_variant for benchmark in benchmarks):
-        return replace(request, kind=Kind.EXPERIMENT)
-    if name.endswith(".recheck"):
-        return replace(request, kind=Kind.RECHECK, rechecks=name.removesuffix(".recheck"))
-    return replace(request, kind=Kind.NIGHT if name.startswith("nightly.") else Kind.RUN)
+def _stored_benchmark(record: BenchmarkRecord, manifest: Manifest) -> StoredBenchmark:
+    software = manifest.environments.get(record.environment or "", Software())
+    typed = replace(record, entry=StoredEntry(record.entry))
+    return StoredBenchmark(**asdict(typed), **asdict(software))

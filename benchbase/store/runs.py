@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, field
+from benchbase.core.stored_entry import StoredEntry
 from benchbase.store.manifest import BenchmarkRecord, JobRecord, Part, State
 from benchbase.store.request import Kind, Request
 
@@ -25,8 +26,9 @@ class StoredJob(JobRecord, kw_only=True):
 
 
 class StoredBenchmark(BenchmarkRecord):
-    """With the fields of its Software."""
+    """A benchmark's record, together with the software of its environment."""
 
+    entry: StoredEntry
     python: str | None = None
     packages: dict[str, str] = {}
     image: str | None = None
@@ -35,8 +37,7 @@ class StoredBenchmark(BenchmarkRecord):
 
     @property
     def is_variant(self) -> bool:
-        """It was measured by a tuner, ab or bisect."""
-        return "@variant" in self.entry
+        return self.entry.is_variant
 
 
 class StoredRun(Struct, frozen=True):

@@ -99,7 +99,7 @@ def _advice(comparison: Comparison) -> list[str]:
         repeats, names = max(practical.values()), many_names(list(practical))
         lines.append(f"Running both with --repeat {repeats} should decide {names}.")
     can_be_rebuilt = base.hardware == new.hardware and all(
-        any(measured.context["code"]["hash"] for measured in run.benchmarks.values())
+        any(measured.context.code.hash for measured in run.benchmarks.values())
         for run in (base, new)
     )
     if len(practical) < len(needed) and can_be_rebuilt:

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from benchbase.analysis.places import Place, as_speeds, place_name
+from benchbase.analysis.places import Place, place_name
 from benchbase.analysis.results import BenchmarkResult, Summary
+from benchbase.core.direction import as_speeds
 from benchbase.core.hostlists import natural_order
 from benchbase.core.text import number
 from benchbase.views.cells import Cell

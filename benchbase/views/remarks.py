@@ -50,7 +50,7 @@ def lag_line(laggard: Laggard) -> str:
 def side_remarks(result: BenchmarkResult) -> list[str]:
     """Return its warnings, and the tuned settings that it ran with."""
     lines = list(result.warnings)
-    tuned = result.stored.entry.get("tuned")
+    tuned = result.stored.entry.tuned
     if isinstance(tuned, dict):  # a suite may use the key itself
         for scope, applied in tuned.items():
             if isinstance(applied, dict):

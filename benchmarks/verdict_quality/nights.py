@@ -6,7 +6,7 @@ import random
 import msgspec
 
 from benchbase.analysis.metrics import Metric
-from benchbase.analysis.snapshots import Measured, Snapshot
+from benchbase.analysis.snapshots import CodeVersion, Measured, MeasuredContext, Snapshot, Workload
 from benchbase.core.records import asdict
 from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly import series
@@ -49,13 +49,8 @@ class Site:
         status = Status.OK if level else Status.FAILED if level is None else Status.SKIPPED
         units = "items/s" if level else ""
         metrics = {"rate": Metric(values, units, self.better, self.clock, True)} if level else {}
-        workload = {"arguments": self.arguments, "sizes": {}, "metric": "rate", "units": units}
-        context = {
-            "code": {"hash": request.get("config")},
-            "settings": {},
-            "options": {},
-            "tuned": None,
-        }
+        workload = Workload(self.arguments, sizes={}, metric="rate", units=units)
+        context = MeasuredContext(CodeVersion(request.get("config")), settings={}, options={})
         return Measured(
             *(status, None, metrics, level, 1, 1, 1, workload, context, "s"),
             hosts={self.host: self.hardware},

@@ -1,4 +1,4 @@
-"""Runs that lack what later releases measure put no step in a history, and raise no alarm."""
+"""Runs that lack what later releases measure keep their values, raise no alarm and pass no gate."""
 
 import json
 
@@ -12,6 +12,16 @@ BATCHES = """
         now += (0.02 + size * 0.0005) * float(os.environ.get("SLOWER", 1))
     """
 TRUTH = 203 / (0.08 + 203 * 0.0005)
+WITHOUT_WORK = "only one of the runs allows for the work of each step"
+
+
+def not_comparable(comparison):
+    reasons = comparison["gate"]["reasons"]
+    return [
+        (reason["benchmark"], reason["message"])
+        for reason in reasons
+        if reason["kind"] == "not-comparable"
+    ]
 
 
 def as_the_first_release_stored_it(run):
@@ -29,7 +39,7 @@ def as_the_first_release_stored_it(run):
 
 
 @pytest.mark.slow
-def test_the_upgrade_is_no_change_and_hides_none(project):
+def test_the_upgrade_raises_no_alarm_and_says_what_is_measured_otherwise(project):
     project.add("batches", BATCHES)
     project.set("fio", command=["echo", "IOPS=28.8k"], metrics={"v": {"stdout": r"=([\d.]+)"}})
     for name in ("old0", "old1", "old2"):
@@ -39,17 +49,23 @@ def test_the_upgrade_is_no_change_and_hides_none(project):
     assert stored["fio"]["value"] == 28_800 and stored["batches"]["value"] < TRUTH / 2
     for _ in range(3):
         night = project.json("nightly", "--repeat", 2)["benchmarks"]
-        assert [found["verdict"] for found in night.values()] == ["same", "same"]
+        assert night["fio"]["verdict"] == "same"
+        assert night["batches"]["verdict"] in ("better", "same")
     series = project.json("history")["series"]
-    assert series["batches"]["values"] == pytest.approx([TRUTH] * 6)
-    assert (series["batches"]["corrected"], series["fio"]["changes"]) == ([0, 1, 2], [])
+    assert series["batches"]["values"] == pytest.approx(
+        [stored["batches"]["value"]] * 3 + [TRUTH] * 3
+    )
+    [step] = series["batches"]["changes"]
+    assert f"how rate is measured: {WITHOUT_WORK}" in step["differences"]
+    assert series["fio"]["changes"] == []
     project.env["SLOWER"] = "2"
     project.bench("run", "--run", "slow", "--repeat", 2)
-    change = project.json("compare", "old0", "slow", "--no-history")["benchmarks"]["batches"]
-    assert (change["ratio"], change["verdict"]) == (pytest.approx(0.5), "worse")
+    comparison = project.json("compare", "old0", "slow", "--no-history")
+    assert comparison["benchmarks"]["batches"]["base"] == stored["batches"]["value"]
+    assert ("batches", f"differs: {WITHOUT_WORK}") in not_comparable(comparison)
 
 
-def test_our_start_up_is_taken_out_of_a_stored_wall_time(project):
+def test_a_stored_wall_time_with_our_start_up_in_it_stands_and_is_no_baseline(project):
     project.set("a", command=["sleep", "0.01"])
     true = project.results()["a"]["value"]
     copy = project.file("", "old")
@@ -57,8 +73,14 @@ def test_our_start_up_is_taken_out_of_a_stored_wall_time(project):
     for name in ("manifest.json", "a.0.data"):
         (copy / name).write_bytes(project.file(name).read_bytes())
     as_the_first_release_stored_it(copy)
-    assert project.json("report", "old")["benchmarks"]["a"]["value"] > true
-    assert project.json("compare", "old", "r")["benchmarks"]["a"]["base"] == pytest.approx(true)
+    stored = project.json("report", "old")["benchmarks"]["a"]["value"]
+    assert stored > true
+    comparison = project.json("compare", "old", "r")
+    assert comparison["benchmarks"]["a"]["base"] == stored
+    why = "only one of the runs allows for benchbase's own start-up time"
+    assert not_comparable(comparison) == [("a", f"differs: {why}")]
+    assert f"how wall_time is measured: {why}" in comparison["differences"]
+    assert not_comparable(project.json("compare", "old", "old")) == []
 
 
 def test_a_run_resumes_without_the_environment_that_it_never_used(project):

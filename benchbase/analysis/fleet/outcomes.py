@@ -5,15 +5,15 @@ from benchbase.analysis.curves import stretch_values
 from benchbase.analysis.expectations import Miss, NodeType, limits_for
 from benchbase.analysis.fleet.circumstances import is_circumstance
 from benchbase.analysis.gate import Device, Kind, Objection
-from benchbase.analysis.limits import expected_in, may_be_skipped
-from benchbase.analysis.metrics import gating_names, printed_units
+from benchbase.analysis.limits import may_be_skipped
+from benchbase.analysis.metrics import gating_names
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Reason, Status
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.units import Better
-from benchbase.metrics.values import RESOURCES, declared_rules
+from benchbase.metrics.values import RESOURCES
 from benchbase.store.events import read_events
 from benchbase.store.manifest import State
 from benchbase.store.request import Request
@@ -44,7 +44,7 @@ class Shape(Struct, frozen=True):
 
 
 class Outcome(Struct, frozen=True):
-    """Of one job."""
+    """What became of one job."""
 
     benchmark: str
     node: str
@@ -54,7 +54,7 @@ class Outcome(Struct, frozen=True):
     has_run: bool  # far enough to say something of the node
     message: str
     misses: list[Miss]
-    shape: int
+    shape: int  # a position in its run's shapes
     values: list[float]
     earlier_failure: str | None = None  # that a retry or --resume has replaced
     may_be_skipped: bool = False
@@ -82,9 +82,14 @@ class RunOutcomes(Struct, frozen=True):
 
 
 def outcomes_of(summary: Summary) -> RunOutcomes:
-    run, shapes, outcomes = summary.stored, dict[Shape, int](), []
-    warnings = [f"{run.name} is still running."] if run.state is State.RUNNING else []
-    warnings += filter(None, [run.damage])
+    run = summary.stored
+    shapes: dict[Shape, int] = {}  # each with its position
+    outcomes = []
+    warnings = []
+    if run.state is State.RUNNING:
+        warnings.append(f"{run.name} is still running.")
+    if run.damage:
+        warnings.append(run.damage)
     for name, result in summary.benchmarks.items():
         if why := _untraceable(result, run.request):
             warnings.append(f"{name} is left out, since {why}.")
@@ -92,33 +97,38 @@ def outcomes_of(summary: Summary) -> RunOutcomes:
         warnings += [f"{name}: {note}." for note in result.stored.notes]
         warnings += _far_from_peak(result)
         labels = _labels(result)
-        for job in (job for job in result.jobs if job.stored.host or not run.parts):
+        for job in result.jobs:
+            if run.parts and not job.stored.host:  # it was never given a node
+                continue
             values = _values(job, labels)
             shape = _shape(run, result, job, tuple(values))
-            number = shapes.setdefault(shape, len(shapes))
-            outcomes.append(_outcome(run, result, job, number, list(values.values())))
-    machines = run.machines if run.parts else {one.node: run.machine for one in outcomes}
-    entries = {name: result.stored.entry for name, result in summary.benchmarks.items()}
-    words = {name: [e.get("group", name), *e.get("tags", ())] for name, e in entries.items()}
+            position = shapes.setdefault(shape, len(shapes))
+            outcomes.append(_outcome(run, result, job, position, list(values.values())))
     return RunOutcomes(
-        run.name,
-        run.started or 0,
-        run.request,
-        machines,
-        words,
-        [*shapes],
-        outcomes,
-        warnings,
-        summary.gpus,
-        _objections(summary),
+        name=run.name,
+        started=run.started or 0,
+        request=run.request,
+        machines=run.machines if run.parts else {job.node: run.machine for job in outcomes},
+        words={
+            name: result.stored.entry.selectors(name) for name, result in summary.benchmarks.items()
+        },
+        shapes=list(shapes),
+        outcomes=outcomes,
+        warnings=warnings,
+        gpus=summary.gpus,
+        objections=_objections(summary),
     )
 
 
 def _labels(result: BenchmarkResult) -> list[Label]:
-    """What a job costs depends on all sorts of things, and a threshold on it is for changes."""
-    entry, labels = result.stored.entry, []
-    rules = declared_rules(entry)
-    limited = (name for name in expected_in(entry) if "@" in name)  # points of curves
+    """Return the metrics by which nodes are compared.
+
+    A job's costs are not among them, even with a threshold: they depend on all sorts of things.
+    """
+    entry = result.stored.entry
+    rules = entry.rules
+    labels = []
+    limited = (name for name in entry.expect if "@" in name)  # points of curves
     for name in dict.fromkeys([*gating_names(result), *limited]):
         estimate = result.metrics.get(name)
         if estimate and estimate.better and (name == result.headline or name not in RESOURCES):
@@ -128,7 +138,7 @@ def _labels(result: BenchmarkResult) -> list[Label]:
                 estimate.units,
                 estimate.better,
                 is_a_result=has_a_direction or not is_circumstance(name, estimate.units),
-                units_may_vary=printed_units(entry, name),
+                units_may_vary=entry.has_printed_units(name),
             )
             labels.append(label)
     return labels
@@ -166,7 +176,8 @@ def _shape(
 def _outcome(
     run: StoredRun, result: BenchmarkResult, job: JobResult, shape: int, values: list[float]
 ) -> Outcome:
-    entry, expectations = result.stored.entry, expected_in(result.stored.entry).values()
+    entry = result.stored.entry
+    expectations = entry.expect.values()
     is_skipped = job.status is Status.SKIPPED
     node = NodeType.of(run.machine_of(job.stored)) if expectations or is_skipped else None
     return Outcome(
@@ -197,7 +208,8 @@ def _objections(summary: Summary) -> list[Objection]:
     for name, result in summary.benchmarks.items():
         of_jobs = {f"{job.stored.id} {miss.message}" for job in result.jobs for miss in job.misses}
         others = [missed for missed in result.missed if missed not in of_jobs]
-        objections += [Objection(Kind.MISSED_LIMIT, missed, name) for missed in others[:1]]
+        if others:
+            objections.append(Objection(Kind.MISSED_LIMIT, others[0], name))
         objections += [unlimited.objection(name) for unlimited in result.unlimited]
     if run.damage:
         objections.append(Objection(Kind.UNTESTED, f"{run.name} has lost its manifest"))
@@ -205,7 +217,7 @@ def _objections(summary: Summary) -> list[Objection]:
 
 
 def _far_from_peak(result: BenchmarkResult) -> list[str]:
-    """Peers cannot show what is wrong with most of them."""
+    """Warn if most jobs are far from their GPUs' peak, which comparing peers cannot show."""
     peak = result.of_peak
     if not peak or peak.share is None or 2 * peak.doubted <= len(peak.by_job):
         return []
@@ -215,10 +227,12 @@ def _far_from_peak(result: BenchmarkResult) -> list[str]:
 
 
 def _untraceable(result: BenchmarkResult, request: Request) -> str | None:
-    if any(job.nodes[1:] and not job.stored.peer for job in result.jobs):
+    """Say why a benchmark's results cannot be traced to nodes, or return None if they can."""
+    if any(len(job.nodes) > 1 and not job.stored.peer for job in result.jobs):
         return "each of its jobs spans nodes"
-    is_in_pairs = result.stored.entry.get("plan", {}).get("method") == "pairs"
-    return "it ran without --each-node" if is_in_pairs and not request.each_node else None
+    if result.stored.entry.runs_in_pairs and not request.each_node:
+        return "it ran without --each-node"
+    return None
 
 
 def _earlier_failure(job: JobResult) -> str | None:

@@ -18,6 +18,7 @@ from benchbase.analysis.fleet.slowness import speeds
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.analysis.gate import Kind, Objection
 from benchbase.analysis.peers import LARGE_LOSS, tolerance_for
+from benchbase.core.direction import sign_of
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.verdicts import Health
 
@@ -97,7 +98,12 @@ def _hold_column(fleet: Fleet, column: Column, expected: Expected, source: str) 
         fleet.limited.update(filter(None, [sample.node, sample.peer]))
         checked = (
             miss_of(
-                limits, column.metric, value, column.units, column.better, column.units_may_vary
+                limits,
+                column.metric,
+                value,
+                column.units,
+                column.better,
+                units_may_vary=column.units_may_vary,
             )
             for value in sample.values
         )
@@ -122,7 +128,7 @@ def accepted_figures(judged: Judged) -> Accepted:
             continue
         if (reference := float(f"{statistics.median(s.level for s in own):.5g}")) <= 0:
             continue
-        sign = 1 if column.better == "higher" else -1
+        sign = sign_of(column.better)
         worst = max(sign * (1 - value / reference) for sample in own for value in sample.values)
         tolerance = tolerance_for(speeds(column), tests)
         if tolerance > LARGE_LOSS:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Incident, Sample
 from benchbase.analysis.peers import LARGE_LOSS, Shortfall, hold_to_peers
-from benchbase.analysis.places import as_speeds
+from benchbase.core.direction import as_speeds, sign_of, worst_of
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Health
 
 LEAST_BAD = 0.15
-_LEAST_BAD_OF_FEW, _FEW_NODES = 0.2, 10
+_LEAST_BAD_OF_FEW = 0.2
+_FEW_NODES = 10
 _MANY_MISHAPS = 10  # a healthy node may have a few, such as corrected errors
 
 
@@ -29,7 +30,10 @@ def speeds(column: Column) -> list[list[float]]:
 
 
 def standard_of(column: Column, tests: int) -> Standard:
-    """`tests` is how many things each node is tested in, which share its chance of a false verdict."""
+    """Hold a column's samples to each other.
+
+    `tests` is how many things each node is tested in, which share its chance of a false verdict.
+    """
     if not column.is_a_result:
         return Standard(None, [])
     if column.counts_mishaps:
@@ -44,7 +48,7 @@ def standard_of(column: Column, tests: int) -> Standard:
         least_bad=_least_bad(column),
         most_may_be_slow=column.is_of_pairs,  # one slow node of three spoils two of three pairs
     )
-    reference = float(f"{ranking.reference ** (1 if column.better == 'higher' else -1):.12g}")
+    reference = float(f"{ranking.reference ** sign_of(column.better):.12g}")
     slow = [_slow(column, shortfall, reference) for shortfall in ranking.shortfalls]
     far_ahead = [column.samples[position] for position in ranking.far_ahead]
     return Standard(reference, slow, ranking.largest_passed, far_ahead)
@@ -54,27 +58,41 @@ def _slow(column: Column, shortfall: Shortfall, reference: float) -> Incident:
     sample = column.samples[shortfall.position]
     charge = _charge(column, sample, shortfall.health, sample.level, reference)
     if shortfall.is_erratic:
-        worst = min(sample.values) if column.better == "higher" else max(sample.values)
+        worst = worst_of(sample.values, column.better)
         message = f"in the worst of {len(sample.values)} repeats"
         charge = replace(charge, value=worst, message=message, is_mild=shortfall.is_a_blip)
     return Incident(sample.node, replace(charge, shortfall=shortfall.share))
 
 
 def _least_bad(column: Column) -> float:
-    """A few nodes cannot show a long tail, and with two no third says what is normal."""
+    """Return the least shortfall that can make a node bad.
+
+    A few nodes cannot show a long tail, and with two no third says what is normal.
+    """
     nodes = len({node for sample in column.samples for node in (sample.node, sample.peer) if node})
-    return LARGE_LOSS if nodes == 2 else _LEAST_BAD_OF_FEW if nodes < _FEW_NODES else LEAST_BAD
+    if nodes == 2:
+        return LARGE_LOSS
+    return _LEAST_BAD_OF_FEW if nodes < _FEW_NODES else LEAST_BAD
 
 
 def _charge(
     column: Column, sample: Sample, health: Health, value: float, reference: float | None
 ) -> Charge:
-    place = (column.benchmark, column.metric, sample.device, sample.peer)
-    return Charge(health, Ground.SLOW, *place, value, reference, column.units)
+    return Charge(
+        health,
+        Ground.SLOW,
+        benchmark=column.benchmark,
+        metric=column.metric,
+        device=sample.device,
+        peer=sample.peer,
+        value=value,
+        reference=reference,
+        units=column.units,
+    )
 
 
 def _of_zeros(column: Column, levels: list[float]) -> Standard:
-    """Most of the fleet is dead, or the column is no speed."""
+    """Judge a column that is mostly zero: most of the fleet is dead, or the column is no speed."""
     incidents = []
     for sample, level in zip(column.samples, levels, strict=True):
         if level <= 0:
@@ -85,11 +103,13 @@ def _of_zeros(column: Column, levels: list[float]) -> Standard:
 
 
 def _of_mishaps(column: Column) -> Standard:
-    """Errors, or a loss. No ratio of them is a speed, so one counts only where most have none.
+    """Judge errors or a loss. No ratio of them is a speed, so they count only if most have none.
 
     An exit code is different: any but zero says that the test failed, however many have it.
     """
-    if not column.is_an_exit_code and statistics.median_low(s.level for s in column.samples):
+    if not column.is_an_exit_code and statistics.median_low(
+        sample.level for sample in column.samples
+    ):
         return Standard(None, [])
     incidents = []
     for sample in column.samples:

@@ -10,7 +10,7 @@ from benchbase.analysis.gate import Kind, Objection
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.peers import LARGE_LOSS
 from benchbase.analysis.snapshots import Measured, Snapshot
-from benchbase.core.records import replace
+from benchbase.core.records import asdict, replace
 from benchbase.core.text import number
 from benchbase.core.verdicts import Status, Verdict
 from benchbase.experiments.nightly import series as rules
@@ -131,7 +131,7 @@ def _changed_work(earlier: Snapshot, run: Snapshot, name: str) -> list[str]:
             {
                 "hardware": side.hardware,
                 "jobs": side.benchmarks[name].jobs_at_once,
-                **side.benchmarks[name].workload,
+                **asdict(side.benchmarks[name].workload),
             }
             for side in (earlier, run)
         )
@@ -160,7 +160,7 @@ def _reference(
                 now = rival if gain > least_gain * abs(now[0].value) else now
         if now:
             chosen[key] = now
-    night = chosen.get(run.benchmarks[name].workload["metric"], (None, recent[-1]))[1]
+    night = chosen.get(run.benchmarks[name].workload.metric, (None, recent[-1]))[1]
     # What the last good night gated on is required, although tonight has nothing like it.
     last = recent[-1].benchmarks[name]
     metrics = {key: last.metrics[key] for key in last.gating}
@@ -184,7 +184,7 @@ def _median_night(
     if len(median.values) < 2:  # the nights themselves are then the launches
         values = [value for metric, _ in alike for value in metric.values]
         median = replace(median, values=values, origins=())
-    return replace(median, rough=(), gates=False, threshold=None), night
+    return replace(median, gates=False, threshold=None), night
 
 
 def _last_good(ledger: Ledger, run: Snapshot, series: Series, runs: Runs) -> Snapshot | None:

@@ -8,8 +8,8 @@ from benchbase.analysis.fleet.gate import stops_a_gate
 from benchbase.analysis.fleet.slowness import speeds
 from benchbase.analysis.gate import Device
 from benchbase.analysis.peers import LEAST_SUSPECT, fallen_behind
-from benchbase.analysis.places import loss_in
 from benchbase.analysis.snapshots import Measured, Snapshot
+from benchbase.core.direction import loss_in
 from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
 from benchbase.core.text import shorten
@@ -166,7 +166,7 @@ def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[Slow
 
 
 def _names_of(column: Column, measured: Measured) -> set[str]:
-    is_headline = column.own_name == measured.workload["metric"]
+    is_headline = column.own_name == measured.workload.metric
     return {column.metric, column.own_name, *(["value"] if is_headline else [])}
 
 

@@ -8,7 +8,7 @@ from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.joining import joined
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.files import digest
-from benchbase.core.records import replace
+from benchbase.core.records import asdict, replace
 from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly.findings import Finding
 from benchbase.store.ledger import (
@@ -34,7 +34,7 @@ def _workload(run: Snapshot, name: str) -> dict[str, Any]:
     measured = run.benchmarks[name]
     # The series of earlier releases lack the mark too, and their readers noted fewer sizes.
     mark = {"has_all_sizes": True} if measured.reader and not measured.sizes_are_partial else {}
-    return {**measured.workload, "jobs": measured.jobs_at_once, **mark}
+    return {**asdict(measured.workload), "jobs": measured.jobs_at_once, **mark}
 
 
 def belongs(series: Series, run: Snapshot) -> bool:
@@ -88,7 +88,7 @@ def accepted_night(ledger: Ledger, name: str, runs: Runs) -> Snapshot | None:
 def hosts_of(run: Snapshot, name: str) -> dict[str, str]:
     """The hardware of each. Asking for another share of a host makes it another host."""
     measured = run.benchmarks[name]
-    asked = {k: v for k, v in measured.context["options"].items() if k in ("device", "slurm", "on")}
+    asked = {k: v for k, v in measured.context.options.items() if k in ("device", "slurm", "on")}
     share = f" ({digest(asked)[:6]})" if asked else ""
     return {host + share: hardware for host, hardware in measured.hosts.items()}
 
@@ -126,7 +126,7 @@ def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
     def is_alike(other: Snapshot) -> bool:
         tried, usual = ({t.partition("=")[0] for t in r.request.override} for r in (other, run))
         then, now = (r.benchmarks[name].context for r in (other, run))
-        is_copy = all(then[key] == now[key] for key in ("code", "settings"))
+        is_copy = then.code == now.code and then.settings == now.settings
         return (
             other.user in (None, run.user)
             and not other.request.is_a_second_look

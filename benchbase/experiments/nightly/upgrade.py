@@ -9,8 +9,9 @@ from benchbase.experiments.nightly.findings import Finding
 from benchbase.experiments.nightly.judge import judge
 from benchbase.experiments.nightly.series import Runs
 from benchbase.experiments.nightly.settling import Settled, after_recheck
-from benchbase.store.ledger import Attempt, FirstLedger, Ledger, Outcome
+from benchbase.store.ledger import Attempt, Ledger, Outcome
 from benchbase.store.request import Kind
+from benchbase.store.upgrade import FirstLedger
 
 _MIN_EFFECT = 0.01  # what those nights were given is not stored
 

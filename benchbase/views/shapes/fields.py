@@ -22,7 +22,7 @@ PUBLIC_FIELDS = {
     "analysis.history:LastingChange": ("index run ratio before after verdict differences"),
     "analysis.history:Timeline": (
         "runs values changes outliers unconfirmed units benchmark hardware arguments better gates "
-        "times failed corrected metrics nodes moved_nodes"
+        "times failed metrics nodes moved_nodes"
     ),
     "analysis.places:SlowerAlone": "node device ratio others is_proven gates",
     "analysis.profiles:Growth": ("name file line called_from growth base_s new_s"),

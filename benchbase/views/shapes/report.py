@@ -157,7 +157,7 @@ def _benchmark(result: BenchmarkResult) -> BenchmarkReport:
         metric=result.headline,
         weight=result.weight,
         sizes=result.sizes,
-        tuned=result.stored.entry.get("tuned"),
+        tuned=result.stored.entry.tuned,
         milabench=result.milabench,
         metrics=result.metrics,
         curves=result.curves,
@@ -204,10 +204,10 @@ def reports_shape(summaries: Sequence[Summary], price: float | None) -> Any:
 
 def key_metrics_of(result: BenchmarkResult) -> dict[str, Any]:
     entry, dataset = result.stored.entry, result.stored.dataset
-    samples = entry.get("dataset_samples") or (dataset and dataset.files)
+    samples = entry.dataset_samples or (dataset and dataset.files)
     of_readers = [name for job in result.jobs for name in sorted(job.values.gating)]
     metrics = {}
-    for name in (result.headline, *(entry.get("metrics") or ()), *of_readers):
+    for name in (result.headline, *entry.rules, *of_readers):
         estimate = result.metrics.get(name)
         metrics[name] = {"value": estimate.value, "units": estimate.units} if estimate else None
     return {
@@ -216,7 +216,7 @@ def key_metrics_of(result: BenchmarkResult) -> dict[str, Any]:
         "dataset_bytes": dataset.bytes if dataset else None,
         "dataset_files": dataset.files if dataset else None,
         "bytes_per_sample": dataset.bytes / samples if dataset and samples else None,
-        "max_batch_size": entry.get("max_batch_size"),
+        "max_batch_size": entry.max_batch_size,
     }
 
 
