@@ -26,24 +26,28 @@ class GpuCondition(Struct, frozen=True):
     host: str
     device: int
     name: str
-    before: Condition  # its first job
-    after: Condition  # its last
+    before: Condition  # before its first job
+    after: Condition  # after its last job
     faults: list[Fault] = []
 
 
 def conditions_in(jobs: Sequence[tuple[Machine, Tally]]) -> list[GpuCondition]:
-    found: dict[tuple[str, int], GpuCondition] = {}
-    events = [(machine, event) for machine, tally in jobs for event in (tally.start, tally.end)]
-    for machine, event in sorted(
-        (pair for pair in events if "conditions" in pair[1]), key=lambda pair: pair[1]["time"]
-    ):
-        own = _stored(event["conditions"])
+    """Return each GPU's first and last reading among these jobs, with its faults."""
+    readings = [
+        (machine, event)
+        for machine, tally in jobs
+        for event in (tally.start, tally.end)
+        if "conditions" in event
+    ]
+    gpus: dict[tuple[str, int], GpuCondition] = {}
+    for machine, event in sorted(readings, key=lambda reading: reading[1]["time"]):
+        by_index = _stored(event["conditions"])
         for device in machine.devices:
-            if now := own.get(str(device.index)):
-                first = GpuCondition(machine.host, device.index, device.name, now, now)
+            if now := by_index.get(str(device.index)):
+                first = GpuCondition(machine.host, device.index, device.name, before=now, after=now)
                 key = machine.host, device.index
-                found[key] = replace(found.get(key, first), after=now)
-    return with_faults([found[key] for key in sorted(found)])
+                gpus[key] = replace(gpus.get(key, first), after=now)
+    return with_faults([gpus[key] for key in sorted(gpus)])
 
 
 def _stored(conditions: Any) -> dict[str, Condition]:
@@ -53,7 +57,10 @@ def _stored(conditions: Any) -> dict[str, Condition]:
 
 
 def with_faults(gpus: Sequence[GpuCondition]) -> list[GpuCondition]:
-    """Links and limits differ by design from one server to the next, so each is held to its peers."""
+    """Return the GPUs, each with what is wrong with it.
+
+    Links and limits differ by design from one server to the next, so each is held to its peers.
+    """
     readings = defaultdict(list)
     for gpu in gpus:
         for field in _AGAINST_PEERS:

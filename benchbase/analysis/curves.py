@@ -8,6 +8,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from benchbase.core.direction import sign_of
 from benchbase.core.records import Struct, replace
 from benchbase.metrics.reading import Curve
 from benchbase.metrics.units import Better, direction_of
@@ -42,14 +43,20 @@ def points_to_judge(curves: Mapping[str, Curve]) -> dict[Point, PointValue]:
         better = direction_of("", curve.units) or direction_of(name, curve.units)
         if better is None or not curve.points:
             continue
-        floor = 0.0
-        if better == "higher" and all(y == round(y, 2) for _, y in curve.points):
-            floor = min(_COARSEST_RATE, max(y for _, y in curve.points) / 4)
+        floor = _floor_of_rates(curve) if sign_of(better) > 0 else 0.0
         for x, y in curve.points:
             if max(y, floor) > 0:
                 value = PointValue(max(y, floor), curve.units, better)
                 points[Point(name, x, curve.label(x))] = value
     return points
+
+
+def _floor_of_rates(curve: Curve) -> float:
+    """Return the least rate that a curve tells truly, which is zero unless it was rounded."""
+    rates = [y for _, y in curve.points]
+    if all(rate == round(rate, 2) for rate in rates):
+        return min(_COARSEST_RATE, max(rates) / 4)
+    return 0.0
 
 
 def stretches_of(points: Iterable[Point]) -> dict[str, list[Point]]:
@@ -72,7 +79,8 @@ def stretches_of(points: Iterable[Point]) -> dict[str, list[Point]]:
 
 def stretch_values(curves: Mapping[str, Curve]) -> dict[str, PointValue]:
     """Return the value of each stretch of one job's curves."""
-    points, values = points_to_judge(curves), {}
+    points = points_to_judge(curves)
+    values = {}
     for name, stretch in stretches_of(points).items():
         mean = statistics.geometric_mean(points[point].value for point in stretch)
         values[name] = replace(points[stretch[0]], value=mean)

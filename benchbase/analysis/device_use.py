@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from benchbase.analysis.results import Estimate, JobResult
+from benchbase.core.direction import adds_up
 from benchbase.core.verdicts import Status
 from benchbase.metrics.devices import DeviceUse
 
@@ -12,13 +13,17 @@ _NORMAL_THROTTLE = "power cap"  # dense matmul takes a healthy GPU there
 
 
 def own_devices(job: JobResult) -> dict[str, DeviceUse]:
-    """milabench records every GPU in the file of a job that has one."""
-    own = job.stored.device
-    return {name: use for name, use in job.tally.devices.items() if own is None or name == str(own)}
+    """Return what the job's own GPUs did. milabench records every GPU in each job's file."""
+    device = job.stored.device
+    return {
+        name: use
+        for name, use in job.tally.devices.items()
+        if device is None or name == str(device)
+    }
 
 
 def _by_device(jobs: list[JobResult]) -> list[DeviceUse]:
-    """Jobs that share a device each record it: count it once, from the job that saw the most."""
+    """Return one record of each GPU in each trial: that of the job which saw the most energy."""
     seen: dict[object, list[DeviceUse]] = defaultdict(list)
     for job in jobs:
         for name, use in own_devices(job).items():
@@ -42,7 +47,9 @@ def device_metrics(jobs: list[JobResult], estimate: Estimate | None) -> dict[str
         energy = sum(use.energy_j or 0 for use in devices)
         metrics["gpu_energy"] = Estimate(energy, None, "J", "lower")
     powers = [use.power_while_measuring for use in devices]
-    is_rate = estimate and estimate.better == "higher" and estimate.units.endswith("/s")
+    is_rate = (
+        estimate and estimate.better and adds_up(estimate.better) and estimate.units.endswith("/s")
+    )
     if estimate and is_rate and powers and all(power.total for power in powers):
         work = sum(job.value or 0 for job in good) / sum(power.mean for power in powers)
         metrics["work_per_joule"] = Estimate(work, None, f"{estimate.units[:-2]}/J", "higher")
@@ -50,18 +57,18 @@ def device_metrics(jobs: list[JobResult], estimate: Estimate | None) -> dict[str
 
 
 def device_warnings(good: list[JobResult]) -> list[str]:
-    found = {}
+    warnings = {}
     for job in good:
         for name, use in own_devices(job).items():
             load = use.load_while_measuring
             if load.count >= 3 and (mean := load.mean) < _IDLE_LOAD:
-                found[job.stored.host, name, "idle"] = (
+                warnings[job.stored.host, name, "idle"] = (
                     f"GPU {name} was nearly idle during {job.stored.id} ({mean:.0%} load)"
                 )
             for reason, count in use.throttled.items():
                 share = count / use.throttle_samples
                 if share >= _THROTTLED_SHARE and reason != _NORMAL_THROTTLE:
-                    found[job.stored.host, name, reason] = (
+                    warnings[job.stored.host, name, reason] = (
                         f"GPU {name} was throttled ({reason}) for {share:.0%} of {job.stored.id}"
                     )
-    return list(found.values())
+    return list(warnings.values())

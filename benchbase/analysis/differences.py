@@ -1,30 +1,47 @@
 """What differs between two descriptions of a run."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from benchbase.core.hostlists import fold
+from benchbase.core.stored_entry import SCALING_FAMILY
 from benchbase.core.text import shorten
 from benchbase.store.request import Request
 
 _WIDTH = 300
 _MOST_FILES = 3
 _DIGESTS = ("builds", "projects", "programs", "build_inputs", "built", "prepared")
+_NAMES_AND_SELECTION = ("name", "enabled", "group", "tags", "weight", "install_group")
+_JUDGING = (
+    "expect",
+    "thresholds",
+    "fail_on",
+    "known_errors",
+    "validations",
+    "validation",
+    "of_peak",
+    "may_skip",
+)
+_SCHEDULING = ("requires", "requires_capabilities", "retries", "max_duration", "optional_indexes")
+_TUNING_AND_NOTES = ("sweep", "aoe", "dataset_samples", "max_batch_size", SCALING_FAMILY)
+_COMPARED_BY_THEIR_EFFECT = ("argv", "command", "modes", "definition", "libraries", "tuned")
+_OF_A_MILABENCH_JOB = ("tag", "job-number", "repeat", "device", "devices")
+_OF_A_MILABENCH_RUN = ("run_name", "config_base", "config_file", "hash")
 # Any other key of an entry could bear on its result, since a benchmark can read them all.
 _CANNOT_MATTER = (
-    *("name", "enabled", "group", "tags", "weight", "install_group"),  # names and selection
-    *("expect", "thresholds", "fail_on", "known_errors", "validations", "validation"),  # judging
-    *("of_peak", "may_skip", "optional_indexes"),
-    *("requires", "requires_capabilities", "retries", "max_duration"),
-    *("sweep", "aoe", "dataset_samples", "max_batch_size", "@scaling"),
-    *("argv", "command", "modes", "definition", "libraries", "tuned"),  # compared by their effect
-    *("tag", "job-number", "repeat", "device", "devices"),  # of one job of milabench's
-    *("run_name", "config_base", "config_file", "hash"),
+    _NAMES_AND_SELECTION
+    + _JUDGING
+    + _SCHEDULING
+    + _TUNING_AND_NOTES
+    + _COMPARED_BY_THEIR_EFFECT
+    + _OF_A_MILABENCH_JOB
+    + _OF_A_MILABENCH_RUN
 )
 _SLURM_BOOKKEEPING = ("account", "time", "job-name", "comment", "mail-user", "mail-type", "begin")
 
 
-def _without(mapping: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+def _without(mapping: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
@@ -36,24 +53,26 @@ def settings_that_matter(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def options_that_matter(request: Request) -> dict[str, Any]:
-    """Those of the command line that leave no mark on the entries."""
+    """Return the options of the command line that bear on speed and leave no mark on entries."""
     options = {key: getattr(request, key) for key in ("mode", "use_current_env", "device", "array")}
     options["slurm"] = _without(request.slurm, _SLURM_BOOKKEEPING)
-    options["on"] = request.on != "local" and request.on
+    if request.on != "local":
+        options["on"] = request.on
     return {key: value for key, value in options.items() if value}
 
 
 def changed_circumstances(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """What one of the runs did not record is not a change."""
-    if "imported" in {*old, *new}:
+    """Return a line for each circumstance that differs. What one run did not record is no change."""
+    if "imported" in old or "imported" in new:
         return _changed_around_an_import(old, new)
     unknown = ["nodes", "build_inputs"]
-    shared_nodes = [node for node in old["nodes"] if node in new["nodes"]]
-    if shared_nodes:  # the first node, which stands for the run, is one among them
+    lines = []
+    if old["nodes"].keys() & new["nodes"].keys():
+        # These are of the first node, which stands for the run and is among the nodes.
         unknown += ["host", "hardware", "system", "driver", "inherited"]
-    lines = _changed_on_nodes(old["nodes"], new["nodes"]) if shared_nodes else []
+        lines += _changed_on_nodes(old["nodes"], new["nodes"])
     old, new = recorded_by_both(old, new)
-    lines += changed_values(_without(old, (*unknown,)), _without(new, (*unknown,)))
+    lines += changed_values(_without(old, unknown), _without(new, unknown))
     # One upgrade of a library changes hundreds of headers.
     files = [
         f"a file that the build read: {path}"
@@ -76,18 +95,23 @@ def recorded_by_both(
         unknown.append("inherited")
     shared = {key: old.get(key, {}).keys() & new.get(key, {}).keys() for key in _DIGESTS}
     # A project's sources show a change that its build does not, if it is editable.
-    shared["projects"] -= {n for n in shared["builds"] if old["builds"][n] != new["builds"][n]}
+    shared["projects"] -= {
+        name for name in shared["builds"] if old["builds"][name] != new["builds"][name]
+    }
 
     def reduced(side: dict[str, Any]) -> dict[str, Any]:
-        digests = {key: {n: side[key][n] for n in sorted(names)} for key, names in shared.items()}
-        return _without(side, (*unknown,)) | digests
+        digests = {
+            key: {name: side[key][name] for name in sorted(names)} for key, names in shared.items()
+        }
+        return _without(side, unknown) | digests
 
     return reduced(old), reduced(new)
 
 
 def _changed_on_nodes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     """Hold each node to itself. What changed on only some of them is said with their names."""
-    shared, affected = [node for node in old if node in new], defaultdict(list)
+    shared = [node for node in old if node in new]
+    affected = defaultdict(list)
     for node in shared:
         is_recorded = None not in (old[node]["inherited"], new[node]["inherited"])
         sides = (_without(side[node], () if is_recorded else ("inherited",)) for side in (old, new))
@@ -109,41 +133,45 @@ def _changed_around_an_import(old: dict[str, Any], new: dict[str, Any]) -> list[
         }
         for side in (old, new)
     )
-    unknown = "one was imported, so it is not known whether its arguments and software were these"
-    return changed_values(*facts) + ([] if "imported" in old and "imported" in new else [unknown])
+    lines = changed_values(*facts)
+    if ("imported" in old) != ("imported" in new):
+        lines.append(
+            "one was imported, so it is not known whether its arguments and software were these"
+        )
+    return lines
 
 
 def changed_sizes(old: dict[str, Any], new: dict[str, Any], are_partial: bool) -> list[str]:
-    """Where either side tells only some of its sizes, just those that both have can differ."""
+    """Return a line for each size that differs. If they are partial, only shared ones can."""
     if are_partial:
         old, new = ({key: side[key] for key in old if key in new} for side in (old, new))
     return changed_values(old, new)
 
 
 def changed_values(old: Any, new: Any, *, path: str = "") -> list[str]:
-    """Lines such as `packages.numpy: 2.1.0 -> 2.2.0`."""
+    """Return a line for each difference, such as `packages.numpy: 2.1.0 -> 2.2.0`."""
     if isinstance(old, dict | None) and isinstance(new, dict | None):
         old, new = old or {}, new or {}
-        return [
-            change
-            for key in {**old, **new}
-            for change in changed_values(
-                old.get(key), new.get(key), path=f"{path}.{key}".lstrip(".")
-            )
-        ]
+        lines = []
+        for key in {**old, **new}:
+            lines += changed_values(old.get(key), new.get(key), path=f"{path}.{key}".lstrip("."))
+        return lines
     if old == new:
         return []
     texts = [_shown(old), _shown(new)]
-    alike = next(
-        (at for at, pair in enumerate(zip(*texts, strict=False)) if pair[0] != pair[1]),
-        min(map(len, texts)),
-    )
+    alike = _length_of_common_start(*texts)
     if alike > _WIDTH // 2:  # or both would be cut before they differ
         texts = [f"...{text[alike - 40 :]}" for text in texts]
     return [f"{path}: {shorten(texts[0], _WIDTH)} -> {shorten(texts[1], _WIDTH)}"]
 
 
+def _length_of_common_start(first: str, second: str) -> int:
+    shortest = min(len(first), len(second))
+    return next((index for index in range(shortest) if first[index] != second[index]), shortest)
+
+
 def _shown(value: Any) -> str:
     if value is None or value == []:
         return "none"
-    return (" ".join(map(str, value)) if isinstance(value, list) else str(value)) or '""'
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text or '""'

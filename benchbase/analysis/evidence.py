@@ -11,10 +11,8 @@ _LOG_LINES = 20
 
 
 class Evidence(Struct, frozen=True):
-    """The ends of logs are by job and then by file, and profiles are by benchmark."""
-
-    logs: dict[str, dict[str, str]] = {}
-    profiles: dict[str, Profile] = {}
+    logs: dict[str, dict[str, str]] = {}  # their ends, by job and then by file
+    profiles: dict[str, Profile] = {}  # by benchmark
 
 
 NO_EVIDENCE = Evidence()

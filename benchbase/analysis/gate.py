@@ -6,7 +6,6 @@ that nobody thought of ends as "not judged" and never as a pass.
 """
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from benchbase.core.errors import BenchError
@@ -148,25 +147,27 @@ class Checklist:
     def _is_allowed(self, objection: Objection) -> bool:
         if not objection.kind.is_absence:
             return False
-        names = [name for name in (objection.benchmark, objection.metric) if name]
-        if objection.benchmark and objection.metric:
-            names += [separator.join(names[:2]) for separator in (":", ": ")]
-        for pattern in self._allowed:
-            if any(
-                fnmatchcase(name, pattern) or _unspaced(name) == _unspaced(pattern)
-                for name in names
-            ):
-                return True
-            with suppress(BenchError):  # it is no list of hosts
-                if objection.node and (
-                    pattern == objection.node or matches(pattern, objection.node)
-                ):
-                    return True
+        return any(_is_named_by(pattern, objection) for pattern in self._allowed)
+
+
+def _is_named_by(pattern: str, objection: Objection) -> bool:
+    """Say whether a pattern names the objection's benchmark, its metric, both, or its node."""
+    benchmark, metric, node = objection.benchmark, objection.metric, objection.node
+    names = [name for name in (benchmark, metric) if name]
+    if benchmark and metric:
+        names += [f"{benchmark}:{metric}", f"{benchmark}: {metric}"]
+    if any(fnmatchcase(name, pattern) or _unspaced(name) == _unspaced(pattern) for name in names):
+        return True
+    if not node:
+        return False
+    try:
+        return pattern == node or matches(pattern, node)
+    except BenchError:  # it is no list of hosts
         return False
 
 
 def _patterns(pieces: Sequence[str]) -> list[str]:
-    """Names such as `n[1,3]` and `test[a,b]` were split at their commas, so each run of pieces counts."""
+    """Join each run of pieces again, since names such as `n[1,3]` were split at their commas."""
     return [
         ",".join(pieces[start:end])
         for start in range(len(pieces))

@@ -22,27 +22,27 @@ from benchbase.store.runs import StoredJob, StoredRun
 
 
 def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> JobResult:
-    tally, has_manifest = Tally(), run.state is not State.UNKNOWN
-    if job.status.has_ended or not has_manifest or (job.data.exists() and job.data.stat().st_size):
+    has_manifest = run.state is not State.UNKNOWN
+    should_have_ended = job.status.has_ended or not has_manifest
+    tally = Tally()
+    if should_have_ended or (job.data.exists() and job.data.stat().st_size):
         for events in read_events(job.data, warn):
             tally.add(events)
-    entry = run.benchmarks[job.benchmark].entry
+    if should_have_ended and tally.start and not tally.end:
+        warn(f"{job.data}: the file is cut short: it lacks its end")
     problem = None
     if tally.outdated_rules or tally.has_outdated_reading:
         from benchbase.analysis.rereading import read_again  # it is slow to import
 
         problem = read_again(run, job, tally)
-    values = job_values(tally, entry)
+    values = job_values(tally, run.benchmarks[job.benchmark].entry)
     verdict = _verdict(run, job, tally, values)
     if verdict.status is Status.OK:
         if run.request.kind is Kind.IMPORT:  # a job that ran here was judged as it ended
             problem = problem or impossible_headline(values) or untrue_value(values, tally)
         verdict = problem or impossible_headline(values) or verdict
-    if tally.start and not tally.end and (job.status.has_ended or not has_manifest):
-        warn(f"{job.data}: the file is cut short: it lacks its end")
-    if verdict.status is Status.INTERRUPTED and (by_slurm := job.cut_off_by):
-        never_ran = by_slurm.status is Status.TIMEOUT and not tally.start
-        verdict = cut_off(f"never started: the run {by_slurm.message}") if never_ran else by_slurm
+    if verdict.status is Status.INTERRUPTED and job.cut_off_by:
+        verdict = _ended_with_its_part(job.cut_off_by, tally)
     if verdict.status is Status.FAILED and not has_manifest:
         log = read_tail(job.data.with_suffix(".stderr")) or tally.printed
         verdict = with_cause(verdict, [log], exception=tally.error)
@@ -50,6 +50,12 @@ def read_job(run: StoredRun, job: StoredJob, warn: Callable[[str], None]) -> Job
     if problem or not has_manifest:  # its words may come from a log
         verdict, warnings = secrets_of_job(job.data).hide([verdict, warnings])
     return JobResult(job, verdict, values, warnings, tally)
+
+
+def _ended_with_its_part(of_part: JobVerdict, tally: Tally) -> JobVerdict:
+    if of_part.status is Status.TIMEOUT and not tally.start:
+        return cut_off(f"never started: the run {of_part.message}")
+    return of_part
 
 
 def _lost_only_its_end(job: StoredJob, tally: Tally) -> bool:
@@ -62,7 +68,7 @@ def _lost_only_its_end(job: StoredJob, tally: Tally) -> bool:
 
 
 def _recorded(job: StoredJob, tally: Tally) -> JobVerdict | None:
-    """The dispatcher's word where the file has it; the manifest's where the end was torn off."""
+    """Return the verdict at the end of the job's file, or the manifest's if that was torn off."""
     with suppress(msgspec.ValidationError):
         if (verdict := msgspec.convert(tally.end, JobVerdict)).status.has_ended:
             return verdict
@@ -107,31 +113,32 @@ def _judge_milabench(job: StoredJob, tally: Tally, values: JobValues) -> JobVerd
 
 def _warnings(tally: Tally, values: JobValues, status: Status) -> list[str]:
     busy = tally.start.get("busy")
-    found = [f"the machine was busy: {what}" for what in busy] if isinstance(busy, list) else []
+    warnings = [f"the machine was busy: {what}" for what in busy] if isinstance(busy, list) else []
     if status is not Status.OK:
-        return found
+        return warnings
     if values.flaw:  # an earlier release, or milabench, let the job pass with it
-        found.append(f"it {values.flaw}")
-    found += [*values.doubts, *(tally.reading.warnings if tally.reading else ())]
+        warnings.append(f"it {values.flaw}")
+    warnings += [*values.doubts, *(tally.reading.warnings if tally.reading else ())]
     for name, event in tally.extracted.items():
-        found += [f"the metric '{name}': {warning}" for warning in event.get("warnings", ())]
+        warnings += [f"the metric '{name}': {warning}" for warning in event.get("warnings", ())]
         measure = values.metrics.get(name)
         if measure and measure.value <= 0 and measure.nature and not is_cost(name):
-            found.append(
+            warnings.append(
                 f"the metric '{name}' is {measure.value:g}, which no {measure.nature} can be"
             )
-    if (own := values.value) and (own.value, own.units, own.better) == (0, "", "higher"):
-        found.append(
+    headline = values.value
+    if headline and headline.value == 0 and not headline.units and headline.better == "higher":
+        warnings.append(
             f"its value is zero. If that is a time or a rate, give '{values.headline}' units"
         )
     if tally.invalid_rates:
-        found.append(f"left out {invalid_rates(tally)}")
+        warnings.append(f"left out {invalid_rates(tally)}")
     if tally.invalid_values:
-        found.append(
+        warnings.append(
             f"left out, for a NaN or infinite value: {', '.join(sorted(tally.invalid_values)[:5])}"
         )
     if tally.unreadable_records:
-        found.append(f"{counted(tally.unreadable_records, 'metric record')} could not be parsed")
+        warnings.append(f"{counted(tally.unreadable_records, 'metric record')} could not be parsed")
     if (attempt := tally.start.get("attempt", 1)) != 1:
-        found.append(f"this is attempt {attempt}; the earlier logs are in attempts/")
-    return found + tally.messages
+        warnings.append(f"this is attempt {attempt}; the earlier logs are in attempts/")
+    return warnings + tally.messages

@@ -15,7 +15,10 @@ def read_log(job: JobResult, log: Path) -> str:
 
 
 def log_ends(job: JobResult, count: int) -> dict[str, str]:
-    """By file name, standard error first. milabench also keeps its logs among the events."""
+    """Return the last lines of a job's logs by file name, standard error first.
+
+    milabench keeps its logs among the events instead.
+    """
     texts = {log.name: read_log(job, log) for log in (job.log, job.log.with_suffix(".stdout"))}
     if not any(texts.values()):
         texts = {job.stored.data.name: secrets_of_job(job.stored.data).hide(job.tally.printed)}

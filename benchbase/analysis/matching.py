@@ -44,12 +44,14 @@ def matched(runs: Sequence[Metrics]) -> list[dict[str, Metric]]:
         for metrics, new_names in zip(runs, common_names(runs), strict=True)
     ]
     points = [{metric.point for metric in metrics.values() if metric.point} for metrics in renamed]
-    having_curves = [own_points for own_points in points if own_points]
+    having_curves = [of_run for of_run in points if of_run]
     if not having_curves:
         return renamed
     stretches = stretches_of(set.intersection(*having_curves))
-    for metrics, own_points in zip(renamed, points, strict=True):
-        for name, stretch in stretches.items() if own_points else ():
+    for metrics, of_run in zip(renamed, points, strict=True):
+        if not of_run:
+            continue
+        for name, stretch in stretches.items():
             metrics[name] = _as_one([metrics.pop(point.name) for point in stretch])
     return renamed
 

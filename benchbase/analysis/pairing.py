@@ -30,10 +30,11 @@ def on_shared_places(old: Metric, new: Metric, follows_nodes: bool) -> tuple[Met
 
     With `follows_nodes` both runs chose their nodes, so it is enough that they share one.
     """
-    places = [set(values_by_place(metric)) for metric in (old, new)]
-    nodes = [{node for node, _ in own_places} for own_places in places]
-    shared = places[0] & places[1]
-    if not shared or places[0] == places[1] or not (follows_nodes or nodes[0] == nodes[1]):
+    old_places = set(values_by_place(old))
+    new_places = set(values_by_place(new))
+    has_the_same_nodes = {node for node, _ in old_places} == {node for node, _ in new_places}
+    shared = old_places & new_places
+    if not shared or old_places == new_places or not (follows_nodes or has_the_same_nodes):
         return old, new
     return _only_in(shared, old), _only_in(shared, new)
 
@@ -58,8 +59,8 @@ def levelled(old: Metric, new: Metric, earlier: Sequence[Sequence[Metric]]) -> L
         for runs in earlier
     ]
     # The base is often among the earlier runs, and must not count twice.
-    runs = list({run.when: run for runs in alike for run in runs if run.when != old.when}.values())
-    runs += [old, new]
+    by_time = {run.when: run for group in alike for run in group if run.when != old.when}
+    runs = [*by_time.values(), old, new]
     if min(min(run.values) for run in runs) <= 0:
         return plain
     factors, degrees_left = _factors(runs)
@@ -89,6 +90,7 @@ def _chance_of(groups: Sequence[Sequence[float]], runs: int, groups_degrees: int
 
 
 def _centred(run: Metric) -> list[float]:
+    """Return the logarithms of a run's values, less their mean."""
     logarithms = [math.log(value) for value in run.values]
     mean = statistics.fmean(logarithms)
     return [logarithm - mean for logarithm in logarithms]
@@ -108,7 +110,10 @@ def _factors(runs: Sequence[Metric]) -> tuple[dict[Place, float], float]:
 
 
 def _without(factors: Mapping[Place, float], widening: float, run: Metric) -> Metric:
-    """The factors were fitted to these values, so what is left is widened to its true scatter."""
+    """Divide each value by its place's factor, and keep the run's mean.
+
+    The factors were fitted to these values, so what is left is widened to its true scatter.
+    """
     jobs = zip(run.origins, run.values, strict=True)
     shares = [(value / factors[node, device]) ** widening for (node, device, _), value in jobs]
     scale = run.value / statistics.fmean(shares)

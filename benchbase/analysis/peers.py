@@ -73,7 +73,8 @@ def hold_to_peers(
 ) -> Ranking:
     """Judge places by their repeats' speeds. `tests` results share the chance of a false verdict."""
     if not could_fall_short(speeds):
-        return Ranking(statistics.median_high(map(statistics.median, speeds)), [], [], 0)
+        reference = statistics.median_high(map(statistics.median, speeds))
+        return Ranking(reference, shortfalls=[], far_ahead=[], largest_passed=0)
     import numpy as np
 
     from benchbase.stats.shortfalls import Numbers, Peers, as_peers, limits, loss_of, shortfall_of
@@ -110,12 +111,16 @@ def hold_to_peers(
 
     shortfalls = []
     for position in np.flatnonzero(is_short | is_erratic).tolist():
-        losses = peers.worst_losses if is_erratic[position] else peers.losses
         health = Health.BAD if is_bad[position] else Health.SUSPECT
-        share = round(shortfall_of(losses[position]), 6)
-        far_short = [s for s in speeds[position] if s <= (1 - LARGE_LOSS) * peers.reference]
-        is_a_blip = bool(is_erratic[position]) and len(far_short) < 2 and share < _GROSS_LOSS
-        shortfalls.append(Shortfall(position, health, share, bool(is_erratic[position]), is_a_blip))
+        if is_erratic[position]:
+            share = round(shortfall_of(peers.worst_losses[position]), 6)
+            far_short = (1 - LARGE_LOSS) * peers.reference
+            short_repeats = sum(speed <= far_short for speed in speeds[position])
+            is_a_blip = short_repeats < 2 and share < _GROSS_LOSS
+            shortfall = Shortfall(position, health, share, is_erratic=True, is_a_blip=is_a_blip)
+        else:
+            shortfall = Shortfall(position, health, round(shortfall_of(peers.losses[position]), 6))
+        shortfalls.append(shortfall)
     largest_passed = shortfall_of(peers.losses[~is_short].max(initial=0))
     return Ranking(peers.reference, shortfalls, ahead, largest_passed)
 

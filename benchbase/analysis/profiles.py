@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from benchbase.analysis.changes import Change
+from benchbase.core.direction import sign_of
 from benchbase.core.records import Struct
 from benchbase.metrics.units import converted
 from benchbase.store.profiles import Frame, Profile, Stacks
@@ -33,57 +34,78 @@ class Shift(Struct, frozen=True):
 
 
 def shift_between(base: Profile | None, new: Profile | None, change: Change) -> Shift | None:
-    """A profile gives each function's share of the time, and the measured jobs give that time."""
+    """Return what takes longer for a unit of work, or None if that cannot be told.
+
+    A profile gives each function's share of the time, and the measured jobs give that time.
+    """
     if not (base and new and change.ratio and change.base and change.new):
         return None
-    costs, unit = (1 / change.base, 1 / change.new), None
-    if change.better == "lower":
-        if not (scale := converted(1, change.units, "s")):
-            return None
-        costs, unit = (change.base * scale, change.new * scale), UNNAMED_WORK
-    elif change.units.endswith("/s"):
-        unit = change.units.removesuffix("/s")
-    functions, operators = (
-        _grown(before, after, costs, is_in_seconds=unit is not None) if before and after else None
-        for before, after in ((base.functions, new.functions), (base.operators, new.operators))
-    )
-    return None if functions is None and operators is None else Shift(unit, functions, operators)
+    if sign_of(change.better) > 0:
+        costs = (1 / change.base, 1 / change.new)
+        unit = change.units.removesuffix("/s") if change.units.endswith("/s") else None
+    elif to_seconds := converted(1, change.units, "s"):
+        costs = (change.base * to_seconds, change.new * to_seconds)
+        unit = UNNAMED_WORK
+    else:
+        return None
+    functions = _grown(base.functions, new.functions, costs, is_in_seconds=unit is not None)
+    operators = _grown(base.operators, new.operators, costs, is_in_seconds=unit is not None)
+    if functions is None and operators is None:
+        return None
+    return Shift(unit, functions, operators)
 
 
 def _by_caller(stacks: Stacks, cost: float) -> dict[Function, dict[str, float]]:
-    found: dict[Function, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for places, seconds in stacks.stacks:
-        *callers, own = (stacks.frames[at] for at in places)
-        others = [one for one in callers if one.file != own.file] or callers
-        caller = next((_named(one) for one in reversed(others) if one.name != own.name), "")
-        found[own.name, own.file][caller] += cost * seconds / stacks.seconds
-    return found
+    """Divide the cost of a unit of work among the functions, and each one's among its callers."""
+    costs: dict[Function, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for positions, seconds in stacks.stacks:
+        *callers, innermost = (stacks.frames[position] for position in positions)
+        caller = _caller_of(innermost, callers)
+        costs[innermost.name, innermost.file][caller] += cost * seconds / stacks.seconds
+    return costs
 
 
-def _named(frame: Frame) -> str:
-    return f"{frame.name} ({frame.file})"
+def _caller_of(function: Frame, callers: list[Frame]) -> str:
+    """Name the nearest caller that is not the function itself, in another file if there is any."""
+    in_other_files = [frame for frame in callers if frame.file != function.file]
+    for frame in reversed(in_other_files or callers):
+        if frame.name != function.name:
+            return f"{frame.name} ({frame.file})"
+    return ""
 
 
 def _grown(
-    base: Stacks, new: Stacks, costs: tuple[float, float], is_in_seconds: bool
-) -> list[Growth]:
-    before, after = _by_caller(base, costs[0]), _by_caller(new, costs[1])
-    whole = sum(sum(own.values()) for own in before.values())
-    samples = [
-        one.interval_s * cost / one.seconds for one, cost in zip((base, new), costs, strict=True)
-    ]
-    lines, found = {(frame.name, frame.file): frame.line for frame in new.frames}, []
+    base: Stacks | None, new: Stacks | None, costs: tuple[float, float], *, is_in_seconds: bool
+) -> list[Growth] | None:
+    """Return the functions that grew by more than their noise, the most first."""
+    if not (base and new):
+        return None
+    base_cost, new_cost = costs
+    before = _by_caller(base, base_cost)
+    after = _by_caller(new, new_cost)
+    whole = sum(sum(callers.values()) for callers in before.values())
+    base_sample = base.interval_s * base_cost / base.seconds  # the cost that one sample stands for
+    new_sample = new.interval_s * new_cost / new.seconds
+    lines = {(frame.name, frame.file): frame.line for frame in new.frames}
+    grown = []
     for function, callers in after.items():
-        old, now = sum(before[function].values()), sum(callers.values())
+        old = sum(before[function].values())
+        now = sum(callers.values())
         # Counts of samples vary as Poisson's do. One more keeps a count of zero from being certain.
-        noise = math.sqrt(
-            sum(one * (own + one) for one, own in zip(samples, (old, now), strict=True))
-        )
+        noise = math.sqrt(base_sample * (old + base_sample) + new_sample * (now + new_sample))
         if whole and now - old > max(_LEAST_GROWTH * whole, _STANDARD_ERRORS * noise):
-            times = (old, now) if is_in_seconds else (None, None)
-            caller = _most_grown(before[function], callers)
-            found.append(Growth(*function, lines[function], caller, (now - old) / whole, *times))
-    return sorted(found, key=lambda one: -one.growth)[:_MOST_LISTED]
+            name, file = function
+            growth = Growth(
+                name=name,
+                file=file,
+                line=lines[function],
+                called_from=_most_grown(before[function], callers),
+                growth=(now - old) / whole,
+                base_s=old if is_in_seconds else None,
+                new_s=now if is_in_seconds else None,
+            )
+            grown.append(growth)
+    return sorted(grown, key=lambda function: -function.growth)[:_MOST_LISTED]
 
 
 def _most_grown(before: Mapping[str, float], after: Mapping[str, float]) -> str | None:
@@ -91,9 +113,10 @@ def _most_grown(before: Mapping[str, float], after: Mapping[str, float]) -> str 
 
 
 def own_shares(stacks: Stacks) -> list[tuple[Frame, float]]:
-    """Of all the time that was seen, largest first."""
+    """Return each function's share of the time, without what it calls. The largest is first."""
     seconds: dict[Frame, float] = defaultdict(float)
-    for places, spent in stacks.stacks:
-        seconds[stacks.frames[places[-1]]] += spent
+    for positions, spent in stacks.stacks:
+        seconds[stacks.frames[positions[-1]]] += spent
     whole = sum(seconds.values())
-    return sorted(((f, own / whole) for f, own in seconds.items() if own), key=lambda one: -one[1])
+    shares = [(frame, spent / whole) for frame, spent in seconds.items() if spent]
+    return sorted(shares, key=lambda pair: -pair[1])

@@ -56,7 +56,7 @@ class Standing(Struct, frozen=True, kw_only=True):
 
     @property
     def gravity(self) -> tuple[bool, bool, bool, bool, float]:
-        """It is lowest for the series that matters most."""
+        """A key for sorting, which is lowest for the series that matters most."""
         is_without_result = self.course in (Course.FAILING, Course.NO_RESULT)
         return (
             not self.is_bad,
@@ -114,14 +114,14 @@ def _after_changes(series: Timeline) -> Standing:
 
 
 def gravest_standing(series: Timeline) -> tuple[str | None, Standing]:
-    """Return the headline's, unless a node or another metric stands worse, and then its name."""
+    """Return the standing of the headline, or of a node or metric that is graver, with its name."""
     headline = standing_of(series)
     others = series.metrics | {node: series.nodes[node] for node in series.moved_nodes}
-    graver = [
-        (name, standing)
-        for name, other in others.items()
-        if (standing := standing_of(other)).gravity[:2] < headline.gravity[:2]
-    ]
+    graver = []
+    for name, other in others.items():
+        standing = standing_of(other)
+        if (standing.is_bad, standing.is_doubtful) > (headline.is_bad, headline.is_doubtful):
+            graver.append((name, standing))
     if not graver:
         return None, headline
     return min(graver, key=lambda named: named[1].gravity)
@@ -141,7 +141,7 @@ def still_running(all_series: Mapping[str, Timeline]) -> dict[str, Timeline]:
 
 
 def standings_of(all_series: Mapping[str, Timeline]) -> dict[str, Standing]:
-    """Return that of each series, and of its metrics and nodes that moved, the gravest first."""
+    """Return the standing of each series and of its metrics and nodes that moved, gravest first."""
     standings = {}
     for name, series in all_series.items():
         standings[name] = standing_of(series)

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+SCALING_FAMILY = "@scaling"
+VARIANT = "@variant"
+_SEARCH = "@search"
+
 
 class StoredEntry(dict[str, Any]):
     """The stored keys of an entry, with a typed property for each that readers of runs need.
@@ -116,14 +120,14 @@ class StoredEntry(dict[str, Any]):
     @property
     def may_be_judged_by_wall_time(self) -> bool:
         """Whether it need give no rate, because it is a command or a search inside a model."""
-        return bool(self.get("command")) or "@search" in self
+        return bool(self.get("command")) or _SEARCH in self
 
     @property
     def is_variant(self) -> bool:
         """Whether a tuner, ab or bisect made it."""
-        return "@variant" in self
+        return VARIANT in self
 
     @property
     def scaling_family(self) -> str | None:
         """The name that it shares with the entries that a matrix made over nodes or ranks."""
-        return self.get("@scaling")
+        return self.get(SCALING_FAMILY)

@@ -30,9 +30,10 @@ class Changes(Struct, frozen=True):
 
 
 def find_changes(values: Sequence[float | None], min_effect: float, family: int = 1) -> Changes:
-    """None stands for a run without a result, and keeps its place in the numbering.
+    """Find the lasting changes and the outliers in a series.
 
-    `family` is the number of series that share one chance of a false change.
+    None stands for a run without a result, and keeps its place in the numbering. `family` is the
+    number of series that share one chance of a false change.
     """
     places = np.array([i for i, value in enumerate(values) if value is not None], dtype=int)
     raw = np.array([value for value in values if value is not None], dtype=float)
@@ -44,8 +45,8 @@ def find_changes(values: Sequence[float | None], min_effect: float, family: int 
     series = np.log(np.maximum(raw, typical * 1e-9)) if relative else raw / typical
     sigma = _noise(series)
     odd = _outliers(series, max(_OUTLIER_SIGMAS * sigma * (1 + 6 / len(series)), min_effect))
-    kept, clean = np.flatnonzero(~odd), series[~odd]
-    edges = _edges(clean, sigma, min_effect, _ALPHA / family)
+    kept = np.flatnonzero(~odd)
+    edges = _edges(series[kept], sigma, min_effect, _ALPHA / family)
     levels = [float(np.median(raw[kept[start:end]])) for start, end in itertools.pairwise(edges)]
     changes = [
         Shift(int(places[kept[edge]]), before, after)
@@ -57,7 +58,7 @@ def find_changes(values: Sequence[float | None], min_effect: float, family: int 
 
 
 def _noise(series: Floats) -> float:
-    """From successive differences, of which a change spoils only one."""
+    """Estimate the standard deviation from successive differences, of which a change spoils one."""
     steps = np.abs(np.diff(series))
     # A stretch stuck at one value, such as zero, says nothing of the noise elsewhere.
     moving = steps[steps > 0]
@@ -68,7 +69,7 @@ def _noise(series: Floats) -> float:
 
 
 def _outliers(series: Floats, threshold: float) -> NDArray[np.bool_]:
-    """Points far from both the level before them and the level after, in the same direction."""
+    """Mark the points that are far from both the level before them and the level after."""
     width = 2 * SHORTEST_LEVEL - 1
     padded = np.concatenate([series[:width][::-1], series, series[-width:][::-1]])
     windows = np.lib.stride_tricks.sliding_window_view(padded, width)
@@ -80,7 +81,10 @@ def _outliers(series: Floats, threshold: float) -> NDArray[np.bool_]:
 
 
 def _edges(series: Floats, sigma: float, min_effect: float, alpha: float) -> list[int]:
-    """ruptures proposes generously; each proposal must then hold against the noise around it."""
+    """Return where each level begins, and where the last one ends.
+
+    ruptures proposes generously, and each proposal must then hold against the noise around it.
+    """
     if len(series) < 2 * SHORTEST_LEVEL or np.ptp(series) < math.log1p(min_effect):
         return [0, len(series)] if len(series) else []
     import ruptures  # it takes most of a second
@@ -100,17 +104,15 @@ def _edges(series: Floats, sigma: float, min_effect: float, alpha: float) -> lis
 def _strength(
     series: Floats, edges: list[int], position: int, min_effect: float, alpha: float
 ) -> float:
-    """Above 1 where the step at this edge is both real and large enough."""
+    """Return a number that is above 1 if the step at this edge is both real and large enough."""
     start, edge, end = edges[position - 1 : position + 2]
     before, after = series[start:edge], series[edge:end]
     step = abs(float(np.median(after) - np.median(before)))
     # Short levels borrow the scatter of the levels beside them.
     around = edges[max(0, position - 2) : position + 3]
     pieces = [series[a:b] - series[a:b].mean() for a, b in itertools.pairwise(around)]
-    low, high = (
-        max(around[0], min(start, edge - _NEARBY)),
-        min(around[-1], max(end, edge + _NEARBY)),
-    )
+    low = max(around[0], min(start, edge - _NEARBY))
+    high = min(around[-1], max(end, edge + _NEARBY))
     residuals = np.concatenate(pieces)[low - around[0] : high - around[0]]
     degrees = len(residuals) - len(pieces)
     variance = max(float(residuals @ residuals) / degrees, 1e-12)

@@ -24,7 +24,7 @@ def _distances(a: Array, b: Array) -> Array:
 
 
 class GaussianProcess:
-    """For features in [0, 1] and standardized targets."""
+    """A regression for features in [0, 1] and standardized targets."""
 
     def __init__(self, features: int) -> None:
         self._logs = np.array([0.0] * features + [0.0, -3.0])  # scales, signal and noise variance
@@ -34,7 +34,10 @@ class GaussianProcess:
         identity = np.eye(len(y))
 
         def cost(logs: Array) -> tuple[float, Array]:
-            weights, signal, noise = np.exp(-2 * logs[:-2]), math.exp(logs[-2]), math.exp(logs[-1])
+            """Return the negative logarithm of the posterior, and its gradient."""
+            weights = np.exp(-2 * logs[:-2])
+            signal = math.exp(logs[-2])
+            noise = math.exp(logs[-1])
             distance = _ROOT_5 * np.sqrt(gaps @ weights).reshape(identity.shape)
             kernel = signal * _matern(distance)
             factor = cho_factor(kernel + noise * identity, lower=True, check_finite=False)
@@ -55,12 +58,10 @@ class GaussianProcess:
         self._logs = minimize(cost, self._logs, jac=True, bounds=bounds, options={"maxfun": 25}).x
 
     def predict(self, x: Array, y: Array, at: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation at each row of `at`."""
-        scales, signal, noise = (
-            np.exp(self._logs[:-2]),
-            math.exp(self._logs[-2]),
-            math.exp(self._logs[-1]),
-        )
+        """Return the mean and the standard deviation at each row of `at`."""
+        scales = np.exp(self._logs[:-2])
+        signal = math.exp(self._logs[-2])
+        noise = math.exp(self._logs[-1])
         known = x / scales
         lower = np.linalg.cholesky(
             signal * _matern(_distances(known, known)) + noise * np.eye(len(y))

@@ -22,7 +22,7 @@ def t_975(degrees: int) -> float:
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """None for fewer than two values."""
+    """Return the 95% interval of the mean, or None for fewer than two values."""
     if len(values) < 2:
         return None
     mean = statistics.fmean(values)

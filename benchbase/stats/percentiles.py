@@ -10,11 +10,12 @@ ACCURACY = 0.001
 
 
 def percentile(values: Iterable[float], percent: float) -> float:
-    """Interpolated as NumPy does. Of more than EXACT_UP_TO values, it is within ACCURACY."""
+    """Interpolate a percentile as NumPy does. Beyond EXACT_UP_TO values, it is within ACCURACY."""
     rest = iter(values)
     head = array("d", islice(rest, EXACT_UP_TO + 1))
     if len(head) <= EXACT_UP_TO:
-        ordered, rank = sorted(head), (len(head) - 1) * percent / 100
+        ordered = sorted(head)
+        rank = (len(head) - 1) * percent / 100
         below, above = ordered[math.floor(rank)], ordered[math.ceil(rank)]
         return below + (above - below) * (rank % 1)
     from ddsketch import DDSketch

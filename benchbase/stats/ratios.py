@@ -19,16 +19,21 @@ from benchbase.core.verdicts import Verdict
 FAMILY_ALPHA = 0.04
 SIDE_ALPHA = 0.005
 _FOR_WORSE = 7 / 8  # the part of that chance that regressions get
-_QUIET, _NOISY = 0.005, 0.035  # errors between which a test's share grows with its noise
+# A test's share of the chance grows with its standard error, between these two.
+_QUIET = 0.005
+_NOISY = 0.035
 _MOST_JOBS = 1000
 _UNLIKE_SIDES = 25  # a ratio of variances
 _UNLIKE_EARLIER = 5  # the same
 _EARLIER_DEGREES = 16  # earlier runs say only so much of today's noise
 # The deviation allowed for a month's drift: so many times that of a job, up to a cap.
-_DRIFT_IN_JOBS, _DRIFT_CAP = 2, 0.015
+_DRIFT_IN_JOBS = 2
+_DRIFT_CAP = 0.015
 _DRIFT_DEGREES = 100
 _LEAST_DRIFT = 0.15  # of a month's
-_LEAST_JUMP, _JUMP_IN_STEPS = 0.07, 12  # how large a step between runs is no longer noise
+# A step between runs is no longer noise once it is this large, and so many times the small ones.
+_LEAST_JUMP = 0.07
+_JUMP_IN_STEPS = 12
 _MONTH_H = 30 * 24
 
 
@@ -77,7 +82,7 @@ class LogRatio(Struct, frozen=True):
 
     @property
     def plain_interval(self) -> tuple[float, float]:
-        """At 95%, of how the two runs differed, whether by drift or not."""
+        """The 95% interval of how the two runs differed, whether by drift or not."""
         return self._around(self.measured.half_width(0.05))
 
     def _around(self, half: float) -> tuple[float, float]:
@@ -85,18 +90,23 @@ class LogRatio(Struct, frozen=True):
 
 
 def _scatter(values: Sequence[float]) -> Variance:
-    mean, degrees = math.fsum(values) / len(values), len(values) - 1
+    mean = math.fsum(values) / len(values)
+    degrees = len(values) - 1
     squares = math.dist(values, [mean] * len(values)) ** 2 if min(values) < max(values) else 0
     return Variance(squares / mean**2 / max(1, degrees), degrees)
 
 
 def _pooled(parts: Sequence[Variance]) -> Variance | None:
     degrees = sum(part.degrees for part in parts)
-    return Variance(sum(p.value * p.degrees for p in parts) / degrees, degrees) if degrees else None
+    return (
+        Variance(sum(part.value * part.degrees for part in parts) / degrees, degrees)
+        if degrees
+        else None
+    )
 
 
 def _summed(parts: Sequence[Variance]) -> Variance:
-    """With Satterthwaite's degrees of freedom."""
+    """Add variances, with Satterthwaite's degrees of freedom."""
     total = sum(part.value for part in parts)
     spread = sum((part.value / total) ** 2 / part.degrees for part in parts) if total else 1
     return Variance(total, 1 / spread)
@@ -105,9 +115,13 @@ def _summed(parts: Sequence[Variance]) -> Variance:
 def log_ratio(
     base: Sequence[float], new: Sequence[float], noise: Noise | None = None, jobs: int = 0
 ) -> LogRatio | None:
-    """A t interval; with `jobs`, as if each side had that many. None if the noise is unknown."""
+    """Set up a t test of the ratio of two means. Return None if the noise is unknown.
+
+    With `jobs`, it is as if each side had that many.
+    """
     noise = noise or Noise()
-    jobs_that_tell = (max if noise.one_side_will_do else min)(len(base), len(new))
+    counts = len(base), len(new)
+    jobs_that_tell = max(counts) if noise.one_side_will_do else min(counts)
     if not noise.between_runs and jobs_that_tell == 1:
         return None
     sampling, job = _sampling(base, new, noise.between_jobs, jobs)
@@ -129,7 +143,7 @@ def log_ratio(
 def _sampling(
     base: Sequence[float], new: Sequence[float], usual: Variance | None, jobs: int
 ) -> tuple[list[Variance], Variance | None]:
-    """What the scatter of jobs adds to the ratio's variance, and the variance of one job."""
+    """Return what the scatter of jobs adds to the ratio's variance, and the variance of one job."""
     counts = max(jobs, len(base)), max(jobs, len(new))
     sides = [
         Variance(_scatter(values).value, count - 1)
@@ -145,11 +159,17 @@ def _sampling(
         by_chance = fdtri(sides[0].degrees, sides[0].degrees, 0.995)  # large, with few jobs
         if counts[0] != counts[1] or high > max(_UNLIKE_SIDES, by_chance) * low:
             return [Variance(side.value / (side.degrees + 1), side.degrees) for side in sides], job
-    return [Variance(job.value * sum(1 / n for n in counts), job.degrees)] if job else [], job
+    if job is None:
+        return [], None
+    return [Variance(job.value * sum(1 / count for count in counts), job.degrees)], job
 
 
 def noise_of(stretches: Sequence[Sequence[Sequence[float]]], gap_s: float) -> Noise:
-    """From stretches of successive runs with the same software, each run a list of job values."""
+    """Learn the noise from stretches of successive runs with the same software.
+
+    Each run is a list of its jobs' values. `gap_s` is the time between the two runs that are
+    compared.
+    """
     drift = min(1, max(_LEAST_DRIFT, math.log1p(gap_s / 3600) / math.log1p(_MONTH_H)))
     steps = [
         math.log(statistics.fmean(later) / statistics.fmean(earlier)) ** 2 / 2
@@ -185,7 +205,7 @@ def _without_jumps(steps: list[float], scatters: Sequence[Variance]) -> list[flo
 
 
 def _outlying(squares: list[float]) -> float:
-    """A real change or a bad night is one or two huge squares, and is not noise.
+    """Return the size beyond which a square is a real change or a bad night, and not noise.
 
     The largest is kept where it is merely large: a few often have a tiny median by chance.
     """
@@ -193,17 +213,22 @@ def _outlying(squares: list[float]) -> float:
 
 
 def holm_levels(tests: Sequence[LogRatio], look_worse: Sequence[bool], alpha: float) -> list[float]:
-    """The level at which each test is judged, so that the family errs at most `alpha`.
+    """Return the level at which each test is judged, so that the family errs at most `alpha`.
 
     The chance is spent where it finds the most: on regressions rather than gains, and on
     benchmarks that are noisy or have moved rather than those that are quiet and still.
     """
     weights = [min(max(test.total_variance, _QUIET**2), _NOISY**2) for test in tests]
     sides = [2 * (_FOR_WORSE if is_worse else 1 - _FOR_WORSE) for is_worse in look_worse]
-    p_values, left, levels = [test.p_value for test in tests], sum(weights), [0.0] * len(tests)
-    for at in sorted(range(len(tests)), key=lambda at: p_values[at] / weights[at] / sides[at]):
-        levels[at] = alpha * sides[at] * weights[at] / left
-        left -= weights[at] * (p_values[at] < levels[at])
+    p_values = [test.p_value for test in tests]
+    weight_left = sum(weights)
+    levels = [0.0] * len(tests)
+    for index in sorted(
+        range(len(tests)), key=lambda index: p_values[index] / weights[index] / sides[index]
+    ):
+        levels[index] = alpha * sides[index] * weights[index] / weight_left
+        if p_values[index] < levels[index]:
+            weight_left -= weights[index]
     return levels
 
 
@@ -219,7 +244,7 @@ def decide(ratio: LogRatio, alpha: float, min_effect: float, better: str = "high
 def jobs_to_decide(
     base: Sequence[float], new: Sequence[float], noise: Noise, alpha: float, min_effect: float
 ) -> int | None:
-    """Jobs a side at which this ratio and noise would get a verdict. None if no number would."""
+    """Return how many jobs a side would give this ratio a verdict, or None if no number would."""
     jobs = min(len(base), len(new))
     if jobs == 1 and not noise.between_jobs:
         return 5  # the noise between jobs is not known yet

@@ -7,13 +7,13 @@ _MAD_TO_SIGMA = 1.4826
 
 
 def centre_and_spread(values: Sequence[float]) -> tuple[float, float]:
-    """The median, and a standard deviation estimated from the distances to it."""
+    """Return the median, and a standard deviation estimated from the distances to it."""
     centre = statistics.median(values)
     return centre, _MAD_TO_SIGMA * statistics.median(abs(value - centre) for value in values)
 
 
 def warmup_length(rates: Sequence[float]) -> int:
-    """How many leading rates lie outside the band of the second half.
+    """Return how many leading rates lie outside the band of the second half.
 
     A slow start may take up to half of them. A fast one (a prefetch queue, unsynchronized GPU
     work) may take a tenth; beyond that the job is slowing down, and that is part of its result.
@@ -24,8 +24,9 @@ def warmup_length(rates: Sequence[float]) -> int:
     centre, spread = centre_and_spread(rates[half:])
     band = max(3 * spread, 0.02 * centre)
     # What recurs, such as the first step of each epoch, is not warm-up.
-    low, _, *_, _, high = statistics.quantiles(rates[half:], n=10, method="inclusive")
-    low, high = min(0.98 * low, centre - band), max(1.02 * high, centre + band)
+    deciles = statistics.quantiles(rates[half:], n=10, method="inclusive")
+    low = min(0.98 * deciles[0], centre - band)
+    high = max(1.02 * deciles[-1], centre + band)
     length = 0
     while length < half and not low <= rates[length] <= high:
         if rates[length] > high and length >= max(1, len(rates) // 10):
@@ -35,10 +36,12 @@ def warmup_length(rates: Sequence[float]) -> int:
             break
         length += 1
     if length and abs((last := rates[length - 1]) - centre) > 0.2 * centre:
-        again = [at for at in range(length, len(rates)) if abs(rates[at] - last) <= 0.2 * last]
+        again = [
+            index for index in range(length, len(rates)) if abs(rates[index] - last) <= 0.2 * last
+        ]
         if len(again) >= 2 and again[-1] >= half:  # it recurs too, only more rarely
             length -= 1
     # Compilation often comes again at the second or third step.
     early = max(2, len(rates) // 10)
     slowest = min(rates[early:])
-    return max([length, *(at + 1 for at in range(early) if rates[at] < slowest / 2)])
+    return max([length, *(index + 1 for index in range(early) if rates[index] < slowest / 2)])

@@ -20,15 +20,13 @@ def anytime_interval(values: Sequence[float], alpha: float) -> tuple[float, floa
     if count < 2 or needed >= spread:
         return -math.inf, math.inf
     t_squared = (count - 1) * (needed - 1) / (1 - needed / spread)
-    mean, half = (
-        statistics.fmean(values),
-        math.sqrt(t_squared * statistics.variance(values) / count),
-    )
+    mean = statistics.fmean(values)
+    half = math.sqrt(t_squared * statistics.variance(values) / count)
     return mean - half, mean + half
 
 
 def verdict(gains: Sequence[float], alpha: float, min_effect: float) -> Verdict:
-    """From the logarithms of paired speed-ups."""
+    """Give a verdict from the logarithms of paired speed-ups."""
     low, high = anytime_interval(gains, alpha)
     lowest = math.log1p(-min_effect) if min_effect < 1 else -math.inf
     if lowest <= low and high <= math.log1p(min_effect):

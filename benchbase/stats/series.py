@@ -11,6 +11,8 @@ from benchbase.core.records import Struct
 
 _BUCKETS = 1024
 Merge = Callable[[Sequence[float]], float]
+# An array, its source, how samples make a bucket, and how buckets make a wider one.
+_Column = tuple["array[float]", Sequence[float], Merge, Merge]
 
 
 class Moments(Struct):
@@ -49,12 +51,14 @@ _LAST: Merge = operator.itemgetter(-1)
 
 
 def _alone(make: Merge, values: Sequence[float]) -> Sequence[float]:
-    """What `make` gives for each value by itself, without a call for each."""
+    """Return what `make` gives for each value by itself, without a call for each."""
     if make is len:
         return [1] * len(values)
     if make is _sum_of_inverses:
         return [value and 1 / value for value in values]
-    return [value == 0 for value in values] if make is _zeros else values
+    if make is _zeros:
+        return [value == 0 for value in values]
+    return values
 
 
 class Series:
@@ -86,12 +90,11 @@ class Series:
         positions: Sequence[float] = (),
         seconds: Sequence[float] = (),
     ) -> None:
-        """`seconds` are the durations of the windows of which the values are the rates."""
+        """Add samples. `seconds` are the durations of the windows of which they are the rates."""
         if not values:
             return
         work = list(map(operator.mul, values, seconds))
-        # A column, its source, how samples make a bucket, and how buckets make a wider one.
-        columns: list[tuple[array[float], Sequence[float], Merge, Merge]] = [
+        columns: list[_Column] = [
             (self.counts, values, len, sum),
             (self.totals, values, sum, sum),
             (self.inverses, values, _sum_of_inverses, sum),
@@ -105,33 +108,50 @@ class Series:
         ]
         start = 0
         while start < len(values):
-            if room := self.width - int(self.counts[-1]) if self.counts else 0:
-                for column, source, make, merge in columns:
-                    part = make(source[start : start + room]) if source else math.nan
-                    column[-1] = merge((column[-1], part))
-            elif room := (_BUCKETS - len(self.counts)) * self.width:
-                starts = range(start, min(len(values), start + room), self.width)
-                for column, source, make, _ in columns:
-                    if not source:
-                        column.extend([math.nan] * len(starts))
-                    elif self.width == 1:
-                        column.extend(_alone(make, source[start : start + room]))
-                    else:
-                        column.extend([make(source[at : at + self.width]) for at in starts])
+            if self.counts and self.counts[-1] < self.width:
+                start = self._fill_last_bucket(columns, start)
+            elif len(self.counts) < _BUCKETS:
+                start = self._add_buckets(columns, start, len(values))
             else:
-                for column, _, _, merge in columns:
-                    column[:] = array("d", map(merge, zip(column[::2], column[1::2], strict=True)))
-                self.width *= 2
-            start += room
+                self._double_width(columns)
         if times:
             self.latest_values.extend(values)
             self.latest_times.extend(times)
         if known := list(filterfalse(math.isnan, seconds)):
             self.longest_s = max(self.longest_s, *known)
             self.timed_s += sum(known)
-        self.first = self.first if self.count else values[0]
-        self.last, self.last_position = values[-1], positions[-1] if positions else 0
+        if not self.count:
+            self.first = values[0]
+        self.last = values[-1]
+        self.last_position = positions[-1] if positions else 0
         self.count += len(values)
+
+    def _fill_last_bucket(self, columns: list[_Column], start: int) -> int:
+        """Take samples from `start` on, and return the position of the first that is left."""
+        end = start + self.width - int(self.counts[-1])
+        for column, source, make, merge in columns:
+            part = make(source[start:end]) if source else math.nan
+            column[-1] = merge((column[-1], part))
+        return end
+
+    def _add_buckets(self, columns: list[_Column], start: int, samples: int) -> int:
+        """Add as many buckets as fit, and return the position of the first sample that is left."""
+        width = self.width
+        end = min(samples, start + (_BUCKETS - len(self.counts)) * width)
+        starts = range(start, end, width)
+        for column, source, make, _ in columns:
+            if not source:
+                column.extend([math.nan] * len(starts))
+            elif width == 1:
+                column.extend(_alone(make, source[start:end]))
+            else:
+                column.extend([make(source[first : first + width]) for first in starts])
+        return end
+
+    def _double_width(self, columns: list[_Column]) -> None:
+        for column, _, _, merge in columns:
+            column[:] = array("d", map(merge, zip(column[::2], column[1::2], strict=True)))
+        self.width *= 2
 
     @property
     def means(self) -> list[float]:
@@ -141,8 +161,9 @@ class Series:
         return math.fsum(self.totals[skipped_buckets:]) / sum(self.counts[skipped_buckets:])
 
     def harmonic_mean(self, start: int = 0, end: int | None = None) -> float:
-        """Of those buckets. A zero counts as a pause as long as the average sample."""
-        count, inverse = sum(self.counts[start:end]), sum(self.inverses[start:end])
+        """Return the harmonic mean of those buckets. A zero is a pause as long as the mean sample."""
+        count = sum(self.counts[start:end])
+        inverse = sum(self.inverses[start:end])
         if (low := min(self.lows[start:end])) == max(self.highs[start:end]):
             return low  # exactly, which two divisions would spoil
         working = count - sum(self.zeros[start:end])

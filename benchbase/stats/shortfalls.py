@@ -11,16 +11,19 @@ from scipy.special import stdtrit
 
 Numbers = NDArray[np.float64]
 
-_TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 12
+_TAIL_SHARE = 0.05
+_FEWEST_IN_TAIL = 12
 _STEADY_DEGREES = 5
-_NEAR, _FEW = 0.2, 30
-_FEWEST_FOR_A_POWER_LAW, _STEEPEST_GROWTH = 500, 1.6
+_NEAR = 0.2  # a loss that still counts as near the top
+_FEW = 30
+_FEWEST_FOR_A_POWER_LAW = 500
+_STEEPEST_GROWTH = 1.6
 _FARTHEST = 2  # times the largest ordinary loss
 _FLOOR = 1e-9  # of the highest speed, whatever its units: it stands in for a speed of zero
 
 
 class Peers(NamedTuple):
-    """Losses are natural logarithms of the reference over a speed."""
+    """How far each of many like things falls short. A loss is ln(reference / speed)."""
 
     reference: float
     losses: Numbers  # of each one's median repeat
@@ -31,7 +34,7 @@ class Peers(NamedTuple):
     noise_degrees: int
 
     def steadily_beyond(self, limit: Numbers) -> NDArray[np.bool_]:
-        """Past the limit, and in most repeats past half of it."""
+        """Mark those that are past the limit, and in most repeats past half of it."""
         return (self.losses > limit) & (self.steady_losses > limit / 2)
 
     def held_to(self, positions: Sequence[int]) -> "Peers":
@@ -54,9 +57,9 @@ def shortfall_of(loss: float) -> float:
 
 
 def as_peers(speeds: Sequence[Sequence[float]], most_may_be_slow: bool = False) -> Peers:
-    """Each has one or more repeats. The reference is the median, or that of those near the top."""
+    """Turn the repeats of each into losses. The reference is the median, or that of the top ones."""
     repeats = np.fromiter(map(len, speeds), int)
-    every = np.array([speed for own in speeds for speed in sorted(own)], dtype=float)
+    every = np.array([speed for of_peer in speeds for speed in sorted(of_peer)], dtype=float)
     ordered = np.log(np.maximum(every, max(_FLOOR * every.max(), np.finfo(float).tiny)))
     starts = np.cumsum(repeats) - repeats
     levels = (ordered[starts + (repeats - 1) // 2] + ordered[starts + repeats // 2]) / 2
@@ -64,21 +67,27 @@ def as_peers(speeds: Sequence[Sequence[float]], most_may_be_slow: bool = False) 
     usual = levels[levels >= top - _NEAR] if most_may_be_slow else levels
     centre = float(np.quantile(usual, 0.5, method="higher"))
     steady = ordered[starts + repeats - 1 - (repeats - 1) // 4]
+    noise, noise_degrees = _noise(ordered, repeats)
     return Peers(
-        math.exp(centre),
-        centre - levels,
-        centre - steady,
-        centre - ordered[starts],
-        repeats,
-        *_noise(ordered, repeats),
+        reference=math.exp(centre),
+        losses=centre - levels,
+        steady_losses=centre - steady,
+        worst_losses=centre - ordered[starts],
+        repeats=repeats,
+        noise=noise,
+        noise_degrees=noise_degrees,
     )
 
 
 def _noise(ordered: Numbers, repeats: NDArray[np.int_]) -> tuple[float, int]:
-    """Pooled over all but the most erratic tenth. A few that were run again tell nothing of it."""
+    """Return the noise of one repeat and its degrees of freedom.
+
+    It is pooled over all but the most erratic tenth. A few that were run again tell nothing of it.
+    """
     if np.median(repeats) <= 1:
         return 0, 0
-    starts, repeated = np.cumsum(repeats) - repeats, repeats > 1
+    starts = np.cumsum(repeats) - repeats
+    repeated = repeats > 1
     means = np.add.reduceat(ordered, starts) / repeats
     squares = np.add.reduceat((ordered - np.repeat(means, repeats)) ** 2, starts)[repeated]
     degrees = repeats[repeated] - 1
@@ -88,7 +97,7 @@ def _noise(ordered: Numbers, repeats: NDArray[np.int_]) -> tuple[float, int]:
 
 
 def limits(peers: Peers, chance: float, ordinary_shortfall: float, proven: bool) -> Numbers:
-    """The loss that each, if healthy, exceeds with only this chance.
+    """Return the loss that each, if healthy, exceeds with only this chance.
 
     Shortfalls up to `ordinary_shortfall` always count as spread. With `proven`, a spread that few
     values estimate counts for as little as it should, and with none the limit is infinite.
@@ -110,7 +119,7 @@ def limits(peers: Peers, chance: float, ordinary_shortfall: float, proven: bool)
 
 
 def _ordinary(peers: Peers, chance: float, at_least: float) -> Numbers:
-    """The losses of the healthy ones, grown from the reference outwards until a gap is too wide.
+    """Return the losses of the healthy, taken from the reference outwards until a gap is too wide.
 
     A long tail has no such gap and so is taken in. Faults are left out, however many share one.
     """
@@ -127,7 +136,7 @@ def _ordinary(peers: Peers, chance: float, at_least: float) -> Numbers:
 
 
 def _limit(losses: Numbers, chance: float, degrees: int) -> float:
-    """By a bell curve, or by the losses' own tail if that reaches further."""
+    """Return the loss that has this chance by a bell curve, or by their own tail if that is more."""
     if len(losses) < 2:
         return 0
     width = float(losses.std(ddof=1)) * math.sqrt(1 + 1 / len(losses))
@@ -135,7 +144,7 @@ def _limit(losses: Numbers, chance: float, degrees: int) -> float:
 
 
 def _tail(losses: Numbers, chance: float) -> float:
-    """An exponential tail fitted to the largest losses, or a power law where many show one."""
+    """Return the loss that has this chance by an exponential tail, or a power law if many show one."""
     count = max(_FEWEST_IN_TAIL, round(_TAIL_SHARE * len(losses)))
     if 2 * count > len(losses):
         return 0
@@ -147,7 +156,7 @@ def _tail(losses: Numbers, chance: float) -> float:
 
 
 def _power_law(losses: Numbers, chance: float) -> float:
-    """From three quantiles, each three times as rare as the last, which rarer faults cannot move."""
+    """Extrapolate from three quantiles, each a third as likely, which rarer faults cannot move."""
     near, middle, far = np.quantile(losses, [0.91, 0.97, 0.99]).tolist()
     if len(losses) < _FEWEST_FOR_A_POWER_LAW or not 0 < middle - near < far - middle:
         return 0

@@ -12,6 +12,7 @@ import lzma
 import os
 import re
 import shutil
+import stat
 import tarfile
 import time
 import zlib
@@ -41,23 +42,28 @@ class _Contents(Struct):
 
 class _Hashing(io.RawIOBase):
     def __init__(self, file: IO[bytes], watch: Callable[[bytes], None] = lambda _: None) -> None:
-        self._file, self._watch, self.hash = file, watch, hashlib.sha256()
+        self._file = file
+        self._watch = watch
+        self.hash = hashlib.sha256()
 
     def read(self, size: int = -1) -> bytes:
-        self.hash.update(chunk := self._file.read(size))
+        chunk = self._file.read(size)
+        self.hash.update(chunk)
         self._watch(chunk)
         return chunk
 
 
 class Writer:
     def __init__(self, tar: tarfile.TarFile) -> None:
-        self._tar, self.contents = tar, _Contents()
+        self._tar = tar
+        self.contents = _Contents()
 
     def add(self, name: str, source: Path, watch: Callable[[bytes], None] = lambda _: None) -> None:
-        """`watch` is shown the file's bytes."""
+        """Add a file unless it is there already, and show `watch` its bytes."""
         if name not in self.contents.files:
             with source.open("rb") as file:
-                status, hashing = os.fstat(file.fileno()), _Hashing(file, watch)
+                status = os.fstat(file.fileno())
+                hashing = _Hashing(file, watch)
                 self._put(name, hashing, status.st_size, status.st_mode, status.st_mtime)
             self.contents.files[name] = hashing.hash.hexdigest()
 
@@ -65,7 +71,9 @@ class Writer:
         self, name: str, file: io.RawIOBase | io.BytesIO, size: int, mode: int, when: float
     ) -> None:
         member = tarfile.TarInfo(name)
-        member.size, member.mode, member.mtime = size, 0o755 if mode & 0o100 else 0o644, int(when)
+        member.size = size
+        member.mode = 0o755 if mode & stat.S_IXUSR else 0o644
+        member.mtime = int(when)
         self._tar.addfile(member, file)
 
     def finish(self) -> None:
@@ -76,7 +84,7 @@ class Writer:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Writer]:
-    """The file appears whole or not at all."""
+    """Write an archive during the block. The file appears whole or not at all."""
     is_compressed = path.suffix.lower() in (".gz", ".tgz")
     with scratch_in(path.parent) as scratch:
         draft = scratch / "draft"
@@ -84,7 +92,8 @@ def writing(path: Path) -> Iterator[Writer]:
             gzip.open(draft, "wb", 1) if is_compressed else draft.open("wb") as file,
             tarfile.TarFile(None, "w", file, copybufsize=_CHUNK_BYTES) as tar,
         ):
-            yield (writer := Writer(tar))
+            writer = Writer(tar)
+            yield writer
             writer.finish()
         ownership.move_as_asked(draft, path)
 
@@ -100,23 +109,9 @@ def unpack(
         raise BenchError(f"Cannot read the bundle {path}. Check the path.")
     try:
         with tarfile.open(path) as tar:
-            found, contents = _extract(tar, folder, first, check_first)
-        for name in {**contents.files, **found}:
-            if found.get(name) != contents.files.get(name):
-                raise ValueError(
-                    f"{name} {'fails its checksum' if name in found else 'is missing'}"
-                )
-        for name in contents.folders:
-            (folder / _inside(name)).mkdir(parents=True, exist_ok=True)
-        for name, original in contents.copies.items():
-            shutil.copy(folder / _inside(original), _placed(folder, name))
-        links = {_placed(folder, name): target for name, target in contents.links.items()}
-        for link, target in links.items():  # after every folder was made, so none lies behind one
-            link.symlink_to(target)
-        if strays := [
-            link for link in links if not link.resolve().is_relative_to(folder.resolve())
-        ]:
-            raise ValueError(f"{strays[0].relative_to(folder)} leads outside it")
+            checksums, contents = _extract(tar, folder, first, check_first)
+        _verify(checksums, contents)
+        _make_what_is_only_listed(contents, folder)
     except (
         tarfile.TarError,
         ValueError,
@@ -131,39 +126,65 @@ def unpack(
             f"{path} is damaged, or is not a bundle: {why}. Copy it again, or make a new one with "
             "`bench bundle`."
         ) from None
-    return found
+    return checksums
+
+
+def _verify(checksums: dict[str, str], contents: _Contents) -> None:
+    for name in {**contents.files, **checksums}:
+        if name not in checksums:
+            raise ValueError(f"{name} is missing")
+        if checksums[name] != contents.files.get(name):
+            raise ValueError(f"{name} fails its checksum")
+
+
+def _make_what_is_only_listed(contents: _Contents, folder: Path) -> None:
+    """Make the empty folders, the repeated files and the links."""
+    for name in contents.folders:
+        (folder / _inside(name)).mkdir(parents=True, exist_ok=True)
+    for name, original in contents.copies.items():
+        shutil.copy(folder / _inside(original), _placed(folder, name))
+    links = {_placed(folder, name): target for name, target in contents.links.items()}
+    for link, target in links.items():  # after every folder was made, so none lies behind one
+        link.symlink_to(target)
+    for link in links:
+        if not link.resolve().is_relative_to(folder.resolve()):
+            raise ValueError(f"{link.relative_to(folder)} leads outside it")
 
 
 def _extract(
     tar: tarfile.TarFile, folder: Path, first: str, check_first: Callable[[Path], None]
 ) -> tuple[dict[str, str], _Contents]:
-    found: dict[str, str] = {}
+    checksums: dict[str, str] = {}
     for member in tar:
         if not member.isfile() or not (source := tar.extractfile(member)):
             raise ValueError(f"{member.name} is not a file")
-        if not found and member.name != first:
+        if not checksums and member.name != first:
             raise ValueError(f"it does not begin with {first}")
         hashing = _Hashing(source)
         if listed := _LIST.fullmatch(member.name):
             text = hashing.read(_LARGEST_LIST_BYTES)
             if hashing.hash.hexdigest() != listed[1]:
                 raise ValueError("its list of checksums fails its own")
-            return found, msgspec.convert(json.loads(text), _Contents)
-        mode, target = 0o777 if member.mode & 0o100 else 0o666, _placed(folder, member.name)
+            return checksums, msgspec.convert(json.loads(text), _Contents)
+        mode = 0o777 if member.mode & stat.S_IXUSR else 0o666
+        target = _placed(folder, member.name)
         with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
             shutil.copyfileobj(hashing, file, _CHUNK_BYTES)
-        found[member.name] = hashing.hash.hexdigest()
+        checksums[member.name] = hashing.hash.hexdigest()
         if member.name == first:
             check_first(target)
     raise ValueError("it is cut short")
 
 
 def _inside(name: str) -> PurePosixPath:
-    if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts or not path.parts:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
         raise ValueError(f"{name} leads outside it")
     return path
 
 
 def _placed(folder: Path, name: str) -> Path:
-    (path := folder / _inside(name)).parent.mkdir(parents=True, exist_ok=True)
+    """Return where a member belongs, after making the folders above it."""
+    path = folder / _inside(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
     return path

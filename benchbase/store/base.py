@@ -51,7 +51,7 @@ class Base(Struct, frozen=True):
 
     @property
     def bundle_lock(self) -> Path:
-        """Whatever uses the base's code and data shares it, and `install --from` takes it alone."""
+        """The lock that users of the base's code and data share, and `install --from` takes alone."""
         return self.locks / "bundle.lock"
 
     @property
@@ -60,7 +60,7 @@ class Base(Struct, frozen=True):
 
     @property
     def option(self) -> list[str]:
-        """For a command to be typed in another shell, which may lack this one's variables."""
+        """The words that name this base in another shell, which may lack this one's variables."""
         return [] if self.root == user_folder("data") else ["--base", str(self.root)]
 
     def create(self, progress: Progress) -> None:
@@ -79,7 +79,7 @@ class Base(Struct, frozen=True):
             progress.note(f"Made the base directory {self.root}")
 
     def _open_to_group(self) -> None:
-        """The root may be an administrator's, so each folder in it needs its own ACL."""
+        """Give the root and each folder in it an ACL, since the root may be an administrator's."""
         sharing.open_to_group(self.root)
         for folder in (self.root / name for name in _FOLDERS.split()):
             folder.mkdir(exist_ok=True)

@@ -1,6 +1,7 @@
 """The copy of a benchmark's code that a run keeps, so that it can be rebuilt anywhere."""
 
 import os
+import stat
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -22,10 +23,11 @@ def keep_code(run: Path, key: str, folder: Path, names: Iterable[str], secrets: 
         return
     path.parent.mkdir(exist_ok=True)
     room = limits.KEPT_CODE_BYTES
-    shown = (n for n in names if "/." not in f"/{n}" and not is_credential(n))
+    shown = (name for name in names if "/." not in f"/{name}" and not is_credential(name))
     with ownership.drafted(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for size, name in sorted(((folder / name).stat().st_size, name) for name in shown):
-            if (room := room - size) < 0:
+            room -= size
+            if room < 0:
                 break
             content = fit_to_share(name, (folder / name).read_bytes(), secrets)
             # A password that is a plain word cannot be masked without harm to the code.
@@ -52,5 +54,6 @@ def restore_code(run: Path, key: str, folder: Path) -> None:
     check_code(path)
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            runs = member.external_attr >> 16 & 0o100
-            os.chmod(archive.extract(member, folder), 0o755 if runs or member.is_dir() else 0o644)
+            stored_mode = member.external_attr >> 16
+            is_executable = stored_mode & stat.S_IXUSR or member.is_dir()
+            os.chmod(archive.extract(member, folder), 0o755 if is_executable else 0o644)

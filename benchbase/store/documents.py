@@ -31,12 +31,12 @@ class Damaged(BenchError):
 
 
 def load(path: Path, shape: type[Stored], remedy: str) -> Stored:
-    found: Stored = load_any(path, {FORMAT: shape}, remedy)
-    return found
+    record: Stored = load_any(path, {FORMAT: shape}, remedy)
+    return record
 
 
 def load_any(path: Path, shapes: Mapping[int, type], remedy: str) -> Any:
-    """`shapes` has the record of each format."""
+    """Open a file that may have one of several formats. `shapes` has the record of each."""
     try:
         stored = read_bytes(path, _LARGEST_BYTES)
         content = json.loads(stored)
@@ -63,7 +63,10 @@ def save(path: Path, value: Any, secrets: Secrets | None = None, format: int = F
 
 
 def _manifest_beside(path: Path) -> bytes:
-    """A run's other files may quote a log, with a secret that only its settings give away."""
+    """Return the manifest of the run that a file belongs to, if there is one.
+
+    A run's other files may quote a log, with a secret that only its settings give away.
+    """
     if path.name != MANIFEST:
         with suppress(BenchError):
             return read_bytes(path.with_name(MANIFEST), _LARGEST_BYTES)
@@ -71,7 +74,7 @@ def _manifest_beside(path: Path) -> bytes:
 
 
 def _secrets_in(documents: list[bytes]) -> Secrets | None:
-    """Return None if they show no secret, as is usual, which spares a walk through them."""
+    """Return the secrets that the documents show. None, as is usual, spares a walk through them."""
     secrets = Secrets()
     telling = [document for document in documents if secrets.occur_in(document)]
     for document in telling:
@@ -81,4 +84,8 @@ def _secrets_in(documents: list[bytes]) -> Secrets | None:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {k: v for k, v in asdict(record).items() if v is not None or k not in _OPTIONAL}
+    return {
+        name: value
+        for name, value in asdict(record).items()
+        if value is not None or name not in _OPTIONAL
+    }

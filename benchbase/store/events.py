@@ -63,7 +63,7 @@ def _masked_line(line: bytes, secrets: Secrets) -> bytes:
 
 
 def secrets_of_job(path: Path) -> Secrets:
-    """Return those in a stored job's settings, which milabench or an earlier release left there."""
+    """Return the secrets in a stored job's settings, which its writer may have left unmasked."""
     secrets = Secrets()
     with suppress(OSError), path.open("rb") as file:
         for line in islice(iter(lambda: file.readline(2**20), b""), _FIRST_LINES):
@@ -74,14 +74,15 @@ def secrets_of_job(path: Path) -> Secrets:
 
 
 def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Event], bytes]:
-    """voir's records as events, and as the lines to store."""
+    """Return voir's records as events, and as the lines to store."""
     from pydantic_core import from_json  # it reads NaN, and refuses what is nested too deeply
 
     now = round(now, 3)
     stamp = {"pipe": "data", **({"rank": rank} if rank else {}), "time": now}
     closing = b", " + json.dumps(stamp).encode()[1:] + b"\n"
     untimed = closing[: closing.rindex(b" ") + 1]
-    events, lines = [], []
+    events = []
+    lines = []
     for record in records:
         try:
             payload = from_json(record)
@@ -101,7 +102,7 @@ def from_records(records: list[bytes], rank: int, now: float) -> tuple[list[Even
 
 
 def _unusual(record: bytes, parse: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
-    """Named events, records that two writers glued together, and what is no record at all."""
+    """Yield the kind and data of named events, of records glued together, and of non-records."""
     text = record.decode(errors="replace").strip()
     position = 0
     while position < len(text):
@@ -120,11 +121,11 @@ def _unusual(record: bytes, parse: Callable[[str], Any]) -> Iterator[tuple[str, 
             yield kind, payload.get("$data")
         else:
             yield "data", payload
-        position = end + text[end : end + 1].isspace()
+        position = end + 1 if text[end : end + 1].isspace() else end
 
 
 def read_events(path: Path, warn: Callable[[str], None]) -> Iterator[list[Event]]:
-    """Batches of events. Damage is skipped, with a warning that names the file and line."""
+    """Yield batches of events. Damage is skipped, with a warning that names the file and line."""
     try:
         with path.open("rb") as file:
             yield from parse_events(iter(lambda: file.read(_CHUNK_BYTES), b""), str(path), warn)
@@ -135,20 +136,19 @@ def read_events(path: Path, warn: Callable[[str], None]) -> Iterator[list[Event]
 def parse_events(
     chunks: Iterable[bytes], source: str, warn: Callable[[str], None]
 ) -> Iterator[list[Event]]:
-    lines_read = damaged = 0
-    secrets = Secrets()
-    for lines in _lines(chunks):
-        if secrets.occur_in(b"\n".join(lines)):
-            lines = [_masked_line(line, secrets) for line in lines]
+    lines_read = 0
+    damaged = 0
+    for lines in _masked_batches(chunks):
         events = _parse_all(lines)
         if events is None:
             events = []
             for number, line in enumerate(lines, start=lines_read + 1):
-                # A crash can leave a run of zero bytes before the next good line.
-                line = line.strip(b"\0\xef\xbb\xbf")
-                if (parsed := _parse_all([line] if line.strip() else [])) is not None:
+                parsed = _parse_leniently(line)
+                if parsed is not None:
                     events += parsed
-                elif (damaged := damaged + 1) <= _NAMED_DAMAGES:
+                    continue
+                damaged += 1
+                if damaged <= _NAMED_DAMAGES:
                     warn(f"{source}:{number}: line {number} is damaged or cut short; skipped it")
         lines_read += len(lines)
         yield events
@@ -156,6 +156,21 @@ def parse_events(
         warn(f"{source}: {damaged - _NAMED_DAMAGES:,} more damaged lines were skipped")
     if not lines_read:
         warn(f"{source}:1: the file is empty")
+
+
+def _masked_batches(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    secrets = Secrets()
+    for lines in _lines(chunks):
+        if secrets.occur_in(b"\n".join(lines)):
+            yield [_masked_line(line, secrets) for line in lines]
+        else:
+            yield lines
+
+
+def _parse_leniently(line: bytes) -> list[Event] | None:
+    """Parse a line that may be blank, or have a byte order mark or the zeros that a crash leaves."""
+    stripped = line.strip(b"\0\xef\xbb\xbf")
+    return _parse_all([stripped]) if stripped.strip() else []
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -166,6 +181,7 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def _parse_all(lines: list[bytes]) -> list[Event] | None:
+    """Return an event for each line, or None if any line is damaged."""
     text = b"[%b]" % b",".join(lines)
     try:
         try:

@@ -70,6 +70,7 @@ class Dates:
 
 
 def _form(file: Path) -> str:
+    """Return what is left of a path when its numbers are made alike."""
     return re.sub(r"\d", "0", str(file))
 
 
@@ -84,5 +85,6 @@ def _times_written(files: Sequence[Path]) -> dict[Path, float]:
     for file in sorted(times, key=times.__getitem__):
         if times[file] - previous > _COPIED_TOGETHER_S:
             began = times[file]
-        shared[file], previous = began, times[file]
+        shared[file] = began
+        previous = times[file]
     return shared

@@ -44,22 +44,30 @@ class Import(Struct, frozen=True):
     readings: Sequence[dict[str, Any]]  # one for each job; none if the tool failed
 
 
-def write_import(path: Path, one: Import, secrets: Secrets) -> None:
-    manifest = new_manifest(path.name, Request(kind=Kind.IMPORT, imported=one.digest), one.machine)
-    manifest.state, manifest.started, manifest.ended = State.COMPLETE, one.date, one.date
-    entry = {"name": one.benchmark, "reader": {"name": one.reader}}
-    manifest.benchmarks[one.benchmark] = BenchmarkRecord(entry, [], code=Code(commit=one.commit))
-    files = {f"{one.benchmark}.0.stdout": one.text.encode(errors="replace")}
-    for number, reading in enumerate(one.readings or [{}]):
-        job, verdict = f"{one.benchmark}.{number}", asdict(one.verdict)
+def write_import(path: Path, imported: Import, secrets: Secrets) -> None:
+    manifest = new_manifest(
+        path.name, Request(kind=Kind.IMPORT, imported=imported.digest), imported.machine
+    )
+    manifest.state = State.COMPLETE
+    manifest.started = manifest.ended = imported.date
+    entry = {"name": imported.benchmark, "reader": {"name": imported.reader}}
+    manifest.benchmarks[imported.benchmark] = BenchmarkRecord(
+        entry, [], code=Code(commit=imported.commit)
+    )
+    files = {f"{imported.benchmark}.0.stdout": imported.text.encode(errors="replace")}
+    for number, reading in enumerate(imported.readings or [{}]):
+        job = f"{imported.benchmark}.{number}"
+        verdict = asdict(imported.verdict)
         manifest.jobs[job] = JobRecord(
-            **verdict, benchmark=one.benchmark, repeat=number, host=one.machine.host
+            **verdict, benchmark=imported.benchmark, repeat=number, host=imported.machine.host
         )
         lines = {
             "config": entry,
-            "start": {"time": one.date, "reader": entry["reader"]},
+            "start": {"time": imported.date, "reader": entry["reader"]},
             "reading": reading,
-            "end": {"time": one.date, "return_code": 0, **verdict},
+            "end": {"time": imported.date, "return_code": 0, **verdict},
         }
-        files[f"{job}.data"] = b"".join(events.encode(*line) for line in lines.items() if line[1])
+        files[f"{job}.data"] = b"".join(
+            events.encode(kind, data) for kind, data in lines.items() if data
+        )
     RunWriter.create(path, manifest, secrets, files)

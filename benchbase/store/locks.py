@@ -15,7 +15,8 @@ _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, _ENO
 
 class Lock:
     def __init__(self, path: Path, progress: Progress) -> None:
-        self._path, self._progress = path, progress
+        self._path = path
+        self._progress = progress
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
 
     def __enter__(self) -> "Lock":
@@ -39,6 +40,7 @@ class Lock:
         return True
 
     def take(self, what: str | None, mode: int = fcntl.LOCK_EX) -> None:
+        """Wait for the lock, and say so if `what` names the thing that it guards."""
         if not self.try_take(mode):
             if what:
                 self._progress.note(f"Waiting for another bench command that is using {what}")

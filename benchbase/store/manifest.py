@@ -8,6 +8,7 @@ import msgspec
 
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import Struct
+from benchbase.core.stored_entry import VARIANT
 from benchbase.core.users import current_user
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.core.version import VERSION
@@ -18,7 +19,7 @@ MANIFEST = documents.MANIFEST
 LOCK = ".lock"
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 # The keys of a suite entry that say what and where it is. They are never masked.
-IDENTITY = {"name", "tag", "tags", "group", "install_group", "install_variant", "@variant"}
+IDENTITY = {"name", "tag", "tags", "group", "install_group", "install_variant", VARIANT}
 IDENTITY |= {"definition", "libraries", "main", "dirs", "plan"}
 
 

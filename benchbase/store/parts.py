@@ -3,15 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from benchbase.core.machine import Machine
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
 from benchbase.store.documents import Damaged
-from benchbase.store.manifest import JobRecord, Manifest, Part, State, load_manifest
+from benchbase.store.manifest import (
+    BenchmarkRecord,
+    JobRecord,
+    Manifest,
+    Part,
+    State,
+    load_manifest,
+)
 
-ON_SLURM, OVER_SSH = "slurm", "ssh"
+ON_SLURM = "slurm"
+OVER_SSH = "ssh"
 
 
 def folder_of(run: Path) -> Path:
@@ -29,16 +36,17 @@ def log_path(run: Path, name: str) -> Path:
 def load_part(
     run: Path, name: str, warn: Callable[[str], None] = lambda _: None
 ) -> Manifest | None:
-    """None until it has started, or if its record is lost."""
+    """Return a part's own manifest, or None until it has started or if that is damaged."""
+    path = part_path(run, name)
     try:
-        return load_manifest(path) if (path := part_path(run, name)).exists() else None
+        return load_manifest(path) if path.exists() else None
     except Damaged as error:
         warn(str(error))
         return None
 
 
 def describe(parts: Mapping[str, Part]) -> str:
-    """Such as `3 running, 1 pending (Resources)`."""
+    """Count the parts by their states, as in `3 running, 1 pending (Resources)`."""
     states = Counter(
         (part.state.lower() or "submitted") + (f" ({part.reason})" if part.reason else "")
         for part in parts.values()
@@ -47,50 +55,76 @@ def describe(parts: Mapping[str, Part]) -> str:
 
 
 def joined(run: Path, manifest: Manifest, warn: Callable[[str], None]) -> Manifest:
-    """The manifest as a single writer would have left it."""
+    """Return the manifest as a single writer would have left it."""
     if not manifest.parts:
         return manifest
-    benchmarks, environments = dict(manifest.benchmarks), dict(manifest.environments)
-    jobs, machines, states, software = {}, {}, set(), defaultdict(set)
-    hosts: dict[str, dict[str, str]] = defaultdict(dict)
+    environments = dict(manifest.environments)
+    jobs: dict[str, JobRecord] = {}
+    machines: dict[str, Machine] = {}
+    states = set()
+    started = []
     for name, part in manifest.parts.items():
-        own = load_part(run, name, warn)
-        unfinished = State.RUNNING if part.is_open else State.INTERRUPTED
-        states.add(State.COMPLETE if own and own.state is State.COMPLETE else unfinished)
-        if own is None:
-            for label in part.benchmarks:
-                jobs[f"{part.prefix(label)}.0"] = JobRecord(
-                    Status.PENDING,
-                    benchmark=label,
-                    repeat=0,
-                    host=part.node or "",
-                    cut_off_by=part.verdict,
-                    peer=part.peer,
-                    round=part.round,
-                )
+        of_part = load_part(run, name, warn)
+        states.add(_state_of(part, of_part))
+        if of_part is None:
+            jobs |= _pending_jobs(part)
             continue
+        started.append(of_part)
+        machine = of_part.machine
         # A pair's share of a node may differ from what the node's own tests had.
-        if not part.peer or own.machine.host not in machines:
-            features = own.machine.features or part.features
-            machines[own.machine.host] = replace(own.machine, features=features)
-        environments |= own.environments
+        if not part.peer or machine.host not in machines:
+            machines[machine.host] = replace(machine, features=machine.features or part.features)
+        environments |= of_part.environments
         # Slurm starts a pair's job on whichever comes first in its own order.
-        peer = part.node if part.peer == own.machine.host else part.peer
-        ending: dict[str, Any] = {"cut_off_by": part.verdict, "peer": peer, "round": part.round}
-        jobs |= {key: replace(job, **ending) for key, job in own.jobs.items()}
-        for label, record in own.benchmarks.items():
-            hosts[label][own.machine.host] = own.machine.describe()
-            if record.code:
-                software[label].add((record.environment, record.code.hash))
-                benchmarks[label] = record
-    for label in (label for label, kinds in software.items() if len(kinds) > 1):
-        benchmarks[label].notes = ["its nodes ran different code, packages or Python"]
+        peer = part.node if part.peer == machine.host else part.peer
+        for job_id, job in of_part.jobs.items():
+            jobs[job_id] = replace(job, cut_off_by=part.verdict, peer=peer, round=part.round)
+    unfinished = (state for state in (State.RUNNING, State.INTERRUPTED) if state in states)
     return replace(
         manifest,
-        state=next((s for s in (State.RUNNING, State.INTERRUPTED) if s in states), State.COMPLETE),
+        state=next(unfinished, State.COMPLETE),
         machine=next(iter(machines.values()), Machine()),
         machines=machines,
-        benchmarks={name: replace(one, hosts=hosts[name]) for name, one in benchmarks.items()},
+        benchmarks=_joined_benchmarks(manifest, started),
         environments=environments,
         jobs=jobs,
     )
+
+
+def _state_of(part: Part, of_part: Manifest | None) -> State:
+    if of_part and of_part.state is State.COMPLETE:
+        return State.COMPLETE
+    return State.RUNNING if part.is_open else State.INTERRUPTED
+
+
+def _pending_jobs(part: Part) -> dict[str, JobRecord]:
+    """Return a job for each benchmark of a part that has left no manifest."""
+    return {
+        f"{part.prefix(label)}.0": JobRecord(
+            Status.PENDING,
+            benchmark=label,
+            repeat=0,
+            host=part.node or "",
+            cut_off_by=part.verdict,
+            peer=part.peer,
+            round=part.round,
+        )
+        for label in part.benchmarks
+    }
+
+
+def _joined_benchmarks(manifest: Manifest, of_parts: list[Manifest]) -> dict[str, BenchmarkRecord]:
+    """Return each benchmark as the last part that started it recorded it, with all of its hosts."""
+    benchmarks = dict(manifest.benchmarks)
+    hosts: dict[str, dict[str, str]] = defaultdict(dict)
+    software = defaultdict(set)
+    for of_part in of_parts:
+        for label, record in of_part.benchmarks.items():
+            hosts[label][of_part.machine.host] = of_part.machine.describe()
+            if record.code:
+                software[label].add((record.environment, record.code.hash))
+                benchmarks[label] = record
+    for label, kinds in software.items():
+        if len(kinds) > 1:
+            benchmarks[label].notes = ["its nodes ran different code, packages or Python"]
+    return {label: replace(record, hosts=hosts[label]) for label, record in benchmarks.items()}

@@ -21,9 +21,11 @@ from benchbase.suite.words import Dirs
 FOLDER = ".prepared"
 _PREFIX = "made@"
 # A data set may have millions of files, so a folder past these limits counts as one thing.
-_MOST_ENTRIES, _DEEPEST = 500, 6
+_MOST_ENTRIES = 500
+_DEEPEST = 6
 _MOST_CONTENTS = 5_000
-_BLOCK_BYTES, _MOST_BLOCKS = 2**20, 256  # a larger file is known by blocks from all over it
+_BLOCK_BYTES = 2**20
+_MOST_BLOCKS = 256  # a larger file is known by blocks from all over it
 _GONE = "gone"
 # What tools note for themselves, anew each time. No benchmark measures on it.
 _NOT_DATA = re.compile(r"logs?|__pycache__|\.(locks?|git|benchbase-.*)|.*\.(log|lock|metadata)")
@@ -55,7 +57,7 @@ def records_in(data: Path) -> dict[str, Path]:
 
 
 def stamp_path(data: Path, benchmark: str) -> Path:
-    """It is inside the data folder, so that deleting the data also forgets it was prepared."""
+    """Return a path inside the data folder, so that deleting the data also deletes its stamp."""
     return data / FOLDER / f"{benchmark}.json"
 
 
@@ -124,12 +126,13 @@ def version_of(path: str | Path) -> Version:
 
 
 def content_of(path: str | Path) -> Content:
-    version, hashed = version_of(path), hashlib.sha256()
+    version = version_of(path)
     if version is None:
         return Content(_GONE, None)
     if os.path.islink(path):
         return Content(digest(os.readlink(path)), version)
-    size_bytes = version[1]
+    hashed = hashlib.sha256()
+    _, size_bytes = version
     step_bytes = max(_BLOCK_BYTES, (size_bytes - _BLOCK_BYTES) // _MOST_BLOCKS)
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
@@ -139,7 +142,7 @@ def content_of(path: str | Path) -> Content:
 
 
 def read_record(path: Path) -> Record:
-    """Return an empty one if it is missing or damaged."""
+    """Return the record at a path, or an empty one if it is missing or damaged."""
     try:
         return _decoded(path.read_bytes())
     except (OSError, ValueError, TypeError):
@@ -163,7 +166,8 @@ def noting_what_it_makes(dirs: Dirs, benchmark: str) -> Iterator[None]:
     try:
         yield
     finally:
-        path, after = record_path(dirs.data, benchmark), _versions(dirs)
+        path = record_path(dirs.data, benchmark)
+        after = _versions(dirs)
         made = {name for name, version in after.items() if before.get(name) != version}
         _update(path, made=sorted(made.union(read_record(path).made)))
 
@@ -191,24 +195,27 @@ def noting_contents(dirs: Dirs, benchmark: str, method: str) -> Iterator[None]:
         for file in changed[:_MOST_CONTENTS]:
             name = file.relative_to(dirs.base) if file.is_relative_to(dirs.base) else file
             contents[str(name)] = content_of(file)
-        in_code = {str(f.relative_to(dirs.code)) for f in changed if f.is_relative_to(dirs.code)}
-        in_code = {
-            name
-            for name in in_code.union(earlier.in_code)
-            if os.path.lexists(dirs.code / name) and not is_credential(name)  # no bundle has those
-        }
         _update(
             path,
             contents=contents,
-            in_code=sorted(in_code)[:_MOST_CONTENTS],
+            in_code=_beside_the_code(dirs.code, changed, earlier),
             method=method,
             is_unfinished=False,
         )
 
 
+def _beside_the_code(code: Path, changed: list[Path], earlier: Record) -> list[str]:
+    """Return what this or an earlier preparation wrote in the code's folder, if it is still there."""
+    names = {str(file.relative_to(code)) for file in changed if file.is_relative_to(code)}
+    present = (name for name in names.union(earlier.in_code) if os.path.lexists(code / name))
+    # No bundle has credential files, so their absence must not count.
+    return sorted(name for name in present if not is_credential(name))[:_MOST_CONTENTS]
+
+
 def makers(dirs: Dirs) -> dict[Path, set[str]]:
     """Return the benchmarks that made each item, as far as that was recorded."""
-    folders, by_path = shared_folders(dirs), dict[Path, set[str]]()
+    folders = shared_folders(dirs)
+    by_path: dict[Path, set[str]] = {}
     for benchmark, path in records_in(dirs.data).items():
         for name in read_record(path).made:
             kind, _, inside = name.partition("/")

@@ -7,8 +7,10 @@ from benchbase.core.errors import BenchError
 from benchbase.core.records import Struct
 from benchbase.store import documents
 
-FOLDER, RECORD = "profiles", "profile.json"
-SPEEDSCOPE, TORCH_TRACE = "profile.speedscope.json", "torch.trace.json.gz"
+FOLDER = "profiles"
+RECORD = "profile.json"
+SPEEDSCOPE = "profile.speedscope.json"
+TORCH_TRACE = "torch.trace.json.gz"
 
 
 class Frame(Struct, frozen=True):
@@ -24,8 +26,9 @@ class Stacks(Struct, frozen=True):
     stacks: list[tuple[list[int], float]]  # each one's frames, outermost first, and its seconds
 
     def __post_init__(self) -> None:
-        places = (place for stack, _ in self.stacks for place in stack or [-1])
-        if self.seconds <= 0 or not all(0 <= place < len(self.frames) for place in places):
+        frames = len(self.frames)
+        do_fit = all(stack and min(stack) >= 0 and max(stack) < frames for stack, _ in self.stacks)
+        if self.seconds <= 0 or not do_fit:
             raise ValueError("its stacks do not fit its frames")
 
 
@@ -36,13 +39,16 @@ class Profile(Struct):
 
 
 def profile_folder(run: Path, label: str) -> Path | None:
-    """With --each-node, that of the first node."""
-    patterns = (f"{glob.escape(label)}{node}/{RECORD}" for node in ("", "/*"))
-    return next((f.parent for one in patterns for f in sorted((run / FOLDER).glob(one))), None)
+    """Return the folder of a benchmark's profile. With --each-node, it is that of the first node."""
+    name = glob.escape(label)
+    for pattern in (f"{name}/{RECORD}", f"{name}/*/{RECORD}"):
+        if records := sorted((run / FOLDER).glob(pattern)):
+            return records[0].parent
+    return None
 
 
 def load_profile(run: Path, label: str) -> Profile | None:
-    """A damaged one costs only itself."""
+    """Return a benchmark's profile, if it has one. A damaged one holds only its problem."""
     if not (folder := profile_folder(run, label)):
         return None
     try:

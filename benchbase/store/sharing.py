@@ -20,17 +20,23 @@ def is_shared(root: Path) -> bool:
 
 
 def open_to_group(path: Path) -> None:
-    """Of a folder, also what is made in it: a default ACL takes the place of everyone's umask."""
+    """Give the group the owner's rights to a path of ours.
+
+    A folder also gets a default ACL, which takes the place of everyone's umask for what is made in
+    it.
+    """
     status = path.lstat()
     if status.st_uid != os.geteuid() or stat.S_ISLNK(status.st_mode):
         return
-    mode, is_folder = stat.S_IMODE(status.st_mode), stat.S_ISDIR(status.st_mode)
-    wanted = mode | (mode & stat.S_IRWXU) >> 3 | (stat.S_ISGID if is_folder else 0)
+    mode = stat.S_IMODE(status.st_mode)
+    is_folder = stat.S_ISDIR(status.st_mode)
+    owners_rights_for_group = (mode & stat.S_IRWXU) >> 3
+    wanted = mode | owners_rights_for_group | (stat.S_ISGID if is_folder else 0)
     if wanted != mode:
         path.chmod(wanted)
     if is_folder and not overrides_umask(path):
         entries = ((_OWNER, 7), (_GROUP, 7), (_OTHERS, mode & 5))
-        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *one, -1) for one in entries)
+        acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry, -1) for entry in entries)
         with suppress(OSError):  # `bench doctor` then asks for a umask
             os.setxattr(path, _DEFAULT_ACL, acl)
 
@@ -43,33 +49,41 @@ def overrides_umask(folder: Path) -> bool:
 
 
 def _everything_in(folder: Path) -> Iterator[Path]:
-    """The upper levels first."""
+    """Yield a folder and all that is under it, the upper levels first."""
     yield folder
     queue = deque([folder])
     while queue:
         with suppress(OSError):
             for entry in list(os.scandir(queue.popleft())):
                 yield Path(entry)
-                queue += [Path(entry)] if entry.is_dir(follow_symlinks=False) else []
+                if entry.is_dir(follow_symlinks=False):
+                    queue.append(Path(entry))
 
 
 def share(base: Path, *folders: Path) -> None:
-    """For what other programs made: some choose a private mode, whatever the ACL."""
-    for folder in folders if is_shared(base) else ():
-        for path in _everything_in(folder) if folder.is_relative_to(base) else ():
+    """Open to the group what other programs made: some choose a private mode, whatever the ACL."""
+    if not is_shared(base):
+        return
+    for folder in folders:
+        if not folder.is_relative_to(base):
+            continue
+        for path in _everything_in(folder):
             with suppress(OSError):  # a colleague's command may have removed it
                 open_to_group(path)
 
 
 def closed_paths(root: Path) -> Iterator[Path]:
-    """What a member of the base's group, other than its owner, could not use."""
+    """Yield what a member of the base's group, other than its owner, could not use."""
     group = root.stat().st_gid
     for path in islice(_everything_in(root), _MOST_CHECKED):
         with suppress(OSError):
             status = path.lstat()
-            # Other files are replaced, never written to.
-            is_written = stat.S_ISDIR(status.st_mode) or path.suffix in (".lock", ".build", ".log")
-            needed = 0o7 if stat.S_ISDIR(status.st_mode) else 0o6 if is_written else 0o4
+            if stat.S_ISDIR(status.st_mode):
+                needed = os.R_OK | os.W_OK | os.X_OK
+            elif path.suffix in (".lock", ".build", ".log"):
+                needed = os.R_OK | os.W_OK
+            else:  # other files are replaced, and never written to
+                needed = os.R_OK
             granted = status.st_mode >> 3 if status.st_gid == group else status.st_mode
             if granted & needed != needed:
                 yield path

@@ -31,9 +31,11 @@ class Tuned(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         values = list(self.settings.values())
-        if self.is_batch_size and [str(size).isdecimal() for size in values] != [True]:
+        if self.is_batch_size and not (len(values) == 1 and str(values[0]).isdecimal()):
             raise ValueError("a batch size is one whole number")
-        if self.scope == PARAMETERS and not all(isinstance(v, str | bool | None) for v in values):
+        if self.scope == PARAMETERS and not all(
+            isinstance(value, str | bool | None) for value in values
+        ):
             raise ValueError("a parameter's value is text, true, false or null")
 
     @property
@@ -64,7 +66,8 @@ def write_entries(path: Path, entries: Iterable[Tuned]) -> None:
 
 class TunedStore:
     def __init__(self, context: Context) -> None:
-        self._base, self._progress = context.base, context.progress
+        self._base = context.base
+        self._progress = context.progress
         self._path = context.base.root / "tuning" / "best.json"
 
     def entries(self) -> list[Tuned]:
@@ -72,7 +75,10 @@ class TunedStore:
         return read_entries(self._path, remedy) if self._path.exists() else []
 
     def offer(self, entry: Tuned, replaces: Callable[[Tuned], bool] = lambda _: False) -> bool:
-        """Keep it, unless an entry with its key has a greater gain and `replaces` does not say so."""
+        """Store an entry unless a rival has gained as much, and say whether it was stored.
+
+        A rival has the same key and context. It is no obstacle if `replaces` returns true for it.
+        """
         with Lock(self._base.locks / "tuned.lock", self._progress) as lock:
             lock.take(None)
             entries = {stored.key: stored for stored in self.entries()}

@@ -18,6 +18,7 @@ from benchbase.store.manifest import LOCK, MANIFEST, Manifest, State
 
 _WORDS = "alder basalt cedar dune ember fjord garnet heron indigo juniper kelp larch maple nettle"
 _WORDS += " onyx pine quartz reed slate thyme umber violet willow yarrow zinc"
+_MOST_TIME_SAVING = 0.02  # as a share of a run's time, however large its manifest
 # An old attempt's events are not named .data, so that no reader counts them.
 _LOGS = {"data": "jsonl", "stderr": "stderr", "stdout": "stdout"}
 
@@ -44,7 +45,8 @@ def refuse_existing(path: Path) -> None:
 
 
 def unused_run_path(runs: Path, name: str | None) -> Path:
-    refuse_existing(path := new_run_path(runs, name))
+    path = new_run_path(runs, name)
+    refuse_existing(path)
     return path
 
 
@@ -54,9 +56,12 @@ class RunWriter:
     def __init__(
         self, path: Path, manifest: Manifest, secrets: Secrets, manifest_path: Path | None = None
     ) -> None:
-        self.path, self.manifest, self.secrets = path, manifest, secrets
+        self.path = path
+        self.manifest = manifest
+        self.secrets = secrets
         self.manifest_path = manifest_path or path / MANIFEST
-        self._next_save, self._unsaved = 0.0, False
+        self._next_save = 0.0
+        self._unsaved = False
 
     @classmethod
     def create(
@@ -66,7 +71,7 @@ class RunWriter:
         secrets: Secrets,
         files: Mapping[str, bytes] | None = None,
     ) -> "RunWriter":
-        """The directory appears with its manifest and these files in it, or not at all."""
+        """Make a run's directory. It appears with its manifest and these files, or not at all."""
         refuse_existing(path)
         draft = path.with_name(f".{os.urandom(6).hex()}.new")
         try:
@@ -86,19 +91,21 @@ class RunWriter:
     def save(self) -> None:
         began = time.monotonic()
         documents.save(self.manifest_path, self.manifest, self.secrets)
-        self._next_save, self._unsaved = began + 50 * (time.monotonic() - began), False
+        self._next_save = began + (time.monotonic() - began) / _MOST_TIME_SAVING
+        self._unsaved = False
 
     def changed(self) -> None:
         self._unsaved = True
         self.save_if_due()
 
     def save_if_due(self) -> None:
-        """At most 2% of the time, however large the run. Each .data file has its job's status."""
+        """Save unless that was done just now. Meanwhile, each .data file has its job's status."""
         if self._unsaved and time.monotonic() >= self._next_save:
             self.save()
 
     def finish(self, state: State) -> None:
-        self.manifest.state, self.manifest.ended = state, time.time()
+        self.manifest.state = state
+        self.manifest.ended = time.time()
         self.save()
 
     def file(self, job_id: str, kind: str) -> Path:
@@ -110,11 +117,14 @@ class RunWriter:
         earlier = 0
         while (attempts / f"{job_id}.try{earlier + 1}.stdout").exists():
             earlier += 1
-        earlier += self.file(job_id, "stdout").exists()
+        if self.file(job_id, "stdout").exists():
+            earlier += 1
         for kind, suffix in _LOGS.items():
             if (current := self.file(job_id, kind)).exists():
                 attempts.mkdir(exist_ok=True)
                 ownership.move(current, attempts / f"{job_id}.try{earlier}.{suffix}")
             current.touch()
         record = self.manifest.jobs[job_id]
-        record.status, record.message, record.attempt = Status.RUNNING, None, earlier + 1
+        record.status = Status.RUNNING
+        record.message = None
+        record.attempt = earlier + 1

@@ -6,12 +6,11 @@ import unicodedata
 from benchbase.metrics.units import parse_unit
 
 _UNITS = re.compile(r"(?i)(°|º|deg(rees?)?\.? ?)?[cf]|°|celsius|fahrenheit|[mk]?w(atts?)?|m?v|rpm")
-_WORDS = {
-    *("temp", "temps", "temperature", "temperatures", "thermal", "humidity", "inlet", "ambient"),
-    *("power", "watt", "watts", "voltage", "fan", "fans", "uptime"),
-    *("util", "utilization", "utilisation", "usage", "used"),
-    *("version", "driver", "firmware", "bios", "vbios", "pid"),
-}
+_OF_THE_CLIMATE = {"temp", "temps", "temperature", "temperatures", "thermal", "humidity", "inlet"}
+_OF_THE_CHASSIS = {"ambient", "power", "watt", "watts", "voltage", "fan", "fans", "uptime"}
+_OF_USE = {"util", "utilization", "utilisation", "usage", "used"}
+_OF_SOFTWARE = {"version", "driver", "firmware", "bios", "vbios", "pid"}
+_WORDS = _OF_THE_CLIMATE | _OF_THE_CHASSIS | _OF_USE | _OF_SOFTWARE
 
 
 def is_circumstance(name: str, units: str) -> bool:

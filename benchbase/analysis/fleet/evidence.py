@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss, NodeType
 from benchbase.analysis.gate import Device, Objection
+from benchbase.core.direction import sign_of
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Health, Word
@@ -98,7 +99,7 @@ class Column(Struct, frozen=True):
 
     @property
     def counts_mishaps(self) -> bool:
-        return self.better == "lower" and is_mishap(self.own_name)
+        return sign_of(self.better) < 0 and is_mishap(self.own_name)
 
     @property
     def is_an_exit_code(self) -> bool:
@@ -138,7 +139,7 @@ class Fleet(Struct):
 
 
 def in_repeats(charge: Charge, count: int, repeats: int) -> Charge:
-    """What happened in fewer than half of them only makes a suspect."""
+    """Say in how many repeats it happened. In fewer than half, it only makes a node suspect."""
     if count == repeats:
         return charge
     verdict = charge.verdict if 2 * count >= repeats else Health.SUSPECT
@@ -148,17 +149,29 @@ def in_repeats(charge: Charge, count: int, repeats: int) -> Charge:
 
 
 def missed(
-    node: str,
+    misses: Sequence[Miss],
+    *,
+    repeats: int,
     benchmark: str,
+    node: str,
     device: Device,
     peer: str | None,
-    misses: Sequence[Miss],
-    repeats: int,
 ) -> Incident:
+    """Return one incident for the repeats that missed a limit, with the figures of the median one."""
     miss = sorted(misses, key=lambda miss: miss.value)[len(misses) // 2]
     reference = miss.limit if miss.reference is None else miss.reference
     low, high = sorted([miss.value, reference])
-    shortfall = round(1 - low / high, 6) if 0 <= low < high else None
-    figures = (miss.value, reference, miss.units, shortfall, miss.message)
-    charge = Charge(Health.BAD, Ground.MISSED, benchmark, miss.metric, device, peer, *figures)
+    charge = Charge(
+        Health.BAD,
+        Ground.MISSED,
+        benchmark=benchmark,
+        metric=miss.metric,
+        device=device,
+        peer=peer,
+        value=miss.value,
+        reference=reference,
+        units=miss.units,
+        shortfall=round(1 - low / high, 6) if 0 <= low < high else None,
+        message=miss.message,
+    )
     return Incident(node, in_repeats(charge, len(misses), repeats))

@@ -1,6 +1,7 @@
 """What a node lacks that the nodes like it have, wherever the results came from."""
 
-from collections import Counter, defaultdict
+import statistics
+from collections import defaultdict
 from collections.abc import Iterator
 
 from benchbase.analysis.fleet.evidence import Charge, Fleet, Ground, Incident
@@ -30,26 +31,18 @@ def gaps_in(fleet: Fleet, verdict: Health, of_whole_benchmarks: bool) -> Iterato
             for node, device in places:
                 gpus.setdefault(node, set()).add(device)
     for (benchmark, metric, hardware), gpus in gpus_with.items():
-        [(usual, _)] = Counter(sorted(map(len, gpus.values()), reverse=True)).most_common(1)
+        usual = max(statistics.multimode(map(len, gpus.values())))
         for node in sorted(nodes_of_kind[hardware]):
             is_asked_for = of_whole_benchmarks or (node, benchmark) in tested
-            if (
-                len(gpus.get(node, ())) < usual
-                and is_asked_for
-                and (node, benchmark) not in explained
-            ):
-                ground = Ground.NO_RESULT if of_whole_benchmarks else Ground.LACKS_A_METRIC
-                named = None if of_whole_benchmarks else metric
-                yield Incident(
-                    node,
-                    Charge(
-                        verdict,
-                        ground,
-                        benchmark,
-                        named,
-                        message=_what_is_lacking(node, gpus, usual),
-                    ),
-                )
+            has_fewer = len(gpus.get(node, ())) < usual
+            if not (has_fewer and is_asked_for) or (node, benchmark) in explained:
+                continue
+            message = _what_is_lacking(node, gpus, usual)
+            if of_whole_benchmarks:
+                charge = Charge(verdict, Ground.NO_RESULT, benchmark, message=message)
+            else:
+                charge = Charge(verdict, Ground.LACKS_A_METRIC, benchmark, metric, message=message)
+            yield Incident(node, charge)
 
 
 def _what_is_lacking(node: str, gpus: dict[str, set[Device]], usual: int) -> str:

@@ -42,7 +42,7 @@ def gate_of_fleet(judged: "Judged", allow_missing: Sequence[str] = ()) -> Gate:
 
 
 def stops_a_gate(charge: Charge) -> bool:
-    """Only a mild doubt passes: healthy nodes have those by chance."""
+    """Say whether a reason fails the fleet. Only a mild doubt passes, as healthy nodes have them."""
     if charge.verdict is not Health.SUSPECT:
         return charge.verdict is not Health.GOOD
     if charge.is_mild:
@@ -52,10 +52,10 @@ def stops_a_gate(charge: Charge) -> bool:
 
 
 def objections_to_nodes(judged: "Judged") -> Iterator[Objection]:
-    charges = [(name, charge) for name, node in judged.nodes.items() for charge in node.reasons]
-    for name, charge in charges:
-        if charge.kind is not Ground.LINK and stops_a_gate(charge):
-            yield _objection(name, charge)
+    for name, node in judged.nodes.items():
+        for charge in node.reasons:
+            if charge.kind is not Ground.LINK and stops_a_gate(charge):
+                yield _objection(name, charge)
     for column, standard in judged.standards:
         metric = None if column.metric == "value" else column.metric
         message = "is so far ahead that it is unlike its peers, or else they are all slow"
@@ -68,7 +68,8 @@ def objections_to_nodes(judged: "Judged") -> Iterator[Objection]:
 
 
 def _objection(node: str, charge: Charge) -> Objection:
-    kind, message = _KINDS[charge.kind], charge.message or "has no result"
+    kind = _KINDS[charge.kind]
+    message = charge.message or "has no result"
     if kind is Kind.SLOW:
         message = _slowness(charge)
         kind = kind if charge.verdict is Health.BAD else Kind.UNDECIDED
@@ -82,7 +83,8 @@ def _slowness(charge: Charge) -> str:
     if charge.shortfall is None:
         return charge.message or f"has {number(charge.value)}, where its peers have none"
     words = f"is {charge.shortfall:.0%} short of its peers"
-    words += f" with {charge.peer}" if charge.peer else ""
+    if charge.peer:
+        words += f" with {charge.peer}"
     if charge.verdict is not Health.BAD:
         words += ", which more repeats or nodes would decide"
     return words

@@ -13,12 +13,20 @@ from benchbase.analysis.expectations import (
     metric_meant,
     miss_of,
 )
-from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Incident, missed
+from benchbase.analysis.fleet.evidence import (
+    Charge,
+    Column,
+    Fleet,
+    Ground,
+    Incident,
+    Sample,
+    missed,
+)
 from benchbase.analysis.fleet.slowness import speeds
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.analysis.gate import Kind, Objection
 from benchbase.analysis.peers import LARGE_LOSS, tolerance_for
-from benchbase.core.direction import sign_of
+from benchbase.core.direction import sign_of, worst_of
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.verdicts import Health
 
@@ -108,8 +116,15 @@ def _hold_column(fleet: Fleet, column: Column, expected: Expected, source: str) 
             for value in sample.values
         )
         if misses := [miss for miss in checked if miss]:
-            place = (sample.node, column.benchmark, sample.device, sample.peer)
-            fleet.incidents.append(missed(*place, misses, len(sample.values)))
+            incident = missed(
+                misses,
+                repeats=len(sample.values),
+                benchmark=column.benchmark,
+                node=sample.node,
+                device=sample.device,
+                peer=sample.peer,
+            )
+            fleet.incidents.append(incident)
 
 
 class Accepted(NamedTuple):
@@ -118,34 +133,54 @@ class Accepted(NamedTuple):
 
 
 def accepted_figures(judged: Judged) -> Accepted:
-    """Every repeat of every good node is within its tolerance."""
-    good, tests = set(judged.faultless), judged.fleet.tests_of_a_node
-    by_type: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    """Return limits within which every repeat of every good node lies."""
+    good = set(judged.faultless)
+    tests = judged.fleet.tests_of_a_node
+    by_metric: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
     loose: dict[str, None] = {}
     for column, standard in judged.standards:
-        own = [s for s in column.samples if s.node in good and (not s.peer or s.peer in good)]
-        if not own or standard.reference is None:
+        samples = [
+            sample
+            for sample in column.samples
+            if sample.node in good and (not sample.peer or sample.peer in good)
+        ]
+        if not samples or standard.reference is None:
             continue
-        if (reference := float(f"{statistics.median(s.level for s in own):.5g}")) <= 0:
+        reference = float(f"{statistics.median(sample.level for sample in samples):.5g}")
+        if reference <= 0:
             continue
-        sign = sign_of(column.better)
-        worst = max(sign * (1 - value / reference) for sample in own for value in sample.values)
         tolerance = tolerance_for(speeds(column), tests)
         if tolerance > LARGE_LOSS:
             loose[column.benchmark] = None
-        percent = math.ceil(round(100 * max(tolerance, worst), 9))
-        figures = {"ref": reference, "tolerance": f"{percent}%"}
-        figures |= {"units": column.units} if column.units else {}
         # By its own name, since another rule may become the headline. A table's column has none.
         metric = column.full_name if judged.fleet.machines else "value"
-        if column.hardware in (types := by_type[column.benchmark, metric]):
+        by_hardware = by_metric[column.benchmark, metric]
+        if column.hardware in by_hardware:
             raise BenchError(f"{column.benchmark} was run with different workloads. Name one run.")
-        types[column.hardware] = figures
-    if not by_type:
+        by_hardware[column.hardware] = _limit(column, samples, reference, tolerance)
+    if not by_metric:
         raise BenchError("No node is good, so there are no figures to accept.")
     entries: dict[str, Any] = defaultdict(lambda: {"expect": {}})
-    for (name, metric), types in by_type.items():
-        longest_first = sorted(types, key=len, reverse=True)  # one may be part of another
-        each = {"by_node": [{"hardware": kind, **types[kind]} for kind in longest_first]}
-        entries[name]["expect"][metric] = each if len(types) > 1 else next(iter(types.values()))
+    for (name, metric), by_hardware in by_metric.items():
+        entries[name]["expect"][metric] = _for_each_kind(by_hardware)
     return Accepted(dict(entries), list(loose))
+
+
+def _limit(
+    column: Column, samples: list[Sample], reference: float, tolerance: float
+) -> dict[str, Any]:
+    """Return a limit as a suite states it, with the tolerance widened to take in every repeat."""
+    worst = worst_of((value for sample in samples for value in sample.values), column.better)
+    shortfall = sign_of(column.better) * (1 - worst / reference)
+    percent = math.ceil(round(100 * max(tolerance, shortfall), 9))
+    limit = {"ref": reference, "tolerance": f"{percent}%"}
+    if column.units:
+        limit["units"] = column.units
+    return limit
+
+
+def _for_each_kind(by_hardware: dict[str, Any]) -> Any:
+    if len(by_hardware) == 1:
+        return next(iter(by_hardware.values()))
+    longest_first = sorted(by_hardware, key=len, reverse=True)  # one may be part of another
+    return {"by_node": [{"hardware": kind, **by_hardware[kind]} for kind in longest_first]}

@@ -24,5 +24,9 @@ def remarks(
             yield f"{column.name} is no speed, so it is held only to a limit that you give."
         if (share := standard.largest_passed) > LEAST_BAD:
             yield f"{column.name} varies so much that a result {share:.0%} short does not stand out."
-        if column.counts_mishaps and not standard.slow and any(one.level for one in column.samples):
+        if (
+            column.counts_mishaps
+            and not standard.slow
+            and any(sample.level for sample in column.samples)
+        ):
             yield f"{column.name} is not judged: it is no speed, and most nodes have some."

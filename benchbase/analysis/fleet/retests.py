@@ -7,36 +7,41 @@ from benchbase.core.records import replace
 
 
 def with_retest(
-    earlier: list[Shaped], retest: RunOutcomes, own: list[Shaped], fleet: Fleet
+    earlier: list[Shaped], retest: RunOutcomes, later: list[Shaped], fleet: Fleet
 ) -> list[Shaped]:
-    """Also brings the fleet's machines and warnings up to date."""
-    own = _of_the_same_work(earlier, retest, own, fleet)
+    """Return the jobs with a retest's in their place, and update the fleet's machines and warnings."""
+    later = _of_the_same_work(earlier, retest, later, fleet)
     unchanged = _with_another_share(retest, fleet)
     fleet.machines |= {node: now for node, now in retest.machines.items() if node not in unchanged}
     if unchanged:
         fleet.warnings.append(
             f"In {retest.name}, {fold(unchanged)} had another number of CPUs than its peers."
         )
-    before = {
-        (one.benchmark, one.node): shape.hardware
-        for one, shape in earlier
-        if one.has_run and one.node in unchanged
+    earlier_hardware = {
+        (job.benchmark, job.node): shape.hardware
+        for job, shape in earlier
+        if job.has_run and job.node in unchanged
     }
     retested = set(expand(retest.request.nodes or ""))
-    again = {
-        (one.benchmark, node)
-        for one, _ in own
-        if one.has_run
-        for node in retested.intersection(one.ends)
+    tested_again = {
+        (job.benchmark, node)
+        for job, _ in later
+        if job.has_run
+        for node in retested.intersection(job.ends)
     }
     kept = [
-        (one, shape)
-        for one, shape in earlier
-        if again.isdisjoint((one.benchmark, node) for node in one.ends)
+        (job, shape)
+        for job, shape in earlier
+        if tested_again.isdisjoint((job.benchmark, node) for node in job.ends)
     ]
     return kept + [
-        (one, replace(shape, hardware=before.get((one.benchmark, one.node), shape.hardware)))
-        for one, shape in own
+        (
+            job,
+            replace(
+                shape, hardware=earlier_hardware.get((job.benchmark, job.node), shape.hardware)
+            ),
+        )
+        for job, shape in later
     ]
 
 
@@ -50,21 +55,25 @@ def with_recheck(night: RunOutcomes, recheck: RunOutcomes) -> RunOutcomes:
 
 
 def _of_the_same_work(
-    earlier: list[Shaped], retest: RunOutcomes, own: list[Shaped], fleet: Fleet
+    earlier: list[Shaped], retest: RunOutcomes, later: list[Shaped], fleet: Fleet
 ) -> list[Shaped]:
-    """An easier task clears no node."""
-    known = {(one.benchmark, shape.arguments) for one, shape in earlier}
-    other = {one.benchmark for one, shape in own if (one.benchmark, shape.arguments) not in known}
+    """Leave out what a retest ran with other arguments, since an easier task clears no node."""
+    known = {(job.benchmark, shape.arguments) for job, shape in earlier}
+    other = {job.benchmark for job, shape in later if (job.benchmark, shape.arguments) not in known}
     other &= {benchmark for benchmark, _ in known}
     for name in sorted(other):
         fleet.warnings.append(
             f"{retest.name} ran {name} with other arguments, so that is left out."
         )
-    return [(one, shape) for one, shape in own if one.benchmark not in other]
+    return [(job, shape) for job, shape in later if job.benchmark not in other]
 
 
 def _with_another_share(retest: RunOutcomes, fleet: Fleet) -> set[str]:
-    """Over ssh a job has all of a node's CPUs, and on Slurm a share. It must not lose its peers by that."""
+    """Return the nodes that differ from before only in their number of CPUs.
+
+    Over ssh a job has all of a node's CPUs, and on Slurm a share. A node must not lose its peers by
+    that.
+    """
     kinds = {machine.describe() for machine in fleet.machines.values()}
     return {
         node

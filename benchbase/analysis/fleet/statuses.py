@@ -19,7 +19,8 @@ _NOT_RUN = re.compile(
     r"(?i)\W*(skip(ped)?|not[ _-]?(run|tested)|untested|pending|waived|cancell?ed)(\W.*)?"
 )
 _ASKS_IF_PASSED = re.compile(r"(?i)(is[ _-]?)?(pass(ed)?|ok|success|succeeded|healthy)\??")
-_YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
+_YES = ("true", "yes", "y", "1")
+_NO = ("false", "no", "n", "0")
 
 
 class Said(Enum):
@@ -33,11 +34,14 @@ def said_in(table: Table, column: int) -> Sequence[Said | None]:
 
     Among statuses, whatever is not known to be a pass is none.
     """
-    texts, asks = table.texts(column), bool(_ASKS_IF_PASSED.fullmatch(table.header[column]))
-    meanings = {text: _meaning(text, asks) for text in set(texts)}
+    texts = table.texts(column)
+    asks_if_passed = bool(_ASKS_IF_PASSED.fullmatch(table.header[column]))
+    meanings = {text: _meaning(text, asks_if_passed) for text in set(texts)}
     if not any(meanings.values()):
         return []
-    has_numbers = not asks and any(text[:1].isdigit() and not meanings[text] for text in meanings)
+    has_numbers = not asks_if_passed and any(
+        text[:1].isdigit() and not meanings[text] for text in meanings
+    )
     if Said.PASSED in meanings.values() and not has_numbers:
         return [meanings[text] or Said.NO_RESULT for text in texts]
     return [meanings[text] for text in texts]

@@ -60,34 +60,50 @@ def judge_run(summary: Summary) -> Judged:
 def judge_fleet(fleet: Fleet, allow_missing: Sequence[str] = ()) -> Judged:
     tests = fleet.tests_of_a_node
     standards = [(column, standard_of(column, tests)) for column in fleet.columns]
-    incidents = [one for _, standard in standards for one in standard.slow]
     broken = _broken(fleet)
-    for one in fleet.incidents:
-        is_excused = one.charge.kind is Ground.FAILED and (one.charge.benchmark, one.node) in broken
-        incidents.append(replace(one, charge=_untested(one.charge)) if is_excused else one)
+    incidents = [incident for _, standard in standards for incident in standard.slow]
+    incidents += (_excused(incident, broken) for incident in fleet.incidents)
     incidents += odd_hardware(fleet.machines)
     incidents += gpu_faults(fleet.gpus.values())
     pairings = _pairings(fleet, incidents)
-    incidents = _with_pairs_blamed(incidents, pairings)
-    charges = defaultdict(list)
-    for one in incidents:
-        charges[one.node].append(one.charge)
-    compared = _compared(standards)
+    broken_benchmarks = sorted({str(benchmark) for benchmark, _ in broken})
+    judged = Judged(
+        fleet=fleet,
+        nodes=_verdicts(fleet, _with_pairs_blamed(incidents, pairings), _compared(standards)),
+        links=[link for pairs in pairings.values() for link in pairs.links()],
+        standards=standards,
+        pairings=pairings,
+        broken=broken_benchmarks,
+        warnings=list(dict.fromkeys(remarks(fleet, standards, broken_benchmarks))),
+    )
+    return replace(judged, gate=gate_of_fleet(judged, allow_missing))
+
+
+def _excused(incident: Incident, broken: set[tuple[str | None, str]]) -> Incident:
+    """Make a node merely untested where it failed a benchmark that is itself broken."""
+    charge = incident.charge
+    if charge.kind is Ground.FAILED and (charge.benchmark, incident.node) in broken:
+        return Incident(incident.node, _untested(charge))
+    return incident
+
+
+def _verdicts(
+    fleet: Fleet, incidents: Iterable[Incident], compared: Counter[str]
+) -> dict[str, NodeVerdict]:
+    """Return each node's verdict, the worst first."""
+    against = defaultdict(list)
+    for incident in incidents:
+        against[incident.node].append(incident.charge)
     passed = {node for _, *ends in fleet.passed for node in ends}
-    for name in fleet.nodes:
+    verdicts = {}
+    for name, node in fleet.nodes.items():
         if name in passed and name not in fleet.limited and not compared[name]:
             message = "has no peers and no limit, so nothing shows that it is fast enough"
-            charges[name].append(Charge(Health.UNTESTED, Ground.NO_LIMIT, message=message))
-    nodes = {
-        name: _verdict(charges[name], node.hardware, name in passed, compared[name])
-        for name, node in fleet.nodes.items()
-    }
-    ordered = dict(sorted(nodes.items(), key=lambda item: _order(*item)))
-    links = [link for own in pairings.values() for link in own.links()]
-    names = sorted({str(benchmark) for benchmark, _ in broken})
-    warnings = list(dict.fromkeys(remarks(fleet, standards, names)))
-    judged = Judged(fleet, ordered, links, standards, pairings, names, warnings)
-    return replace(judged, gate=gate_of_fleet(judged, allow_missing))
+            against[name].append(Charge(Health.UNTESTED, Ground.NO_LIMIT, message=message))
+        reasons = _worth_telling(against[name], has_passed=name in passed)
+        health = reasons[0].verdict if reasons else Health.GOOD
+        verdicts[name] = NodeVerdict(health, node.hardware, reasons, compared[name])
+    return dict(sorted(verdicts.items(), key=lambda item: _order(*item)))
 
 
 def _gravity(charge: Charge) -> tuple[int, float]:
@@ -103,18 +119,25 @@ def _order(name: str, node: NodeVerdict) -> tuple[int, float, list[str]]:
     )
 
 
-def _verdict(charges: list[Charge], hardware: str, has_passed: bool, compared: int) -> NodeVerdict:
-    missed = {(c.benchmark, c.metric, c.device): c for c in charges if c.kind is Ground.MISSED}
+def _worth_telling(against: list[Charge], *, has_passed: bool) -> list[Charge]:
+    """Return the reasons for a node's verdict, the gravest first."""
+    misses = {
+        (charge.benchmark, charge.metric, charge.device): charge
+        for charge in against
+        if charge.kind is Ground.MISSED
+    }
     reasons = []
-    for charge in charges:  # one value that is both slow and outside its limit is one reason
-        miss = missed.get((charge.benchmark, charge.metric, charge.device))
-        is_told = charge.kind is Ground.SLOW and miss and miss.verdict.rank <= charge.verdict.rank
-        if not is_told and (charge.verdict is not Health.GOOD or not has_passed):
-            reasons.append(charge if charge.verdict is not Health.GOOD else _untested(charge))
+    for charge in against:
+        miss = misses.get((charge.benchmark, charge.metric, charge.device))
+        if charge.kind is Ground.SLOW and miss and miss.verdict.rank <= charge.verdict.rank:
+            continue  # one value that is both slow and outside its limit is one reason
+        if charge.verdict is not Health.GOOD:
+            reasons.append(charge)
+        elif not has_passed:  # a skip was meant, but nothing else ran
+            reasons.append(_untested(charge))
     if not reasons and not has_passed:
         reasons.append(Charge(Health.UNTESTED, Ground.NO_RESULT, message="has no result"))
-    reasons.sort(key=_gravity)
-    return NodeVerdict(reasons[0].verdict if reasons else Health.GOOD, hardware, reasons, compared)
+    return sorted(reasons, key=_gravity)
 
 
 def _untested(charge: Charge) -> Charge:
@@ -122,6 +145,7 @@ def _untested(charge: Charge) -> Charge:
 
 
 def _compared(standards: Iterable[tuple[Column, Standard]]) -> Counter[str]:
+    """Count for each node the results that had others to be held to."""
     return Counter(
         node
         for column, standard in standards
@@ -133,12 +157,14 @@ def _compared(standards: Iterable[tuple[Column, Standard]]) -> Counter[str]:
 
 
 def _broken(fleet: Fleet) -> set[tuple[str | None, str]]:
-    """Each benchmark with the nodes whose failures it cannot be trusted in: it passes on none like them."""
+    """Return the benchmarks and nodes whose failures say nothing, as it passes on no like node."""
     works = {(benchmark, fleet.nodes[node].hardware) for benchmark, node, _ in fleet.passed}
     failing = defaultdict(set)
-    for one in (one for one in fleet.incidents if one.charge.kind is Ground.FAILED):
-        hardware = None if one.charge.peer else fleet.nodes[one.node].hardware
-        failing[one.charge.benchmark, hardware].add(one.node)
+    for incident in fleet.incidents:
+        if incident.charge.kind is not Ground.FAILED:
+            continue
+        hardware = None if incident.charge.peer else fleet.nodes[incident.node].hardware
+        failing[incident.charge.benchmark, hardware].add(incident.node)
     anywhere = {benchmark for benchmark, _ in works}
     return {
         (benchmark, node)
@@ -154,31 +180,36 @@ def _pairings(fleet: Fleet, incidents: Iterable[Incident]) -> dict[str, Pairings
     poor: dict[str, dict[Pair, Charge]] = defaultdict(dict)
     for (benchmark, node, peer), count in fleet.pair_jobs.items():
         tries[benchmark][node, peer] = count
-    for one in sorted(incidents, key=lambda one: _gravity(one.charge)):
-        charge = one.charge
+    for incident in sorted(incidents, key=lambda incident: _gravity(incident.charge)):
+        charge = incident.charge
         if charge.peer and charge.benchmark:
-            own, pair = tries[charge.benchmark], (one.node, charge.peer)
+            counts = tries[charge.benchmark]
+            pair = (incident.node, charge.peer)
             if charge.verdict is Health.UNTESTED:
-                own.pop(pair, None)
-            elif pair in own:
+                counts.pop(pair, None)
+            elif pair in counts:
                 poor[charge.benchmark].setdefault(pair, charge)
-    return {benchmark: Pairings(own, poor[benchmark]) for benchmark, own in tries.items()}
+    return {benchmark: Pairings(counts, poor[benchmark]) for benchmark, counts in tries.items()}
 
 
 def _with_pairs_blamed(incidents: list[Incident], pairings: dict[str, Pairings]) -> list[Incident]:
-    """A pair that did not run counts only against an end that has no other result."""
-    judged = {benchmark: own.judged() for benchmark, own in pairings.items()}
-    found = [one for own in pairings.values() for one in own.incidents()]
-    for one in incidents:
-        charge, told = one.charge, judged.get(one.charge.benchmark or "")
+    """Replace the incidents of pairs by those of the nodes that are to blame.
+
+    A pair that did not run counts only against an end that has no other result.
+    """
+    judged = {benchmark: pairs.judged() for benchmark, pairs in pairings.items()}
+    blamed = [incident for pairs in pairings.values() for incident in pairs.incidents()]
+    for incident in incidents:
+        charge = incident.charge
+        told = judged.get(charge.benchmark or "")
         if told is None:
-            found.append(one)
+            blamed.append(incident)
         elif charge.verdict.rank >= Health.UNTESTED.rank:
-            for node in {one.node, charge.peer or one.node} - told:
-                found.append(Incident(node, replace(charge, peer=None)))
+            for node in {incident.node, charge.peer or incident.node} - told:
+                blamed.append(Incident(node, replace(charge, peer=None)))
                 told.add(node)
-    for benchmark, own in pairings.items():
+    for benchmark, pairs in pairings.items():
         message = "was paired only with bad nodes"
         charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
-        found += [Incident(node, charge) for node in own.nodes - judged[benchmark]]
-    return found
+        blamed += [Incident(node, charge) for node in pairs.nodes - judged[benchmark]]
+    return blamed
