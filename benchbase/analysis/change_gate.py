@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from benchbase.analysis.changes import Change
-from benchbase.analysis.gate import Checklist, Item, Kind
+from benchbase.analysis.gate import Checklist, Item, ObjectionKind
 from benchbase.analysis.peers import LARGE_LOSS, LEAST_SUSPECT
 from benchbase.analysis.places import SlowerAlone
 from benchbase.core.direction import loss_in
@@ -33,13 +33,15 @@ def check_change(
             continue
         if result.verdict is Verdict.WORSE:
             size = f", at {percent(result.ratio)}" if result.ratio else ""
-            checklist.object_to(item(metric), Kind.WORSE, f"is worse{size}")
+            checklist.object_to(item(metric), ObjectionKind.WORSE, f"is worse{size}")
         elif result.verdict in (Verdict.SAME, Verdict.BETTER):
             checklist.clear(item(metric))
         elif result.verdict is not Verdict.INCONCLUSIVE:
-            checklist.object_to(item(metric), Kind.NOT_COMPARABLE, f"differs: {result.reason}")
+            checklist.object_to(
+                item(metric), ObjectionKind.NOT_COMPARABLE, f"differs: {result.reason}"
+            )
         elif doubt := doubt_about(result):
-            checklist.object_to(item(metric), Kind.UNDECIDED, doubt)
+            checklist.object_to(item(metric), ObjectionKind.UNDECIDED, doubt)
         else:
             checklist.clear(item(metric))
         for place in result.slower_alone:
@@ -66,7 +68,7 @@ def _check_place(checklist: Checklist, of_metric: Item, place: SlowerAlone) -> N
         return
     item = Item(of_metric.benchmark, of_metric.metric, place.node, place.device)
     if place.is_proven:
-        checklist.object_to(item, Kind.WORSE, f"is worse, at {percent(place.ratio)}")
+        checklist.object_to(item, ObjectionKind.WORSE, f"is worse, at {percent(place.ratio)}")
     else:
         message = f"is at {percent(place.ratio)}, which more repeats would decide"
-        checklist.object_to(item, Kind.UNDECIDED, message)
+        checklist.object_to(item, ObjectionKind.UNDECIDED, message)

@@ -9,7 +9,7 @@ from benchbase.analysis.alignment import aligned
 from benchbase.analysis.change_gate import check_change
 from benchbase.analysis.changes import Change, Question, answer, described, incomparable, only_in
 from benchbase.analysis.differences import changed_values
-from benchbase.analysis.gate import Checklist, Device, Gate, Item, Kind, Objection
+from benchbase.analysis.gate import Checklist, DeviceId, Gate, Item, Objection, ObjectionKind
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.pairing import on_shared_places
 from benchbase.analysis.places import Place, values_by_place
@@ -24,7 +24,7 @@ from benchbase.store.profiles import load_profile
 
 _RECENT_RUNS = 30
 _MOST_NAMED = 5
-_OF_PEERS = (Kind.SLOW, Kind.UNDECIDED)
+_OF_PEERS = (ObjectionKind.SLOW, ObjectionKind.UNDECIDED)
 
 
 class Comparison(Struct, frozen=True):
@@ -227,12 +227,16 @@ def _gate(
         elif name in explained or old.status is now.status is Status.SKIPPED:
             checklist.excuse(Item(name))
         elif now.status is Status.SKIPPED:
-            checklist.object_to(Item(name), Kind.SKIPPED, "ran in the baseline, but was skipped")
+            checklist.object_to(
+                Item(name), ObjectionKind.SKIPPED, "ran in the baseline, but was skipped"
+            )
         else:
-            checklist.object_to(Item(name), Kind.NOT_COMPARABLE, f"differs: {change.reason}")
+            checklist.object_to(
+                Item(name), ObjectionKind.NOT_COMPARABLE, f"differs: {change.reason}"
+            )
     checklist.add(of_new)
     if base.damage:
-        checklist.object_to(Item(), Kind.UNTESTED, f"{base.name} has lost its manifest")
+        checklist.object_to(Item(), ObjectionKind.UNTESTED, f"{base.name} has lost its manifest")
     return checklist.close(if_empty="nothing could be compared")
 
 
@@ -242,15 +246,15 @@ def _unlike_in_method(name: str, old: Measured, now: Measured) -> list[Objection
     is_one_kind = all(len(set(side.hosts.values())) <= 1 for side in (old, now))
     if is_one_kind and now.jobs_at_once != old.jobs_at_once:
         message = f"ran {now.jobs_at_once} at once, where the baseline ran {old.jobs_at_once}"
-        objections.append(Objection(Kind.NOT_COMPARABLE, message, name))
+        objections.append(Objection(ObjectionKind.NOT_COMPARABLE, message, name))
     for metric, why in old.measured_otherwise(now).items():
-        objections.append(Objection(Kind.NOT_COMPARABLE, f"differs: {why}", name, metric))
+        objections.append(Objection(ObjectionKind.NOT_COMPARABLE, f"differs: {why}", name, metric))
     return objections
 
 
 def threshold_objections(name: str, measured: Measured) -> list[Objection]:
     return [
-        Objection(Kind.NO_LIMIT, f"has a threshold that {why}", name, metric)
+        Objection(ObjectionKind.NO_LIMIT, f"has a threshold that {why}", name, metric)
         for metric, why in measured.unusable_thresholds.items()
     ]
 
@@ -268,14 +272,16 @@ def _lost_places(
     if nodes_now.isdisjoint(node for node, _ in before):
         return []
     explained = {reason.node for reason in told if reason.benchmark == name}
-    lost: dict[tuple[str, Device], None] = {}
+    lost: dict[tuple[str, DeviceId], None] = {}
     for node, device in sorted(before - after, key=str):
         if node in nodes_now:
             lost[node, device] = None
         elif follows_nodes and node not in explained:
             lost[node, None] = None
     message = "is in the baseline, but has no result"
-    return [Objection(Kind.MISSING, message, name, None, node, device) for node, device in lost]
+    return [
+        Objection(ObjectionKind.MISSING, message, name, None, node, device) for node, device in lost
+    ]
 
 
 def _without_a_test(old: Measured | None, now: Measured | None) -> Change | None:

@@ -14,10 +14,10 @@ from benchbase.core.records import Struct
 from benchbase.core.verdicts import Word
 
 _MOST_COMMAS = 50
-Device = int | str | None
+DeviceId = int | str | None
 
 
-class Kind(Word):
+class ObjectionKind(Word):
     """Why a gate does not pass."""
 
     # A fault was found.
@@ -36,12 +36,23 @@ class Kind(Word):
 
     @property
     def is_fault(self) -> bool:
-        return self in (Kind.WORSE, Kind.SLOW, Kind.FAILED, Kind.MISSED_LIMIT, Kind.HARDWARE)
+        return self in (
+            ObjectionKind.WORSE,
+            ObjectionKind.SLOW,
+            ObjectionKind.FAILED,
+            ObjectionKind.MISSED_LIMIT,
+            ObjectionKind.HARDWARE,
+        )
 
     @property
     def is_absence(self) -> bool:
         """Tell whether a user can say that this was meant, with --allow-missing."""
-        return self in (Kind.MISSING, Kind.SKIPPED, Kind.UNTESTED, Kind.NOT_COMPARABLE)
+        return self in (
+            ObjectionKind.MISSING,
+            ObjectionKind.SKIPPED,
+            ObjectionKind.UNTESTED,
+            ObjectionKind.NOT_COMPARABLE,
+        )
 
 
 class Item(Struct, frozen=True):
@@ -50,7 +61,7 @@ class Item(Struct, frozen=True):
     benchmark: str | None = None
     metric: str | None = None
     node: str | None = None
-    device: Device = None
+    device: DeviceId = None
 
 
 class Objection(Struct, frozen=True):
@@ -58,12 +69,12 @@ class Objection(Struct, frozen=True):
 
     NEVER_SECRET = ("benchmark", "metric", "node")
 
-    kind: Kind
+    kind: ObjectionKind
     message: str
     benchmark: str | None = None
     metric: str | None = None
     node: str | None = None
-    device: Device = None
+    device: DeviceId = None
 
     @property
     def item(self) -> Item:
@@ -93,10 +104,12 @@ class Gate(Struct, frozen=True):
 
 def passed_over(run: str) -> Objection:
     """Return the objection to judging older runs in the place of one that cannot be read."""
-    return Objection(Kind.UNTESTED, f"the run {run} cannot be read. Name the runs that you mean")
+    return Objection(
+        ObjectionKind.UNTESTED, f"the run {run} cannot be read. Name the runs that you mean"
+    )
 
 
-NOT_CHECKED = Gate(passed=False, reasons=[Objection(Kind.UNTESTED, "was not checked")])
+NOT_CHECKED = Gate(passed=False, reasons=[Objection(ObjectionKind.UNTESTED, "was not checked")])
 
 
 class Checklist:
@@ -109,7 +122,9 @@ class Checklist:
         self._has_evidence = False
         self._has_new_results = False
 
-    def require(self, item: Item, message: str, kind: Kind = Kind.MISSING) -> None:
+    def require(
+        self, item: Item, message: str, kind: ObjectionKind = ObjectionKind.MISSING
+    ) -> None:
         """Add an item, with what is to be said if nothing becomes of it."""
         self._open[item] = _objection(item, kind, message)
 
@@ -126,7 +141,7 @@ class Checklist:
         """Record that the item has no result, and that the user has said so beforehand."""
         self._open.pop(item, None)
 
-    def object_to(self, item: Item, kind: Kind, message: str) -> None:
+    def object_to(self, item: Item, kind: ObjectionKind, message: str) -> None:
         self.add([_objection(item, kind, message)])
 
     def add(self, objections: Iterable[Objection]) -> None:
@@ -140,7 +155,7 @@ class Checklist:
         reasons = [objection for objection in objections if not self._is_allowed(objection)]
         is_replaced = self._has_new_results and bool(objections)
         if not reasons and not self._has_evidence and not is_replaced:
-            reasons.append(Objection(Kind.UNTESTED, if_empty))
+            reasons.append(Objection(ObjectionKind.UNTESTED, if_empty))
         reasons.sort(key=lambda reason: not reason.kind.is_fault)
         return Gate(passed=not reasons, reasons=reasons)
 
@@ -179,5 +194,5 @@ def _unspaced(name: str) -> str:
     return name.replace(" ", "")
 
 
-def _objection(item: Item, kind: Kind, message: str) -> Objection:
+def _objection(item: Item, kind: ObjectionKind, message: str) -> Objection:
     return Objection(kind, message, item.benchmark, item.metric, item.node, item.device)

@@ -17,7 +17,7 @@ from benchbase.core.records import Struct, replace
 from benchbase.core.tables import Table
 from benchbase.core.verdicts import Verdict
 from benchbase.metrics.units import direction_of, parse_unit
-from benchbase.stats.changes import Changes, Shift, find_changes
+from benchbase.stats.changes import Changes, LevelChange, find_changes
 
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y")
 _AROUND_A_STEP = 5  # runs on each side
@@ -240,7 +240,7 @@ def _lasting_changes(
     ]
 
 
-def _verdict(change: Shift, better: str | None) -> Verdict | None:
+def _verdict(change: LevelChange, better: str | None) -> Verdict | None:
     if better is None:
         return None
     return Verdict.BETTER if is_a_gain(change.after - change.before, better) else Verdict.WORSE

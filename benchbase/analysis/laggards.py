@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from benchbase.analysis.fleet.evidence import Charge, Ground
+from benchbase.analysis.fleet.evidence import NodeReason, ReasonKind
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.analysis.peers import LARGE_LOSS, could_fall_short, hold_to_peers
 from benchbase.analysis.places import Place, place_name, whole_nodes
@@ -12,36 +12,36 @@ from benchbase.core.direction import as_speeds
 
 def lagging_places(judged: Judged) -> dict[str, list[Laggard]]:
     """Return, by benchmark, the places that `bench nodes` finds slow, each by its worst metric."""
-    worst: dict[str, dict[Place, Charge]] = defaultdict(dict)
+    worst: dict[str, dict[Place, NodeReason]] = defaultdict(dict)
     for node, verdict in judged.nodes.items():
-        for charge in verdict.reasons:  # the worst comes first
+        for reason in verdict.reasons:  # the worst comes first
             # Which end of a pair is to blame takes the longer telling of `bench nodes`.
-            if charge.kind is Ground.SLOW and charge.benchmark and not charge.peer:
-                worst[charge.benchmark].setdefault((node, charge.device), charge)
+            if reason.kind is ReasonKind.SLOW and reason.benchmark and not reason.peer:
+                worst[reason.benchmark].setdefault((node, reason.device), reason)
     places: dict[str, set[Place]] = defaultdict(set)
     for column in judged.fleet.columns:
         if column.benchmark in worst:
             places[column.benchmark].update(
                 (sample.node, sample.device) for sample in column.samples
             )
-    return {name: _named(charges, places[name]) for name, charges in worst.items()}
+    return {name: _named(reasons, places[name]) for name, reasons in worst.items()}
 
 
-def _named(charges: dict[Place, Charge], places: set[Place]) -> list[Laggard]:
+def _named(reasons: dict[Place, NodeReason], places: set[Place]) -> list[Laggard]:
     has_several_nodes = len({node for node, _ in places}) > 1
-    nodes = whole_nodes(charges, places)
+    nodes = whole_nodes(reasons, places)
     laggards: dict[Place, Laggard] = {}
-    for (node, device), charge in charges.items():
+    for (node, device), reason in reasons.items():
         place = (node, None) if node in nodes else (node, device)
         name = f"node {place_name(*place)}" if has_several_nodes else place_name("", device)
         laggard = Laggard(
             name=name or f"node {node}",
-            value=charge.value or 0,
-            shortfall=1 if charge.shortfall is None else charge.shortfall,
+            value=reason.value or 0,
+            shortfall=1 if reason.shortfall is None else reason.shortfall,
             node=place[0],
             device=place[1],
-            verdict=charge.verdict,
-            metric=charge.metric or "value",
+            verdict=reason.verdict,
+            metric=reason.metric or "value",
         )
         laggards.setdefault(place, laggard)
     return list(laggards.values())

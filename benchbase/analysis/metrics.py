@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from benchbase.analysis.curves import Point, points_to_judge
 from benchbase.analysis.device_use import device_metrics
-from benchbase.analysis.gate import Device
+from benchbase.analysis.gate import DeviceId
 from benchbase.analysis.results import BenchmarkResult, JobResult
 from benchbase.core.errors import suggest
 from benchbase.core.records import Struct, replace
@@ -17,7 +17,7 @@ from benchbase.store.upgrade import records_work_and_start_up
 
 # For what nobody asked about, such as CPU time, which moves a little with almost anything.
 _LEAST_SIDE_EFFECT = 0.05
-Origin = tuple[str, Device, int]  # a job's node, GPU and repeat
+Origin = tuple[str, DeviceId, int]  # a job's node, GPU and repeat
 
 
 class Metric(Struct, frozen=True):

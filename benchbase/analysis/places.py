@@ -4,18 +4,18 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from benchbase.analysis.gate import Device
+from benchbase.analysis.gate import DeviceId
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.peers import Fall, fallen_behind
 from benchbase.core.direction import as_speeds, loss_in, value_ratio
 from benchbase.core.records import Struct
 
-Place = tuple[str, Device]  # a node, and one of its GPUs or None
+Place = tuple[str, DeviceId]  # a node, and one of its GPUs or None
 
 
 class SlowerAlone(Struct, frozen=True):
     node: str
-    device: Device  # None for the whole node
+    device: DeviceId  # None for the whole node
     ratio: float  # of its value, new over base
     others: float  # the usual ratio of the rest
     is_proven: bool = False
@@ -26,7 +26,7 @@ class SlowerAlone(Struct, frozen=True):
         return place_name(self.node, self.device)
 
 
-def place_name(node: str, device: Device) -> str:
+def place_name(node: str, device: DeviceId) -> str:
     return node if device is None else f"{node} GPU {device}".strip()
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss
-from benchbase.analysis.gate import NOT_CHECKED, Gate, Kind, Objection
+from benchbase.analysis.gate import NOT_CHECKED, Gate, Objection, ObjectionKind
 from benchbase.core.records import Struct, replace
 from benchbase.core.verdicts import Health, JobVerdict, Reason, Status
 from benchbase.metrics.reading import Curve
@@ -92,7 +92,7 @@ class Unlimited(NamedTuple):
 
     def objection(self, benchmark: str) -> Objection:
         message = "is held to no limit, since no item of by_node fits"
-        return Objection(Kind.NO_LIMIT, message, benchmark, self.metric, self.node)
+        return Objection(ObjectionKind.NO_LIMIT, message, benchmark, self.metric, self.node)
 
 
 class OfPeak(Struct, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchbase.analysis.expectations import NodeType
 from benchbase.analysis.fleet.gate import objections_to_nodes
-from benchbase.analysis.gate import Checklist, Gate, Item, Kind, Objection
+from benchbase.analysis.gate import Checklist, Gate, Item, Objection, ObjectionKind
 from benchbase.analysis.limits import may_be_skipped
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.verdicts import Status
@@ -12,8 +12,8 @@ from benchbase.store.manifest import State
 from benchbase.store.runs import StoredRun
 
 # What only a comparison of nodes can tell. The rest of a node's verdict comes from its jobs.
-_FAULTS_OF_PLACES = (Kind.SLOW, Kind.HARDWARE)
-_DOUBTS_OF_NODES = (Kind.UNDECIDED, Kind.MISSING, Kind.NOT_COMPARABLE)
+_FAULTS_OF_PLACES = (ObjectionKind.SLOW, ObjectionKind.HARDWARE)
+_DOUBTS_OF_NODES = (ObjectionKind.UNDECIDED, ObjectionKind.MISSING, ObjectionKind.NOT_COMPARABLE)
 
 
 def gate_of_run(summary: Summary, fail_on_skip: bool = False) -> Gate:
@@ -34,18 +34,18 @@ def gate_of_run(summary: Summary, fail_on_skip: bool = False) -> Gate:
         objections_to_places = objections_to_nodes(summary.nodes)
         checklist.add(reason for reason in objections_to_places if reason.kind in kinds)
     if run.state is State.RUNNING:
-        checklist.object_to(Item(), Kind.UNTESTED, "the run is still going")
+        checklist.object_to(Item(), ObjectionKind.UNTESTED, "the run is still going")
     elif not summary.complete:
-        checklist.object_to(Item(), Kind.UNTESTED, "the run did not finish")
+        checklist.object_to(Item(), ObjectionKind.UNTESTED, "the run did not finish")
     if run.damage:
         message = "the run has lost its manifest, so what it should hold is not known"
-        checklist.object_to(Item(), Kind.UNTESTED, message)
+        checklist.object_to(Item(), ObjectionKind.UNTESTED, message)
     return checklist.close(if_empty="nothing ran")
 
 
 def _objections(run: StoredRun, result: BenchmarkResult, fail_on_skip: bool) -> Iterator[Objection]:
     name, entry = result.name, result.stored.entry
-    told: set[tuple[Kind, str | None]] = set()
+    told: set[tuple[ObjectionKind, str | None]] = set()
     for job in result.jobs:
         if job.status is Status.OK or job.stored.is_worker:
             continue
@@ -54,7 +54,7 @@ def _objections(run: StoredRun, result: BenchmarkResult, fail_on_skip: bool) -> 
             kind = _kind_of_failure(job)
             message = job.what_happened
         elif fail_on_skip or not may_be_skipped(entry, NodeType.of(run.machine_of(job.stored))):
-            kind = Kind.SKIPPED
+            kind = ObjectionKind.SKIPPED
             message = f"was skipped: {job.verdict.message or 'it gave no reason'}"
             if entry.expect:
                 message += ", so its limits were not checked"
@@ -64,11 +64,11 @@ def _objections(run: StoredRun, result: BenchmarkResult, fail_on_skip: bool) -> 
             told.add((kind, node))
             yield Objection(kind, message, name, node=node)
     for missed in result.missed:
-        yield Objection(Kind.MISSED_LIMIT, missed, name)
+        yield Objection(ObjectionKind.MISSED_LIMIT, missed, name)
     for unlimited in result.unlimited:
         yield unlimited.objection(name)
 
 
-def _kind_of_failure(job: JobResult) -> Kind:
+def _kind_of_failure(job: JobResult) -> ObjectionKind:
     has_run = job.status.is_failure and (job.tally.start or not job.stored.cut_off_by)
-    return Kind.FAILED if has_run else Kind.UNTESTED
+    return ObjectionKind.FAILED if has_run else ObjectionKind.UNTESTED

@@ -19,13 +19,13 @@ class ScalingStep(Struct, frozen=True):
     efficiency: float | None = None
 
 
-class Scaling(Struct, frozen=True):
+class ScalingResult(Struct, frozen=True):
     units: str
     same_arguments: bool
     steps: list[ScalingStep]
 
 
-def scalings(summary: Summary) -> dict[str, Scaling]:
+def scalings(summary: Summary) -> dict[str, ScalingResult]:
     families = defaultdict(list)
     for result in summary.benchmarks.values():
         family = result.stored.entry.scaling_family
@@ -43,10 +43,10 @@ def _size(result: BenchmarkResult) -> tuple[int, int]:
     return entry.nodes * entry.ranks_per_node, entry.nodes
 
 
-def _scaling(members: list[BenchmarkResult]) -> Scaling:
+def _scaling(members: list[BenchmarkResult]) -> ScalingResult:
     members = sorted(members, key=_size)
     first = next((member for member in members if (member.value or 0) > 0), None)
-    return Scaling(
+    return ScalingResult(
         units=first.estimate.units if first and first.estimate else "",
         same_arguments=len({tuple(member.stored.arguments) for member in members}) == 1,
         steps=[_step(member, first) for member in members],

@@ -12,7 +12,7 @@ from benchbase.analysis.differences import (
     options_that_matter,
     settings_that_matter,
 )
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground
+from benchbase.analysis.fleet.evidence import Column, NodeReason, ReasonKind
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.analysis.gate import Objection
 from benchbase.analysis.metrics import Metric, directed_metrics, unusable_thresholds
@@ -74,7 +74,7 @@ class Measured(Struct, frozen=True):
     unusable_thresholds: dict[str, str] = {}  # with what is wrong with each
     # If it ran in several places: the results of each, and what is held against some nodes.
     columns: list[Column] = []
-    charges: dict[str, list[Charge]] = {}
+    node_reasons: dict[str, list[NodeReason]] = {}
     absent: list[str] = []  # nodes on which it never started, if nothing else went wrong
 
     @property
@@ -83,8 +83,8 @@ class Measured(Struct, frozen=True):
 
     @property
     def has_a_bad_node(self) -> bool:
-        of_every_node = chain.from_iterable(self.charges.values())
-        return any(charge.verdict is Health.BAD for charge in of_every_node)
+        of_every_node = chain.from_iterable(self.node_reasons.values())
+        return any(reason.verdict is Health.BAD for reason in of_every_node)
 
     @property
     def gating(self) -> list[str]:
@@ -222,20 +222,20 @@ def _with_nodes(
     copies = {}
     for name, measured in benchmarks.items():
         absent = _absent(summary.benchmarks[name]) if summary.stored.request.each_node else []
-        copies[name] = replace(measured, columns=[], charges={}, absent=absent)
+        copies[name] = replace(measured, columns=[], node_reasons={}, absent=absent)
     for column in judged.fleet.columns:
         copies[column.benchmark].columns.append(column)
 
-    def note(node: str, charge: Charge) -> None:
-        if charge.benchmark:
-            copies[charge.benchmark].charges.setdefault(node, []).append(charge)
+    def note(node: str, reason: NodeReason) -> None:
+        if reason.benchmark:
+            copies[reason.benchmark].node_reasons.setdefault(node, []).append(reason)
 
     for node, verdict in judged.nodes.items():
-        for charge in verdict.reasons:
-            if charge.kind is not Ground.LINK:
-                note(node, charge)
+        for reason in verdict.reasons:
+            if reason.kind is not ReasonKind.LINK:
+                note(node, reason)
     for link in judged.links:
-        note(link.nodes[0], link.charge)
+        note(link.nodes[0], link.as_link_reason)
     return copies
 
 

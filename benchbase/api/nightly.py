@@ -30,7 +30,7 @@ from benchbase.experiments.nightly.settling import settle
 from benchbase.experiments.nightly.upgrade import upgraded
 from benchbase.site.pages import BaseContents, Site
 from benchbase.store.base import Context
-from benchbase.store.ledger import Alarm, Attempt, Ledger, Outcome, Trouble
+from benchbase.store.ledger import Alarm, Attempt, Ledger, NightOutcome, Trouble
 from benchbase.store.locks import Lock
 from benchbase.store.reader import is_run, list_runs
 from benchbase.store.request import Kind, Request
@@ -90,7 +90,7 @@ def tonight(
     options: Nightly,
 ) -> Ending:
     """Every failure is told, also of `opened` or `check`: silence would look like a good night."""
-    ending, watch = Ending(Night(None, Outcome.RUNNING)), None
+    ending, watch = Ending(Night(None, NightOutcome.RUNNING)), None
     with ExitStack() as held:
         try:
             if options.notify:
@@ -128,12 +128,12 @@ def tonight(
 def _unjudged(night: Night, error: BaseException) -> Night:
     if isinstance(error, interrupts.Interrupted):
         problem = f"was interrupted by {error}"
-        return replace(night, outcome=Outcome.INTERRUPTED, problem=problem, gate=NOT_CHECKED)
+        return replace(night, outcome=NightOutcome.INTERRUPTED, problem=problem, gate=NOT_CHECKED)
     why = f"it crashed with {type(error).__name__}: {error}"
     if isinstance(error, BenchError | OSError):
         why = explained(error) if isinstance(error, OSError) else str(error)
     problem = f"could not run: {why}"
-    return replace(night, outcome=Outcome.ERROR, problem=problem, gate=NOT_CHECKED)
+    return replace(night, outcome=NightOutcome.ERROR, problem=problem, gate=NOT_CHECKED)
 
 
 def _write(path: Path, text: str, secrets: Secrets) -> None:
@@ -217,7 +217,7 @@ class _Watch:
             gate = gate_of_night(list(self._summary.stored.benchmarks), findings, unchecked)
             self._ending.night = replace(
                 self._ending.night,
-                outcome=Outcome.OK if gate.passed else Outcome.ALARM,
+                outcome=NightOutcome.OK if gate.passed else NightOutcome.ALARM,
                 benchmarks=findings,
                 unchecked=unchecked,
                 gate=gate,

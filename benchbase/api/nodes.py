@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchbase.analysis.fleet.evidence import Ground
+from benchbase.analysis.fleet.evidence import ReasonKind
 from benchbase.analysis.fleet.from_tables import NODE, fleet_of_tables
 from benchbase.analysis.fleet.gate import stops_a_gate
 from benchbase.analysis.fleet.references import hold_to
@@ -22,7 +22,7 @@ from benchbase.store.base import Context
 
 _PARTNERS = 2
 # What never ran is for --resume, and a link is tested as a pair.
-_NOT_FOR_A_RETEST = (Ground.NO_RESULT, Ground.NO_LIMIT, Ground.LINK)
+_NOT_FOR_A_RETEST = (ReasonKind.NO_RESULT, ReasonKind.NO_LIMIT, ReasonKind.LINK)
 
 
 def judge_nodes(
@@ -70,7 +70,7 @@ def retest(context: Context, asked: dict[str, Any], given: str) -> dict[str, Any
         raise BenchError(f"{run.name} did not test nodes one by one. Run it with --each-node.")
     if "override" not in asked and any(MASK in text for text in run.request.override):
         raise BenchError("Its overrides held a secret, which is never stored. Give them again.")
-    links = [link for link in judged.links if stops_a_gate(link.charge)]
+    links = [link for link in judged.links if stops_a_gate(link.as_link_reason)]
     faults = {
         name: [c for c in node.reasons if stops_a_gate(c) and c.kind not in _NOT_FOR_A_RETEST]
         for name, node in judged.nodes.items()

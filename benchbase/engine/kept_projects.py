@@ -8,14 +8,14 @@ from benchbase.envs import projects, venv
 from benchbase.envs.environment import Environment
 from benchbase.envs.repository import commit_of
 from benchbase.store.code import keep_code
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 
 ITSELF = "benchbase"  # which is in the current environment, and which no benchmark runs
 
 
 def keep_projects(
     workspace: Workspace, environment: Environment, sources: Mapping[str, str], run: Path
-) -> dict[str, Code]:
+) -> dict[str, CodeRecord]:
     """Only those whose files are known to be what is installed. A wheel is noted, but not kept."""
     paths = {name: projects.local_path(url) for name, url in sources.items() if name != ITSELF}
     installed = {projects.local_path(n): own for n, own in environment.local_digests.items()}
@@ -28,5 +28,7 @@ def keep_projects(
             continue
         if path.is_dir():
             keep_code(run, key, path, projects.files_to_keep(path), workspace.secrets)
-        found[name] = Code(key, **commit_of(path, workspace.base.root) if path.is_dir() else {})
+        found[name] = CodeRecord(
+            key, **commit_of(path, workspace.base.root) if path.is_dir() else {}
+        )
     return found

@@ -40,7 +40,7 @@ from benchbase.metrics.verdict import MpiFit
 from benchbase.planning.trials import Trial, reuses_its_server
 from benchbase.store.bundle import kept_in_place
 from benchbase.store.code import keep_code
-from benchbase.store.manifest import Code, State
+from benchbase.store.manifest import CodeRecord, State
 from benchbase.store.milabench import meta_event_data
 from benchbase.store.writer import RunWriter
 
@@ -217,7 +217,7 @@ class Runner:
             record.projects = keep_projects(workspace, wanted, record.sources, self.writer.path)
         manifest.environments[key], record.environment = ready.software, key
         record.notes, record.outside = list(ready.doubts), ready.outside
-        record.code = Code(
+        record.code = CodeRecord(
             code, ready.code, **(commit_of(definition, dirs.base) if definition else {})
         )
         if trial.label == trial.benchmark.name:

@@ -11,7 +11,7 @@ from benchbase.analysis.change_gate import check_change
 from benchbase.analysis.changes import Change, described, only_in, plausible_speeds
 from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.expectations import NodeType
-from benchbase.analysis.gate import NOT_CHECKED, Checklist, Gate, Item, Kind
+from benchbase.analysis.gate import NOT_CHECKED, Checklist, Gate, Item, ObjectionKind
 from benchbase.analysis.limits import hold_to_limits, may_be_skipped
 from benchbase.analysis.matching import common_names, matched
 from benchbase.analysis.metrics import Metric, directed_metrics, unusable_thresholds
@@ -202,26 +202,28 @@ class Pairs(Struct):
         if self.is_excused:
             checklist.excuse(item)
         elif self.followed.failed == "b":
-            checklist.object_to(item, Kind.FAILED, f"fails on side B: {change.reason}")
+            checklist.object_to(item, ObjectionKind.FAILED, f"fails on side B: {change.reason}")
         elif self.followed.failed:
-            checklist.object_to(item, Kind.NOT_COMPARABLE, f"has no pairs: {change.reason}")
+            checklist.object_to(
+                item, ObjectionKind.NOT_COMPARABLE, f"has no pairs: {change.reason}"
+            )
         else:
             in_a = {**self.kinds, **self.only_in_a}
             check_change(checklist, benchmark, (name for name in in_a if in_a[name].gates), change)
         on_a, on_b = (self.failed_launches.get(side, 0) for side in (0, 1))
         if on_b > on_a and not self.followed.failed:
             message = f"failed {counted(on_b, 'time')} on side B, against {on_a} on side A"
-            checklist.object_to(item, Kind.FAILED, message)
+            checklist.object_to(item, ObjectionKind.FAILED, message)
         if 2 * len(self.misses_of_b) > len(self.followed.a):
-            checklist.object_to(item, Kind.MISSED_LIMIT, self.misses_of_b[0])
+            checklist.object_to(item, ObjectionKind.MISSED_LIMIT, self.misses_of_b[0])
         if self.skips_more_on_b:
-            checklist.object_to(item, Kind.SKIPPED, "had jobs that only side B skipped")
+            checklist.object_to(item, ObjectionKind.SKIPPED, "had jobs that only side B skipped")
         if self.other_sizes:
             message = f"does other work on each side: {'; '.join(self.other_sizes)}"
-            checklist.object_to(item, Kind.NOT_COMPARABLE, message)
+            checklist.object_to(item, ObjectionKind.NOT_COMPARABLE, message)
         for metric, why in self.unusable_thresholds.items():
             checklist.object_to(
-                Item(benchmark, metric), Kind.NO_LIMIT, f"has a threshold that {why}"
+                Item(benchmark, metric), ObjectionKind.NO_LIMIT, f"has a threshold that {why}"
             )
 
     def is_settled(self, alpha: float, min_effect: float) -> bool:

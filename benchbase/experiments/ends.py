@@ -16,7 +16,7 @@ from benchbase.experiments.recipes import PROSE, Gap, Recipe
 from benchbase.experiments.staging import suite_of
 from benchbase.experiments.variables import with_its_variables
 from benchbase.planning.variables import RESTORED
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredBenchmark, StoredRun
 from benchbase.suite.model import Benchmark
 
@@ -97,11 +97,11 @@ def _span_of_runs(
 
 
 def _commits_that_differ(old: StoredBenchmark, new: StoredBenchmark) -> list[str]:
-    before, after = old.code or Code(), new.code or Code()
+    before, after = old.code or CodeRecord(), new.code or CodeRecord()
     edited = [
         name for name, _ in before.files.items() ^ after.files.items() if not PROSE.search(name)
     ]
-    projects = [(old.projects.get(name, Code()), own) for name, own in new.projects.items()]
+    projects = [(old.projects.get(name, CodeRecord()), own) for name, own in new.projects.items()]
     changed = [(a, b) for a, b in projects if a.hash != b.hash]
     changed += [(before, after)] if edited or not changed else []
     (first, last), *others = {(a.commit, b.commit) for a, b in changed}

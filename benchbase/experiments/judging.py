@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchbase.analysis.changes import Change
-from benchbase.analysis.gate import Checklist, Kind
+from benchbase.analysis.gate import Checklist, ObjectionKind
 from benchbase.core.records import replace
 from benchbase.core.verdicts import Verdict
 from benchbase.engine.workspace import Candidate
@@ -81,4 +81,6 @@ def _passes(pairs: Pairs, name: str, change: Change) -> bool:
     """A test that has gone is left aside, since the user may have said that it was meant."""
     checklist = Checklist()
     pairs.check(checklist, name, change)
-    return all(reason.kind is Kind.MISSING for reason in checklist.close(if_empty="").reasons)
+    return all(
+        reason.kind is ObjectionKind.MISSING for reason in checklist.close(if_empty="").reasons
+    )

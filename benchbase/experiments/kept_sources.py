@@ -11,11 +11,11 @@ from benchbase.envs.checkout import check_out
 from benchbase.envs.repository import repository_of
 from benchbase.envs.stamps import file_digest
 from benchbase.store.code import restore_code
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredRun
 
 
-def _as_committed(folder: Path, code: Code, scratch: Path) -> Path:
+def _as_committed(folder: Path, code: CodeRecord, scratch: Path) -> Path:
     """Where the folder is as its commit has it. That path does not exist if git cannot tell."""
     tree = scratch / "kept" / digest(code.commit)
     with suppress(BenchError):

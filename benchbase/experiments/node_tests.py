@@ -9,7 +9,7 @@ from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.outcomes import RunOutcomes, outcomes_of
 from benchbase.analysis.fleet.retests import with_recheck
 from benchbase.analysis.fleet.verdicts import Judged, judge_fleet
-from benchbase.analysis.gate import Kind, Objection, passed_over
+from benchbase.analysis.gate import Objection, ObjectionKind, passed_over
 from benchbase.backends.refreshing import refreshed
 from benchbase.core.errors import BenchError
 from benchbase.core.records import replace
@@ -54,7 +54,7 @@ def tested_runs(
                 paths.append(path.parent / earlier)
             else:
                 message = f"{run.name} is a retest of {earlier}, which is gone"
-                objections.append(Objection(Kind.MISSING, message))
+                objections.append(Objection(ObjectionKind.MISSING, message))
     first, *others = runs.values()
     return [replace(first, objections=[*first.objections, *objections]), *others]
 

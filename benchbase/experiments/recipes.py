@@ -20,7 +20,7 @@ from benchbase.envs.requirements import ARCHIVES
 from benchbase.envs.unused_locks import Unused
 from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredRun
 from benchbase.suite.model import Benchmark
 
@@ -158,7 +158,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
             continue
         packages[package] += f" @ {_without_password(address)}"
         if path and not (
-            path.exists() and digest_of(path) == stored.projects.get(package, Code()).hash
+            path.exists() and digest_of(path) == stored.projects.get(package, CodeRecord()).hash
         ):
             lacking.append(
                 Gap(Missing.LOCAL_PACKAGE, f"{package} as it was then: it came from {address}")

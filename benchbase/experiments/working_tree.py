@@ -16,7 +16,7 @@ from benchbase.envs.stamps import file_digest
 from benchbase.experiments.commits import Commits
 from benchbase.experiments.uncommitted import is_a_program, is_in_a_data_folder
 from benchbase.planning.variables import inherited_variables
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredBenchmark
 from benchbase.suite.words import build_line, fill, render_argv
 
@@ -51,7 +51,7 @@ def reached_by_runs(
     paths = _paths_into(root, candidate, [])
     if not paths:
         return []
-    then, now = run.code or Code(), other.code if other else None
+    then, now = run.code or CodeRecord(), other.code if other else None
     if now:
         edited = {name for name, _ in then.files.items() ^ now.files.items()}
         is_one_state = then.commit == now.commit and not (then.modified or now.modified)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 
 CLOSE = 1.1  # two means that are within this factor agree
 _FEWEST_GAPS = 4
@@ -41,7 +41,7 @@ class _Stretch(NamedTuple):
     first_inverses: float
 
 
-def kind_of_steps(series: Series, skipped: int) -> Steps:
+def kind_of_steps(series: BucketSeries, skipped: int) -> Steps:
     """Judge the buckets after the first `skipped`."""
     columns = (series.times, series.counts, series.totals, series.inverses)
     stretches = _stretches(*(column[skipped:] for column in columns))

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from benchbase.stats.series import Moments, Series
+from benchbase.stats.series import BucketSeries, Moments
 
 
 def _number(value: Any) -> float | None:
@@ -14,7 +14,7 @@ def _number(value: Any) -> float | None:
 
 class DeviceUse:
     def __init__(self) -> None:
-        self.load = Series()
+        self.load = BucketSeries()
         self.load_while_measuring = Moments()
         self.power_while_measuring = Moments()
         self.peak_memory_mib: float | None = None

@@ -25,7 +25,7 @@ from benchbase.metrics.units import converted, parse_unit
 from benchbase.metrics.values import rule_nature
 from benchbase.metrics.warmup import find_warmup, warmup_of_rule
 from benchbase.stats.percentiles import percentile
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 from benchbase.suite.model import MetricRule
 from benchbase.suite.programs import ReaderSettings
 
@@ -189,7 +189,7 @@ def _without_warmup(
 
 
 def _own_warmup(
-    name: str, rule: MetricRule, series: Series, units: str, line: str, tally: Tally
+    name: str, rule: MetricRule, series: BucketSeries, units: str, line: str, tally: Tally
 ) -> int:
     label = " ".join(filter(None, [name, rule.key, rule.given, units, line]))
     ranks = tally.start.get("mpi", {}).get("ranks", 1)
@@ -197,8 +197,8 @@ def _own_warmup(
     return warmup_of_rule(series, nature, label, rule.reduce, ranks)
 
 
-def _series_of(values: Iterator[float]) -> Series:
-    series = Series()
+def _series_of(values: Iterator[float]) -> BucketSeries:
+    series = BucketSeries()
     while batch := list(islice(values, _BATCH)):
         series.extend(batch)
     return series
@@ -241,7 +241,7 @@ def _given(name: str, key: str, rule: MetricRule, output: Output) -> Found:
     return found
 
 
-def _reduce(name: str, rule: MetricRule, series: Series, skipped: int, found: Found) -> None:
+def _reduce(name: str, rule: MetricRule, series: BucketSeries, skipped: int, found: Found) -> None:
     """`skipped` buckets are warm-up, which a first value and a sum include."""
     is_rate = rule_nature(name, rule.model_dump(), found.units) == "rate"
     is_negative = min(series.lows) < 0

@@ -15,7 +15,7 @@ from benchbase.core.text import printable, shorten
 from benchbase.metrics.devices import DeviceUse
 from benchbase.metrics.reading import RULES_VERSION, Curve, Reading
 from benchbase.metrics.units import converted, parse_unit
-from benchbase.stats.series import Moments, Series
+from benchbase.stats.series import BucketSeries, Moments
 
 _NUMBERS = (float, int)
 _LARGEST = 1e150  # its square is still finite
@@ -60,10 +60,10 @@ class Tally:
         self.skip_reason: str | None = None
         self.messages: list[str] = []
         self.unreadable_records = 0
-        self.rates: dict[Stream, Series] = {}
+        self.rates: dict[Stream, BucketSeries] = {}
         self.invalid_rates = self.invalid_train_rates = 0
         self.invalid_values: set[str] = set()
-        self.values: dict[str, Series] = {}
+        self.values: dict[str, BucketSeries] = {}
         self.units: dict[str, str] = {}
         self.shared_units: set[str] = set()  # metrics whose units came with several numbers
         self.skipped_rates: list[int] = []  # the first and last position of voir.options.skip's
@@ -97,14 +97,14 @@ class Tally:
         for key, samples in batch.rates.items():
             stream = Stream(*key)
             if stream in self.rates or len(self.rates) < limits.JOB_METRICS:
-                self.rates[stream] = series = self.rates.get(stream) or Series()
+                self.rates[stream] = series = self.rates.get(stream) or BucketSeries()
                 series.extend(*zip(*samples, strict=True))
             if stream == self.main_stream():
                 self.latest_rate = (samples[-1][0], stream.units)
         for name, pairs in batch.values.items():
             if name in self.values or len(self.values) < limits.JOB_METRICS:
                 numbers, positions = zip(*pairs, strict=True)
-                self.values[name] = series = self.values.get(name) or Series()
+                self.values[name] = series = self.values.get(name) or BucketSeries()
                 series.extend(numbers, positions=positions)
 
     def _read(self, events: list[Event]) -> _Batch:

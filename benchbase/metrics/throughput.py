@@ -7,7 +7,7 @@ from benchbase.core.records import Struct
 from benchbase.core.text import counted, number
 from benchbase.metrics.bare_rates import CLOSE, Steps, has_two_levels, kind_of_steps
 from benchbase.stats.robust import warmup_length
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 
 _IMPOSSIBLE = 10  # times the fastest tenth of the others
 _RARE = 0.01  # a higher share of such samples is no accident
@@ -23,7 +23,7 @@ class Throughput(Struct, frozen=True):
     flaw: str | None = None  # why the value cannot be trusted
 
 
-def bucket_rates(series: Series) -> list[float]:
+def bucket_rates(series: BucketSeries) -> list[float]:
     if series.width == 1:
         return list(series.totals)
     if _has_windows(series, 0):
@@ -31,7 +31,7 @@ def bucket_rates(series: Series) -> list[float]:
     return [series.harmonic_mean(at, at + 1) for at in range(len(series.counts))]
 
 
-def warmup_buckets(series: Series, are_times: bool = False) -> int:
+def warmup_buckets(series: BucketSeries, are_times: bool = False) -> int:
     """Return how many buckets at the start are warm-up, of rates or of the times of steps."""
     if not are_times:
         return warmup_length(bucket_rates(series))
@@ -42,7 +42,7 @@ def warmup_buckets(series: Series, are_times: bool = False) -> int:
     return warmup_length([1 / (time or shortest) for time in times])
 
 
-def throughput(series: Series, skipped: int) -> Throughput:
+def throughput(series: BucketSeries, skipped: int) -> Throughput:
     """Of the buckets after the first `skipped`."""
     rates, at_equal_work = bucket_rates(series)[skipped:], series.harmonic_mean(skipped)
     limit = _IMPOSSIBLE * sorted(rates)[-2 - len(rates) // 10] if len(rates) >= 4 else 0
@@ -72,12 +72,12 @@ def throughput(series: Series, skipped: int) -> Throughput:
     return Throughput(value, is_uneven and _has_windows(series, skipped), doubts, flaw)
 
 
-def _has_windows(series: Series, skipped: int) -> bool:
+def _has_windows(series: BucketSeries, skipped: int) -> bool:
     return sum(series.seconds[skipped:]) > 0  # one NaN makes it false
 
 
 def _of_bare_rates(
-    series: Series, skipped: int, at_equal_work: float, at_equal_time: float
+    series: BucketSeries, skipped: int, at_equal_work: float, at_equal_time: float
 ) -> tuple[float, str | None]:
     """Return their mean, and the flaw if it cannot be told which mean is right."""
     if at_equal_time == at_equal_work:

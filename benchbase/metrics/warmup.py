@@ -7,7 +7,7 @@ from benchbase.core.records import Struct
 from benchbase.metrics.tally import Tally
 from benchbase.metrics.throughput import warmup_buckets
 from benchbase.metrics.units import Nature
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 
 _NAMES_A_STEP = re.compile(r"(?i)(?<![a-z])(step|iter|iteration|epoch)(?![a-z])|/it\b|\bit/s")
 _MOST_PLACES = 16  # so few values may be one for each GPU or each size
@@ -22,7 +22,7 @@ class WarmUp(Struct, frozen=True):
     next: float = 0  # the first rate that counts
     final: float = 0  # the job's last rate
 
-    def end_for(self, metric: Series) -> float:
+    def end_for(self, metric: BucketSeries) -> float:
         """The position from which a metric counts. One that is given only at the start is whole."""
         comes_before_its_rate = (
             metric.positions[0] < self.first and metric.last_position < self.final
@@ -30,7 +30,7 @@ class WarmUp(Struct, frozen=True):
         end = self.last + 1 if comes_before_its_rate else self.next
         return end if end <= metric.last_position else 0
 
-    def buckets_of(self, metric: Series) -> int:
+    def buckets_of(self, metric: BucketSeries) -> int:
         return min(bisect_left(metric.positions, self.end_for(metric)), len(metric.positions) - 1)
 
 
@@ -50,7 +50,7 @@ def find_warmup(tally: Tally) -> WarmUp:
 
 
 def warmup_of_rule(
-    series: Series, nature: Nature | None, label: str, reduce: str | None, ranks: int
+    series: BucketSeries, nature: Nature | None, label: str, reduce: str | None, ranks: int
 ) -> int:
     """Return how many buckets of a rule's values are warm-up, judging by those values alone.
 

@@ -18,7 +18,7 @@ from benchbase.experiments.nightly.records import NightInBrief, OpenAlarm
 from benchbase.site.alarms import open_alarm_notice
 from benchbase.site.runs import runs_table
 from benchbase.site.trends import RECENT_RUNS, Trend, tiles_of
-from benchbase.store.ledger import Ledger, Outcome, Trouble
+from benchbase.store.ledger import Ledger, NightOutcome, Trouble
 from benchbase.views.alarms import alarm_cell, alarms_answer
 from benchbase.views.cells import Cell, Tone, gravest, moment
 from benchbase.views.changes import rows_of
@@ -130,7 +130,7 @@ def _nightly_answer(overview: Overview) -> Answer:
     last = overview.ledger.nights[-1]
     alarms = [(alarm.benchmark, alarm.finding) for alarm in overview.alarms]
     still_open = f" {alarms_answer(alarms).sentence}" if alarms else ""
-    if last.outcome is Outcome.RUNNING:
+    if last.outcome is NightOutcome.RUNNING:
         text = f"A night began at {moment(last.started)} and has not finished.{still_open}"
         return Answer(Tone.BAD if alarms else Tone.WARN, text, "Not finished")
     if not last.outcome.is_judged:

@@ -10,7 +10,7 @@ from benchbase.core.text import counted, listed, number
 from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly.findings import Night
 from benchbase.experiments.nightly.records import NightInBrief
-from benchbase.store.ledger import Outcome, Trouble
+from benchbase.store.ledger import NightOutcome, Trouble
 from benchbase.store.request import Kind
 from benchbase.views.alarms import alarm_cell, alarm_clause, alarm_notice
 from benchbase.views.cells import Cell, Tone, badge, date_of, moment
@@ -41,10 +41,10 @@ def runs_table(runs: Sequence[Snapshot], nights: Mapping[str, NightInBrief], lin
 def _outcome(run: Snapshot, night: NightInBrief | None) -> Cell:
     if run.request.kind is Kind.RECHECK:
         return Cell(f"a second run of {listed(list(run.benchmarks))}")
-    if night and night.outcome is Outcome.ALARM:
+    if night and night.outcome is NightOutcome.ALARM:
         text = f"alarm: {listed(list(night.alarms))}" if night.alarms else "alarm"
         return Cell(text, tone=Tone.BAD, is_verdict=True)
-    if night and night.outcome is Outcome.OK:
+    if night and night.outcome is NightOutcome.OK:
         return Cell("no alarm", tone=Tone.GOOD, is_verdict=True)
     statuses = [measured.status for measured in run.benchmarks.values()]
     if failed := sum(status.is_failure for status in statuses):

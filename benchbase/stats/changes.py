@@ -17,14 +17,14 @@ _ALPHA = 0.02
 _NEARBY = 40
 
 
-class Shift(Struct, frozen=True):
+class LevelChange(Struct, frozen=True):
     index: int  # of the first value after it
     before: float
     after: float
 
 
 class Changes(Struct, frozen=True):
-    changes: list[Shift]
+    changes: list[LevelChange]
     outliers: list[int]
     unconfirmed: list[int]  # outliers at the very end, which may be the start of a change
 
@@ -49,7 +49,7 @@ def find_changes(values: Sequence[float | None], min_effect: float, family: int 
     edges = _edges(series[kept], sigma, min_effect, _ALPHA / family)
     levels = [float(np.median(raw[kept[start:end]])) for start, end in itertools.pairwise(edges)]
     changes = [
-        Shift(int(places[kept[edge]]), before, after)
+        LevelChange(int(places[kept[edge]]), before, after)
         for edge, before, after in zip(edges[1:-1], levels, levels[1:], strict=False)
     ]
     outliers = places[odd].tolist()

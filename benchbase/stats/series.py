@@ -61,7 +61,7 @@ def _alone(make: Merge, values: Sequence[float]) -> Sequence[float]:
     return values
 
 
-class Series:
+class BucketSeries:
     """Samples in order, in buckets that double in width whenever there are too many.
 
     Each attribute that is an array has one number for each bucket.

@@ -9,7 +9,7 @@ from benchbase.core.records import Struct, asdict
 from benchbase.core.secrets import Secrets
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.store import events
-from benchbase.store.manifest import BenchmarkRecord, Code, JobRecord, State, new_manifest
+from benchbase.store.manifest import BenchmarkRecord, CodeRecord, JobRecord, State, new_manifest
 from benchbase.store.request import Kind, Request
 from benchbase.store.writer import RunWriter
 
@@ -52,7 +52,7 @@ def write_import(path: Path, imported: Import, secrets: Secrets) -> None:
     manifest.started = manifest.ended = imported.date
     entry = {"name": imported.benchmark, "reader": {"name": imported.reader}}
     manifest.benchmarks[imported.benchmark] = BenchmarkRecord(
-        entry, [], code=Code(commit=imported.commit)
+        entry, [], code=CodeRecord(commit=imported.commit)
     )
     files = {f"{imported.benchmark}.0.stdout": imported.text.encode(errors="replace")}
     for number, reading in enumerate(imported.readings or [{}]):

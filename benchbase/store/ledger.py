@@ -26,7 +26,7 @@ class Trouble(Word):
     NOT_JUDGED = "not-judged"
 
 
-class Outcome(Word):
+class NightOutcome(Word):
     OK = "ok"
     ALARM = "alarm"
     RUNNING = "running"
@@ -35,7 +35,7 @@ class Outcome(Word):
 
     @property
     def is_judged(self) -> bool:
-        return self in (Outcome.OK, Outcome.ALARM)
+        return self in (NightOutcome.OK, NightOutcome.ALARM)
 
 
 class Acceptance(Struct, frozen=True):
@@ -106,7 +106,7 @@ class Attempt(Struct):
     run: str | None
     started: float
     ended: float | None = None
-    outcome: Outcome = Outcome.RUNNING
+    outcome: NightOutcome = NightOutcome.RUNNING
     problem: str | None = None
 
     @property
@@ -165,9 +165,9 @@ class Ledger(Struct):
 
         Call it only while no night holds the lock.
         """
-        if not self.nights or (last := self.nights[-1]).outcome is not Outcome.RUNNING:
+        if not self.nights or (last := self.nights[-1]).outcome is not NightOutcome.RUNNING:
             return None
-        last.outcome, last.problem = Outcome.INTERRUPTED, "was killed"
+        last.outcome, last.problem = NightOutcome.INTERRUPTED, "was killed"
         return last.run
 
 

@@ -31,7 +31,7 @@ class State(Word):
     UNKNOWN = "unknown"  # it has no manifest
 
 
-class Code(Struct):
+class CodeRecord(Struct):
     hash: str | None = None
     files: dict[str, str] = {}  # each one's digest
     commit: str | None = None
@@ -84,9 +84,9 @@ class BenchmarkRecord(Struct):
     index_options: list[str] = []
     sources: dict[str, str] = {}  # of packages not from an index
     builds: dict[str, str] = {}  # digests of those packages' files
-    projects: dict[str, Code] = {}  # those of them that came from a path
+    projects: dict[str, CodeRecord] = {}  # those of them that came from a path
     environment: str | None = None
-    code: Code | None = None  # None until a job starts
+    code: CodeRecord | None = None  # None until a job starts
     notes: list[str] = []
     hosts: dict[str, str] | None = None  # on Slurm: the hardware that each node gave it
     outside: Outside | None = None  # None until a job starts, or if it was not recorded

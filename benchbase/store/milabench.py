@@ -11,7 +11,7 @@ from benchbase.core.secrets import Secrets
 from benchbase.core.stored_entry import StoredEntry
 from benchbase.core.verdicts import Status
 from benchbase.store.events import parse_events
-from benchbase.store.manifest import Code, State
+from benchbase.store.manifest import CodeRecord, State
 from benchbase.store.runs import StoredBenchmark, StoredJob, StoredRun
 
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError)
@@ -93,7 +93,7 @@ def _benchmark(
 ) -> StoredBenchmark:
     benchmark = StoredBenchmark(StoredEntry(config), _arguments(config, start))
     with suppress(*_MALFORMED):
-        benchmark.code = Code(commit=str(meta["milabench"]["commit"]))
+        benchmark.code = CodeRecord(commit=str(meta["milabench"]["commit"]))
     with suppress(*_MALFORMED):
         benchmark.packages = {"torch": str(meta["pytorch"]["torch"])}
     return benchmark

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchbase.store import prepared, upgrade
-from benchbase.store.prepared import Content, Record
+from benchbase.store.prepared import Content, PreparationRecord
 from benchbase.suite.words import Dirs
 
 
@@ -25,7 +25,7 @@ class PreparedData:
         self._data_folders = data_folders
         self._path = prepared.record_path(dirs.data, benchmark)
 
-    def _other_records(self) -> Iterator[tuple[str, Record]]:
+    def _other_records(self) -> Iterator[tuple[str, PreparationRecord]]:
         data = self._dirs.data
         siblings = [folder.parent for folder in data.parent.glob(f"*/{prepared.FOLDER}")]
         for folder in {data, self._dirs.base / "data", *siblings, *self._data_folders}:
@@ -46,7 +46,7 @@ class PreparedData:
 
     def overwrite(self) -> Overwrite | None:
         """Return a file of its own that now holds another's data. Equal content is shared."""
-        others: list[tuple[str, Record]] | None = None
+        others: list[tuple[str, PreparationRecord]] | None = None
         for name, content in prepared.read_record(self._path).contents.items():
             path = os.path.join(self._dirs.base, name)
             if prepared.version_of(path) == content.version:
@@ -73,7 +73,7 @@ class PreparedData:
 
 
 def _overwriter(
-    name: str, path: str, content: Content, others: list[tuple[str, Record]]
+    name: str, path: str, content: Content, others: list[tuple[str, PreparationRecord]]
 ) -> str | None:
     """Return the benchmark whose preparation gave a file the other content that it now has."""
     rivals = {

@@ -38,7 +38,7 @@ class Content(Struct, frozen=True):
     version: Version  # while the file has this one, it need not be read
 
 
-class Record(Struct):
+class PreparationRecord(Struct):
     format: int = 1
     made: list[str] = []  # each under the kind of its folder, as in `data/corpus`
     contents: dict[str, Content] = {}  # by path from the base, of files that it wrote or removed
@@ -141,18 +141,18 @@ def content_of(path: str | Path) -> Content:
     return Content(digest([size_bytes, hashed.hexdigest()]), version)
 
 
-def read_record(path: Path) -> Record:
+def read_record(path: Path) -> PreparationRecord:
     """Return the record at a path, or an empty one if it is missing or damaged."""
     try:
         return _decoded(path.read_bytes())
     except (OSError, ValueError, TypeError):
-        return Record()
+        return PreparationRecord()
 
 
 @lru_cache(maxsize=256)
-def _decoded(content: bytes) -> Record:
+def _decoded(content: bytes) -> PreparationRecord:
     # The json module, unlike msgspec's, takes file names that are not UTF-8.
-    return msgspec.convert(json.loads(content), Record)
+    return msgspec.convert(json.loads(content), PreparationRecord)
 
 
 def _update(path: Path, **changes: Any) -> None:
@@ -204,7 +204,7 @@ def noting_contents(dirs: Dirs, benchmark: str, method: str) -> Iterator[None]:
         )
 
 
-def _beside_the_code(code: Path, changed: list[Path], earlier: Record) -> list[str]:
+def _beside_the_code(code: Path, changed: list[Path], earlier: PreparationRecord) -> list[str]:
     """Return what this or an earlier preparation wrote in the code's folder, if it is still there."""
     names = {str(file.relative_to(code)) for file in changed if file.is_relative_to(code)}
     present = (name for name in names.union(earlier.in_code) if os.path.lexists(code / name))

@@ -12,7 +12,7 @@ from benchbase.core.records import replace
 from benchbase.core.verdicts import Status
 from benchbase.metrics.reading import Curve
 from benchbase.metrics.units import parse_unit
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 from benchbase.views.job_names import job_names
 from benchbase.views.pictures import BLUE, Chart, Charts, Trace
 
@@ -23,7 +23,7 @@ _MOST_POINTS = 200
 class _Line(NamedTuple):
     name: str
     job: JobResult
-    series: Series
+    series: BucketSeries
 
 
 def benchmark_charts(result: BenchmarkResult) -> Charts:
@@ -33,7 +33,7 @@ def benchmark_charts(result: BenchmarkResult) -> Charts:
     return Charts([chart for chart in charts if chart.traces])
 
 
-def step_times(series: Series, began: object) -> list[float] | None:
+def step_times(series: BucketSeries, began: object) -> list[float] | None:
     """Return the seconds into the job at which each step ended, or None if those are unknown."""
     if not isinstance(began, int | float) or not all(time >= began for time in series.times):
         return None

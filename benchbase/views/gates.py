@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from benchbase.analysis.gate import Gate, Kind, Objection
+from benchbase.analysis.gate import Gate, Objection, ObjectionKind
 from benchbase.core.hostlists import fold
 from benchbase.core.text import listed, shorten
 
 _MOST_LINES = 20
 _IN_BRIEF = {
-    Kind.MISSING: "missing",
-    Kind.SKIPPED: "skipped",
-    Kind.UNTESTED: "untested",
-    Kind.NOT_COMPARABLE: "not comparable",
-    Kind.UNDECIDED: "undecided",
-    Kind.NO_LIMIT: "no limit",
+    ObjectionKind.MISSING: "missing",
+    ObjectionKind.SKIPPED: "skipped",
+    ObjectionKind.UNTESTED: "untested",
+    ObjectionKind.NOT_COMPARABLE: "not comparable",
+    ObjectionKind.UNDECIDED: "undecided",
+    ObjectionKind.NO_LIMIT: "no limit",
 }
 
 
@@ -69,6 +69,8 @@ def closing_errors(gate: Gate, how_to_allow: str) -> list[str]:
     """Say why a command exits 1. `how_to_allow` is the advice for what is absent on purpose."""
     lines = [f"error: {line}" for line in reason_lines(gate.faults)]
     lines += [f"error: not judged: {line}" for line in reason_lines(gate.not_judged)]
-    if any(reason.kind in (Kind.MISSING, Kind.SKIPPED) for reason in gate.reasons):
+    if any(
+        reason.kind in (ObjectionKind.MISSING, ObjectionKind.SKIPPED) for reason in gate.reasons
+    ):
         lines.append(how_to_allow)
     return lines

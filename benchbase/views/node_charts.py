@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchbase.analysis.fleet.evidence import Column, Ground, Sample, subject_of
+from benchbase.analysis.fleet.evidence import Column, ReasonKind, Sample, subject_of
 from benchbase.analysis.fleet.slowness import Standard
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.core.text import number
@@ -105,9 +105,11 @@ def _grid_cells(
         if not (name := reason.benchmark):
             continue
         shade = SHADES.get(reason.verdict, Shade.NONE)
-        if reason.kind is Ground.FAILED:
+        if reason.kind is ReasonKind.FAILED:
             cells[name] = FAILED._replace(shade=shade, tip=reason.message or "")
-        elif reason.kind in (Ground.NO_RESULT, Ground.LACKS_A_METRIC) and name not in shades:
+        elif (
+            reason.kind in (ReasonKind.NO_RESULT, ReasonKind.LACKS_A_METRIC) and name not in shades
+        ):
             cells[name] = GridCell("?", shade, f"{name} {reason.message}")
     return cells
 
@@ -133,7 +135,7 @@ def fleet_grid(judged: Judged, nodes: Sequence[str], links: Links) -> Grid:
 def fleet_details(judged: Judged, links: Links) -> list[Fold]:
     def gravity(metric: tuple[Column, Standard]) -> tuple[bool, float]:
         _, standard = metric
-        shortfalls = (incident.charge.shortfall or 0 for incident in standard.slow)
+        shortfalls = (incident.reason.shortfall or 0 for incident in standard.slow)
         return not standard.slow, -max([standard.largest_passed, *shortfalls])
 
     metrics = [metric for metric in judged.standards if metric[1].reference is not None]
@@ -160,7 +162,7 @@ def _chart(column: Column, standard: Standard, links: Links) -> Chart:
     """Draw only each node's worst GPU, so that a page of a thousand nodes stays light."""
     sign = 1 if column.better == "higher" else -1
     verdicts = {
-        (incident.node, incident.charge.device, incident.charge.peer): incident.charge.verdict
+        (incident.node, incident.reason.device, incident.reason.peer): incident.reason.verdict
         for incident in standard.slow
     }
     worst_of_node: dict[tuple[str, str | None], Sample] = {}

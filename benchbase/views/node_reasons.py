@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchbase.analysis.fleet.evidence import Charge, Ground, subject_of
+from benchbase.analysis.fleet.evidence import NodeReason, ReasonKind, subject_of
 from benchbase.analysis.fleet.verdicts import Judged
 from benchbase.core.hostlists import fold, is_host, natural_order
 from benchbase.core.text import shorten
@@ -24,26 +24,26 @@ class ReasonCells(NamedTuple):
     details: str = ""
 
 
-def reason_cells(reasons: Sequence[Charge]) -> list[ReasonCells]:
+def reason_cells(reasons: Sequence[NodeReason]) -> list[ReasonCells]:
     """Reasons that differ only in their GPU or partner share a row, with the worst's figures."""
     alike = defaultdict(list)
     for reason in reasons:
-        link_to = reason.peer if reason.kind is Ground.LINK else None
+        link_to = reason.peer if reason.kind is ReasonKind.LINK else None
         message = reason.message if reason.value is None else None
         # A node that ran nothing has one reason, however many benchmarks it was to run.
-        subject = None if reason.kind is Ground.NO_RESULT else (reason.benchmark, reason.metric)
+        subject = None if reason.kind is ReasonKind.NO_RESULT else (reason.benchmark, reason.metric)
         alike[reason.verdict, reason.kind, subject, message, link_to].append(reason)
     return [_cells(group) for group in alike.values()]
 
 
-def _cells(group: Sequence[Charge]) -> ReasonCells:
+def _cells(group: Sequence[NodeReason]) -> ReasonCells:
     worst = group[0]
     first, *others = dict.fromkeys(subject_of(reason.benchmark, reason.metric) for reason in group)
     devices = {str(reason.device) for reason in group if reason.device is not None}
     details = []
     if peers := fold(reason.peer for reason in group if reason.peer):
-        details.append(f"{'the link to' if worst.kind is Ground.LINK else 'with'} {peers}")
-    if worst.kind is Ground.MISSED:  # its own words repeat its figures, apart from the limit
+        details.append(f"{'the link to' if worst.kind is ReasonKind.LINK else 'with'} {peers}")
+    if worst.kind is ReasonKind.MISSED:  # its own words repeat its figures, apart from the limit
         details.append((worst.message or "").partition("; ")[2])
     else:
         details.append(worst.message or "")
@@ -64,7 +64,7 @@ def _cells(group: Sequence[Charge]) -> ReasonCells:
     )
 
 
-def node_reason_lines(reasons: Sequence[Charge]) -> list[str]:
+def node_reason_lines(reasons: Sequence[NodeReason]) -> list[str]:
     lines = []
     for cells in reason_cells(reasons):
         subject = (

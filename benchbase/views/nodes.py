@@ -3,9 +3,9 @@
 from collections import defaultdict
 from functools import partial
 
-from benchbase.analysis.fleet.evidence import Ground
+from benchbase.analysis.fleet.evidence import ReasonKind
 from benchbase.analysis.fleet.verdicts import Judged
-from benchbase.analysis.gate import Kind
+from benchbase.analysis.gate import ObjectionKind
 from benchbase.core.hostlists import fold, is_host
 from benchbase.core.records import replace
 from benchbase.core.text import counted, listed, shorten
@@ -137,11 +137,11 @@ def _advice(judged: Judged) -> list[str]:
     untold = [
         reason
         for reason in judged.gate.reasons
-        if reason.node in without_a_row and reason.kind is not Kind.FAILED
+        if reason.node in without_a_row and reason.kind is not ObjectionKind.FAILED
     ]
     lines = [f"Not judged: {line}" for line in reason_lines(untold)]
     doubts = [judged.nodes[name].reasons[0] for name in judged.having(Health.SUSPECT)]
-    shortfalls = [doubt.shortfall or 0 for doubt in doubts if doubt.kind is Ground.SLOW]
+    shortfalls = [doubt.shortfall or 0 for doubt in doubts if doubt.kind is ReasonKind.SLOW]
     if max(shortfalls, default=0) > _LARGE_SHORTFALL:
         lines.append(
             "A large shortfall is only suspect while chance could explain it: add repeats or nodes."

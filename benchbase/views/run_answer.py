@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchbase.analysis.gate import Kind, Objection
+from benchbase.analysis.gate import Objection, ObjectionKind
 from benchbase.analysis.results import Laggard, Summary
 from benchbase.core.text import counted, listed, number
 from benchbase.core.verdicts import Health, Status
@@ -53,7 +53,7 @@ def run_answer(summary: Summary) -> Answer:
     if not clauses:
         clauses = [_without_trouble(summary)]
     texts = [clause.text for clause in clauses]
-    skips_are_named = any(reason.kind is Kind.SKIPPED for reason in _not_judged(summary))
+    skips_are_named = any(reason.kind is ObjectionKind.SKIPPED for reason in _not_judged(summary))
     if summary.skipped and not skips_are_named:
         verb = "was" if len(summary.skipped) == 1 else "were"
         texts.append(f"{counted(len(summary.skipped), 'benchmark')} {verb} skipped")

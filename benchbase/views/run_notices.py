@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from benchbase.analysis.evidence import Evidence
-from benchbase.analysis.gate import Kind
+from benchbase.analysis.gate import ObjectionKind
 from benchbase.analysis.places import place_name
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.hostlists import fold, natural_order
@@ -22,7 +22,12 @@ from benchbase.views.run_answer import lags_by_place
 MOST_LINES = 10
 _MOST_PLACES = 50
 # No line about a job, a GPU or a benchmark gives these reasons of the gate.
-_TOLD_BY_THE_GATE = (Kind.MISSING, Kind.NO_LIMIT, Kind.NOT_COMPARABLE, Kind.HARDWARE)
+_TOLD_BY_THE_GATE = (
+    ObjectionKind.MISSING,
+    ObjectionKind.NO_LIMIT,
+    ObjectionKind.NOT_COMPARABLE,
+    ObjectionKind.HARDWARE,
+)
 
 
 def run_notices(summary: Summary, evidence: Evidence, links: Links) -> list[Notice]:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchbase.analysis.scaling import Scaling
+from benchbase.analysis.scaling import ScalingResult
 from benchbase.views.cells import number_cell
 from benchbase.views.document import Block, OnPage, Section, Table
 from benchbase.views.pictures import BLUE, GREY, Chart, Charts, Trace
@@ -19,7 +19,7 @@ _HEADER = [
 ]
 
 
-def scaling_section(name: str, scaling: Scaling) -> Section:
+def scaling_section(name: str, scaling: ScalingResult) -> Section:
     rows = [
         [
             step.benchmark,
@@ -42,7 +42,7 @@ def scaling_section(name: str, scaling: Scaling) -> Section:
     return Section("", [*blocks, OnPage(partial(_charts, scaling))])
 
 
-def _charts(scaling: Scaling) -> list[Charts]:
+def _charts(scaling: ScalingResult) -> list[Charts]:
     steps = [step for step in scaling.steps if step.speedup]
     if not steps:
         return []

@@ -4,15 +4,15 @@ import time
 
 from benchbase.analysis.status import BaseStatus, RunStatus
 from benchbase.core.text import shorten
-from benchbase.store.ledger import Ledger, Outcome, Series
+from benchbase.store.ledger import Ledger, NightOutcome, Series
 from benchbase.store.parts import describe
 from benchbase.views.document import Document, Table, listing, without_empty_columns
 
 _MOST_SLURM_JOBS = 4
 _ENDINGS = {
-    Outcome.OK: "was good",
-    Outcome.ALARM: "raised an alarm",
-    Outcome.RUNNING: "is running",
+    NightOutcome.OK: "was good",
+    NightOutcome.ALARM: "raised an alarm",
+    NightOutcome.RUNNING: "is running",
 }
 
 

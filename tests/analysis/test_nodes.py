@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchbase.analysis.fleet.evidence import Column, Sample
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.from_tables import fleet_of_tables
-from benchbase.analysis.fleet.outcomes import Label, Outcome, RunOutcomes, Shape
+from benchbase.analysis.fleet.outcomes import JobOutcome, JobShape, Label, RunOutcomes
 from benchbase.analysis.fleet.verdicts import judge_fleet
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import Device, Machine
@@ -275,8 +275,10 @@ def run_of(values, cpus=8, started=0, arguments="", **request):
         found, status = ([], value) if isinstance(value, Status) else ([value], Status.OK)
         metrics = (Label("bw", "", "higher"),) * len(found)
         has_run = status is not Status.SKIPPED
-        outcomes.append(Outcome("a", node, None, None, status, has_run, "", [], len(shapes), found))
-        shapes.append(Shape(machines[node].describe(), "", arguments, "", "bw", metrics))
+        outcomes.append(
+            JobOutcome("a", node, None, None, status, has_run, "", [], len(shapes), found)
+        )
+        shapes.append(JobShape(machines[node].describe(), "", arguments, "", "bw", metrics))
     return RunOutcomes("r", started, Request(**request), machines, {}, shapes, outcomes, [])
 
 

@@ -10,7 +10,7 @@ from tinylib import Library
 
 from benchbase.experiments.ends import _commits_that_differ
 from benchbase.experiments.narrowing import boundary
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredBenchmark
 
 QUICK = ("--min-effect", "5%")
@@ -215,8 +215,10 @@ def test_neither_a_new_file_of_the_library_nor_an_ignored_lock_tilts_the_gate(pr
 
 def test_runs_are_followed_into_the_one_repository_that_changed():
     def run(code, commit, library, its_commit):
-        projects = {"lib": Code(library, commit=its_commit)}
-        return StoredBenchmark({}, [], code=Code(files=code, commit=commit), projects=projects)
+        projects = {"lib": CodeRecord(library, commit=its_commit)}
+        return StoredBenchmark(
+            {}, [], code=CodeRecord(files=code, commit=commit), projects=projects
+        )
 
     old = run({"main.py": "1"}, "a1", "1", "b1")
     assert _commits_that_differ(old, run({"main.py": "1", "README.md": ""}, "a2", "2", "b2")) == [

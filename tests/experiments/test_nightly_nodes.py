@@ -1,7 +1,7 @@
 from fleets import fleet_of
 from nights import Site
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Sample
+from benchbase.analysis.fleet.evidence import Column, NodeReason, ReasonKind, Sample
 from benchbase.analysis.fleet.verdicts import judge_fleet
 from benchbase.analysis.history import history_of_runs
 from benchbase.analysis.standing import standings_of
@@ -23,8 +23,10 @@ class Cluster(Site):
         ]
         columns = [Column("a", "value", "rate", "", "higher", "", samples)]
         nodes = judge_fleet(fleet_of(columns)).nodes
-        charges = {name: node.reasons for name, node in nodes.items() if node.reasons}
-        return replace(super()._measured(level, values, request), columns=columns, charges=charges)
+        node_reasons = {name: node.reasons for name, node in nodes.items() if node.reasons}
+        return replace(
+            super()._measured(level, values, request), columns=columns, node_reasons=node_reasons
+        )
 
     def named(self, nights=1):
         findings = [self.night(each_node=True)["a"] for _ in range(nights)]
@@ -92,11 +94,11 @@ class Fabric(Site):
         pairs = {("n1", "n2"): self.link, ("n1", "n3"): 100, ("n2", "n3"): 100}
         samples = [Sample(a, None, b, [speed]) for (a, b), speed in pairs.items() if speed]
         slow = (self.link, 100, "", 1 - self.link / 100)
-        charge = Charge(Health.BAD, Ground.LINK, "a", "value", None, "n2", *slow)
+        charge = NodeReason(Health.BAD, ReasonKind.LINK, "a", "value", None, "n2", *slow)
         return replace(
             super()._measured(level, values, request),
             columns=[Column("a", "value", "rate", "", "higher", "", samples)],
-            charges={"n1": [charge]} if 0 < self.link < 100 else {},
+            node_reasons={"n1": [charge]} if 0 < self.link < 100 else {},
         )
 
 

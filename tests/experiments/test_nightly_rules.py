@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from nights import Killed, Site
 
-from benchbase.store.ledger import Attempt, Ledger, Outcome
+from benchbase.store.ledger import Attempt, Ledger, NightOutcome
 from benchbase.store.request import Kind
 
 NAMES = st.sampled_from("ab")
@@ -173,10 +173,10 @@ def test_a_series_starts_from_its_users_own_runs():
 def test_a_night_is_overdue_by_the_usual_gap(days, patience):
     ledger = Ledger([], [], [])
     for day in days:
-        ledger.begin(Attempt("n", day * 86400, outcome=Outcome.OK))
+        ledger.begin(Attempt("n", day * 86400, outcome=NightOutcome.OK))
     assert ledger.due == (days[-1] + patience) * 86400
     for day in range(40):
-        ledger.begin(Attempt("n", (days[-1] + 1 + day) * 86400, outcome=Outcome.ERROR))
+        ledger.begin(Attempt("n", (days[-1] + 1 + day) * 86400, outcome=NightOutcome.ERROR))
     assert ledger.last_judged.started == days[-1] * 86400 and len(ledger.nights) < 20
 
 

@@ -10,7 +10,7 @@ from benchbase.engine.run import FEWEST_JOBS_FOR_PRECISION
 from benchbase.stats.intervals import mean_interval, relative_half_width, t_975
 from benchbase.stats.percentiles import ACCURACY, EXACT_UP_TO, percentile
 from benchbase.stats.robust import warmup_length
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 
 rates = st.lists(st.floats(1e-3, 1e6), min_size=2, max_size=30)
 
@@ -43,7 +43,7 @@ def test_stopping_at_a_precision_costs_little_coverage(noise):
 
 @given(rates, st.integers(1, 200), st.integers(1, 700))
 def test_a_series_keeps_its_mean_in_bounded_memory_however_it_arrives(pattern, copies, batch):
-    values, series = pattern * copies, Series()
+    values, series = pattern * copies, BucketSeries()
     for start in range(0, len(values), batch):
         series.extend(values[start : start + batch])
     assert len(series.means) <= 1024

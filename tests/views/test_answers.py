@@ -11,7 +11,7 @@ from benchbase.analysis.places import slower_alone
 from benchbase.analysis.standing import standing_of
 from benchbase.core.verdicts import Verdict
 from benchbase.site.trends import gravest_cell
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 from benchbase.tuning.confirm import Confirmation
 from benchbase.tuning.parameters import Tuning
 from benchbase.tuning.trials import Outcome, TrialStatus
@@ -122,7 +122,7 @@ def test_a_table_s_dates_and_units_are_used(project, date):
 
 
 def test_steps_that_were_reported_together_are_drawn_when_they_ran():
-    timed, untimed = Series(), Series()
+    timed, untimed = BucketSeries(), BucketSeries()
     timed.extend([5.0] * 4, times=[110.0] * 4, seconds=[1.0, 2.0, 3.0, 1.0])
     untimed.extend([5.0] * 4, times=[110.0] * 4)
     assert step_times(timed, 100) == [4, 6, 9, 10] and step_times(untimed, 100) is None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss, NodeType
-from benchbase.analysis.gate import Device, Objection
+from benchbase.analysis.gate import DeviceId, Objection
 from benchbase.core.direction import sign_of
 from benchbase.core.machine import Machine
 from benchbase.core.records import Struct, replace
@@ -17,7 +17,7 @@ from benchbase.metrics.units import Better, is_cost
 _EXIT_CODE = re.compile(r"(?i)(return|exit)[ _-]?(code|status)|^rc$")
 
 
-class Ground(Word):
+class ReasonKind(Word):
     SLOW = "slow"
     MISSED = "missed-expectation"
     FAILED = "failed"
@@ -29,14 +29,14 @@ class Ground(Word):
     NO_LIMIT = "no-limit"
 
 
-class Charge(Struct, frozen=True):
+class NodeReason(Struct, frozen=True):
     """One reason why a node is not good."""
 
     verdict: Health  # that it would give by itself
-    kind: Ground
+    kind: ReasonKind
     benchmark: str | None = None
     metric: str | None = None
-    device: Device = None
+    device: DeviceId = None
     peer: str | None = None
     value: float | None = None
     reference: float | None = None
@@ -50,7 +50,7 @@ class Sample(Struct, frozen=True, gc=False):
     """The repeats of one node, GPU or pair of nodes."""
 
     node: str
-    device: Device
+    device: DeviceId
     peer: str | None
     values: list[float]
 
@@ -114,7 +114,7 @@ class Incident(Struct, frozen=True):
     """Jobs of one node, GPU or pair that failed, missed a limit or never ran."""
 
     node: str
-    charge: Charge
+    reason: NodeReason
 
 
 class Fleet(Struct):
@@ -138,13 +138,13 @@ class Fleet(Struct):
         return max(tests.values(), default=1)
 
 
-def in_repeats(charge: Charge, count: int, repeats: int) -> Charge:
+def in_repeats(reason: NodeReason, count: int, repeats: int) -> NodeReason:
     """Say in how many repeats it happened. In fewer than half, it only makes a node suspect."""
     if count == repeats:
-        return charge
-    verdict = charge.verdict if 2 * count >= repeats else Health.SUSPECT
+        return reason
+    verdict = reason.verdict if 2 * count >= repeats else Health.SUSPECT
     return replace(
-        charge, verdict=verdict, message=f"{charge.message} (in {count} of {repeats} repeats)"
+        reason, verdict=verdict, message=f"{reason.message} (in {count} of {repeats} repeats)"
     )
 
 
@@ -154,16 +154,16 @@ def missed(
     repeats: int,
     benchmark: str,
     node: str,
-    device: Device,
+    device: DeviceId,
     peer: str | None,
 ) -> Incident:
     """Return one incident for the repeats that missed a limit, with the figures of the median one."""
     miss = sorted(misses, key=lambda miss: miss.value)[len(misses) // 2]
     reference = miss.limit if miss.reference is None else miss.reference
     low, high = sorted([miss.value, reference])
-    charge = Charge(
+    reason = NodeReason(
         Health.BAD,
-        Ground.MISSED,
+        ReasonKind.MISSED,
         benchmark=benchmark,
         metric=miss.metric,
         device=device,
@@ -174,4 +174,4 @@ def missed(
         shortfall=round(1 - low / high, 6) if 0 <= low < high else None,
         message=miss.message,
     )
-    return Incident(node, in_repeats(charge, len(misses), repeats))
+    return Incident(node, in_repeats(reason, len(misses), repeats))

@@ -5,18 +5,18 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from benchbase.analysis.expectations import NodeType
 from benchbase.analysis.fleet.evidence import (
-    Charge,
     Column,
     Fleet,
-    Ground,
     Incident,
+    NodeReason,
+    ReasonKind,
     Sample,
     in_repeats,
     missed,
 )
 from benchbase.analysis.fleet.gaps import gaps_in
 from benchbase.analysis.fleet.hardware import is_rare
-from benchbase.analysis.fleet.outcomes import Label, Outcome, RunOutcomes, Shape, Shaped
+from benchbase.analysis.fleet.outcomes import JobOutcome, JobShape, Label, RunOutcomes, Shaped
 from benchbase.analysis.fleet.retests import with_retest
 from benchbase.core.machine import UNKNOWN_HARDWARE
 from benchbase.core.records import replace
@@ -134,7 +134,7 @@ def _columns(jobs: Iterable[Shaped], usual_kinds: dict[tuple[str, str], str]) ->
     return list(columns.values())
 
 
-def _empty_column(benchmark: str, label: Label, shape: Shape, hardware: str) -> Column:
+def _empty_column(benchmark: str, label: Label, shape: JobShape, hardware: str) -> Column:
     return Column(
         benchmark=benchmark,
         metric="value" if label.name == shape.headline else label.name,
@@ -167,11 +167,11 @@ def _other_workloads(columns: Sequence[Column]) -> Iterator[Incident]:
     message = "ran with other sizes, arguments or units than its peers"
     for node, benchmark in sorted(unlike):
         yield Incident(
-            node, Charge(Health.UNTESTED, Ground.UNLIKE_PEERS, benchmark, message=message)
+            node, NodeReason(Health.UNTESTED, ReasonKind.UNLIKE_PEERS, benchmark, message=message)
         )
 
 
-def _incidents(outcomes: Sequence[Outcome], fleet: Fleet) -> Iterator[Incident]:
+def _incidents(outcomes: Sequence[JobOutcome], fleet: Fleet) -> Iterator[Incident]:
     """Find the jobs that failed, never ran or missed a limit, with one incident for all repeats."""
     repeats_of = defaultdict(list)
     for job in outcomes:
@@ -187,7 +187,9 @@ def _incidents(outcomes: Sequence[Outcome], fleet: Fleet) -> Iterator[Incident]:
             # A skip that is meant is no gap, unless a like node ran it or this one ran nothing.
             is_gap = not repeats[0].may_be_skipped or (name, fleet.nodes[node].hardware) in can_run
             health = Health.UNTESTED if is_gap else Health.GOOD
-            yield Incident(node, _about(repeats[0], health, Ground.NO_RESULT, repeats[0].message))
+            yield Incident(
+                node, _about(repeats[0], health, ReasonKind.NO_RESULT, repeats[0].message)
+            )
         by_metric = defaultdict(list)
         for job in ran:
             for miss in job.misses:
@@ -198,17 +200,19 @@ def _incidents(outcomes: Sequence[Outcome], fleet: Fleet) -> Iterator[Incident]:
             )
 
 
-def _failure_among(repeats: Sequence[Outcome]) -> Charge | None:
+def _failure_among(repeats: Sequence[JobOutcome]) -> NodeReason | None:
     """Return the failure of one place's repeats, or else that of an attempt which was replaced."""
     if failures := [job for job in repeats if job.status is not Status.OK]:
-        charge = _about(failures[0], Health.BAD, Ground.FAILED, failures[0].message)
-        return in_repeats(charge, len(failures), len(repeats))
+        reason = _about(failures[0], Health.BAD, ReasonKind.FAILED, failures[0].message)
+        return in_repeats(reason, len(failures), len(repeats))
     for job in repeats:
         if job.earlier_failure:
-            charge = _about(job, Health.SUSPECT, Ground.FAILED, job.earlier_failure)
-            return replace(charge, is_mild=True)
+            reason = _about(job, Health.SUSPECT, ReasonKind.FAILED, job.earlier_failure)
+            return replace(reason, is_mild=True)
     return None
 
 
-def _about(job: Outcome, health: Health, kind: Ground, message: str) -> Charge:
-    return Charge(health, kind, job.benchmark, device=job.device, peer=job.peer, message=message)
+def _about(job: JobOutcome, health: Health, kind: ReasonKind, message: str) -> NodeReason:
+    return NodeReason(
+        health, kind, job.benchmark, device=job.device, peer=job.peer, message=message
+    )

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from benchbase.analysis.expectations import NodeType
 from benchbase.analysis.fleet.circumstances import is_circumstance
 from benchbase.analysis.fleet.evidence import (
-    Charge,
     Column,
     Fleet,
-    Ground,
     Incident,
+    NodeReason,
+    ReasonKind,
     Sample,
     is_mishap,
 )
 from benchbase.analysis.fleet.gaps import gaps_in
 from benchbase.analysis.fleet.statuses import Said, said_in
-from benchbase.analysis.gate import Device
+from benchbase.analysis.gate import DeviceId
 from benchbase.core.direction import sign_of
 from benchbase.core.errors import BenchError
 from benchbase.core.machine import UNKNOWN_HARDWARE
@@ -79,7 +79,7 @@ class _Series(NamedTuple):
 
 class _Sheet(NamedTuple):
     nodes: list[str]
-    devices: list[Device]
+    devices: list[DeviceId]
     series: list[_Series]
 
 
@@ -90,10 +90,10 @@ def fleet_of_tables(
     fleet = Fleet(sources=[str(table.path) for table in tables], nodes={}, columns=[])
     sheets = [_read(table, fleet) for table in tables]
     names = [series.name for sheet in sheets for series in sheet.series]
-    names += [incident.charge.benchmark or "" for incident in fleet.incidents]
+    names += [incident.reason.benchmark or "" for incident in fleet.incidents]
     chosen = set(Names(dict.fromkeys(names, ()), "column").chosen(select, exclude))
     fleet.incidents = [
-        incident for incident in fleet.incidents if incident.charge.benchmark in chosen
+        incident for incident in fleet.incidents if incident.reason.benchmark in chosen
     ]
     fleet.columns = _columns(sheets, chosen, fleet)
     fleet.passed = {(name, node, peer) for name, node, peer in fleet.passed if name in chosen}
@@ -108,7 +108,9 @@ def fleet_of_tables(
 
 def _columns(sheets: Sequence[_Sheet], chosen: set[str], fleet: Fleet) -> list[Column]:
     """Join the series of each name, in the units of the first where the others convert to them."""
-    by_column: dict[tuple[str, str, str], dict[tuple[str, Device], list[float]]] = defaultdict(dict)
+    by_column: dict[tuple[str, str, str], dict[tuple[str, DeviceId], list[float]]] = defaultdict(
+        dict
+    )
     first_units: dict[str, str] = {}
     for nodes, devices, all_series in sheets:
         for name, stated, cells in all_series:
@@ -190,8 +192,10 @@ def _read(table: Table, fleet: Fleet) -> _Sheet:
         sheet.series.extend(_a_column_each(table, metrics, naming))
         for column in empty:
             title = table.header[column]
-            charge = Charge(Health.UNTESTED, Ground.NO_RESULT, title, message="has no result")
-            fleet.incidents += [Incident(node, charge) for node in dict.fromkeys(sheet.nodes)]
+            reason = NodeReason(
+                Health.UNTESTED, ReasonKind.NO_RESULT, title, message="has no result"
+            )
+            fleet.incidents += [Incident(node, reason) for node in dict.fromkeys(sheet.nodes)]
         used.update(metrics + empty)
     if not sheet.series and not statuses:
         raise BenchError(f"{table.path} has no column of results. It needs one for each metric.")
@@ -210,7 +214,7 @@ def _places(table: Table, fleet: Fleet) -> tuple[_Sheet, set[int]]:
         line = table.lines[nodes.index("")]
         raise BenchError(f"{table.path}:{line}: this row names no node. Give every row its node.")
     used = set(node_columns)
-    devices: list[Device] = [None] * len(nodes)
+    devices: list[DeviceId] = [None] * len(nodes)
     if gpu_columns := _titled(table, _DEVICE):
         devices = list(map(_device, table.texts(gpu_columns[0])))
         used.add(gpu_columns[0])
@@ -279,14 +283,14 @@ def _without_statuses(
             name = names[row] if names_are_whole else f"{names[row]} {title}".strip()
             if meaning in (Said.FAILED, Said.NO_RESULT):
                 has_failed = meaning is Said.FAILED
-                charge = Charge(
+                reason = NodeReason(
                     Health.BAD if has_failed else Health.UNTESTED,
-                    Ground.FAILED if has_failed else Ground.NO_RESULT,
+                    ReasonKind.FAILED if has_failed else ReasonKind.NO_RESULT,
                     name,
                     device=sheet.devices[row],
                     message=f"has '{shorten(text, 80)}' in the column '{title}'",
                 )
-                fleet.incidents.append(Incident(sheet.nodes[row], charge))
+                fleet.incidents.append(Incident(sheet.nodes[row], reason))
             elif text:
                 fleet.passed.add((name, sheet.nodes[row], None))
             if meaning:
@@ -294,7 +298,7 @@ def _without_statuses(
     return replace(table, rows=rows)
 
 
-def _device(text: str) -> Device:
+def _device(text: str) -> DeviceId:
     if numbered := re.fullmatch(r"(?i)(?:gpu|cuda)?[ :_-]?(\d{1,4})(?:[.,]0+)?", text):
         return int(numbered[1])
     return None if _plain(text) in ("", "na", "nan") else text

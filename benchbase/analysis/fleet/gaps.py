@@ -4,8 +4,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
-from benchbase.analysis.fleet.evidence import Charge, Fleet, Ground, Incident
-from benchbase.analysis.gate import Device
+from benchbase.analysis.fleet.evidence import Fleet, Incident, NodeReason, ReasonKind
+from benchbase.analysis.gate import DeviceId
 from benchbase.core.hostlists import natural_order
 from benchbase.core.text import listed
 from benchbase.core.verdicts import Health
@@ -17,9 +17,9 @@ def gaps_in(fleet: Fleet, verdict: Health, of_whole_benchmarks: bool) -> Iterato
     A run's own jobs tell which benchmarks each node was to run. A table does not, so there a
     node is held to all that its peers have: `of_whole_benchmarks`.
     """
-    explained = {(incident.node, incident.charge.benchmark) for incident in fleet.incidents}
+    explained = {(incident.node, incident.reason.benchmark) for incident in fleet.incidents}
     tested = {(node, benchmark) for benchmark, node, _ in fleet.passed}
-    gpus_with: dict[tuple[str, str, str], dict[str, set[Device]]] = defaultdict(dict)
+    gpus_with: dict[tuple[str, str, str], dict[str, set[DeviceId]]] = defaultdict(dict)
     nodes_of_kind: dict[str, set[str]] = defaultdict(set)
     for column in fleet.columns:
         if column.is_of_pairs:
@@ -39,13 +39,15 @@ def gaps_in(fleet: Fleet, verdict: Health, of_whole_benchmarks: bool) -> Iterato
                 continue
             message = _what_is_lacking(node, gpus, usual)
             if of_whole_benchmarks:
-                charge = Charge(verdict, Ground.NO_RESULT, benchmark, message=message)
+                reason = NodeReason(verdict, ReasonKind.NO_RESULT, benchmark, message=message)
             else:
-                charge = Charge(verdict, Ground.LACKS_A_METRIC, benchmark, metric, message=message)
-            yield Incident(node, charge)
+                reason = NodeReason(
+                    verdict, ReasonKind.LACKS_A_METRIC, benchmark, metric, message=message
+                )
+            yield Incident(node, reason)
 
 
-def _what_is_lacking(node: str, gpus: dict[str, set[Device]], usual: int) -> str:
+def _what_is_lacking(node: str, gpus: dict[str, set[DeviceId]], usual: int) -> str:
     if node not in gpus:
         return "has no result"
     message = f"has results of {len(gpus[node])} GPUs, not {usual}"

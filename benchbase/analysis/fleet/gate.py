@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from benchbase.analysis.fleet.evidence import Charge, Ground
-from benchbase.analysis.gate import Checklist, Gate, Item, Kind, Objection
+from benchbase.analysis.fleet.evidence import NodeReason, ReasonKind
+from benchbase.analysis.gate import Checklist, Gate, Item, Objection, ObjectionKind
 from benchbase.analysis.peers import LARGE_LOSS
 from benchbase.core.text import number
 from benchbase.core.verdicts import Health
@@ -13,22 +13,22 @@ if TYPE_CHECKING:
     from benchbase.analysis.fleet.verdicts import Judged
 
 _KINDS = {
-    Ground.SLOW: Kind.SLOW,
-    Ground.LINK: Kind.SLOW,
-    Ground.MISSED: Kind.MISSED_LIMIT,
-    Ground.FAILED: Kind.FAILED,
-    Ground.HARDWARE: Kind.HARDWARE,
-    Ground.NO_RESULT: Kind.UNTESTED,
-    Ground.LACKS_A_METRIC: Kind.MISSING,
-    Ground.UNLIKE_PEERS: Kind.NOT_COMPARABLE,
-    Ground.NO_LIMIT: Kind.NO_LIMIT,
+    ReasonKind.SLOW: ObjectionKind.SLOW,
+    ReasonKind.LINK: ObjectionKind.SLOW,
+    ReasonKind.MISSED: ObjectionKind.MISSED_LIMIT,
+    ReasonKind.FAILED: ObjectionKind.FAILED,
+    ReasonKind.HARDWARE: ObjectionKind.HARDWARE,
+    ReasonKind.NO_RESULT: ObjectionKind.UNTESTED,
+    ReasonKind.LACKS_A_METRIC: ObjectionKind.MISSING,
+    ReasonKind.UNLIKE_PEERS: ObjectionKind.NOT_COMPARABLE,
+    ReasonKind.NO_LIMIT: ObjectionKind.NO_LIMIT,
 }
 
 
 def gate_of_fleet(judged: "Judged", allow_missing: Sequence[str] = ()) -> Gate:
     checklist = Checklist(allow_missing)
     for name in judged.fleet.nodes:
-        checklist.require(Item(node=name), "has no verdict", Kind.UNTESTED)
+        checklist.require(Item(node=name), "has no verdict", ObjectionKind.UNTESTED)
     for name, node in judged.nodes.items():
         if any(map(stops_a_gate, node.reasons)):
             checklist.excuse(Item(node=name))  # its objections say more
@@ -37,54 +37,54 @@ def gate_of_fleet(judged: "Judged", allow_missing: Sequence[str] = ()) -> Gate:
     checklist.add(objections_to_nodes(judged))
     checklist.add(judged.fleet.objections)
     for benchmark in judged.broken:
-        checklist.object_to(Item(benchmark), Kind.FAILED, "fails on every node of a kind")
+        checklist.object_to(Item(benchmark), ObjectionKind.FAILED, "fails on every node of a kind")
     return checklist.close(if_empty="no node gave a result")
 
 
-def stops_a_gate(charge: Charge) -> bool:
+def stops_a_gate(reason: NodeReason) -> bool:
     """Say whether a reason fails the fleet. Only a mild doubt passes, as healthy nodes have them."""
-    if charge.verdict is not Health.SUSPECT:
-        return charge.verdict is not Health.GOOD
-    if charge.is_mild:
+    if reason.verdict is not Health.SUSPECT:
+        return reason.verdict is not Health.GOOD
+    if reason.is_mild:
         return False
-    is_of_speed = charge.kind in (Ground.SLOW, Ground.LINK) and charge.shortfall is not None
-    return not is_of_speed or (charge.shortfall or 0) >= LARGE_LOSS
+    is_of_speed = reason.kind in (ReasonKind.SLOW, ReasonKind.LINK) and reason.shortfall is not None
+    return not is_of_speed or (reason.shortfall or 0) >= LARGE_LOSS
 
 
 def objections_to_nodes(judged: "Judged") -> Iterator[Objection]:
     for name, node in judged.nodes.items():
-        for charge in node.reasons:
-            if charge.kind is not Ground.LINK and stops_a_gate(charge):
-                yield _objection(name, charge)
+        for reason in node.reasons:
+            if reason.kind is not ReasonKind.LINK and stops_a_gate(reason):
+                yield _objection(name, reason)
     for column, standard in judged.standards:
         metric = None if column.metric == "value" else column.metric
         message = "is so far ahead that it is unlike its peers, or else they are all slow"
         for sample in standard.far_ahead:
             place = sample.node, sample.device
-            yield Objection(Kind.NOT_COMPARABLE, message, column.benchmark, metric, *place)
+            yield Objection(ObjectionKind.NOT_COMPARABLE, message, column.benchmark, metric, *place)
     for link in judged.links:
-        if stops_a_gate(link.charge):
-            yield _objection(link.nodes[0], link.charge)
+        if stops_a_gate(link.as_link_reason):
+            yield _objection(link.nodes[0], link.as_link_reason)
 
 
-def _objection(node: str, charge: Charge) -> Objection:
-    kind = _KINDS[charge.kind]
-    message = charge.message or "has no result"
-    if kind is Kind.SLOW:
-        message = _slowness(charge)
-        kind = kind if charge.verdict is Health.BAD else Kind.UNDECIDED
-    elif charge.verdict is Health.UNTESTED and kind.is_fault:
-        kind = Kind.UNTESTED
-    metric = None if charge.metric == "value" else charge.metric
-    return Objection(kind, message, charge.benchmark, metric, node, charge.device)
+def _objection(node: str, reason: NodeReason) -> Objection:
+    kind = _KINDS[reason.kind]
+    message = reason.message or "has no result"
+    if kind is ObjectionKind.SLOW:
+        message = _slowness(reason)
+        kind = kind if reason.verdict is Health.BAD else ObjectionKind.UNDECIDED
+    elif reason.verdict is Health.UNTESTED and kind.is_fault:
+        kind = ObjectionKind.UNTESTED
+    metric = None if reason.metric == "value" else reason.metric
+    return Objection(kind, message, reason.benchmark, metric, node, reason.device)
 
 
-def _slowness(charge: Charge) -> str:
-    if charge.shortfall is None:
-        return charge.message or f"has {number(charge.value)}, where its peers have none"
-    words = f"is {charge.shortfall:.0%} short of its peers"
-    if charge.peer:
-        words += f" with {charge.peer}"
-    if charge.verdict is not Health.BAD:
+def _slowness(reason: NodeReason) -> str:
+    if reason.shortfall is None:
+        return reason.message or f"has {number(reason.value)}, where its peers have none"
+    words = f"is {reason.shortfall:.0%} short of its peers"
+    if reason.peer:
+        words += f" with {reason.peer}"
+    if reason.verdict is not Health.BAD:
         words += ", which more repeats or nodes would decide"
     return words

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from benchbase.analysis.conditions import GpuCondition, with_faults
-from benchbase.analysis.fleet.evidence import Charge, Ground, Incident
+from benchbase.analysis.fleet.evidence import Incident, NodeReason, ReasonKind
 from benchbase.core.machine import Machine
 from benchbase.core.text import counted
 from benchbase.core.verdicts import Health
@@ -36,8 +36,8 @@ def odd_hardware(machines: Mapping[str, Machine]) -> Iterator[Incident]:
                 peers = f"{counted(len(most), 'node')} with {usual.describe()}"
                 message = f"has {odd.describe()}, unlike {peers}"
                 is_mild = len(odd.devices) >= len(usual.devices)
-                charge = Charge(health, Ground.HARDWARE, message=message, is_mild=is_mild)
-                yield from (Incident(name, charge) for name in names)
+                reason = NodeReason(health, ReasonKind.HARDWARE, message=message, is_mild=is_mild)
+                yield from (Incident(name, reason) for name in names)
 
 
 def gpu_faults(gpus: Iterable[GpuCondition]) -> Iterator[Incident]:
@@ -45,14 +45,14 @@ def gpu_faults(gpus: Iterable[GpuCondition]) -> Iterator[Incident]:
         for fault in gpu.faults:
             if fault.verdict is Health.GOOD:
                 continue
-            charge = Charge(
+            reason = NodeReason(
                 fault.verdict,
-                Ground.HARDWARE,
+                ReasonKind.HARDWARE,
                 device=gpu.device,
                 message=fault.message,
                 is_mild=True,
             )
-            yield Incident(gpu.host, charge)
+            yield Incident(gpu.host, reason)
 
 
 def _health(odd: Machine, usual: Machine, is_odd: bool) -> Health | None:

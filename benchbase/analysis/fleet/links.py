@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from benchbase.analysis.fleet.evidence import Charge, Ground, Incident
+from benchbase.analysis.fleet.evidence import Incident, NodeReason, ReasonKind
 from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
 from benchbase.core.text import counted
@@ -17,12 +17,12 @@ _GRAVE = 1 / 3
 class Link(Struct, frozen=True):
     nodes: Pair
     verdict: Health
-    reason: Charge
+    reason: NodeReason
 
     @property
-    def charge(self) -> Charge:
+    def as_link_reason(self) -> NodeReason:
         """Return its reason as one that is held against the link, and not against a node."""
-        return replace(self.reason, verdict=self.verdict, kind=Ground.LINK)
+        return replace(self.reason, verdict=self.verdict, kind=ReasonKind.LINK)
 
 
 class Pairings:
@@ -31,7 +31,7 @@ class Pairings:
     `tries` counts the jobs of each pair, and `poor` has what was wrong with some.
     """
 
-    def __init__(self, tries: Mapping[Pair, int], poor: Mapping[Pair, Charge]) -> None:
+    def __init__(self, tries: Mapping[Pair, int], poor: Mapping[Pair, NodeReason]) -> None:
         self._tries = tries
         self._poor = poor
         self._pairs_of: dict[str, list[Pair]] = defaultdict(list)
@@ -78,28 +78,28 @@ class Pairings:
         """
         links = []
         for pair in self._unexplained():
-            charge = self._poor[pair]
-            is_sure = self._tries[pair] > 1 or charge.kind is Ground.MISSED
+            reason = self._poor[pair]
+            is_sure = self._tries[pair] > 1 or reason.kind is ReasonKind.MISSED
             ends_are_sound = all(
                 node in self._sound or len(self._pairs_of[node]) == 1 for node in pair
             )
             links.append(
-                Link(pair, charge.verdict if is_sure and ends_are_sound else Health.SUSPECT, charge)
+                Link(pair, reason.verdict if is_sure and ends_are_sound else Health.SUSPECT, reason)
             )
         return links
 
     def incidents(self) -> Iterator[Incident]:
         for node, pairs in self._guilty.items():
-            charges = [self._poor[pair] for pair in pairs]
-            is_proven = sum(map(_is_grave, charges)) >= _WITNESSES
-            for pair, charge in zip(pairs, charges, strict=True):
+            reasons = [self._poor[pair] for pair in pairs]
+            is_proven = sum(map(_is_grave, reasons)) >= _WITNESSES
+            for pair, reason in zip(pairs, reasons, strict=True):
                 verdict = Health.BAD if is_proven else Health.SUSPECT
-                yield Incident(node, replace(charge, verdict=verdict, peer=_other(pair, node)))
+                yield Incident(node, replace(reason, verdict=verdict, peer=_other(pair, node)))
         for link in self.links():
             for node in link.nodes:
                 fine = sum(pair not in self._poor for pair in self._pairs_of[node])
                 message = f"it did well in {counted(fine, 'other pair')}"
-                of_end = replace(link.reason, verdict=Health.SUSPECT, kind=Ground.LINK)
+                of_end = replace(link.reason, verdict=Health.SUSPECT, kind=ReasonKind.LINK)
                 message = "; ".join(filter(None, [of_end.message, message]))
                 yield Incident(
                     node, replace(of_end, peer=_other(link.nodes, node), message=message)
@@ -151,12 +151,12 @@ def _partner(node: str, strangers: Sequence[str], *, comes_first: bool) -> str |
     return strangers[0] if strangers else None
 
 
-def _is_grave(charge: Charge) -> bool:
+def _is_grave(reason: NodeReason) -> bool:
     """Say whether two such pairs prove a node bad.
 
     A few pairs tell little of chance, but two partners are each other's repeat.
     """
-    return charge.verdict is Health.BAD or (charge.shortfall or 0) > _GRAVE
+    return reason.verdict is Health.BAD or (reason.shortfall or 0) > _GRAVE
 
 
 def _other(pair: Pair, node: str) -> str:

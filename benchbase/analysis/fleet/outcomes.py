@@ -4,7 +4,7 @@ from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.curves import stretch_values
 from benchbase.analysis.expectations import Miss, NodeType, limits_for
 from benchbase.analysis.fleet.circumstances import is_circumstance
-from benchbase.analysis.gate import Device, Kind, Objection
+from benchbase.analysis.gate import DeviceId, Objection, ObjectionKind
 from benchbase.analysis.limits import may_be_skipped
 from benchbase.analysis.metrics import gating_names
 from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
@@ -32,7 +32,7 @@ class Label(Struct, frozen=True):
     identity: str = ""
 
 
-class Shape(Struct, frozen=True):
+class JobShape(Struct, frozen=True):
     """What the values of like jobs stand for."""
 
     hardware: str  # that the job was given, which on Slurm may be part of its node's
@@ -43,12 +43,12 @@ class Shape(Struct, frozen=True):
     metrics: tuple[Label, ...]
 
 
-class Outcome(Struct, frozen=True):
+class JobOutcome(Struct, frozen=True):
     """What became of one job."""
 
     benchmark: str
     node: str
-    device: Device
+    device: DeviceId
     peer: str | None
     status: Status
     has_run: bool  # far enough to say something of the node
@@ -65,7 +65,7 @@ class Outcome(Struct, frozen=True):
         return [self.node, self.peer] if self.peer else [self.node]
 
 
-Shaped = tuple[Outcome, Shape]
+Shaped = tuple[JobOutcome, JobShape]
 
 
 class RunOutcomes(Struct, frozen=True):
@@ -74,8 +74,8 @@ class RunOutcomes(Struct, frozen=True):
     request: Request
     machines: dict[str, Machine]
     words: dict[str, list[str]]  # each benchmark's group and tags
-    shapes: list[Shape]
-    outcomes: list[Outcome]
+    shapes: list[JobShape]
+    outcomes: list[JobOutcome]
     warnings: list[str]
     gpus: list[GpuCondition] = []
     objections: list[Objection] = []  # that its jobs do not show
@@ -83,7 +83,7 @@ class RunOutcomes(Struct, frozen=True):
 
 def outcomes_of(summary: Summary) -> RunOutcomes:
     run = summary.stored
-    shapes: dict[Shape, int] = {}  # each with its position
+    shapes: dict[JobShape, int] = {}  # each with its position
     outcomes = []
     warnings = []
     if run.state is State.RUNNING:
@@ -161,9 +161,9 @@ def _values(job: JobResult, labels: list[Label]) -> dict[Label, float]:
 
 def _shape(
     run: StoredRun, result: BenchmarkResult, job: JobResult, labels: tuple[Label, ...]
-) -> Shape:
+) -> JobShape:
     devices = run.machine_of(job.stored).devices
-    return Shape(
+    return JobShape(
         hardware=(result.stored.hosts or {}).get(job.stored.host) or run.machine.describe(),
         gpu=next((device.name for device in devices if device.index == job.stored.device), ""),
         arguments=repr(result.stored.arguments),
@@ -175,12 +175,12 @@ def _shape(
 
 def _outcome(
     run: StoredRun, result: BenchmarkResult, job: JobResult, shape: int, values: list[float]
-) -> Outcome:
+) -> JobOutcome:
     entry = result.stored.entry
     expectations = entry.expect.values()
     is_skipped = job.status is Status.SKIPPED
     node = NodeType.of(run.machine_of(job.stored)) if expectations or is_skipped else None
-    return Outcome(
+    return JobOutcome(
         benchmark=result.name,
         node=job.stored.host or run.machine.host or run.name,
         device=job.stored.device,
@@ -201,7 +201,7 @@ def _objections(summary: Summary) -> list[Objection]:
     """Return what is wrong with the run, and cannot be laid at the door of one job's node."""
     run = summary.stored
     objections = [
-        Objection(Kind.MISSING, "was given no job", name)
+        Objection(ObjectionKind.MISSING, "was given no job", name)
         for name in run.benchmarks
         if name not in summary.benchmarks
     ]
@@ -209,10 +209,10 @@ def _objections(summary: Summary) -> list[Objection]:
         of_jobs = {f"{job.stored.id} {miss.message}" for job in result.jobs for miss in job.misses}
         others = [missed for missed in result.missed if missed not in of_jobs]
         if others:
-            objections.append(Objection(Kind.MISSED_LIMIT, others[0], name))
+            objections.append(Objection(ObjectionKind.MISSED_LIMIT, others[0], name))
         objections += [unlimited.objection(name) for unlimited in result.unlimited]
     if run.damage:
-        objections.append(Objection(Kind.UNTESTED, f"{run.name} has lost its manifest"))
+        objections.append(Objection(ObjectionKind.UNTESTED, f"{run.name} has lost its manifest"))
     return objections
 
 

@@ -14,17 +14,17 @@ from benchbase.analysis.expectations import (
     miss_of,
 )
 from benchbase.analysis.fleet.evidence import (
-    Charge,
     Column,
     Fleet,
-    Ground,
     Incident,
+    NodeReason,
+    ReasonKind,
     Sample,
     missed,
 )
 from benchbase.analysis.fleet.slowness import speeds
 from benchbase.analysis.fleet.verdicts import Judged
-from benchbase.analysis.gate import Kind, Objection
+from benchbase.analysis.gate import Objection, ObjectionKind
 from benchbase.analysis.peers import LARGE_LOSS, tolerance_for
 from benchbase.core.direction import sign_of, worst_of
 from benchbase.core.errors import BenchError, suggest
@@ -54,7 +54,7 @@ def hold_to(fleet: Fleet, expectations: Expectations, source: str) -> None:
             else:
                 message = f"has a limit in {source}, but was not measured"
                 named = None if metric == "value" else metric
-                fleet.objections.append(Objection(Kind.MISSING, message, benchmark, named))
+                fleet.objections.append(Objection(ObjectionKind.MISSING, message, benchmark, named))
 
 
 def _without_a_result(
@@ -67,14 +67,14 @@ def _without_a_result(
     known |= {
         incident.node
         for incident in fleet.incidents
-        if incident.charge.benchmark == benchmark and incident.charge.verdict is not Health.GOOD
+        if incident.reason.benchmark == benchmark and incident.reason.verdict is not Health.GOOD
     }
     message = f"has a limit in {source}, but no result"
-    charge = Charge(
-        Health.UNTESTED, Ground.NO_RESULT, benchmark, columns[0].metric, message=message
+    reason = NodeReason(
+        Health.UNTESTED, ReasonKind.NO_RESULT, benchmark, columns[0].metric, message=message
     )
     return [
-        Incident(name, charge)
+        Incident(name, reason)
         for name, node in fleet.nodes.items()
         if name not in known and limits_for(expected, node)
     ]
@@ -98,10 +98,14 @@ def _hold_column(fleet: Fleet, column: Column, expected: Expected, source: str) 
         limits = limits_for(expected, fleet.nodes[sample.node])
         if limits is None:
             message = f"is held to no limit, since nothing in {source} fits it"
-            charge = Charge(
-                Health.UNTESTED, Ground.NO_LIMIT, column.benchmark, column.metric, message=message
+            reason = NodeReason(
+                Health.UNTESTED,
+                ReasonKind.NO_LIMIT,
+                column.benchmark,
+                column.metric,
+                message=message,
             )
-            fleet.incidents.append(Incident(sample.node, charge))
+            fleet.incidents.append(Incident(sample.node, reason))
             continue
         fleet.limited.update(filter(None, [sample.node, sample.peer]))
         checked = (

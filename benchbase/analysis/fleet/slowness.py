@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground, Incident, Sample
+from benchbase.analysis.fleet.evidence import Column, Incident, NodeReason, ReasonKind, Sample
 from benchbase.analysis.peers import LARGE_LOSS, Shortfall, hold_to_peers
 from benchbase.core.direction import as_speeds, sign_of, worst_of
 from benchbase.core.records import replace
@@ -56,12 +56,12 @@ def standard_of(column: Column, tests: int) -> Standard:
 
 def _slow(column: Column, shortfall: Shortfall, reference: float) -> Incident:
     sample = column.samples[shortfall.position]
-    charge = _charge(column, sample, shortfall.health, sample.level, reference)
+    reason = _reason(column, sample, shortfall.health, sample.level, reference)
     if shortfall.is_erratic:
         worst = worst_of(sample.values, column.better)
         message = f"in the worst of {len(sample.values)} repeats"
-        charge = replace(charge, value=worst, message=message, is_mild=shortfall.is_a_blip)
-    return Incident(sample.node, replace(charge, shortfall=shortfall.share))
+        reason = replace(reason, value=worst, message=message, is_mild=shortfall.is_a_blip)
+    return Incident(sample.node, replace(reason, shortfall=shortfall.share))
 
 
 def _least_bad(column: Column) -> float:
@@ -75,12 +75,12 @@ def _least_bad(column: Column) -> float:
     return _LEAST_BAD_OF_FEW if nodes < _FEW_NODES else LEAST_BAD
 
 
-def _charge(
+def _reason(
     column: Column, sample: Sample, health: Health, value: float, reference: float | None
-) -> Charge:
-    return Charge(
+) -> NodeReason:
+    return NodeReason(
         health,
-        Ground.SLOW,
+        ReasonKind.SLOW,
         benchmark=column.benchmark,
         metric=column.metric,
         device=sample.device,
@@ -96,9 +96,9 @@ def _of_zeros(column: Column, levels: list[float]) -> Standard:
     incidents = []
     for sample, level in zip(column.samples, levels, strict=True):
         if level <= 0:
-            charge = _charge(column, sample, Health.SUSPECT, sample.level, None)
+            reason = _reason(column, sample, Health.SUSPECT, sample.level, None)
             message = "is zero, as on most nodes"
-            incidents.append(Incident(sample.node, replace(charge, message=message)))
+            incidents.append(Incident(sample.node, replace(reason, message=message)))
     return Standard(None, incidents)
 
 
@@ -114,11 +114,11 @@ def _of_mishaps(column: Column) -> Standard:
     incidents = []
     for sample in column.samples:
         if column.is_an_exit_code and any(sample.values):
-            charge = _charge(column, sample, Health.SUSPECT, max(sample.values, key=abs), 0)
-            charge = replace(charge, kind=Ground.FAILED, message="ended with an error")
-            incidents.append(Incident(sample.node, charge))
+            reason = _reason(column, sample, Health.SUSPECT, max(sample.values, key=abs), 0)
+            reason = replace(reason, kind=ReasonKind.FAILED, message="ended with an error")
+            incidents.append(Incident(sample.node, reason))
         elif sample.level > 0:
-            charge = _charge(column, sample, Health.SUSPECT, sample.level, 0)
+            reason = _reason(column, sample, Health.SUSPECT, sample.level, 0)
             is_mild = sample.level < _MANY_MISHAPS
-            incidents.append(Incident(sample.node, replace(charge, is_mild=is_mild)))
+            incidents.append(Incident(sample.node, replace(reason, is_mild=is_mild)))
     return Standard(None, incidents)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Incident
+from benchbase.analysis.fleet.evidence import Column, Fleet, Incident, NodeReason, ReasonKind
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.gate import gate_of_fleet
 from benchbase.analysis.fleet.hardware import gpu_faults, odd_hardware
@@ -22,7 +22,7 @@ from benchbase.planning.pairs import Pair
 class NodeVerdict(Struct, frozen=True):
     verdict: Health
     hardware: str
-    reasons: list[Charge]  # worst first
+    reasons: list[NodeReason]  # worst first
     compared: int  # how many of its results had others to be held to
 
 
@@ -49,7 +49,7 @@ class Judged(Struct, frozen=True):
         return [
             name
             for name, node in self.nodes.items()
-            if all(reason.kind is Ground.NO_LIMIT for reason in node.reasons)
+            if all(reason.kind is ReasonKind.NO_LIMIT for reason in node.reasons)
         ]
 
 
@@ -81,9 +81,9 @@ def judge_fleet(fleet: Fleet, allow_missing: Sequence[str] = ()) -> Judged:
 
 def _excused(incident: Incident, broken: set[tuple[str | None, str]]) -> Incident:
     """Make a node merely untested where it failed a benchmark that is itself broken."""
-    charge = incident.charge
-    if charge.kind is Ground.FAILED and (charge.benchmark, incident.node) in broken:
-        return Incident(incident.node, _untested(charge))
+    reason = incident.reason
+    if reason.kind is ReasonKind.FAILED and (reason.benchmark, incident.node) in broken:
+        return Incident(incident.node, _untested(reason))
     return incident
 
 
@@ -93,22 +93,22 @@ def _verdicts(
     """Return each node's verdict, the worst first."""
     against = defaultdict(list)
     for incident in incidents:
-        against[incident.node].append(incident.charge)
+        against[incident.node].append(incident.reason)
     passed = {node for _, *ends in fleet.passed for node in ends}
     verdicts = {}
     for name, node in fleet.nodes.items():
         if name in passed and name not in fleet.limited and not compared[name]:
             message = "has no peers and no limit, so nothing shows that it is fast enough"
-            against[name].append(Charge(Health.UNTESTED, Ground.NO_LIMIT, message=message))
+            against[name].append(NodeReason(Health.UNTESTED, ReasonKind.NO_LIMIT, message=message))
         reasons = _worth_telling(against[name], has_passed=name in passed)
         health = reasons[0].verdict if reasons else Health.GOOD
         verdicts[name] = NodeVerdict(health, node.hardware, reasons, compared[name])
     return dict(sorted(verdicts.items(), key=lambda item: _order(*item)))
 
 
-def _gravity(charge: Charge) -> tuple[int, float]:
-    is_total = charge.kind in (Ground.FAILED, Ground.HARDWARE)
-    return charge.verdict.rank, -(1 if is_total else charge.shortfall or 0)
+def _gravity(reason: NodeReason) -> tuple[int, float]:
+    is_total = reason.kind in (ReasonKind.FAILED, ReasonKind.HARDWARE)
+    return reason.verdict.rank, -(1 if is_total else reason.shortfall or 0)
 
 
 def _order(name: str, node: NodeVerdict) -> tuple[int, float, list[str]]:
@@ -119,29 +119,29 @@ def _order(name: str, node: NodeVerdict) -> tuple[int, float, list[str]]:
     )
 
 
-def _worth_telling(against: list[Charge], *, has_passed: bool) -> list[Charge]:
+def _worth_telling(against: list[NodeReason], *, has_passed: bool) -> list[NodeReason]:
     """Return the reasons for a node's verdict, the gravest first."""
     misses = {
-        (charge.benchmark, charge.metric, charge.device): charge
-        for charge in against
-        if charge.kind is Ground.MISSED
+        (reason.benchmark, reason.metric, reason.device): reason
+        for reason in against
+        if reason.kind is ReasonKind.MISSED
     }
     reasons = []
-    for charge in against:
-        miss = misses.get((charge.benchmark, charge.metric, charge.device))
-        if charge.kind is Ground.SLOW and miss and miss.verdict.rank <= charge.verdict.rank:
+    for reason in against:
+        miss = misses.get((reason.benchmark, reason.metric, reason.device))
+        if reason.kind is ReasonKind.SLOW and miss and miss.verdict.rank <= reason.verdict.rank:
             continue  # one value that is both slow and outside its limit is one reason
-        if charge.verdict is not Health.GOOD:
-            reasons.append(charge)
+        if reason.verdict is not Health.GOOD:
+            reasons.append(reason)
         elif not has_passed:  # a skip was meant, but nothing else ran
-            reasons.append(_untested(charge))
+            reasons.append(_untested(reason))
     if not reasons and not has_passed:
-        reasons.append(Charge(Health.UNTESTED, Ground.NO_RESULT, message="has no result"))
+        reasons.append(NodeReason(Health.UNTESTED, ReasonKind.NO_RESULT, message="has no result"))
     return sorted(reasons, key=_gravity)
 
 
-def _untested(charge: Charge) -> Charge:
-    return replace(charge, verdict=Health.UNTESTED)
+def _untested(reason: NodeReason) -> NodeReason:
+    return replace(reason, verdict=Health.UNTESTED)
 
 
 def _compared(standards: Iterable[tuple[Column, Standard]]) -> Counter[str]:
@@ -161,10 +161,10 @@ def _broken(fleet: Fleet) -> set[tuple[str | None, str]]:
     works = {(benchmark, fleet.nodes[node].hardware) for benchmark, node, _ in fleet.passed}
     failing = defaultdict(set)
     for incident in fleet.incidents:
-        if incident.charge.kind is not Ground.FAILED:
+        if incident.reason.kind is not ReasonKind.FAILED:
             continue
-        hardware = None if incident.charge.peer else fleet.nodes[incident.node].hardware
-        failing[incident.charge.benchmark, hardware].add(incident.node)
+        hardware = None if incident.reason.peer else fleet.nodes[incident.node].hardware
+        failing[incident.reason.benchmark, hardware].add(incident.node)
     anywhere = {benchmark for benchmark, _ in works}
     return {
         (benchmark, node)
@@ -177,18 +177,18 @@ def _broken(fleet: Fleet) -> set[tuple[str | None, str]]:
 
 def _pairings(fleet: Fleet, incidents: Iterable[Incident]) -> dict[str, Pairings]:
     tries: dict[str, dict[Pair, int]] = defaultdict(dict)
-    poor: dict[str, dict[Pair, Charge]] = defaultdict(dict)
+    poor: dict[str, dict[Pair, NodeReason]] = defaultdict(dict)
     for (benchmark, node, peer), count in fleet.pair_jobs.items():
         tries[benchmark][node, peer] = count
-    for incident in sorted(incidents, key=lambda incident: _gravity(incident.charge)):
-        charge = incident.charge
-        if charge.peer and charge.benchmark:
-            counts = tries[charge.benchmark]
-            pair = (incident.node, charge.peer)
-            if charge.verdict is Health.UNTESTED:
+    for incident in sorted(incidents, key=lambda incident: _gravity(incident.reason)):
+        reason = incident.reason
+        if reason.peer and reason.benchmark:
+            counts = tries[reason.benchmark]
+            pair = (incident.node, reason.peer)
+            if reason.verdict is Health.UNTESTED:
                 counts.pop(pair, None)
             elif pair in counts:
-                poor[charge.benchmark].setdefault(pair, charge)
+                poor[reason.benchmark].setdefault(pair, reason)
     return {benchmark: Pairings(counts, poor[benchmark]) for benchmark, counts in tries.items()}
 
 
@@ -200,16 +200,16 @@ def _with_pairs_blamed(incidents: list[Incident], pairings: dict[str, Pairings])
     judged = {benchmark: pairs.judged() for benchmark, pairs in pairings.items()}
     blamed = [incident for pairs in pairings.values() for incident in pairs.incidents()]
     for incident in incidents:
-        charge = incident.charge
-        told = judged.get(charge.benchmark or "")
+        reason = incident.reason
+        told = judged.get(reason.benchmark or "")
         if told is None:
             blamed.append(incident)
-        elif charge.verdict.rank >= Health.UNTESTED.rank:
-            for node in {incident.node, charge.peer or incident.node} - told:
-                blamed.append(Incident(node, replace(charge, peer=None)))
+        elif reason.verdict.rank >= Health.UNTESTED.rank:
+            for node in {incident.node, reason.peer or incident.node} - told:
+                blamed.append(Incident(node, replace(reason, peer=None)))
                 told.add(node)
     for benchmark, pairs in pairings.items():
         message = "was paired only with bad nodes"
-        charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
-        blamed += [Incident(node, charge) for node in pairs.nodes - judged[benchmark]]
+        reason = NodeReason(Health.UNTESTED, ReasonKind.NO_RESULT, benchmark, message=message)
+        blamed += [Incident(node, reason) for node in pairs.nodes - judged[benchmark]]
     return blamed

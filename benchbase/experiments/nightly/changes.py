@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from benchbase.analysis.change_gate import check_change
 from benchbase.analysis.changes import Change
-from benchbase.analysis.gate import Checklist, Kind, Objection
+from benchbase.analysis.gate import Checklist, Objection, ObjectionKind
 from benchbase.core.records import replace
 from benchbase.core.text import number, percent
 from benchbase.core.verdicts import Reason, Verdict
@@ -51,7 +51,7 @@ def finding_of(
     if within:
         verdict = Trouble.WORSE
     elif doubts:
-        is_lost = any(doubt.kind is Kind.MISSING for doubt in doubts)
+        is_lost = any(doubt.kind is ObjectionKind.MISSING for doubt in doubts)
         verdict = Trouble.LOST if is_lost else Trouble.NOT_JUDGED
     return Finding(
         verdict,

@@ -10,7 +10,7 @@ from benchbase.core.records import Struct, replace
 from benchbase.core.text import last_lines
 from benchbase.core.verdicts import Cause, Verdict, Word
 from benchbase.experiments.diagnosis import Diagnosis
-from benchbase.store.ledger import Outcome, Series, SlowNode, Trouble
+from benchbase.store.ledger import NightOutcome, Series, SlowNode, Trouble
 
 _LOG_LINES = 8
 
@@ -76,7 +76,7 @@ class Night(Struct, frozen=True):
     NEVER_SECRET = ("run", "unchecked", "killed")
 
     run: str | None
-    outcome: Outcome
+    outcome: NightOutcome
     benchmarks: dict[str, Finding] = {}
     problem: str | None = None  # why it was not judged
     unchecked: Sequence[Series] = ()  # open alarms that it could say nothing of
@@ -85,7 +85,7 @@ class Night(Struct, frozen=True):
 
     @property
     def alarm(self) -> bool:
-        return self.outcome is not Outcome.OK
+        return self.outcome is not NightOutcome.OK
 
 
 def with_evidence(finding: Finding, result: BenchmarkResult) -> Finding:

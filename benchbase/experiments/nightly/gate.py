@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from benchbase.analysis.gate import Checklist, Gate, Item, Kind
+from benchbase.analysis.gate import Checklist, Gate, Item, ObjectionKind
 from benchbase.core.verdicts import Verdict
 from benchbase.experiments.nightly.findings import Finding, Unjudged
 from benchbase.store.ledger import Series, Trouble
 
 _KINDS = {
-    Trouble.WORSE: Kind.WORSE,
-    Trouble.FAILED: Kind.FAILED,
-    Trouble.LOST: Kind.MISSING,
-    Trouble.HARDWARE: Kind.HARDWARE,
-    Trouble.NOT_JUDGED: Kind.UNDECIDED,
+    Trouble.WORSE: ObjectionKind.WORSE,
+    Trouble.FAILED: ObjectionKind.FAILED,
+    Trouble.LOST: ObjectionKind.MISSING,
+    Trouble.HARDWARE: ObjectionKind.HARDWARE,
+    Trouble.NOT_JUDGED: ObjectionKind.UNDECIDED,
 }
 _PASSING = (Verdict.SAME, Verdict.BETTER, Verdict.INCONCLUSIVE, Unjudged.NEW)
 
@@ -34,5 +34,5 @@ def gate_of_night(
     for series in unchecked:
         assert series.alarm
         message = f"has an alarm open since {series.alarm.night}: {series.alarm.detail}"
-        checklist.object_to(Item(series.benchmark), Kind.UNTESTED, message)
+        checklist.object_to(Item(series.benchmark), ObjectionKind.UNTESTED, message)
     return checklist.close(if_empty="nothing ran")

@@ -6,7 +6,7 @@ from benchbase.analysis.alignment import aligned
 from benchbase.analysis.changes import Change
 from benchbase.analysis.compare import changes_between, differences, threshold_objections
 from benchbase.analysis.differences import changed_values
-from benchbase.analysis.gate import Kind, Objection
+from benchbase.analysis.gate import Objection, ObjectionKind
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.peers import LARGE_LOSS
 from benchbase.analysis.snapshots import Measured, Snapshot
@@ -23,7 +23,13 @@ from benchbase.store.ledger import Ledger, Series, Trouble
 _LATEST_NIGHTS = 3
 _ALPHA = 0.03  # less than a comparison gets, because a doubtful night is judged twice
 # Of a run's own objections, those that neither a failed status nor a slow node stands for.
-_UNTOLD = (Kind.SKIPPED, Kind.NO_LIMIT, Kind.HARDWARE, Kind.MISSING, Kind.NOT_COMPARABLE)
+_UNTOLD = (
+    ObjectionKind.SKIPPED,
+    ObjectionKind.NO_LIMIT,
+    ObjectionKind.HARDWARE,
+    ObjectionKind.MISSING,
+    ObjectionKind.NOT_COMPARABLE,
+)
 
 
 def judge(run: Snapshot, runs: Runs, ledger: Ledger, min_effect: float) -> dict[str, Finding]:
@@ -96,9 +102,9 @@ def _objections(run: Snapshot, name: str, accepted: Snapshot | None) -> list[Obj
 def _objected_to(finding: Finding, objections: Sequence[Objection]) -> Finding:
     kinds = {objection.kind for objection in objections}
     verdict = Trouble.NOT_JUDGED
-    if Kind.HARDWARE in kinds:
+    if ObjectionKind.HARDWARE in kinds:
         verdict = Trouble.FAILED
-    elif kinds & {Kind.SKIPPED, Kind.MISSING}:
+    elif kinds & {ObjectionKind.SKIPPED, ObjectionKind.MISSING}:
         verdict = Trouble.LOST
     told = (
         " ".join(filter(None, [each.node, each.metric, each.message])) for each in objections[:3]

@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground
+from benchbase.analysis.fleet.evidence import Column, NodeReason, ReasonKind
 from benchbase.analysis.fleet.gate import stops_a_gate
 from benchbase.analysis.fleet.slowness import speeds
-from benchbase.analysis.gate import Device
+from benchbase.analysis.gate import DeviceId
 from benchbase.analysis.peers import LEAST_SUSPECT, fallen_behind
 from benchbase.analysis.snapshots import Measured, Snapshot
 from benchbase.core.direction import loss_in
@@ -20,8 +20,8 @@ from benchbase.store.ledger import Against, Series, SlowNode, Trouble
 from benchbase.store.request import Kind
 
 _NIGHTS, _FEWEST_NIGHTS = 10, 3  # that tell how a node varies
-_SLOW = (Ground.SLOW, Ground.LINK)
-Speeds = dict[tuple[str, Device], list[float]]
+_SLOW = (ReasonKind.SLOW, ReasonKind.LINK)
+Speeds = dict[tuple[str, DeviceId], list[float]]
 
 
 def with_nodes(
@@ -52,7 +52,7 @@ def with_nodes(
     names = dict.fromkeys(one.node for one in slow)
     doubted = [
         node
-        for node, own in tonight.charges.items()
+        for node, own in tonight.node_reasons.items()
         if node not in names and any(c.kind in _SLOW for c in own)
     ]
     finding = replace(finding, nodes=slow, lagging_nodes=doubted)
@@ -123,25 +123,25 @@ def as_nights_see_it(run: Snapshot) -> Snapshot:
 
 
 def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[SlowNode]:
-    for node, charges in tonight.charges.items():
-        then = accepted.charges.get(node, ()) if accepted else ()
+    for node, charges in tonight.node_reasons.items():
+        then = accepted.node_reasons.get(node, ()) if accepted else ()
         for one in charges:
             is_slow = one.kind in _SLOW and stops_a_gate(one)
             if is_slow and not any(_excuses(earlier, one) for earlier in then):
                 figures = (one.value, one.reference, one.units, Against.PEERS, one.peer)
                 yield SlowNode(
-                    node, one.metric or "value", one.device, *figures, one.kind is Ground.LINK
+                    node, one.metric or "value", one.device, *figures, one.kind is ReasonKind.LINK
                 )
 
 
-def _excuses(accepted: Charge, now: Charge) -> bool:
+def _excuses(accepted: NodeReason, now: NodeReason) -> bool:
     """Only down to its own level."""
     is_same = (accepted.kind, accepted.metric, accepted.device) == (
         now.kind,
         now.metric,
         now.device,
     )
-    is_same = is_same and (now.kind is not Ground.LINK or accepted.peer == now.peer)
+    is_same = is_same and (now.kind is not ReasonKind.LINK or accepted.peer == now.peer)
     return is_same and (now.shortfall or 0) <= (accepted.shortfall or 0) + LEAST_SUSPECT
 
 
@@ -179,7 +179,7 @@ def _speeds(measured: Measured, like: Column) -> Speeds:
     return {place: own for column in alike for place, own in _by_place(column).items()}
 
 
-def _usual(nights: Sequence[Speeds], place: tuple[str, Device]) -> float:
+def _usual(nights: Sequence[Speeds], place: tuple[str, DeviceId]) -> float:
     levels = [statistics.median(night[place]) for night in nights if place in night]
     return statistics.median(levels) if levels else 0
 
@@ -224,7 +224,7 @@ def _against_own_nights(
             )
 
 
-def _relative(night: Speeds, usual: dict[tuple[str, Device], float]) -> list[list[float]]:
+def _relative(night: Speeds, usual: dict[tuple[str, DeviceId], float]) -> list[list[float]]:
     ratios = [[v / level for v in night[place]] for place, level in usual.items() if place in night]
     common = statistics.median_high(map(statistics.median, ratios)) if ratios else 1
     return [[ratio / (common or 1) for ratio in own] for own in ratios]

@@ -12,7 +12,7 @@ from benchbase.core.secrets import Secrets
 from benchbase.core.verdicts import Verdict
 from benchbase.experiments.nightly.findings import Finding, Night, Unjudged
 from benchbase.store import documents
-from benchbase.store.ledger import Ledger, Outcome, Trouble
+from benchbase.store.ledger import Ledger, NightOutcome, Trouble
 
 RECORD = "findings.json"
 _VERDICTS = {str(word): word for kind in (Verdict, Unjudged, Trouble) for word in kind}
@@ -23,7 +23,7 @@ class _StoredFinding(Finding, frozen=True):
 
 
 class _Stored(Struct):
-    outcome: Outcome
+    outcome: NightOutcome
     benchmarks: dict[str, _StoredFinding]
 
 
@@ -33,12 +33,12 @@ class _Verdict(Struct):
 
 
 class _Verdicts(Struct):
-    outcome: Outcome
+    outcome: NightOutcome
     benchmarks: dict[str, _Verdict]
 
 
 class NightInBrief(NamedTuple):
-    outcome: Outcome
+    outcome: NightOutcome
     alarms: dict[str, str | None]  # by benchmark, with its last good night
 
 

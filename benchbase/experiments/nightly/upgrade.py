@@ -9,7 +9,7 @@ from benchbase.experiments.nightly.findings import Finding
 from benchbase.experiments.nightly.judge import judge
 from benchbase.experiments.nightly.series import Runs
 from benchbase.experiments.nightly.settling import Settled, after_recheck
-from benchbase.store.ledger import Attempt, Ledger, Outcome
+from benchbase.store.ledger import Attempt, Ledger, NightOutcome
 from benchbase.store.request import Kind
 from benchbase.store.upgrade import FirstLedger
 
@@ -21,7 +21,10 @@ def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
     rechecks = {run.request.rechecks: run for run in runs.values() if run.request.rechecks}
     for run in runs.values():
         if run.request.kind is Kind.NIGHT:
-            night, outcome = replace(run, user=run.user or owner_of(run.path)), Outcome.INTERRUPTED
+            night, outcome = (
+                replace(run, user=run.user or owner_of(run.path)),
+                NightOutcome.INTERRUPTED,
+            )
             if run.complete:
                 listed = first.alarms.get(run.name, [])
                 outcome = _replay(ledger, night, rechecks.get(run.name), listed, runs)
@@ -34,13 +37,13 @@ def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
 
 def _replay(
     ledger: Ledger, night: Snapshot, recheck: Snapshot | None, listed: list[str], runs: Runs
-) -> Outcome:
+) -> NightOutcome:
     """Only what was in doubt is judged again, with what has had an alarm open since."""
     suspects = {*listed, *(recheck.benchmarks if recheck else ())}
     doubted = suspects | {one.benchmark for one in ledger.series if one.alarm}
     found = judge(night, runs, ledger, _MIN_EFFECT) if doubted else {}
     again = judge(recheck, runs, ledger, _MIN_EFFECT) if recheck else {}
-    outcome = Outcome.OK
+    outcome = NightOutcome.OK
     for name, measured in night.benchmarks.items():
         one = Settled(found[name] if name in doubted else Finding(Verdict.SAME, ""), night)
         if recheck and name in again:
@@ -49,5 +52,5 @@ def _replay(
             one = Settled(replace(one.finding, suspect=True), night)
         if name in doubted or measured.status is Status.OK:
             rules.record(ledger, night, one.run, name, one.finding, runs)
-        outcome = Outcome.ALARM if one.finding.is_alarm else outcome
+        outcome = NightOutcome.ALARM if one.finding.is_alarm else outcome
     return outcome

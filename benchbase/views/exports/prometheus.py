@@ -10,7 +10,7 @@ from benchbase.analysis.results import Summary
 from benchbase.analysis.status import BaseStatus
 from benchbase.core.text import printable
 from benchbase.core.verdicts import Health, Status
-from benchbase.store.ledger import Ledger, Outcome
+from benchbase.store.ledger import Ledger, NightOutcome
 
 if TYPE_CHECKING:
     from benchbase.analysis.fleet.verdicts import Judged
@@ -128,11 +128,11 @@ def nodes_metrics(judged: "Judged") -> str:
 
 
 def _add_nightly(
-    gauges: _Gauges, outcome: Outcome, ledger: Ledger, alarms: dict[str, bool]
+    gauges: _Gauges, outcome: NightOutcome, ledger: Ledger, alarms: dict[str, bool]
 ) -> None:
-    is_quiet = outcome in (Outcome.OK, Outcome.RUNNING) and not any(alarms.values())
+    is_quiet = outcome in (NightOutcome.OK, NightOutcome.RUNNING) and not any(alarms.values())
     gauges.set("nightly_alarm", not is_quiet)
-    for each in Outcome:
+    for each in NightOutcome:
         gauges.set("nightly_outcome", each is outcome, outcome=each)
     for name, is_open in alarms.items():
         gauges.set("nightly_open_alarm", is_open, benchmark=name)

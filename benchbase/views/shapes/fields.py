@@ -12,7 +12,7 @@ PUBLIC_FIELDS = {
     "analysis.conditions:Fault": "verdict message",
     "analysis.conditions:GpuCondition": "host device name before after faults",
     "analysis.expectations:Miss": "metric value limit reference units message",
-    "analysis.fleet.evidence:Charge": (
+    "analysis.fleet.evidence:NodeReason": (
         "verdict kind benchmark metric device peer value reference units shortfall message is_mild"
     ),
     "analysis.fleet.links:Link": "nodes verdict reason",
@@ -29,7 +29,7 @@ PUBLIC_FIELDS = {
     "analysis.profiles:Shift": "unit functions operators",
     "analysis.results:Estimate": "value ci units better",
     "analysis.results:Laggard": ("name value shortfall node device verdict metric"),
-    "analysis.scaling:Scaling": "units same_arguments steps",
+    "analysis.scaling:ScalingResult": "units same_arguments steps",
     "analysis.scaling:ScalingStep": ("benchmark nodes ranks value speedup ci efficiency"),
     "api.doctor:Check": "check status detail",
     "core.machine:Condition": (

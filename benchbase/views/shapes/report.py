@@ -8,7 +8,7 @@ from benchbase.analysis.conditions import GpuCondition
 from benchbase.analysis.expectations import Miss
 from benchbase.analysis.gate import Gate
 from benchbase.analysis.results import BenchmarkResult, Estimate, JobResult, Laggard, Summary
-from benchbase.analysis.scaling import Scaling, scalings
+from benchbase.analysis.scaling import ScalingResult, scalings
 from benchbase.core.machine import Machine
 from benchbase.core.text import number
 from benchbase.core.verdicts import Cause, Reason, Status
@@ -77,7 +77,7 @@ class Report(TopShape, frozen=True):
     machine: Machine
     gpus: list[GpuCondition]
     benchmarks: dict[str, BenchmarkReport]
-    scaling: dict[str, Scaling]
+    scaling: dict[str, ScalingResult]
     warnings: list[str]
     gate: Gate
     _summary: Summary
