@@ -19,7 +19,7 @@ class PreparedData:
     """One benchmark's files, set against the records of all that share a folder with it."""
 
     def __init__(self, dirs: Dirs, benchmark: str, data_folders: Iterable[Path] = ()) -> None:
-        """Benchmarks with other `data_folders` may still share its cache or its build."""
+        """Look also in `data_folders`, whose benchmarks may share its cache or its build."""
         self._dirs = dirs
         self._benchmark = benchmark
         self._data_folders = data_folders
