@@ -63,7 +63,7 @@ def _stored_rows(context: Context, options: RunOptions, modelling: ModelOptions)
     runs = summaries(context, modelling.subjects, [modelling.runs] if modelling.runs else [])
     batches = [path for run in runs for path in sorted(run.stored.path.glob("batches/*"))]
     results = data.results_of([*runs, *map(summarize, batches)])
-    words = {result.name: [result.stored.entry.get("name", result.name)] for _, result in results}
+    words = {result.name: [result.stored.entry.name_or(result.name)] for _, result in results}
     names = Names(words, "benchmark of these runs")
     unwanted = list(filter(names.matching, names.patterns(options.exclude or ())))
     kept = set(names.chosen(options.select or (), unwanted))

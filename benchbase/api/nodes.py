@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchbase.analysis.fleet.evidence import Ground
+from benchbase.analysis.fleet.evidence import ReasonKind
 from benchbase.analysis.fleet.from_tables import NODE, fleet_of_tables
 from benchbase.analysis.fleet.gate import stops_a_gate
 from benchbase.analysis.fleet.references import hold_to
@@ -23,7 +23,7 @@ from benchbase.store.request import Request, RunOptions
 _PARTNERS = 2
 _LINK_TESTS = 2  # a single one proves nothing
 # What never ran is for --resume, and a link is tested as a pair.
-_NOT_FOR_A_RETEST = (Ground.NO_RESULT, Ground.NO_LIMIT, Ground.LINK)
+_NOT_FOR_A_RETEST = (ReasonKind.NO_RESULT, ReasonKind.NO_LIMIT, ReasonKind.LINK)
 
 
 def judge_nodes(
@@ -74,7 +74,7 @@ def retest_request(context: Context, options: RunOptions, run_name: str) -> Requ
         raise BenchError(f"{run.name} did not test nodes one by one. Run it with --each-node.")
     if options.override is None and any(MASK in text for text in run.request.override):
         raise BenchError("Its overrides held a secret, which is never stored. Give them again.")
-    links = [link for link in judged.links if stops_a_gate(link.charge)]
+    links = [link for link in judged.links if stops_a_gate(link.as_link_reason)]
     nodes, blamed = [], set()
     for name, node in judged.nodes.items():
         for fault in node.reasons:

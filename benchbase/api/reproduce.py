@@ -76,7 +76,7 @@ def reproduce(
     old, new = (load_snapshot(run.path, base.cache) for run in (original, again))
     for name in names:  # they are the same, but for the scratch folders that it was rebuilt in
         old_context, new_context = old.benchmarks[name].context, new.benchmarks[name].context
-        new_context["settings"] = old_context["settings"]
-        new_context["code"]["commit"] = old_context["code"]["commit"]
+        new_context.settings = old_context.settings
+        new_context.code = replace(new_context.code, commit=old_context.code.commit)
     old = replace(old, benchmarks={name: old.benchmarks[name] for name in names})
     return Reproduction(names, not_restored, compare_with_first([old, new], [], min_effect)[0])

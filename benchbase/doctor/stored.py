@@ -11,9 +11,9 @@ from benchbase.doctor.check import Check
 from benchbase.experiments.diagnosis import load_search
 from benchbase.store.base import Base, Context
 from benchbase.store.code import check_code
-from benchbase.store.ledger import open_ledger
 from benchbase.store.reader import list_runs
 from benchbase.store.tuned import TunedStore
+from benchbase.store.upgrade import open_ledger
 from benchbase.tuning.parameters import load_record
 
 _READERS = {"tuning.json": load_record, "bisect.json": load_search, "code/*.zip": check_code}

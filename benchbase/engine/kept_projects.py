@@ -8,14 +8,14 @@ from benchbase.envs import projects, venv
 from benchbase.envs.environment import Environment
 from benchbase.envs.repository import commit_of
 from benchbase.store.code import keep_code
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 
 ITSELF = "benchbase"  # which is in the current environment, and which no benchmark runs
 
 
 def keep_projects(
     workspace: Workspace, environment: Environment, sources: Mapping[str, str], run: Path
-) -> dict[str, Code]:
+) -> dict[str, CodeRecord]:
     """Keep the projects whose files are known to be what is installed, and return their records.
 
     A wheel gets a record, but is not kept.
@@ -34,5 +34,5 @@ def keep_projects(
         if path.is_dir():
             keep_code(run, key, path, projects.files_to_keep(path), workspace.secrets)
             commit = commit_of(path, workspace.base.root)
-        records[name] = Code(key, **commit)
+        records[name] = CodeRecord(key, **commit)
     return records

@@ -15,7 +15,7 @@ from benchbase.experiments.rebuilding import rebuilt
 from benchbase.experiments.recipes import PROSE, Gap, Recipe
 from benchbase.experiments.staging import suite_of
 from benchbase.experiments.variables import with_its_variables
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredBenchmark, StoredRun
 from benchbase.suite.additions import STORED_KEYS
 from benchbase.suite.model import Benchmark
@@ -99,11 +99,11 @@ def _span_of_runs(
 
 
 def _commits_that_differ(old: StoredBenchmark, new: StoredBenchmark) -> list[str]:
-    before, after = old.code or Code(), new.code or Code()
+    before, after = old.code or CodeRecord(), new.code or CodeRecord()
     edited = [
         name for name, _ in before.files.items() ^ after.files.items() if not PROSE.search(name)
     ]
-    projects = [(old.projects.get(name, Code()), code) for name, code in new.projects.items()]
+    projects = [(old.projects.get(name, CodeRecord()), code) for name, code in new.projects.items()]
     changed = [(then, now) for then, now in projects if then.hash != now.hash]
     if edited or not changed:
         changed.append((before, after))

@@ -21,7 +21,7 @@ from benchbase.envs.requirements import ARCHIVES
 from benchbase.envs.unused_locks import Unused
 from benchbase.experiments.kept_sources import restored_code, restored_project
 from benchbase.planning.launch import stored_entry
-from benchbase.store.manifest import Code
+from benchbase.store.manifest import CodeRecord
 from benchbase.store.runs import StoredRun
 from benchbase.suite.additions import STORED_KEYS
 from benchbase.suite.model import Benchmark
@@ -153,7 +153,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
     stored = run.benchmarks[name]
     if not stored.code or not stored.code.hash:
         raise BenchError(f"{run.name} does not record the code and packages of {name}.")
-    settings, slurm, lacking = _settings(stored.entry), stored.entry.get("slurm", {}), []
+    settings, slurm, lacking = _settings(stored.entry), stored.entry.slurm, []
     if stored.modules:  # a bare name is whatever the site's default is today
         versions = {name: f"{name}/{version}" for name, version in stored.modules.items()}
         exact = (versions.get(name, name).removesuffix("/loaded") for name in settings["modules"])
@@ -164,7 +164,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
     if masked := [key for key, value in settings.items() if MASK in str(value)]:
         text = f"a secret in its {' and '.join(masked)}, since none is ever stored"
         lacking.append(Gap(Missing.SECRET, text))
-    if not stored.entry.get("definition"):
+    if not stored.entry.definition:
         program = Gap(Missing.PROGRAM, "the program that its command names, and what that loads")
         return Recipe(name, settings, None, slurm=slurm), [*lacking, program]
     folder, missing = restored_code(run, name, scratch)
@@ -188,7 +188,7 @@ def from_run(run: StoredRun, name: str, scratch: Path) -> tuple[Recipe, list[Gap
             continue
         packages[package] += f" @ {_without_password(address)}"
         if path and not (
-            path.exists() and digest_of(path) == stored.projects.get(package, Code()).hash
+            path.exists() and digest_of(path) == stored.projects.get(package, CodeRecord()).hash
         ):
             lacking.append(
                 Gap(Missing.LOCAL_PACKAGE, f"{package} as it was then: it came from {address}")

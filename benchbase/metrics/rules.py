@@ -25,7 +25,7 @@ from benchbase.metrics.units import converted, parse_unit
 from benchbase.metrics.values import rule_nature
 from benchbase.metrics.warmup import find_warmup, warmup_of_rule
 from benchbase.stats.percentiles import percentile
-from benchbase.stats.series import Series
+from benchbase.stats.series import BucketSeries
 from benchbase.suite.model import MetricRule
 from benchbase.suite.programs import ReaderSettings
 
@@ -204,7 +204,7 @@ def _without_warmup(
 
 
 def _warmup_of(
-    name: str, rule: MetricRule, series: Series, tally: Tally, *, units: str, line: str = ""
+    name: str, rule: MetricRule, series: BucketSeries, tally: Tally, *, units: str, line: str = ""
 ) -> int:
     label = " ".join(filter(None, [name, rule.key, rule.given, units, line]))
     ranks = tally.start.get("mpi", {}).get("ranks", 1)
@@ -212,8 +212,8 @@ def _warmup_of(
     return warmup_of_rule(series, nature, label, rule.reduce, ranks)
 
 
-def _series_of(values: Iterator[float]) -> Series:
-    series = Series()
+def _series_of(values: Iterator[float]) -> BucketSeries:
+    series = BucketSeries()
     while batch := list(islice(values, _BATCH)):
         series.extend(batch)
     return series
@@ -260,7 +260,9 @@ def _given(name: str, key: str, rule: MetricRule, output: Output) -> RuleResult:
     return result
 
 
-def _reduce(name: str, rule: MetricRule, series: Series, skipped: int, result: RuleResult) -> None:
+def _reduce(
+    name: str, rule: MetricRule, series: BucketSeries, skipped: int, result: RuleResult
+) -> None:
     """Set the result's value. `skipped` buckets are warm-up, which a first value and a sum include."""
     is_rate = rule_nature(name, rule.model_dump(), result.units) == "rate"
     is_negative = min(series.lows) < 0

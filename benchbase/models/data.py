@@ -96,9 +96,9 @@ def rows_of_results(results: Sequence[tuple[str, BenchmarkResult]], target: str 
     places = []
     units = metric = ""
     for hardware, result in results:
-        settings = _options(result.stored.arguments) | result.stored.entry.get("env", {})
+        settings = _options(result.stored.arguments) | result.stored.entry.env
         options = {identifier(name): as_shown(value) for name, value in settings.items()}
-        labels = {"benchmark": result.stored.entry.get("name", result.name), "device": hardware}
+        labels = {"benchmark": result.stored.entry.name_or(result.name), "device": hardware}
         for job in result.jobs:
             if job.status is not Status.OK or job.tally.abandoned:
                 continue

@@ -9,8 +9,9 @@ from benchbase.experiments.nightly.nodes import as_nights_see_it
 from benchbase.experiments.nightly.upgrade import upgraded
 from benchbase.site.pages import BaseContents
 from benchbase.store.base import Context
-from benchbase.store.ledger import Ledger, open_ledger
+from benchbase.store.ledger import Ledger
 from benchbase.store.reader import list_runs
+from benchbase.store.upgrade import open_ledger
 
 
 def read_base(context: Context) -> BaseContents:

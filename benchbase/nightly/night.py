@@ -16,7 +16,7 @@ from benchbase.experiments.nightly import notify
 from benchbase.experiments.nightly.findings import Night
 from benchbase.nightly.steps import Bisect, NightlyOptions, NightResult, NightSteps, write_masked
 from benchbase.store.base import Context
-from benchbase.store.ledger import Outcome
+from benchbase.store.ledger import NightOutcome
 from benchbase.store.locks import Lock
 from benchbase.store.request import Kind, RunOptions
 from benchbase.views.nightly import night_message
@@ -38,7 +38,7 @@ def run_night(
 
     Opening the base and checking the inputs happen in here, so that their failures are told too.
     """
-    result = NightResult(Night(None, Outcome.RUNNING))
+    result = NightResult(Night(None, NightOutcome.RUNNING))
     steps = None
     with ExitStack() as held:
         try:
@@ -89,14 +89,16 @@ def _unjudged(night: Night, error: BaseException) -> Night:
     """Return the night as one that the error kept from being judged."""
     if isinstance(error, interrupts.Interrupted):
         problem = f"was interrupted by {error}"
-        return replace(night, outcome=Outcome.INTERRUPTED, problem=problem, gate=NOT_CHECKED)
+        return replace(night, outcome=NightOutcome.INTERRUPTED, problem=problem, gate=NOT_CHECKED)
     if isinstance(error, OSError):
         why = explained(error)
     elif isinstance(error, BenchError):
         why = str(error)
     else:
         why = f"it crashed with {type(error).__name__}: {error}"
-    return replace(night, outcome=Outcome.ERROR, problem=f"could not run: {why}", gate=NOT_CHECKED)
+    return replace(
+        night, outcome=NightOutcome.ERROR, problem=f"could not run: {why}", gate=NOT_CHECKED
+    )
 
 
 def _notify(result: NightResult, recipient: str, progress: Progress, secrets: Secrets) -> bool:

@@ -26,7 +26,7 @@ from benchbase.experiments.nightly.settling import settle
 from benchbase.nightly.contents import dashboard_may_fail, read_base
 from benchbase.site.pages import BaseContents, Site
 from benchbase.store.base import Context
-from benchbase.store.ledger import Alarm, Attempt, Ledger, Outcome, Trouble
+from benchbase.store.ledger import Alarm, Attempt, Ledger, NightOutcome, Trouble
 from benchbase.store.reader import (
     is_run,
 )
@@ -147,7 +147,7 @@ class NightSteps:
             gate = gate_of_night(list(self._summary.stored.benchmarks), findings, unchecked)
             self._result.night = replace(
                 self._result.night,
-                outcome=Outcome.OK if gate.passed else Outcome.ALARM,
+                outcome=NightOutcome.OK if gate.passed else NightOutcome.ALARM,
                 benchmarks=findings,
                 unchecked=unchecked,
                 gate=gate,
@@ -157,11 +157,11 @@ class NightSteps:
     def _mask_earlier_workloads(self, ledger: Ledger) -> None:
         """Mask secrets that older ledgers hold in arguments, so that they do not pass for a change."""
         results = [result for run in self._runs.values() for result in run.benchmarks.values()]
-        workloads = [result.workload for result in results]
-        workloads += [watched.workload for watched in ledger.series]
+        argument_lists = [result.workload.arguments for result in results]
+        argument_lists += [watched.workload["arguments"] for watched in ledger.series]
         hide = cache(self._context.secrets.hide)
-        for workload in workloads:
-            workload["arguments"] = list(hide(tuple(workload["arguments"])))
+        for arguments in argument_lists:
+            arguments[:] = hide(tuple(arguments))
 
     def _record_the_end(self, ledger: Ledger) -> None:
         night = self._result.night

@@ -8,18 +8,18 @@ import msgspec
 
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import Struct
-from benchbase.core.secrets import MASK
+from benchbase.core.stored_entry import VARIANT
 from benchbase.core.users import current_user
 from benchbase.core.verdicts import JobVerdict, Word
 from benchbase.core.version import VERSION
-from benchbase.store import documents
+from benchbase.store import documents, upgrade
 from benchbase.store.request import Request
 
 MANIFEST = documents.MANIFEST
 LOCK = ".lock"
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 # The keys of a suite entry that say what and where it is. They are never masked.
-IDENTITY = {"name", "tag", "tags", "group", "install_group", "install_variant", "@variant"}
+IDENTITY = {"name", "tag", "tags", "group", "install_group", "install_variant", VARIANT}
 IDENTITY |= {"definition", "libraries", "main", "dirs", "plan"}
 # Version 0.1.0 left each of these out of a stored plan where it had this value.
 _IMPLIED_BY_A_PLAN = {"rounds": 3, "gpus": True, "numa": False}
@@ -33,7 +33,7 @@ class State(Word):
     UNKNOWN = "unknown"  # it has no manifest
 
 
-class Code(Struct):
+class CodeRecord(Struct):
     hash: str | None = None
     files: dict[str, str] = {}  # each one's digest
     commit: str | None = None
@@ -55,7 +55,10 @@ class Outside(Struct):
     built: dict[str, str] = {}  # the build's programs, by what they were built from
 
     def contradicts(self, other: "Outside") -> bool:
-        """What was built does not count, since some compilers never make the same file twice."""
+        """Say whether a program or an input of the build differs between the two.
+
+        What was built does not count, since some compilers never make the same file twice.
+        """
         mine, theirs = self.programs | self.build_inputs, other.programs | other.build_inputs
         return any(theirs.get(name, version) != version for name, version in mine.items())
 
@@ -83,12 +86,12 @@ class BenchmarkRecord(Struct):
     index_options: list[str] = []
     sources: dict[str, str] = {}  # of packages not from an index
     builds: dict[str, str] = {}  # digests of those packages' files
-    projects: dict[str, Code] = {}  # those of them that came from a path
+    projects: dict[str, CodeRecord] = {}  # those of them that came from a path
     environment: str | None = None
-    code: Code | None = None  # None until a job starts
+    code: CodeRecord | None = None  # None until a job starts
     notes: list[str] = []
     hosts: dict[str, str] | None = None  # on Slurm: the hardware that each node gave it
-    outside: Outside | None = None  # None until a job starts, and in runs of the first release
+    outside: Outside | None = None  # None until a job starts, or if it was not recorded
     prepared: str | None = None  # a fingerprint of what its preparation made
 
     def __post_init__(self) -> None:
@@ -110,7 +113,7 @@ class JobRecord(JobVerdict, kw_only=True):
 
     @property
     def trial(self) -> tuple[str, str | None, int | None, int]:
-        """Equal for those of a benchmark's jobs that ran together."""
+        """A key that is equal for those of a benchmark's jobs that ran together."""
         return self.host, self.peer, self.round, self.repeat
 
 
@@ -135,7 +138,7 @@ class Part(Struct):
 
     @property
     def nodes(self) -> list[str]:
-        """Those that it tests, with --each-node."""
+        """The nodes that it tests, with --each-node."""
         return list(filter(None, [self.node, self.peer]))
 
     @property
@@ -144,7 +147,7 @@ class Part(Struct):
         return f"{self.node}+{self.peer}.r{self.round}" if self.peer else self.node
 
     def prefix(self, label: str) -> str:
-        """Of the ids of that benchmark's jobs."""
+        """Return how the ids of that benchmark's jobs in this part begin."""
         return f"{label}.{self.place}" if self.place else label
 
     @property
@@ -180,7 +183,7 @@ class Manifest(Struct, kw_only=True):
 
     @property
     def parts(self) -> dict[str, Part]:
-        return held.parts if (held := self.slurm or self.ssh) else {}
+        return remote.parts if (remote := self.slurm or self.ssh) else {}
 
 
 class _Limits(Struct):
@@ -213,7 +216,6 @@ class _Entry(Struct):
 
 
 def new_manifest(name: str, request: Request, machine: Machine) -> Manifest:
-    empty: Any = {"benchmarks": {}, "environments": {}, "jobs": {}}
     return Manifest(
         run=name,
         state=State.RUNNING,
@@ -221,23 +223,29 @@ def new_manifest(name: str, request: Request, machine: Machine) -> Manifest:
         user=current_user(),
         request=request,
         machine=machine,
-        **empty,
+        benchmarks={},
+        environments={},
+        jobs={},
     )
 
 
 def load_manifest(path: Path) -> Manifest:
     remedy = "Restore it from a copy, or remove the run."
     manifest = documents.load(path, Manifest, remedy)
+    for job_id, job in manifest.jobs.items():
+        job.benchmark = upgrade.benchmark_of_job(job_id, job.benchmark, manifest.benchmarks)
     try:
-        msgspec.convert([one.entry for one in manifest.benchmarks.values()], list[_Entry])
-        for name, job in manifest.jobs.items():
-            if MASK in job.benchmark:  # the first release masked a name that was also a password
-                owners = (owner for owner in manifest.benchmarks if name.startswith(f"{owner}."))
-                job.benchmark = max(owners, key=len, default=job.benchmark)
-        named = [job.benchmark for job in manifest.jobs.values()]
-        named += [name for part in manifest.parts.values() for name in part.benchmarks]
-        if unknown := set(named) - manifest.benchmarks.keys():
-            raise ValueError(f"it has no benchmark '{unknown.pop()}'")
+        _check(manifest)
     except (ValueError, msgspec.ValidationError) as error:
         raise documents.Damaged(f"{path} is damaged ({error}). {remedy}") from None
     return manifest
+
+
+def _check(manifest: Manifest) -> None:
+    """Raise an error if an entry is malformed, or if a job or a part has an unknown benchmark."""
+    msgspec.convert([record.entry for record in manifest.benchmarks.values()], list[_Entry])
+    named = {job.benchmark for job in manifest.jobs.values()}
+    for part in manifest.parts.values():
+        named.update(part.benchmarks)
+    if unknown := named - manifest.benchmarks.keys():
+        raise ValueError(f"it has no benchmark '{unknown.pop()}'")

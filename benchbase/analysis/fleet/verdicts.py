@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Fleet, Ground, Incident
+from benchbase.analysis.fleet.evidence import Column, Fleet, Incident, NodeReason, ReasonKind
 from benchbase.analysis.fleet.from_runs import fleet_of_runs
 from benchbase.analysis.fleet.gate import gate_of_fleet
 from benchbase.analysis.fleet.hardware import gpu_faults, odd_hardware
@@ -22,7 +22,7 @@ from benchbase.planning.pairs import Pair
 class NodeVerdict(Struct, frozen=True):
     verdict: Health
     hardware: str
-    reasons: list[Charge]  # worst first
+    reasons: list[NodeReason]  # worst first
     compared: int  # how many of its results had others to be held to
 
 
@@ -49,7 +49,7 @@ class Judged(Struct, frozen=True):
         return [
             name
             for name, node in self.nodes.items()
-            if all(reason.kind is Ground.NO_LIMIT for reason in node.reasons)
+            if all(reason.kind is ReasonKind.NO_LIMIT for reason in node.reasons)
         ]
 
 
@@ -60,39 +60,55 @@ def judge_run(summary: Summary) -> Judged:
 def judge_fleet(fleet: Fleet, allow_missing: Sequence[str] = ()) -> Judged:
     tests = fleet.tests_of_a_node
     standards = [(column, standard_of(column, tests)) for column in fleet.columns]
-    incidents = [one for _, standard in standards for one in standard.slow]
     broken = _broken(fleet)
-    for one in fleet.incidents:
-        is_excused = one.charge.kind is Ground.FAILED and (one.charge.benchmark, one.node) in broken
-        incidents.append(replace(one, charge=_untested(one.charge)) if is_excused else one)
+    incidents = [incident for _, standard in standards for incident in standard.slow]
+    incidents += (_excused(incident, broken) for incident in fleet.incidents)
     incidents += odd_hardware(fleet.machines)
     incidents += gpu_faults(fleet.gpus.values())
     pairings = _pairings(fleet, incidents)
-    incidents = _with_pairs_blamed(incidents, pairings)
-    charges = defaultdict(list)
-    for one in incidents:
-        charges[one.node].append(one.charge)
-    compared = _compared(standards)
-    passed = {node for _, *ends in fleet.passed for node in ends}
-    for name in fleet.nodes:
-        if name in passed and name not in fleet.limited and not compared[name]:
-            message = "has no peers and no limit, so nothing shows that it is fast enough"
-            charges[name].append(Charge(Health.UNTESTED, Ground.NO_LIMIT, message=message))
-    nodes = {
-        name: _verdict(charges[name], node.hardware, name in passed, compared[name])
-        for name, node in fleet.nodes.items()
-    }
-    ordered = dict(sorted(nodes.items(), key=lambda item: _order(*item)))
-    links = [link for own in pairings.values() for link in own.links()]
-    names = sorted({str(benchmark) for benchmark, _ in broken})
-    warnings = list(dict.fromkeys(remarks(fleet, standards, names)))
-    judged = Judged(fleet, ordered, links, standards, pairings, names, warnings)
+    broken_benchmarks = sorted({str(benchmark) for benchmark, _ in broken})
+    judged = Judged(
+        fleet=fleet,
+        nodes=_verdicts(fleet, _with_pairs_blamed(incidents, pairings), _compared(standards)),
+        links=[link for pairs in pairings.values() for link in pairs.links()],
+        standards=standards,
+        pairings=pairings,
+        broken=broken_benchmarks,
+        warnings=list(dict.fromkeys(remarks(fleet, standards, broken_benchmarks))),
+    )
     return replace(judged, gate=gate_of_fleet(judged, allow_missing))
 
 
-def _gravity(charge: Charge) -> tuple[int, float]:
-    is_total = charge.kind in (Ground.FAILED, Ground.HARDWARE)
-    return charge.verdict.rank, -(1 if is_total else charge.shortfall or 0)
+def _excused(incident: Incident, broken: set[tuple[str | None, str]]) -> Incident:
+    """Make a node merely untested where it failed a benchmark that is itself broken."""
+    reason = incident.reason
+    if reason.kind is ReasonKind.FAILED and (reason.benchmark, incident.node) in broken:
+        return Incident(incident.node, _untested(reason))
+    return incident
+
+
+def _verdicts(
+    fleet: Fleet, incidents: Iterable[Incident], compared: Counter[str]
+) -> dict[str, NodeVerdict]:
+    """Return each node's verdict, the worst first."""
+    against = defaultdict(list)
+    for incident in incidents:
+        against[incident.node].append(incident.reason)
+    passed = {node for _, *ends in fleet.passed for node in ends}
+    verdicts = {}
+    for name, node in fleet.nodes.items():
+        if name in passed and name not in fleet.limited and not compared[name]:
+            message = "has no peers and no limit, so nothing shows that it is fast enough"
+            against[name].append(NodeReason(Health.UNTESTED, ReasonKind.NO_LIMIT, message=message))
+        reasons = _worth_telling(against[name], has_passed=name in passed)
+        health = reasons[0].verdict if reasons else Health.GOOD
+        verdicts[name] = NodeVerdict(health, node.hardware, reasons, compared[name])
+    return dict(sorted(verdicts.items(), key=lambda item: _order(*item)))
+
+
+def _gravity(reason: NodeReason) -> tuple[int, float]:
+    is_total = reason.kind in (ReasonKind.FAILED, ReasonKind.HARDWARE)
+    return reason.verdict.rank, -(1 if is_total else reason.shortfall or 0)
 
 
 def _order(name: str, node: NodeVerdict) -> tuple[int, float, list[str]]:
@@ -103,25 +119,33 @@ def _order(name: str, node: NodeVerdict) -> tuple[int, float, list[str]]:
     )
 
 
-def _verdict(charges: list[Charge], hardware: str, has_passed: bool, compared: int) -> NodeVerdict:
-    missed = {(c.benchmark, c.metric, c.device): c for c in charges if c.kind is Ground.MISSED}
+def _worth_telling(against: list[NodeReason], *, has_passed: bool) -> list[NodeReason]:
+    """Return the reasons for a node's verdict, the gravest first."""
+    misses = {
+        (reason.benchmark, reason.metric, reason.device): reason
+        for reason in against
+        if reason.kind is ReasonKind.MISSED
+    }
     reasons = []
-    for charge in charges:  # one value that is both slow and outside its limit is one reason
-        miss = missed.get((charge.benchmark, charge.metric, charge.device))
-        is_told = charge.kind is Ground.SLOW and miss and miss.verdict.rank <= charge.verdict.rank
-        if not is_told and (charge.verdict is not Health.GOOD or not has_passed):
-            reasons.append(charge if charge.verdict is not Health.GOOD else _untested(charge))
+    for reason in against:
+        miss = misses.get((reason.benchmark, reason.metric, reason.device))
+        if reason.kind is ReasonKind.SLOW and miss and miss.verdict.rank <= reason.verdict.rank:
+            continue  # one value that is both slow and outside its limit is one reason
+        if reason.verdict is not Health.GOOD:
+            reasons.append(reason)
+        elif not has_passed:  # a skip was meant, but nothing else ran
+            reasons.append(_untested(reason))
     if not reasons and not has_passed:
-        reasons.append(Charge(Health.UNTESTED, Ground.NO_RESULT, message="has no result"))
-    reasons.sort(key=_gravity)
-    return NodeVerdict(reasons[0].verdict if reasons else Health.GOOD, hardware, reasons, compared)
+        reasons.append(NodeReason(Health.UNTESTED, ReasonKind.NO_RESULT, message="has no result"))
+    return sorted(reasons, key=_gravity)
 
 
-def _untested(charge: Charge) -> Charge:
-    return replace(charge, verdict=Health.UNTESTED)
+def _untested(reason: NodeReason) -> NodeReason:
+    return replace(reason, verdict=Health.UNTESTED)
 
 
 def _compared(standards: Iterable[tuple[Column, Standard]]) -> Counter[str]:
+    """Count for each node the results that had others to be held to."""
     return Counter(
         node
         for column, standard in standards
@@ -133,12 +157,14 @@ def _compared(standards: Iterable[tuple[Column, Standard]]) -> Counter[str]:
 
 
 def _broken(fleet: Fleet) -> set[tuple[str | None, str]]:
-    """Each benchmark with the nodes whose failures it cannot be trusted in: it passes on none like them."""
+    """Return the benchmarks and nodes whose failures say nothing, as it passes on no like node."""
     works = {(benchmark, fleet.nodes[node].hardware) for benchmark, node, _ in fleet.passed}
     failing = defaultdict(set)
-    for one in (one for one in fleet.incidents if one.charge.kind is Ground.FAILED):
-        hardware = None if one.charge.peer else fleet.nodes[one.node].hardware
-        failing[one.charge.benchmark, hardware].add(one.node)
+    for incident in fleet.incidents:
+        if incident.reason.kind is not ReasonKind.FAILED:
+            continue
+        hardware = None if incident.reason.peer else fleet.nodes[incident.node].hardware
+        failing[incident.reason.benchmark, hardware].add(incident.node)
     anywhere = {benchmark for benchmark, _ in works}
     return {
         (benchmark, node)
@@ -151,34 +177,39 @@ def _broken(fleet: Fleet) -> set[tuple[str | None, str]]:
 
 def _pairings(fleet: Fleet, incidents: Iterable[Incident]) -> dict[str, Pairings]:
     tries: dict[str, dict[Pair, int]] = defaultdict(dict)
-    poor: dict[str, dict[Pair, Charge]] = defaultdict(dict)
+    poor: dict[str, dict[Pair, NodeReason]] = defaultdict(dict)
     for (benchmark, node, peer), count in fleet.pair_jobs.items():
         tries[benchmark][node, peer] = count
-    for one in sorted(incidents, key=lambda one: _gravity(one.charge)):
-        charge = one.charge
-        if charge.peer and charge.benchmark:
-            own, pair = tries[charge.benchmark], (one.node, charge.peer)
-            if charge.verdict is Health.UNTESTED:
-                own.pop(pair, None)
-            elif pair in own:
-                poor[charge.benchmark].setdefault(pair, charge)
-    return {benchmark: Pairings(own, poor[benchmark]) for benchmark, own in tries.items()}
+    for incident in sorted(incidents, key=lambda incident: _gravity(incident.reason)):
+        reason = incident.reason
+        if reason.peer and reason.benchmark:
+            counts = tries[reason.benchmark]
+            pair = (incident.node, reason.peer)
+            if reason.verdict is Health.UNTESTED:
+                counts.pop(pair, None)
+            elif pair in counts:
+                poor[reason.benchmark].setdefault(pair, reason)
+    return {benchmark: Pairings(counts, poor[benchmark]) for benchmark, counts in tries.items()}
 
 
 def _with_pairs_blamed(incidents: list[Incident], pairings: dict[str, Pairings]) -> list[Incident]:
-    """A pair that did not run counts only against an end that has no other result."""
-    judged = {benchmark: own.judged() for benchmark, own in pairings.items()}
-    found = [one for own in pairings.values() for one in own.incidents()]
-    for one in incidents:
-        charge, told = one.charge, judged.get(one.charge.benchmark or "")
+    """Replace the incidents of pairs by those of the nodes that are to blame.
+
+    A pair that did not run counts only against an end that has no other result.
+    """
+    judged = {benchmark: pairs.judged() for benchmark, pairs in pairings.items()}
+    blamed = [incident for pairs in pairings.values() for incident in pairs.incidents()]
+    for incident in incidents:
+        reason = incident.reason
+        told = judged.get(reason.benchmark or "")
         if told is None:
-            found.append(one)
-        elif charge.verdict.rank >= Health.UNTESTED.rank:
-            for node in {one.node, charge.peer or one.node} - told:
-                found.append(Incident(node, replace(charge, peer=None)))
+            blamed.append(incident)
+        elif reason.verdict.rank >= Health.UNTESTED.rank:
+            for node in {incident.node, reason.peer or incident.node} - told:
+                blamed.append(Incident(node, replace(reason, peer=None)))
                 told.add(node)
-    for benchmark, own in pairings.items():
+    for benchmark, pairs in pairings.items():
         message = "was paired only with bad nodes"
-        charge = Charge(Health.UNTESTED, Ground.NO_RESULT, benchmark, message=message)
-        found += [Incident(node, charge) for node in own.nodes - judged[benchmark]]
-    return found
+        reason = NodeReason(Health.UNTESTED, ReasonKind.NO_RESULT, benchmark, message=message)
+        blamed += [Incident(node, reason) for node in pairs.nodes - judged[benchmark]]
+    return blamed

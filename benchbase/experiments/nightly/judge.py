@@ -7,11 +7,11 @@ from benchbase.analysis.alignment import aligned
 from benchbase.analysis.changes import Change
 from benchbase.analysis.compare import changes_between, differences, threshold_objections
 from benchbase.analysis.differences import changed_values
-from benchbase.analysis.gate import Kind, Objection
+from benchbase.analysis.gate import Objection, ObjectionKind
 from benchbase.analysis.metrics import Metric
 from benchbase.analysis.peers import LARGE_LOSS
 from benchbase.analysis.snapshots import Measured, Snapshot
-from benchbase.core.records import replace
+from benchbase.core.records import asdict, replace
 from benchbase.core.text import number
 from benchbase.core.verdicts import Status, Verdict
 from benchbase.experiments.nightly import series as rules
@@ -25,7 +25,13 @@ _LATEST_NIGHTS = 3
 _MOST_TOLD = 3  # of the objections or hosts in a finding's detail
 _ALPHA = 0.03  # less than a comparison gets, because a doubtful night is judged twice
 # Of a run's own objections, those that neither a failed status nor a slow node stands for.
-_UNTOLD = (Kind.SKIPPED, Kind.NO_LIMIT, Kind.HARDWARE, Kind.MISSING, Kind.NOT_COMPARABLE)
+_UNTOLD = (
+    ObjectionKind.SKIPPED,
+    ObjectionKind.NO_LIMIT,
+    ObjectionKind.HARDWARE,
+    ObjectionKind.MISSING,
+    ObjectionKind.NOT_COMPARABLE,
+)
 
 
 class _Comparison(NamedTuple):
@@ -145,9 +151,9 @@ def _objected_to(finding: Finding, objections: Sequence[Objection]) -> Finding:
     """Turn a finding that is no alarm into the alarm that the objections call for."""
     kinds = {objection.kind for objection in objections}
     verdict = Trouble.NOT_JUDGED
-    if Kind.HARDWARE in kinds:
+    if ObjectionKind.HARDWARE in kinds:
         verdict = Trouble.FAILED
-    elif kinds & {Kind.SKIPPED, Kind.MISSING}:
+    elif kinds & {ObjectionKind.SKIPPED, ObjectionKind.MISSING}:
         verdict = Trouble.LOST
     told = (
         " ".join(filter(None, [objection.node, objection.metric, objection.message]))
@@ -178,7 +184,11 @@ def _changed_work(earlier: Snapshot, run: Snapshot, name: str) -> list[str]:
 
     def work_of(side: Snapshot) -> dict[str, Any]:
         measured = side.benchmarks[name]
-        return {"hardware": side.hardware, "jobs": measured.jobs_at_once, **measured.workload}
+        return {
+            "hardware": side.hardware,
+            "jobs": measured.jobs_at_once,
+            **asdict(measured.workload),
+        }
 
     return changed_values(work_of(earlier), work_of(run))
 
@@ -209,7 +219,7 @@ def _reference(
                 if gain > least_gain * abs(median.metric.value):
                     median = rival
         medians[key] = median
-    headline = medians.get(tonight.workload["metric"])
+    headline = medians.get(tonight.workload.metric)
     night = headline.night if headline else recent[-1]
     # What the last good night gated on is required, although tonight has nothing like it.
     last = recent[-1].benchmarks[name]
@@ -240,7 +250,7 @@ def _median_night(
     if len(median.values) < 2:  # the nights themselves are then the launches
         values = [value for metric, _ in alike for value in metric.values]
         median = replace(median, values=values, origins=())
-    return _Median(replace(median, rough=(), gates=False, threshold=None), night)
+    return _Median(replace(median, gates=False, threshold=None), night)
 
 
 def _last_good(ledger: Ledger, run: Snapshot, series: Series, runs: Runs) -> Snapshot | None:

@@ -3,13 +3,13 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from benchbase.analysis.fleet.evidence import Charge, Column, Ground
+from benchbase.analysis.fleet.evidence import Column, NodeReason, ReasonKind
 from benchbase.analysis.fleet.gate import stops_a_gate
 from benchbase.analysis.fleet.slowness import speeds
-from benchbase.analysis.gate import Device
+from benchbase.analysis.gate import DeviceId
 from benchbase.analysis.peers import LEAST_SUSPECT, fallen_behind
-from benchbase.analysis.places import loss_in
 from benchbase.analysis.snapshots import Measured, Snapshot
+from benchbase.core.direction import loss_in
 from benchbase.core.hostlists import fold
 from benchbase.core.records import replace
 from benchbase.core.text import shorten
@@ -22,8 +22,8 @@ from benchbase.store.request import Kind
 # How many nights tell how a node varies.
 _MOST_NIGHTS = 10
 _FEWEST_NIGHTS = 3
-_SLOW = (Ground.SLOW, Ground.LINK)
-_Place = tuple[str, Device]  # a node, and perhaps one of its GPUs
+_SLOW = (ReasonKind.SLOW, ReasonKind.LINK)
+_Place = tuple[str, DeviceId]  # a node, and perhaps one of its GPUs
 _Speeds = dict[_Place, list[float]]
 
 
@@ -86,7 +86,7 @@ def _lagging(tonight: Measured, slow_nodes: Sequence[SlowNode]) -> list[str]:
     in_alarm = {slow.node for slow in slow_nodes}
     return [
         node
-        for node, reasons in tonight.charges.items()
+        for node, reasons in tonight.node_reasons.items()
         if node not in in_alarm and any(reason.kind in _SLOW for reason in reasons)
     ]
 
@@ -157,8 +157,8 @@ def as_nights_see_it(run: Snapshot) -> Snapshot:
 
 def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[SlowNode]:
     """Yield what `bench nodes` would reject as slow, unless it has been accepted."""
-    for node, reasons in tonight.charges.items():
-        accepted_reasons = accepted.charges.get(node, ()) if accepted else ()
+    for node, reasons in tonight.node_reasons.items():
+        accepted_reasons = accepted.node_reasons.get(node, ()) if accepted else ()
         for reason in reasons:
             is_slow = reason.kind in _SLOW and stops_a_gate(reason)
             if is_slow and not any(_excuses(earlier, reason) for earlier in accepted_reasons):
@@ -171,15 +171,15 @@ def _against_peers(tonight: Measured, accepted: Measured | None) -> Iterator[Slo
                     units=reason.units,
                     against=Against.PEERS,
                     peer=reason.peer,
-                    is_link=reason.kind is Ground.LINK,
+                    is_link=reason.kind is ReasonKind.LINK,
                 )
 
 
-def _excuses(accepted: Charge, now: Charge) -> bool:
+def _excuses(accepted: NodeReason, now: NodeReason) -> bool:
     """Tell whether an accepted shortfall covers tonight's, which it does only down to its level."""
     if (accepted.kind, accepted.metric, accepted.device) != (now.kind, now.metric, now.device):
         return False
-    if now.kind is Ground.LINK and accepted.peer != now.peer:
+    if now.kind is ReasonKind.LINK and accepted.peer != now.peer:
         return False
     return (now.shortfall or 0) <= (accepted.shortfall or 0) + LEAST_SUSPECT
 
@@ -212,7 +212,7 @@ def _not_mended(tonight: Measured, earlier: Sequence[SlowNode]) -> Iterator[Slow
 def _names_of(column: Column, measured: Measured) -> set[str]:
     """Return every name under which an alarm may know the column's metric."""
     names = {column.metric, column.own_name}
-    if column.own_name == measured.workload["metric"]:
+    if column.own_name == measured.workload.metric:
         names.add("value")
     return names
 

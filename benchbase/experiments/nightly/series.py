@@ -8,7 +8,7 @@ from benchbase.analysis.differences import changed_sizes
 from benchbase.analysis.joining import joined
 from benchbase.analysis.snapshots import Snapshot
 from benchbase.core.files import digest
-from benchbase.core.records import replace
+from benchbase.core.records import asdict, replace
 from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly.findings import Finding
 from benchbase.store.ledger import (
@@ -35,7 +35,7 @@ def _workload(run: Snapshot, name: str) -> dict[str, Any]:
     measured = run.benchmarks[name]
     # The series of earlier releases lack the mark too, and their readers noted fewer sizes.
     mark = {"has_all_sizes": True} if measured.reader and not measured.sizes_are_partial else {}
-    return {**measured.workload, "jobs": measured.jobs_at_once, **mark}
+    return {**asdict(measured.workload), "jobs": measured.jobs_at_once, **mark}
 
 
 def belongs(series: Series, run: Snapshot) -> bool:
@@ -89,7 +89,7 @@ def accepted_night(ledger: Ledger, name: str, runs: Runs) -> Snapshot | None:
 def hosts_of(run: Snapshot, name: str) -> dict[str, str]:
     """Return the hardware of each host. Asking for another share of a host makes it another host."""
     measured = run.benchmarks[name]
-    options = measured.context["options"]
+    options = measured.context.options
     asked = {key: value for key, value in options.items() if key in ("device", "slurm", "on")}
     share = f" ({digest(asked)[:6]})" if asked else ""
     return {host + share: hardware for host, hardware in measured.hosts.items()}
@@ -148,7 +148,7 @@ def _seeds(run: Snapshot, name: str, runs: Runs) -> list[str]:
 def _can_seed(other: Snapshot, run: Snapshot, name: str) -> bool:
     """Tell whether an earlier run measured the benchmark as this one does, on sound nodes."""
     then, now = other.benchmarks[name].context, run.benchmarks[name].context
-    is_copy = then["code"] == now["code"] and then["settings"] == now["settings"]
+    is_copy = then.code == now.code and then.settings == now.settings
     return (
         other.user in (None, run.user)
         and not other.request.is_a_second_look

@@ -9,8 +9,9 @@ from benchbase.experiments.nightly.findings import Finding
 from benchbase.experiments.nightly.judge import judge
 from benchbase.experiments.nightly.series import Runs
 from benchbase.experiments.nightly.settling import Settled, after_recheck
-from benchbase.store.ledger import Attempt, FirstLedger, Ledger, Outcome
+from benchbase.store.ledger import Attempt, Ledger, NightOutcome
 from benchbase.store.request import Kind
+from benchbase.store.upgrade import FirstLedger
 
 _MIN_EFFECT = 0.01  # what those nights were given is not stored
 
@@ -22,7 +23,7 @@ def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
     for run in runs.values():
         if run.request.kind is Kind.NIGHT:
             night = replace(run, user=run.user or owner_of(run.path))
-            outcome = Outcome.INTERRUPTED
+            outcome = NightOutcome.INTERRUPTED
             if run.complete:
                 listed = first.alarms.get(run.name, [])
                 outcome = _replay(ledger, night, rechecks.get(run.name), listed, runs)
@@ -36,7 +37,7 @@ def upgraded(first: FirstLedger, runs: Runs) -> Ledger:
 
 def _replay(
     ledger: Ledger, night: Snapshot, recheck: Snapshot | None, listed: list[str], runs: Runs
-) -> Outcome:
+) -> NightOutcome:
     """Enter a stored night in the ledger, and return its outcome.
 
     Only the benchmarks that were in doubt, or have an alarm open, are judged again.
@@ -45,7 +46,7 @@ def _replay(
     doubted = suspects | {series.benchmark for series in ledger.series if series.alarm}
     findings = judge(night, runs, ledger, _MIN_EFFECT) if doubted else {}
     again = judge(recheck, runs, ledger, _MIN_EFFECT) if recheck else {}
-    outcome = Outcome.OK
+    outcome = NightOutcome.OK
     for name, measured in night.benchmarks.items():
         settled = Settled(findings[name] if name in doubted else Finding(Verdict.SAME, ""), night)
         if recheck and name in again:
@@ -55,5 +56,5 @@ def _replay(
         if name in doubted or measured.status is Status.OK:
             rules.record(ledger, name, settled.finding, night=night, run=settled.run, runs=runs)
         if settled.finding.is_alarm:
-            outcome = Outcome.ALARM
+            outcome = NightOutcome.ALARM
     return outcome

@@ -12,7 +12,7 @@ PUBLIC_FIELDS = {
     "analysis.conditions:Fault": "verdict message",
     "analysis.conditions:GpuCondition": "host device name before after faults",
     "analysis.expectations:Miss": "metric value limit reference units message",
-    "analysis.fleet.evidence:Charge": (
+    "analysis.fleet.evidence:NodeReason": (
         "verdict kind benchmark metric device peer value reference units shortfall message is_mild"
     ),
     "analysis.fleet.links:Link": "nodes verdict reason",
@@ -22,14 +22,14 @@ PUBLIC_FIELDS = {
     "analysis.history:LastingChange": ("index run ratio before after verdict differences"),
     "analysis.history:Timeline": (
         "runs values changes outliers unconfirmed units benchmark hardware arguments better gates "
-        "times failed corrected metrics nodes moved_nodes"
+        "times failed metrics nodes moved_nodes"
     ),
     "analysis.places:SlowerAlone": "node device ratio others is_proven gates",
     "analysis.profiles:Growth": ("name file line called_from growth base_s new_s"),
     "analysis.profiles:Shift": "unit functions operators",
     "analysis.results:Estimate": "value ci units better",
     "analysis.results:Laggard": ("name value shortfall node device verdict metric"),
-    "analysis.scaling:Scaling": "units same_arguments steps",
+    "analysis.scaling:ScalingResult": "units same_arguments steps",
     "analysis.scaling:ScalingStep": ("benchmark nodes ranks value speedup ci efficiency"),
     "core.machine:Condition": (
         "corrected_errors uncorrected_errors remapped_rows remap_pending remap_failed pcie_width "

@@ -6,7 +6,7 @@ import random
 import msgspec
 
 from benchbase.analysis.metrics import Metric
-from benchbase.analysis.snapshots import Measured, Snapshot
+from benchbase.analysis.snapshots import CodeVersion, Measured, MeasuredContext, Snapshot, Workload
 from benchbase.core.records import asdict
 from benchbase.core.verdicts import Status
 from benchbase.experiments.nightly import series
@@ -68,13 +68,8 @@ class Site:
         metrics = {}
         if level:
             metrics["rate"] = Metric(values, units, self.better, self.clock, gates=True)
-        workload = {"arguments": self.arguments, "sizes": {}, "metric": "rate", "units": units}
-        context = {
-            "code": {"hash": request.get("config")},
-            "settings": {},
-            "options": {},
-            "tuned": None,
-        }
+        workload = Workload(self.arguments, sizes={}, metric="rate", units=units)
+        context = MeasuredContext(CodeVersion(request.get("config")), settings={}, options={})
         return Measured(
             status,
             None,
