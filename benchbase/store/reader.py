@@ -10,7 +10,6 @@ from pathlib import Path
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import Machine, Software
 from benchbase.core.records import asdict, replace
-from benchbase.core.stored_entry import StoredEntry
 from benchbase.core.users import current_user
 from benchbase.store import upgrade
 from benchbase.store.documents import Damaged
@@ -195,5 +194,4 @@ def _machine_of_run(manifest: Manifest, warn: Warn) -> Machine:
 
 def _stored_benchmark(record: BenchmarkRecord, manifest: Manifest) -> StoredBenchmark:
     software = manifest.environments.get(record.environment or "", Software())
-    typed = replace(record, entry=StoredEntry(record.entry))
-    return StoredBenchmark(**asdict(typed), **asdict(software))
+    return StoredBenchmark(**asdict(record), **asdict(software))

@@ -35,6 +35,10 @@ class StoredBenchmark(BenchmarkRecord):
     modules: dict[str, str] = {}
     tools: dict[str, str] = {}
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.entry = StoredEntry(self.entry)
+
     @property
     def is_variant(self) -> bool:
         return self.entry.is_variant
