@@ -127,7 +127,8 @@ def prune(context: Context, *, age_s: float, keep: int, dry_run: bool) -> Iterat
     needed = _ledger(context, has_nights=has_nights).needed_runs()
     # A copy of the latest run must not take its place among those that are kept.
     originals = [run for run in runs if not is_a_copy(run.path)]
-    latest = {run.path for run in originals[-keep:]}
+    ordinary = [run for run in originals if not run.is_experiment]
+    latest = {run.path for run in (*originals[-keep:], *ordinary[-1:])}  # what `report` shows
     for run in runs:
         is_old = run.started is not None and run.started < time.time() - age_s
         is_used = run.state is State.RUNNING or run.name in needed or is_held(run.path / LOCK)

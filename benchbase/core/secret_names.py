@@ -8,6 +8,7 @@ from benchbase.core import secret_values as values
 # These come before "pass" in the name of a password. TWO_PASS and FUSION_PASS are settings.
 _ACCOUNTS = (
     "DB|SQL|PG|POSTGRES|REDIS|MONGO|SSH|FTP|SMTP|MAIL|LDAP|PROXY|AUTH|USER|ADMIN|ROOT|DEFAULT"
+    "|CONFIG|NAS|BMC|IPMI"
 )
 # These come before "key" in the name of a secret. SORT_KEY and CACHE_KEY are settings.
 KINDS_OF_KEY = (

@@ -21,29 +21,35 @@ class DataRecipe(NamedTuple):
     settings: str  # a digest of the arguments and variables that they name
 
 
-def data_recipe(
-    scripts: Iterable[str],
-    folder: Path,
-    digests: Mapping[str, str],
-    arguments: Sequence[str],
-    variables: Mapping[str, str | None],
-) -> DataRecipe:
-    """Describe a preparation that starts from `scripts`. `digests` has each file of its folder."""
+def files_it_uses(
+    scripts: Iterable[str], sources: Mapping[str, Path], digests: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the text of these scripts and of the files that they name, or else their digests."""
     used: dict[str, str] = {}
     waiting = [name for name in scripts if name in digests]
     while waiting:
         name = waiting.pop()
         if name in used:
             continue
-        if name.endswith(_SCRIPTS + _SETTINGS) and (folder / name).is_file():
-            used[name] = _without_comments(folder / name)
+        if name.endswith(_SCRIPTS + _SETTINGS) and name in sources:
+            used[name] = _without_comments(sources[name])
         else:
             used[name] = digests[name]
         if name.endswith(_SCRIPTS):
             waiting += _files_named_in(used[name], digests)
-    text = "\n".join(used.values())
-    named_variables = {name: value for name, value in variables.items() if name in text}
-    return DataRecipe(digest(used), digest([_named_arguments(arguments, text), named_variables]))
+    return used
+
+
+def data_recipe(
+    used: Mapping[str, str], arguments: Sequence[str], settings: Mapping[str, str | None]
+) -> DataRecipe:
+    """Describe a preparation by the files that it uses, and the arguments that those name."""
+    named = named_arguments(arguments, "\n".join(used.values()))
+    return DataRecipe(digest(used), digest([named, settings]))
+
+
+def imported_modules(script: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(_IMPORT.findall(script))))
 
 
 def _without_comments(path: Path) -> str:
@@ -62,7 +68,7 @@ def _without_comments(path: Path) -> str:
 
 def _files_named_in(script: str, names: Iterable[str]) -> list[str]:
     """Return the files that a script imports, names, or whose folder it names."""
-    imported = set(re.findall(r"\w+", " ".join(_IMPORT.findall(script))))
+    imported = imported_modules(script)
     words = set(re.findall(r"[\w.-]+", script))
     quoted = set(re.findall(r"""["'/]([\w.-]+)(?=["'/])""", script))
     named = []
@@ -80,7 +86,7 @@ def _files_named_in(script: str, names: Iterable[str]) -> list[str]:
     return named
 
 
-def _named_arguments(arguments: Sequence[str], text: str) -> list[str]:
+def named_arguments(arguments: Sequence[str], text: str) -> list[str]:
     """Return the options that the code names, with their values, and any leading operands."""
     words = set(re.findall(r"\w+", text.replace("-", "_")))
     words = {word.lstrip("_") for word in words}

@@ -2,9 +2,11 @@
 
 import os
 import re
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from benchbase.compat.benchfile import FILE, Benchfile, Planned
@@ -16,7 +18,13 @@ from benchbase.core.jobs import Job
 from benchbase.core.records import replace
 from benchbase.engine.containers import contained
 from benchbase.engine.outdated_data import OutdatedData
-from benchbase.engine.preparation_recipe import data_recipe
+from benchbase.engine.preparation_inputs import (
+    are_unchanged,
+    imported_projects,
+    inherited_values,
+    raw_files,
+)
+from benchbase.engine.preparation_recipe import data_recipe, files_it_uses
 from benchbase.engine.steps import Step
 from benchbase.engine.strays import note_what_was_made
 from benchbase.engine.workspace import Workspace
@@ -89,14 +97,14 @@ class Preparation:
         self._stamp = stamp_path(self._launch.dirs.data, benchmark.name)
         self.data = prepared_data(workspace, benchmark)
         helpers = self._files_it_may_use(code) if self.has_script else {}
-        # A token changes no data, and another machine may have another. The first release counted it.
+        # A token changes no data, and another machine may have another.
         hidden = workspace.secrets.hide(benchmark.env)
         self._variables = {
             name: value for name, value in benchmark.env.items() if hidden[name] == value
         }
         arguments = render_argv(benchmark.argv)
         self.method = digest([helpers, arguments, self._variables])
-        self._with_secrets = digest([helpers, arguments, benchmark.env])
+        self._with_secrets = digest([helpers, arguments, benchmark.env])  # in stamps of 0.1.0
         self._inputs = {"method": self.method, "packages": digest(packages)}
         if benchmark.modules or build:
             loaded = self._launch.caller_env.get("LOADEDMODULES") if benchmark.modules else None
@@ -155,19 +163,57 @@ class Preparation:
         if stamp.get("method") == self._with_secrets:
             stamp["method"] = self.method
         is_stamped = bool(stamp) and all(stamp.get(key) == self._inputs[key] for key in matched)
+        if is_stamped and "method" in matched:
+            is_same_host = stamp.get("host") in (None, socket.gethostname())
+            is_stamped = are_unchanged(
+                stamp.get("outside", {}), self.outside(), is_same_host=is_same_host
+            )
         data = self.data
         return is_stamped and not (
             data.overwrite() or data.lacks_files_in_code() or data.may_be_lost()
         )
 
-    def _outdated_data(self) -> OutdatedData:
-        dirs = self._launch.dirs
+    @cached_property
+    def _used_files(self) -> dict[str, str]:
         scripts = ["prepare.py", *self._scripts_it_starts()]
         if self._has_hook:
             scripts.append(FILE)
+        installed = self._workspace.code(self._benchmark)
+        return files_it_uses(scripts, installed.sources() if installed else {}, self._code)
+
+    @cached_property
+    def _scripts_text(self) -> str:
+        return "\n".join(self._used_files.values())
+
+    def _named_variables(self) -> dict[str, str | None]:
+        text = self._scripts_text
+        return {name: value for name, value in self._variables.items() if name in text}
+
+    def _raw_inputs(self) -> dict[str, str]:
+        """Return a digest of each inherited variable that it reads, and of each file so named."""
+        benchmark, text = self._benchmark, self._scripts_text
+        of_the_caller = self._launch.caller_env
+        inherited = {name: of_the_caller[name] for name in of_the_caller.keys() - benchmark.env}
+        values = inherited_values(text, inherited, self._workspace.secrets)
+        settings = [*values.values(), *self._named_variables().values()]
+        files = raw_files(text, render_argv(benchmark.argv), settings, self._launch.dirs.base)
+        return {f"${name}": digest(value) for name, value in values.items()} | files
+
+    def outside(self) -> dict[str, str]:
+        """Return a digest of each thing that it takes from outside its folder and its entry."""
+        environment = self._workspace.environment(self._benchmark)
+        projects = environment.projects if environment else []
+        return self._raw_inputs() | imported_projects(self._scripts_text, projects)
+
+    def _outdated_data(self) -> OutdatedData:
         arguments = self._workspace.secrets.hide(render_argv(self._benchmark.argv))
-        recipe = data_recipe(scripts, dirs.code, self._code, arguments, self._variables)
-        return OutdatedData(dirs, self._benchmark, recipe, self._workspace.progress)
+        settings = self._named_variables() | self._raw_inputs()
+        recipe = data_recipe(self._used_files, arguments, settings)
+        return OutdatedData(self._launch.dirs, self._benchmark, recipe, self._workspace.progress)
+
+    def _write_stamp(self) -> None:
+        seen = {"outside": self.outside(), "host": socket.gethostname()}
+        write_stamp(self._stamp, self._inputs | seen)
 
     def run(self, is_forced: bool = False) -> None:
         """Run the script. With `is_forced`, even large outdated data is made again."""
@@ -190,7 +236,7 @@ class Preparation:
                 f"The preparation of {name} did not make its data again after "
                 f"{_with_remedy(overwrite)}."
             )
-        write_stamp(self._stamp, self._inputs)
+        self._write_stamp()
 
     def _job(self, step: Step) -> Job:
         launch = self._launch
@@ -207,7 +253,7 @@ class Preparation:
     def adopt(self) -> None:
         """Take data that was prepared on another machine, with secrets that may be absent here."""
         if self._stamp.exists():
-            write_stamp(self._stamp, self._inputs)
+            self._write_stamp()
 
 
 class InstallHook:

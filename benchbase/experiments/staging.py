@@ -24,7 +24,7 @@ from benchbase.store.base import Context
 from benchbase.store.locks import is_abandoned
 from benchbase.store.manifest import LOCK
 from benchbase.store.scratch import NAME, scratch_in
-from benchbase.suite.additions import EntryAdditions
+from benchbase.suite.additions import STORED_KEYS, EntryAdditions
 from benchbase.suite.model import Benchmark, Suite
 from benchbase.suite.tree import Place, Tree
 
@@ -77,7 +77,8 @@ def _with_data(side: Candidate, scratch: Path, same_data: bool) -> Candidate:
     preparation = Preparation(side.workspace, side.benchmark, code.source_digests(), {})
     if preparation.is_done() or same_data:
         return side
-    return _with(side, {"data": scratch / "data" / preparation.method})
+    means = digest([preparation.method, preparation.outside()])
+    return _with(side, {"data": scratch / "data" / means})
 
 
 def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: bool) -> Candidate:
@@ -100,6 +101,10 @@ def staged_recipe(home: Workspace, recipe: Recipe, scratch: Path, same_data: boo
             (folder / "requirements.txt").touch()
         if recipe.packages and recipe.python != HOST_PYTHON and not entry.get("container"):
             entry["python"] = recipe.python
+    # If the base lies in a repository, git would lead a script from here to today's files.
+    restored = entry.get(STORED_KEYS["restored_variables"], {})
+    restored = {**restored, "GIT_CEILING_DIRECTORIES": str(scratch)}
+    entry |= EntryAdditions(restored_variables=restored).as_stored()
     try:
         benchmark = Benchmark.from_stored(entry)
     except ValidationError as error:

@@ -15,6 +15,7 @@ from benchbase.analysis.snapshots import context_of, load_snapshot, software_of
 from benchbase.core.records import Struct, replace
 from benchbase.engine.dataset import measure_dataset, prepared_fingerprint
 from benchbase.engine.kept_projects import ITSELF
+from benchbase.engine.programs import programs_of
 from benchbase.engine.workspace import Candidate
 from benchbase.envs.environment import unvaried_builds
 from benchbase.envs.projects import local_path
@@ -24,6 +25,7 @@ from benchbase.experiments.bench import Bench
 from benchbase.experiments.commits import Commits
 from benchbase.experiments.recipes import Gap, Missing, Recipe
 from benchbase.experiments.working_tree import reached_by_commits, reached_by_runs
+from benchbase.store.prepared import makers
 from benchbase.store.runs import StoredRun
 from benchbase.suite.additions import STORED_KEYS
 
@@ -76,12 +78,31 @@ def unvaried(bench: Bench, sides: Sequence[Side], results: Sequence[BenchmarkRes
     if len(recorded) > _MOST_NAMED:
         recorded[_MOST_NAMED:] = [f"{len(recorded) - _MOST_NAMED} more things changed"]
     of_the_repository = [*_in_the_working_tree(sides, results), *_changed_in_the_suite(sides)]
+    if first.recipe and second.recipe and not is_same_code:
+        gaps += _built_once_for_both(first.candidate)
     locks = unmeasured_changes(
         *(side.recipe.not_installed if side.recipe else None for side in sides)
     )
     if all(side.candidate.workspace.current_env for side in sides):
         gaps += unvaried_builds(*(w.environment(b) for w, b in (side.candidate for side in sides)))
     return list(dict.fromkeys([*recorded, *gaps, *of_the_repository, *locks]))
+
+
+def _built_once_for_both(candidate: Candidate) -> list[str]:
+    """Name the programs that a job, and no preparation, left in a folder that the sides share."""
+    launch = candidate.workspace.launch(candidate.benchmark)
+    dirs = launch.dirs
+    left = [
+        path
+        for path in programs_of(launch).values()
+        if path.is_relative_to(dirs.extra) or path.is_relative_to(dirs.cache)
+    ]
+    prepared = makers(dirs) if left else {}
+    return [
+        f"both sides run {path}, which one of them may have made; make it with `build`"
+        for path in left
+        if prepared.keys().isdisjoint([path, *path.parents])
+    ]
 
 
 def needs_results(bench: Bench, sides: Sequence[Side]) -> bool:

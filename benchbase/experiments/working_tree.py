@@ -14,6 +14,7 @@ from benchbase.envs import toolchain
 from benchbase.envs.repository import repository_of
 from benchbase.envs.stamps import file_digest
 from benchbase.experiments.commits import Commits
+from benchbase.experiments.recipes import PROSE
 from benchbase.experiments.uncommitted import is_a_program, is_in_a_data_folder
 from benchbase.planning.variables import inherited_variables
 from benchbase.store.manifest import CodeRecord
@@ -32,11 +33,23 @@ def reached_by_commits(
     """`other` is the opposite side's commit, if it has one. `read` are the files of their builds."""
     repository = commits.repository
     paths = _paths_into(repository.root, candidate, [*map(Path, read), *commits.linked])
-    if not paths:
+    programs = programs_of(candidate.workspace.launch(candidate.benchmark))
+    if not paths and not programs:
         return []
     changed = set(repository.changed_files(commit, other or repository.find("HEAD") or commit))
     changed |= set() if other else repository.uncommitted()
-    return _notes(paths, repository.root, [repository.root / name for name in changed])
+    files = [repository.root / name for name in sorted(changed) if not PROSE.search(name)]
+    return _notes(paths, repository.root, files) + _installed_copies(programs, files)
+
+
+def _installed_copies(programs: dict[str, Path], changed: Sequence[Path]) -> list[str]:
+    """Name each changed program of which the side runs a copy that it found along PATH."""
+    names = {file.name for file in changed if file.is_file() and os.access(file, os.X_OK)}
+    return [
+        f"{word} changed, and both sides run the copy in {path.parent}; use {{code}}"
+        for word, path in programs.items()
+        if word in names and path not in changed
+    ]
 
 
 def reached_by_runs(

@@ -18,6 +18,8 @@ _OF_THE_RUN = re.compile(
 _PASSING = re.compile(
     r"\.(lock|.*\.spool|[0-9a-f]{12,16}(\.tmp)?|nfs[0-9a-f]+|DS_Store|made-by-benchbase)|.*\.lock"
 )
+_WRITTEN_LAST = (MANIFEST, "*.data", "slurm/*.json", "ssh/*.json")
+_CLOCK_SKEW_S = 5
 # The runs of a profile and of an experiment's batches lie in these.
 _NESTED = re.compile(r"^(profiles|batches)/(.+?/)??(?=(attempts|code|slurm|ssh|work)/|[^/]+$)")
 
@@ -48,7 +50,18 @@ def added_files(run: Path) -> list[str]:
             path = str(Path(parent, name).relative_to(run))
             if not (_PASSING.fullmatch(name) or _OF_THE_RUN.fullmatch(_NESTED.sub("", path))):
                 added.append(path)
-    return sorted(added)
+    return sorted(added + _added_to_job_folders(run))
+
+
+def _added_to_job_folders(run: Path) -> list[str]:
+    """Return the files in the jobs' own folders that were put there after the run had ended."""
+    records = [file for pattern in _WRITTEN_LAST for file in run.glob(pattern)]
+    ended = max((file.lstat().st_mtime for file in records), default=0) + _CLOCK_SKEW_S
+    return [
+        str(file.relative_to(run))
+        for file in run.glob("work/*/**/*")
+        if not file.is_dir() and file.lstat().st_mtime > ended
+    ]
 
 
 def _is_written_freely(folder: Path, run: Path) -> bool:

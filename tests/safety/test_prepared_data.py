@@ -152,3 +152,16 @@ def test_a_failed_preparation_gives_the_old_data_back_and_spares_the_users_files
     project.bench("prepare", expect=1)
     assert (project.base / "data" / "input").read_text() == "100"
     assert users.read_text() == "mine!!"
+
+
+COPIES = PATH + "os.path.exists(path) or open(path, 'w').write(open(os.environ['RAW']).read())"
+
+
+def test_data_follows_the_raw_file_and_the_inherited_variable_that_names_it(project):
+    add(project, "a", 0, COPIES)
+    for name, size in (("first", 10), ("first", 20), ("second", 30)):
+        project.write(name, str(size))
+        project.env["RAW"] = str(project.root / name)
+        assert values(project) == {"a": [size]}
+    project.env["UNRELATED"] = "1"
+    assert "prepare" not in project.bench("run").err

@@ -24,6 +24,15 @@ def test_prune_keeps_copies_and_runs_with_a_users_files(project):
     assert "NOTES.md" in said and "under that name" in said
 
 
+def test_a_file_put_into_a_jobs_folder_after_the_run_is_the_users(project):
+    run = store_run(project, "old", {"a": [100]})
+    for name in ("model.ckpt", "analysis.ipynb"):
+        project.write(run / "work" / "a.0" / name, "")
+    later = (run / "manifest.json").stat().st_mtime + 60
+    os.utime(run / "work" / "a.0" / "analysis.ipynb", (later, later))
+    assert added_files(run) == ["work/a.0/analysis.ipynb"]
+
+
 def test_which_files_of_a_run_are_the_users(project):
     ours = """manifest.json .lock a@B.n1+n2.r0.3.data a.service.0.log attempts/a.0.try1.jsonl
         code/ab12.zip slurm/a-1.log slurm/a.lock ssh/suite.saved .a.0.spool/1 work/a.0/x/y.txt

@@ -158,3 +158,35 @@ def test_a_file_that_make_generated_by_hand_is_generated_again(project, ignored)
     again = project.json("reproduce", "r")
     assert again["benchmarks"]["a"]["new"] == 50
     assert again["gate"]["passed"] and not again["differences"]
+
+
+def test_git_does_not_lead_a_side_from_a_base_in_the_repository_to_todays_files(repo):
+    script = ". $(git rev-parse --show-toplevel || pwd)/lib/rate.sh; echo speed $rate"
+    repo.write("repo/perf/run.sh", script)
+    repo.write("repo/.gitignore", "base")
+    repo.set("a", definition="./repo", command=["sh", "perf/run.sh"], metrics=SPEED)
+    for rate in (100, 50):
+        repo.write("repo/lib/rate.sh", f"rate={rate}")
+        commit_all(repo.root / "repo")
+    result = ab(repo, "git:HEAD^", "current", "--base", repo.root / "repo" / "base", expect=1)
+    assert result["ratio"] == pytest.approx(0.5)
+
+
+def test_an_installed_copy_of_a_changed_program_is_named(repo):
+    repo.write("repo/perf/run.sh", "mytool")
+    for rate in (100, 50):
+        for folder in ("repo", "bin"):
+            repo.write(f"{folder}/mytool", f"#!/bin/sh\necho speed {rate}")
+            (repo.root / folder / "mytool").chmod(0o755)
+        commit_all(repo.root / "repo")
+    repo.env["PATH"] = f"{repo.root / 'bin'}:{os.environ['PATH']}"
+    assert "mytool changed" in json.dumps(ab(repo, "git:HEAD^", "current", expect=1))
+
+
+def test_a_program_that_one_side_left_for_the_other_is_named(repo):
+    script = "[ -x $BENCHBASE_DIR_EXTRA/m ] || install m.in $BENCHBASE_DIR_EXTRA/m"
+    repo.write("repo/perf/run.sh", script + "\n$BENCHBASE_DIR_EXTRA/m")
+    for rate in (100, 50):
+        repo.write("repo/perf/m.in", f"#!/bin/sh\necho speed {rate}")
+        commit_all(repo.root / "repo")
+    assert "both sides run" in json.dumps(ab(repo, "git:HEAD^", "current", expect=1))

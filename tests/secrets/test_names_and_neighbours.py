@@ -95,6 +95,8 @@ IN_FILES = [
     ("a.xml", "<password>{}</password>"),
     ("a.xml", "<name>db.password</name>\n<value>{}</value>"),
     ("a.xml", '<add key="ApiKey" value="{}"/>'),
+    ("a.yaml", "source: me:{}@tcp(db:3306)/shop"),
+    ("a.sh", "sqlplus scott/{}@db:1521/shop"),
     ("Dockerfile", "ENV API_TOKEN {}"),
     ("Makefile", "API_TOKEN ?= {}"),
     ("users.csv", "user,Secret access key,quota\r\nme,{},5\r\n"),
@@ -105,6 +107,10 @@ PRINTED = [
     "+ mysql -u root -p{} shop",
     "+ sshpass -p {} ssh -p 2222 host",
     "+ redis-benchmark -h localhost -a {} -n 1000",
+    "+ lftp -u me,{} host",
+    "+ mc alias set lab https://localhost admin {}",
+    'echo "{}" | sudo -S nvidia-smi -pm 1',
+    "RCLONE_CONFIG_PASS={}",
     "+ ipmitool -U admin -P {} sdr",
     "+ curl -sSu 'me:{}' localhost",
     "+ aws configure set aws_secret_access_key {}",
@@ -132,6 +138,7 @@ ORDINARY = [
     "MEAN_TOKEN_GAP concurrency16 12.5\nAUTH_LATENCY h100x8nvl72a1 3.5",
     f'PASS {RANDOM}\nfields = ("usable_password", "password1", "password2")',
     '{"input_token": "NextToken"}',
+    "pulled lab/torch2cuda@sha256:1234abcd and scp data/run2031@host:/tmp",
     "script:\n- docker login\n- mkdir -p build",
     "docker login --password-stdin; mkdir -p build",
 ]
@@ -181,6 +188,11 @@ def test_a_printed_password_is_masked_even_if_it_arrives_byte_by_byte(form, valu
 @pytest.mark.parametrize("form", ["wandb login --relogin {}", 'wandb.login(key="{}")'])
 def test_the_key_of_a_login_may_look_like_a_commit(form):
     assert Secrets().hide(form.format(HEXADECIMAL)) == form.format("****")
+
+
+@pytest.mark.parametrize("form", ["wandb:\n  entity: lab\n  key: %s\n", '{"wandb": {"key": "%s"}}'])
+def test_a_key_in_a_services_section_is_masked(form):
+    assert Secrets().hide(form % HEXADECIMAL) == form % "****"
 
 
 @pytest.mark.parametrize("text", ORDINARY)
