@@ -14,7 +14,7 @@ from benchbase.core.direction import is_a_gain, worst_of
 from benchbase.core.errors import BenchError
 from benchbase.core.hostlists import natural_order
 from benchbase.core.records import Struct, replace
-from benchbase.core.tables import Table
+from benchbase.core.tables import CsvTable
 from benchbase.core.verdicts import Verdict
 from benchbase.metrics.units import direction_of, parse_unit
 from benchbase.stats.changes import Changes, LevelChange, find_changes
@@ -263,7 +263,7 @@ def _time(name: str, spelling: str) -> float:
     return datetime.strptime(name, spelling).timestamp()
 
 
-def history_of_table(table: Table, min_effect: float) -> tuple[dict[str, Timeline], list[str]]:
+def history_of_table(table: CsvTable, min_effect: float) -> tuple[dict[str, Timeline], list[str]]:
     """Return a series for each column of numbers, and the titles of the columns that hold text.
 
     The first column names the runs.

@@ -8,7 +8,7 @@ from benchbase.core.caches import once_a_command
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.machine import PEAK_UNITS, Device
 from benchbase.core.records import Struct
-from benchbase.core.tables import Table, folded, read_table
+from benchbase.core.tables import CsvTable, folded, read_table
 from benchbase.core.users import expanded, user_folder
 from benchbase.metrics.units import converted
 
@@ -71,7 +71,7 @@ def read_peaks(path: Path) -> dict[str, Peaks]:
     return by_name
 
 
-def _figures(table: Table, titles: dict[str, str]) -> list[dict[str, float]]:
+def _figures(table: CsvTable, titles: dict[str, str]) -> list[dict[str, float]]:
     """Return each row's figures by kind. A title may have units, as in `bf16 (TFLOP/s)`."""
     rows: list[dict[str, float]] = [{} for _ in table.rows]
     kinds = {folded(title): kind for kind, title in titles.items()}

@@ -167,7 +167,7 @@ def _preview(arguments: Namespace) -> None:
 
 def _tonight(arguments: Namespace) -> int:
     from benchbase.api.context import open_context
-    from benchbase.api.nightly import NightlyOptions, tonight
+    from benchbase.api.nightly import NightlyOptions, run_night
     from benchbase.cli.output import format_of, show
     from benchbase.views.nightly import night_document
     from benchbase.views.render.html import as_html
@@ -186,7 +186,7 @@ def _tonight(arguments: Namespace) -> int:
         format_of(arguments)
         context_of(arguments)
 
-    result = tonight(
+    result = run_night(
         run_options_of(arguments),
         record_of(NightlyOptions, arguments),
         open_base=open_base,

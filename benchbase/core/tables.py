@@ -35,7 +35,7 @@ class AmbiguousDecimal(BenchError):
     pass
 
 
-class Table(Struct, frozen=True):
+class CsvTable(Struct, frozen=True):
     path: Path
     header: list[str]
     rows: list[list[str]]
@@ -160,14 +160,14 @@ def _evident_mark(texts: list[str]) -> str | None:
     return None
 
 
-def read_table(path: Path, decimal: str | None = None, a_title: str | None = None) -> Table:
+def read_table(path: Path, decimal: str | None = None, a_title: str | None = None) -> CsvTable:
     """Read a CSV file. `a_title` is a column that it is known to have, if a program wrote it."""
     return table_of(read_text(path, limits.CSV_FILE_BYTES), path, decimal, a_title)
 
 
 def table_of(
     text: str, path: Path, decimal: str | None = None, a_title: str | None = None
-) -> Table:
+) -> CsvTable:
     """Return the table in a text, as `read_table` does. `path` only names it in messages."""
     if "\0" in text:
         raise BenchError(f"{path} is not a text file. Save the sheet as CSV (UTF-8).")
@@ -212,7 +212,7 @@ def table_of(
         raise BenchError(f"{path} has a header and no rows of values.")
     cells = [[row[column] for column in columns] for _, row in body]
     units = [units[column].strip("[]()-") for column in columns if units]
-    return Table(path, titles, cells, [line for line, _ in body], separator, decimal, units)
+    return CsvTable(path, titles, cells, [line for line, _ in body], separator, decimal, units)
 
 
 def _separator_of(text: str, a_title: str | None) -> str:

@@ -218,7 +218,7 @@ class Runner:
         code = digest(ready.code)
         wanted = workspace.environment(trial.benchmark)
         stored = manifest.environments.get(record.environment or "")
-        if stored and not wanted:  # the first release made one also where nothing used it
+        if stored and not wanted:  # version 0.1.0 made one also where nothing used it
             stored = replace(stored, python=ready.software.python, packages={})
         is_same = record.environment == key or stored == ready.software
         if record.outside and ready.outside and record.outside.contradicts(ready.outside):

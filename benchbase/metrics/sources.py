@@ -24,7 +24,7 @@ from benchbase.suite.model import Benchmark, MetricRule
 from benchbase.suite.programs import ReaderSettings
 
 if TYPE_CHECKING:
-    from benchbase.core.tables import Table
+    from benchbase.core.tables import CsvTable
 
 _COUNTS_STEPS = re.compile(r"(?i)step|epoch|iter|timestamp")
 _NEED_EVERY_ROW = ("min", "max", "sum")
@@ -200,7 +200,7 @@ def _nulls_emptied(node: Any) -> Any:
     return {} if node is None else node
 
 
-def _rows_and_query(table: "Table", query: str) -> tuple[list[dict[str, Any]], str]:
+def _rows_and_query(table: "CsvTable", query: str) -> tuple[list[dict[str, Any]], str]:
     """Make each row an object. CSV does not tell 8 from '8', so a query may write either."""
     columns: dict[str, Sequence[Any]] = {}
     for column, title in enumerate(table.header):

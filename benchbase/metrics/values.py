@@ -174,7 +174,8 @@ def _by_rule(name: str, rule: dict[str, Any], event: dict[str, Any]) -> Measure:
 
 
 def _resources(tally: Tally) -> dict[str, Measure]:
-    end, found = dict(tally.end), {}
+    end = dict(tally.end)
+    measures = {}
     times = [end.get("time"), tally.start.get("time")]
     if "status" not in end and all(isinstance(time, int | float) for time in times):
         end["wall_time"] = end["time"] - tally.start["time"]  # milabench stores no duration
@@ -182,9 +183,9 @@ def _resources(tally: Tally) -> dict[str, Measure]:
     for name in ("wall_time", "cpu_time"):
         if isinstance(end.get(name), int | float):
             is_short = start_up.get(name, 0) > _NEGLIGIBLE_START_UP * end[name]
-            found[name] = Measure(
+            measures[name] = Measure(
                 end[name], "s", "lower", "time", Detail.START_UP if is_short else None
             )
     if isinstance(end.get("peak_memory"), int | float):
-        found["peak_memory"] = Measure(end["peak_memory"] / 2**20, "MiB", "lower")
-    return found
+        measures["peak_memory"] = Measure(end["peak_memory"] / 2**20, "MiB", "lower")
+    return measures

@@ -12,7 +12,7 @@ from benchbase.analysis.results import BenchmarkResult, JobResult, Summary
 from benchbase.core.errors import BenchError, suggest
 from benchbase.core.expressions import Expression
 from benchbase.core.records import Struct
-from benchbase.core.tables import Table
+from benchbase.core.tables import CsvTable
 from benchbase.core.text import counted
 from benchbase.core.verdicts import Status
 from benchbase.suite.sweep import as_shown
@@ -58,7 +58,7 @@ def identifier(title: str) -> str:
     return re.sub(r"\W+", "_", title).strip("_") or title
 
 
-def rows_of_table(table: Table, target: str | None) -> Rows:
+def rows_of_table(table: CsvTable, target: str | None) -> Rows:
     if target is None:
         raise BenchError(f"Name the column to predict with --target.{suggest('', table.header)}")
     wanted = table.find(target)

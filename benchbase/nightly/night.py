@@ -14,7 +14,7 @@ from benchbase.core.secrets import Secrets
 from benchbase.engine.opening import request_of
 from benchbase.experiments.nightly import notify
 from benchbase.experiments.nightly.findings import Night
-from benchbase.nightly.steps import Bisect, NightlyOptions, NightResult, NightSteps, write_masked
+from benchbase.nightly.steps import NightlyOptions, NightResult, NightSteps, write_masked
 from benchbase.store.base import Context
 from benchbase.store.ledger import NightOutcome
 from benchbase.store.locks import Lock
@@ -30,7 +30,6 @@ def run_night(
     *,
     open_base: Callable[[], Context],
     check_inputs: Callable[[], None],
-    bisect: Bisect,
     progress: Progress,
     secrets: Secrets,
 ) -> NightResult:
@@ -59,7 +58,7 @@ def run_night(
             check_inputs()
             request = replace(request_of(context, options), kind=Kind.NIGHT)
             steps.run_and_judge(request, path)
-            steps.find_causes(request, path.name, bisect)
+            steps.find_causes(request, path.name)
         except (Exception, interrupts.Interrupted) as error:
             result.error = error
             if not result.night.outcome.is_judged:

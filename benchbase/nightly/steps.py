@@ -1,10 +1,8 @@
 """The steps of a night: begin, run and judge, search for causes, and publish."""
 
 import time
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Protocol
 
 from benchbase.analysis.results import Summary
 from benchbase.analysis.snapshots import Snapshot, ordinary_snapshots, snapshot_of
@@ -16,7 +14,8 @@ from benchbase.core.files import replace_file
 from benchbase.core.records import Struct, replace
 from benchbase.core.secrets import Secrets
 from benchbase.experiments.ab import Budget
-from benchbase.experiments.diagnosis import RECORD, Bisected, Diagnosis, load_search
+from benchbase.experiments.diagnosis import RECORD, Diagnosis, load_search
+from benchbase.experiments.investigation import bisect
 from benchbase.experiments.nightly import series
 from benchbase.experiments.nightly.findings import Finding, Night, with_evidence
 from benchbase.experiments.nightly.gate import gate_of_night
@@ -42,20 +41,6 @@ from benchbase.views.shapes.watching import night_shape
 
 _RECHECK_REPEATS = 5
 _BISECT_PAIRS = 40
-
-
-class Bisect(Protocol):
-    """Searches two runs for the cause of their difference, as `bench bisect` does."""
-
-    def __call__(
-        self,
-        context: Context,
-        options: RunOptions,
-        words: Sequence[str],
-        budget: Budget,
-        *,
-        deadline: float,
-    ) -> Bisected: ...
 
 
 class NightlyOptions(Struct, frozen=True):
@@ -171,7 +156,7 @@ class NightSteps:
         attempt.problem = night.problem
         ledger.save(self._context.base)
 
-    def find_causes(self, request: Request, tonight: str, bisect: Bisect) -> None:
+    def find_causes(self, request: Request, tonight: str) -> None:
         """Search for the cause of each alarm, if --bisect was given.
 
         A search goes on over as many nights as it takes, and its answer is then remembered.
@@ -196,17 +181,13 @@ class NightSteps:
             if alarm.is_only_of_nodes:
                 continue  # the other nodes have the same software
             try:
-                diagnosis = self._diagnose(
-                    alarm, replace(as_tonight, only=[name]), deadline, bisect
-                )
+                diagnosis = self._diagnose(alarm, replace(as_tonight, only=[name]), deadline)
                 findings[name] = replace(finding, bisect=diagnosis)
             except BenchError as error:
                 warnings = [f"the search for its cause stopped: {error}", *finding.warnings]
                 findings[name] = replace(finding, warnings=warnings)
 
-    def _diagnose(
-        self, alarm: Alarm, options: RunOptions, deadline: float, bisect: Bisect
-    ) -> Diagnosis | None:
+    def _diagnose(self, alarm: Alarm, options: RunOptions, deadline: float) -> Diagnosis | None:
         if alarm.bisection:
             record = self._context.base.runs / alarm.bisection / RECORD
             if record.exists():

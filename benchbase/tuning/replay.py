@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 
 from benchbase.core.errors import BenchError
-from benchbase.core.tables import AmbiguousDecimal, Table
+from benchbase.core.tables import AmbiguousDecimal, CsvTable
 from benchbase.suite.sweep import Value, as_shown
 from benchbase.tuning.space import Space
 from benchbase.tuning.trials import Parameters, TrialOutcome, TrialStatus
@@ -13,7 +13,7 @@ from benchbase.tuning.trials import Parameters, TrialOutcome, TrialStatus
 class Recorded:
     """A search space whose trials are looked up in a table."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: CsvTable) -> None:
         if len(table.header) < 2:
             raise BenchError(
                 f"{table.path} needs a column for each parameter, and then one for the cost."
@@ -53,7 +53,7 @@ class Recorded:
         return self.evaluate([self.space.parameters(point) for point in self.space.listed or ()])
 
 
-def _values(table: Table, column: int) -> list[Value]:
+def _values(table: CsvTable, column: int) -> list[Value]:
     if table.is_numeric(column):
         try:
             return [

@@ -24,7 +24,7 @@ from benchbase.core.errors import BenchError
 from benchbase.core.machine import UNKNOWN_HARDWARE
 from benchbase.core.records import replace
 from benchbase.core.selection import Names
-from benchbase.core.tables import Table
+from benchbase.core.tables import CsvTable
 from benchbase.core.text import shorten
 from benchbase.core.verdicts import Health
 from benchbase.metrics.numbers import in_text
@@ -84,7 +84,7 @@ class _Sheet(NamedTuple):
 
 
 def fleet_of_tables(
-    tables: Sequence[Table], select: Sequence[str] = (), exclude: Sequence[str] = ()
+    tables: Sequence[CsvTable], select: Sequence[str] = (), exclude: Sequence[str] = ()
 ) -> Fleet:
     """Gather the chosen results of the tables. Rows of one node and GPU are repeats."""
     fleet = Fleet(sources=[str(table.path) for table in tables], nodes={}, columns=[])
@@ -146,13 +146,13 @@ def _plain(title: str) -> str:
     return re.sub(r"[\W_]+", "", title.casefold())
 
 
-def _titled(table: Table, words: Sequence[str]) -> list[int]:
+def _titled(table: CsvTable, words: Sequence[str]) -> list[int]:
     """Return the columns that have one of these titles, in the order of the words."""
     titles = list(map(_plain, table.header))
     return [titles.index(word) for word in words if word in titles]
 
 
-def _read(table: Table, fleet: Fleet) -> _Sheet:
+def _read(table: CsvTable, fleet: Fleet) -> _Sheet:
     """Return a table's results, and give the fleet its nodes and what its cells say in words."""
     sheet, used = _places(table, fleet)
     naming = _titled(table, _NAME) + _titled(table, _SETTINGS)  # the columns that name a row's test
@@ -204,7 +204,7 @@ def _read(table: Table, fleet: Fleet) -> _Sheet:
     return sheet
 
 
-def _places(table: Table, fleet: Fleet) -> tuple[_Sheet, set[int]]:
+def _places(table: CsvTable, fleet: Fleet) -> tuple[_Sheet, set[int]]:
     """Return each row's node and GPU and the columns that told them, and add the nodes to the fleet."""
     node_columns = _titled(table, _NODE)
     if not node_columns:
@@ -228,7 +228,7 @@ def _places(table: Table, fleet: Fleet) -> tuple[_Sheet, set[int]]:
 
 
 def _labelling(
-    table: Table, columns: Sequence[int], sheet: _Sheet, naming: Sequence[int]
+    table: CsvTable, columns: Sequence[int], sheet: _Sheet, naming: Sequence[int]
 ) -> list[int]:
     """Return those of the columns that hold labels which tell a place's rows apart."""
     keys = list(zip(sheet.nodes, sheet.devices, _row_names(table, naming), strict=True))
@@ -240,7 +240,7 @@ def _labelling(
     ]
 
 
-def _with_clocks_in_seconds(table: Table, columns: Sequence[int]) -> Table:
+def _with_clocks_in_seconds(table: CsvTable, columns: Sequence[int]) -> CsvTable:
     """Turn each column of durations, such as Slurm's `elapsed`, into numbers."""
     rows = [list(row) for row in table.rows]
     for column in columns:
@@ -253,13 +253,13 @@ def _with_clocks_in_seconds(table: Table, columns: Sequence[int]) -> Table:
     return replace(table, rows=rows)
 
 
-def _parts_rows(table: Table, column: int, keys: Sequence[object]) -> bool:
+def _parts_rows(table: CsvTable, column: int, keys: Sequence[object]) -> bool:
     """Tell whether the column tells apart rows that would otherwise pass for repeats."""
     labels = table.labels(column)
     return all(labels) and len(set(zip(keys, labels, strict=True))) >= 1.5 * len(set(keys))
 
 
-def _is_unmeasured(table: Table, column: int) -> bool:
+def _is_unmeasured(table: CsvTable, column: int) -> bool:
     """Tell whether the column is one of results, and has none."""
     title, units = table.header[column], table.stated_units(column)
     is_a_speed = direction_of(title, units) and not is_circumstance(title, units)
@@ -267,14 +267,14 @@ def _is_unmeasured(table: Table, column: int) -> bool:
 
 
 def _without_statuses(
-    table: Table,
+    table: CsvTable,
     statuses: dict[int, Sequence[Said | None]],
     sheet: _Sheet,
     fleet: Fleet,
     *,
     names: Sequence[str],
     names_are_whole: bool,
-) -> Table:
+) -> CsvTable:
     """Give the fleet what cells say in words, and return the table with those cells emptied."""
     rows = [list(row) for row in table.rows]
     for column, said in statuses.items():
@@ -304,12 +304,12 @@ def _device(text: str) -> DeviceId:
     return None if _plain(text) in ("", "na", "nan") else text
 
 
-def _row_names(table: Table, columns: Sequence[int]) -> list[str]:
+def _row_names(table: CsvTable, columns: Sequence[int]) -> list[str]:
     rows = zip(*map(table.labels, columns), strict=True)
     return [" ".join(filter(None, words)) for words in rows] or [""] * len(table.rows)
 
 
-def _a_column_each(table: Table, metrics: Sequence[int], naming: Sequence[int]) -> list[_Series]:
+def _a_column_each(table: CsvTable, metrics: Sequence[int], naming: Sequence[int]) -> list[_Series]:
     """Read a table that has a column for each metric."""
     prefixes = _row_names(table, naming)
     series = []
@@ -328,7 +328,7 @@ def _a_column_each(table: Table, metrics: Sequence[int], naming: Sequence[int]) 
 
 
 def _a_row_each(
-    table: Table, naming: Sequence[int], value: int, units: Sequence[int]
+    table: CsvTable, naming: Sequence[int], value: int, units: Sequence[int]
 ) -> list[_Series]:
     """Read a table that has one column of values, and a row for each result."""
     cells = defaultdict(list)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from enum import Enum
 
-from benchbase.core.tables import Table
+from benchbase.core.tables import CsvTable
 
 _PASSED = re.compile(
     r"(?i)\W*(ok(ay)?|pass(ed)?|success(ful)?|succeeded|completed?|done|healthy|good|up|ready"
@@ -29,7 +29,7 @@ class Said(Enum):
     NO_RESULT = "no result"
 
 
-def said_in(table: Table, column: int) -> Sequence[Said | None]:
+def said_in(table: CsvTable, column: int) -> Sequence[Said | None]:
     """Return what each cell says, or nothing at all if the column holds no status.
 
     Among statuses, whatever is not known to be a pass is none.
