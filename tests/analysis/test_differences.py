@@ -49,4 +49,6 @@ def test_inherited_variables_are_recorded_compared_and_doubted(project):
     ]
     assert "hunter2" not in project.file("a.0.data", "new").read_text()
     cause = project.json("bisect", "old", "new", expect=1)
-    assert cause["cause"] == "undecided" and "NCCL_IB_DISABLE" in cause["message"]
+    # The first variable is varied, whereas the secret's value was never stored.
+    assert cause["cause"] == "undecided" and "NVIDIA_API_KEY" in cause["message"]
+    assert "NCCL_IB_DISABLE" not in cause["message"]

@@ -62,7 +62,7 @@ def test_the_gate_fails_on_what_is_declared_and_on_a_resource_with_a_threshold(p
     assert gate(project, "tolerated", 0)["p99"]["verdict"] == "same"
     assert gate(project, "too-large", 1)["peak_memory"]["gates"]
     lines = project.bench("compare", "old", "slow", "--no-history").out.splitlines()
-    assert lines[0] == "slow against old: worse in serve: p99 +400%"
+    assert lines[0] == "slow against old: worse in serve: p99 by 400.0%"
     assert lines[3].split()[:6] == ["serve:", "p99", "12.00", "60.00", "ms", "+400%"]
     assert (
         "serve: peak_memory" in project.bench("compare", "old", "slow", "large", "--no-history").out

@@ -120,7 +120,7 @@ def test_the_walk_through_of_accepting_nodes(cluster):
     command = ["sh", "-c", f"{is_slow} && echo bw: 13 || echo bw: 26"]
     cluster.set("memory", command=command, metrics={"bw": BW["bw"] | {"units": "GB/s"}})
     follow(cluster, "accept-nodes")
-    assert answer_of(cluster.root / "delivery.html") == "1 of 2 nodes is bad (n2)."
+    assert answer_of(cluster.root / "delivery.html") == "2 nodes: 1 bad (n2), 1 good."
     assert answer_of(cluster.root / "site" / "pages" / "node-n2.html").startswith("n2 is bad")
 
 
