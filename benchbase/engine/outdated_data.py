@@ -38,6 +38,7 @@ class _Origin(Struct):
     definition: str
     code: str
     settings: str
+    named: list[str] = []  # the paths from the base that its arguments gave
     duration_s: float = 0
     items: dict[str, prepared.Version] = {}  # by path from the base, which may be moved or copied
 
@@ -56,7 +57,10 @@ class OutdatedData:
         self._dirs = dirs
         self._name = benchmark.name
         self._progress = progress
-        self._current = _Origin(benchmark.name, str(benchmark.definition), *recipe)
+        named = [self._name_of(path) for path in recipe.paths if path not in self._folders()]
+        self._current = _Origin(
+            benchmark.name, str(benchmark.definition), recipe.code, recipe.settings, named
+        )
         records = dirs.data / prepared.FOLDER
         self._record = records / "origins" / "all.json"
         self._aside = records / "set-aside" / benchmark.name
@@ -67,6 +71,7 @@ class OutdatedData:
     def replaced(self, is_forced: bool) -> Iterator[None]:
         """Let the block prepare, and raise if outdated data would then pass for its result."""
         self._forget_what_has_changed()
+        self._forget_what_is_now_an_input()
         if self._permission_to_keep.exists():
             self._accept_outdated()
         outdated = self._items_of(self._outdated())
@@ -110,6 +115,19 @@ class OutdatedData:
                 path: version
                 for path, version in origin.items.items()
                 if _version_of(self._dirs.base / path) == version
+            }
+        self._origins = [origin for origin in self._origins if origin.items]
+
+    def _forget_what_is_now_an_input(self) -> None:
+        """Leave alone what the arguments newly point to, such as a model that was downloaded."""
+        for origin in self._outdated():
+            if origin.code != self._current.code:
+                continue
+            inputs = set(self._current.named) - set(origin.named)
+            origin.items = {
+                path: version
+                for path, version in origin.items.items()
+                if not any(map(Path(path).is_relative_to, inputs))
             }
         self._origins = [origin for origin in self._origins if origin.items]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from benchbase.core.credential_files import is_credential
 from benchbase.core.files import digest, read_head
+from benchbase.suite.words import fill
 
 _SCRIPTS = (".py", ".sh")
 _SETTINGS = (".yaml", ".yml", ".toml", ".cfg", ".ini")
@@ -19,6 +20,7 @@ _IMPORT = re.compile(r"(?m)^\s*(?:from|import) .*")
 class DataRecipe(NamedTuple):
     code: str  # a digest of the scripts, and of the files that they name
     settings: str  # a digest of the arguments and variables that they name
+    paths: list[Path]  # which those arguments give
 
 
 def files_it_uses(
@@ -41,11 +43,16 @@ def files_it_uses(
 
 
 def data_recipe(
-    used: Mapping[str, str], arguments: Sequence[str], settings: Mapping[str, str | None]
+    used: Mapping[str, str],
+    arguments: Sequence[str],
+    settings: Mapping[str, str | None],
+    placeholders: Mapping[str, str],
 ) -> DataRecipe:
     """Describe a preparation by the files that it uses, and the arguments that those name."""
     named = named_arguments(arguments, "\n".join(used.values()))
-    return DataRecipe(digest(used), digest([named, settings]))
+    words = [fill(argument.rpartition("=")[2], placeholders) for argument in named]
+    paths = [Path(word) for word in words if word.startswith("/")]
+    return DataRecipe(digest(used), digest([named, settings]), paths)
 
 
 def imported_modules(script: str) -> set[str]:

@@ -165,3 +165,11 @@ def test_data_follows_the_raw_file_and_the_inherited_variable_that_names_it(proj
         assert values(project) == {"a": [size]}
     project.env["UNRELATED"] = "1"
     assert "prepare" not in project.bench("run").err
+
+
+def test_a_download_stays_when_the_arguments_come_to_name_it(project):
+    fetches = PATH + "os.path.exists(sys.argv[1]) or open(path, 'w').write(str(int(sys.argv[1])))"
+    add(project, "a", 10, fetches)
+    assert values(project) == {"a": [10]}
+    project.set("a", argv=["{data}/input"])
+    assert values(project) == {"a": [10]}
