@@ -51,8 +51,9 @@ def test_a_comparison_gives_a_verdict_and_a_reason_code(night, new, verdict, rea
 
 
 def test_an_early_stop_is_not_blamed_on_the_budget(project):
-    script = "n=$(($(cat {extra}/n || echo 0) + 1)); echo $n > {extra}/n; "
-    script += 'echo "noisy $((80 + n * 37 % 41))"; echo "steady $((COST * 100 + n % 3))"'
+    # Each side counts its own launches, so that the random order of a pair has no say.
+    script = "n=$(($(cat {extra}/n$COST || echo 0) + 1)); echo $n > {extra}/n$COST; "
+    script += 'echo "noisy $((80 + n * COST * 37 % 41))"; echo "steady $((COST * 100 + n % 3))"'
     rules = {name: {"stdout": rf"{name} (\d+)", "units": "ms"} for name in ("noisy", "steady")}
     project.set("a", command=["bash", "-c", script], env={"COST": 1}, metrics=rules)
     result = project.json("ab", "a.env.COST=3", "--max-pairs", 40)["benchmarks"]["a"]
