@@ -149,12 +149,13 @@ def test_a_job_whose_output_its_reader_refuses_has_failed(project):
     assert "'stream'" in project.bench("run", expect=2).err
 
 
-def test_someone_else_s_reader(project):
+def test_someone_else_s_reader(project, monkeypatch):
     code = "def read(text): return {'metrics': {'laps': {'value': float(text), 'units': 'laps/s'}}}"
     project.write("site/laps.py", code)
     project.write("site/laps-1.dist-info/METADATA", "Name: laps\nVersion: 1\n")
     project.write("site/laps-1.dist-info/entry_points.txt", "[benchbase.readers]\nlaps = laps:read")
     project.env["PYTHONPATH"] = str(project.root / "site")
+    monkeypatch.syspath_prepend(project.root / "site")  # `import` runs in this process
     project.set("a", command=["echo", "12"], reader="laps")
     result = project.results()["a"]
     assert (result["value"], result["units"], result["better"]) == (12, "laps/s", "higher")

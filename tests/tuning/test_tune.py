@@ -94,7 +94,7 @@ def test_no_gain_is_not_stored_and_an_unstable_trial_never_wins(project):
     shown = project.bench("tune", *QUICK).out
     assert "not an ordinary run" in project.bench("run", "--resume", expect=2).err
     assert "unstable" in shown and "Not stored: no finalist is better than the default" in shown
-    [settings] = (part for part in shown.split("\n\n") if part.startswith("# The leading trial"))
+    settings = shown[shown.index("# Trial ") :].partition("\n\n")[0]
     assert yaml.safe_load(settings) == {"a": {"argv": {"--batch-size": 8}}}
 
 
