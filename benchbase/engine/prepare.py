@@ -117,6 +117,11 @@ class Preparation:
             return Planned(self._launch.prepare_command(), self._launch.dirs.code, {})
         return None
 
+    @cached_property
+    def _sources(self) -> dict[str, Path]:
+        installed = self._workspace.code(self._benchmark)
+        return installed.sources() if installed else {}
+
     def _scripts_it_starts(self) -> set[str]:
         """Return the names of the command's program and of its first argument."""
         return {Path(word).name for word in self._planned.argv[:2]} if self._planned else set()
@@ -126,8 +131,7 @@ class Preparation:
 
         Those count too if another script names them.
         """
-        installed = self._workspace.code(self._benchmark)
-        sources = installed.sources() if installed else {}
+        sources = self._sources
         unrelated = self._unrelated_files(sources)
         scripts = [
             read_head(path)
@@ -178,8 +182,7 @@ class Preparation:
         scripts = ["prepare.py", *self._scripts_it_starts()]
         if self._has_hook:
             scripts.append(FILE)
-        installed = self._workspace.code(self._benchmark)
-        return files_it_uses(scripts, installed.sources() if installed else {}, self._code)
+        return files_it_uses(scripts, self._sources, self._code)
 
     @cached_property
     def _scripts_text(self) -> str:

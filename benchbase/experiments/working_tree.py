@@ -32,8 +32,8 @@ def reached_by_commits(
 ) -> list[str]:
     """`other` is the opposite side's commit, if it has one. `read` are the files of their builds."""
     repository = commits.repository
-    paths = _paths_into(repository.root, candidate, [*map(Path, read), *commits.linked])
     programs = programs_of(candidate.workspace.launch(candidate.benchmark))
+    paths = _paths_into(repository.root, candidate, programs, [*map(Path, read), *commits.linked])
     if not paths and not programs:
         return []
     changed = set(repository.changed_files(commit, other or repository.find("HEAD") or commit))
@@ -61,7 +61,8 @@ def reached_by_runs(
     definition = Path(run.entry["definition"]).resolve()
     repository = repository_of(definition)
     root = repository.root if repository else definition
-    paths = _paths_into(root, candidate, [])
+    programs = programs_of(candidate.workspace.launch(candidate.benchmark))
+    paths = _paths_into(root, candidate, programs, [])
     if not paths:
         return []
     then, now = run.code or CodeRecord(), other.code if other else None
@@ -93,12 +94,15 @@ def _notes(paths: dict[Path, str], root: Path, changed: Collection[Path]) -> lis
     return notes[:_MOST_NAMED]
 
 
-def _paths_into(root: Path, candidate: Candidate, others: Sequence[Path]) -> dict[Path, str]:
+def _paths_into(
+    root: Path, candidate: Candidate, programs: dict[str, Path], others: Sequence[Path]
+) -> dict[Path, str]:
     """Return each existing place under `root` that the side can get to, and what leads there."""
     base = candidate.workspace.base.root.resolve()
     ours = [base / name for name in _FOLDERS_OF_A_BASE]
     paths: dict[Path, str] = {}
-    for path, how in [*_mentions(candidate, root), *((path, "its code") for path in others)]:
+    mentions = _mentions(candidate, programs, root)
+    for path, how in [*mentions, *((path, "its code") for path in others)]:
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(root) or any(map(real.is_relative_to, ours)):
             continue
@@ -107,10 +111,11 @@ def _paths_into(root: Path, candidate: Candidate, others: Sequence[Path]) -> dic
     return paths
 
 
-def _mentions(candidate: Candidate, root: Path) -> Iterator[tuple[Path, str]]:
+def _mentions(
+    candidate: Candidate, programs: dict[str, Path], root: Path
+) -> Iterator[tuple[Path, str]]:
     workspace, benchmark = candidate
     launch, code = workspace.launch(benchmark), workspace.code(benchmark)
-    programs = programs_of(launch)
     yield from ((path, f"the program {word}") for word, path in programs.items())
 
     words = [*benchmark.command, *render_argv(benchmark.argv), build_line(benchmark)]
