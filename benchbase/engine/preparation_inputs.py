@@ -14,7 +14,8 @@ from benchbase.envs.toolchain import is_of_the_session
 _READS_A_VARIABLE = re.compile(r"""(?:environ\[|environ\.get\(|getenv\()["'](\w+)|\$\{?(\w+)""")
 # These say where and how a script runs, which differs between shells and shapes no data.
 _OF_THE_PLACE = re.compile(
-    r"(?i)(BENCHBASE|MILABENCH|SLURM|XDG)_\w+|\w*(PATH|HOME|TMPDIR|_proxy|_DEVICES|_THREADS|RANK)"
+    r"(?i)(BENCHBASE|MILABENCH|SLURM|XDG)_\w+|\w*(TMPDIR|_proxy|_DEVICES|_THREADS)"
+    r"|(PYTHON|LD_LIBRARY_)?PATH|(CUDA_|HF_|TORCH_)?HOME|(LOCAL_|NODE_)?RANK"
 )
 
 

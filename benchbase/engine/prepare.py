@@ -210,7 +210,7 @@ class Preparation:
 
     def _outdated_data(self) -> OutdatedData:
         arguments = self._workspace.secrets.hide(render_argv(self._benchmark.argv))
-        settings = self._named_variables() | self._raw_inputs()
+        settings = self._named_variables() | self.outside()
         recipe = data_recipe(self._used_files, arguments, settings, self._launch.placeholders())
         return OutdatedData(self._launch.dirs, self._benchmark, recipe, self._workspace.progress)
 

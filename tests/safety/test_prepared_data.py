@@ -173,3 +173,23 @@ def test_a_download_stays_when_the_arguments_come_to_name_it(project):
     assert values(project) == {"a": [10]}
     project.set("a", argv=["{data}/input"])
     assert values(project) == {"a": [10]}
+
+
+@pytest.mark.parametrize("variable", ["DATA_PATH", "LORA_RANK", "CORPUS_HOME"])
+def test_data_follows_a_variable_that_is_only_named_like_a_place(project, variable):
+    add(project, "a", 0, PATH + f"open(path, 'w').write(os.environ['{variable}'])")
+    for size in (10, 20):
+        project.env[variable] = str(size)
+        assert values(project) == {"a": [size]}
+
+
+@pytest.mark.slow
+def test_data_that_a_script_skips_follows_the_local_project_that_it_imports(project):
+    project.current_env = False
+    skips = PATH + "import mylib\nos.path.exists(path) or open(path, 'w').write(mylib.SIZE)"
+    add(project, "a", 0, skips)
+    project.write("lib/pyproject.toml", '[project]\nname = "mylib"\nversion = "1"')
+    project.write("a/requirements.in", "../lib")
+    for size in (10, 20):
+        project.write("lib/mylib/__init__.py", f"SIZE = '{size}'")
+        assert values(project) == {"a": [size]}
