@@ -55,12 +55,15 @@ def added_files(run: Path) -> list[str]:
 
 def _added_to_job_folders(run: Path) -> list[str]:
     """Return the files in the jobs' own folders that were put there after the run had ended."""
-    records = [file for pattern in _WRITTEN_LAST for file in run.glob(pattern)]
-    ended = max((file.lstat().st_mtime for file in records), default=0) + _CLOCK_SKEW_S
+    records = [file.lstat() for pattern in _WRITTEN_LAST for file in run.glob(pattern)]
+    written = max((status.st_mtime for status in records), default=0) + _CLOCK_SKEW_S
+    # A file that is moved here, or copied with its dates, keeps its old time of modification.
+    touched = max((status.st_ctime for status in records), default=0) + _CLOCK_SKEW_S
+    files = {file: file.lstat() for file in run.glob("work/*/**/*") if not file.is_dir()}
     return [
         str(file.relative_to(run))
-        for file in run.glob("work/*/**/*")
-        if not file.is_dir() and file.lstat().st_mtime > ended
+        for file, status in files.items()
+        if status.st_mtime > written or status.st_ctime > touched
     ]
 
 

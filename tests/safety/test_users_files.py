@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 from harness import commit_all, store_run
@@ -31,6 +32,16 @@ def test_a_file_put_into_a_jobs_folder_after_the_run_is_the_users(project):
     later = (run / "manifest.json").stat().st_mtime + 60
     os.utime(run / "work" / "a.0" / "analysis.ipynb", (later, later))
     assert added_files(run) == ["work/a.0/analysis.ipynb"]
+
+
+def test_an_old_file_moved_into_a_jobs_folder_is_the_users(project, monkeypatch):
+    monkeypatch.setattr("benchbase.store.run_files._CLOCK_SKEW_S", 0)
+    notes = project.write("notes.md", "mine")
+    run = store_run(project, "old", {"a": [100]})
+    (run / "work" / "a.0").mkdir(parents=True)
+    time.sleep(0.05)  # the file system's clock ticks coarsely
+    notes.rename(run / "work" / "a.0" / "notes.md")
+    assert added_files(run) == ["work/a.0/notes.md"]
 
 
 def test_which_files_of_a_run_are_the_users(project):
