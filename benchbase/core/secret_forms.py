@@ -242,4 +242,5 @@ _BEGINNINGS = (
     commands.PROGRAMS,
     r"(?i:authorization|bearer|cookie)|-----|[?&]| -u|--user|://[^\s/]*:[^\d\s/]",
     r"://[^\s/]*[^\d\s/]$",  # an unfinished login
+    rf"[A-Za-z_]\d*[:/][^{ENDS_A_VALUE}:/]+(?:@|$)",  # and one without a scheme
 )

@@ -107,6 +107,8 @@ PRINTED = [
     "+ mysql -u root -p{} shop",
     "+ sshpass -p {} ssh -p 2222 host",
     "+ redis-benchmark -h localhost -a {} -n 1000",
+    "opening me:{}@tcp(db:3306)/shop",
+    "sqlplus scott/{}@db:1521/shop",
     "+ lftp -u me,{} host",
     "+ mc alias set lab https://localhost admin {}",
     'echo "{}" | sudo -S nvidia-smi -pm 1',
